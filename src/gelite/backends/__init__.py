@@ -1,0 +1,1 @@
+"""Tuned kernels, registered against operator names and imported on first use."""

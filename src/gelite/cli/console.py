@@ -1,0 +1,40 @@
+"""What every command shares: exit statuses, `--json`, and where text goes."""
+
+import json
+import math
+import sys
+from typing import Annotated, Any, TypeAlias
+
+import typer
+from rich.console import Console
+
+EXIT_MISMATCH = 1
+EXIT_BAD_INPUT = 2
+
+JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+# Names come from users' files, so nothing printed is read as markup. Piped text is never wrapped.
+out = Console(
+    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
+)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+def complain(error: BaseException) -> None:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        err.print(f"gelite: {error.filename}: {error.strerror}")
+    else:
+        err.print(f"gelite: {str(error) or 'out of memory'}")
+
+
+def print_json(document: Any) -> None:
+    """Print strict JSON, in which NaN and the infinities are the strings "nan", "inf", "-inf"."""
+    print(json.dumps(_finite(document), indent=2))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Dtypes, tensor specs, schemas, the registry and dispatch: what every other layer shares."""

@@ -1,0 +1,152 @@
+"""Typed attributes, and the checks that can be made on one alone."""
+
+import numbers
+import reprlib
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from gelite.core.dtypes import DType, as_dtype, listed
+from gelite.core.errors import ArgumentError, ArgumentTypeError
+
+
+class Kind(Enum):
+    """An attribute's type, under the name that `REG_OP` gives it."""
+
+    INT = "Int"
+    FLOAT = "Float"
+    BOOL = "Bool"
+    STRING = "String"
+    TYPE = "Type"
+    TENSOR = "Tensor"
+    INTS = "ListInt"
+    FLOATS = "ListFloat"
+    BOOLS = "ListBool"
+    STRINGS = "ListString"
+    TYPES = "ListType"
+    INT_ROWS = "ListListInt"
+    FLOAT_ROWS = "ListListFloat"
+
+    @property
+    def item(self) -> "Kind | None":
+        """The kind of a list's items."""
+        return Kind(self.value.removeprefix("List")) if self.value.startswith("List") else None
+
+
+class _Required(Enum):
+    REQUIRED = "required"
+
+
+REQUIRED = _Required.REQUIRED
+
+
+@dataclass(frozen=True)
+class Check:
+    """A rule for one attribute. `text` completes the sentence "<name> must ..."."""
+
+    text: str
+    holds: Callable[[Any], bool]
+
+
+def at_least(low: float) -> Check:
+    return Check(f"be at least {low}", lambda value: value >= low)
+
+
+def above(low: float) -> Check:
+    return Check(f"be above {low}", lambda value: value > low)
+
+
+def between(low: float, high: float) -> Check:
+    return Check(f"lie in [{low}, {high}]", lambda value: low <= value <= high)
+
+
+def one_of(*allowed: Any) -> Check:
+    names = listed(allowed) if isinstance(allowed[0], np.dtype) else " or ".join(map(repr, allowed))
+    return Check(f"be {names}", lambda value: value in allowed)
+
+
+@dataclass(frozen=True)
+class Attr:
+    """An attribute. With `from_context` it is no part of the prototype: a graph takes it from
+    its surroundings (a tensor's format, the run's options), and an eager call as a keyword."""
+
+    name: str
+    kind: Kind
+    default: Any = REQUIRED
+    check: Check | None = None
+    _: KW_ONLY
+    from_context: bool = False
+
+    @property
+    def required(self) -> bool:
+        return self.default is REQUIRED
+
+    def accept(self, value: Any) -> Any:
+        """`value` in its plain form (lists become tuples, types become dtypes), or a refusal."""
+        if value is REQUIRED:
+            raise ArgumentTypeError(f"attribute {self.name} is required")
+        if value is None and self.default is None:
+            return None
+        try:
+            plain = _convert(self.kind, value)
+        except (TypeError, OverflowError):
+            raise ArgumentTypeError(
+                f"{self.name} must be {_DESCRIPTIONS.get(self.kind, f'a {self.kind.value}')}, "
+                f"got {reprlib.repr(value)}"
+            ) from None
+        if self.check and not self.check.holds(plain):
+            shown = plain.name if isinstance(plain, np.dtype) else reprlib.repr(value)
+            raise ArgumentError(f"{self.name} must {self.check.text}, got {shown}")
+        return plain
+
+    def as_stored(self, plain: Any) -> Any:
+        """An accepted value as GE holds it, which for floats is in float32."""
+        if plain is None or self.kind not in (Kind.FLOAT, Kind.FLOATS):
+            return plain
+        with np.errstate(over="ignore"):
+            rounded = np.array(plain, np.float32).tolist()
+        return rounded if self.kind is Kind.FLOAT else tuple(rounded)
+
+
+_DESCRIPTIONS = {
+    Kind.INT: "a 64-bit int",
+    Kind.FLOAT: "a number",
+    Kind.BOOL: "a bool",
+    Kind.STRING: "a string",
+    Kind.TYPE: "a supported dtype",
+    Kind.TENSOR: "an array",
+    Kind.INTS: "a list of ints",
+    Kind.FLOATS: "a list of numbers",
+}
+
+
+def _convert(kind: Kind, value: Any) -> Any:
+    if kind is Kind.TENSOR:
+        if not isinstance(value, np.ndarray | np.generic):
+            raise TypeError
+        return np.asarray(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if item := kind.item:
+        items = value if isinstance(value, list | tuple | range) else [value]
+        return tuple(_convert(item, each) for each in items)
+    return _convert_scalar(kind, value)
+
+
+def _convert_scalar(kind: Kind, value: Any) -> int | float | str | DType:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    match kind:
+        case Kind.INT if is_number and isinstance(value, int) and -(2**63) <= value < 2**64:
+            return int(value)  # the range above 2**63 is for seeds
+        case Kind.FLOAT if is_number:
+            return float(value)
+        case Kind.BOOL if isinstance(value, int) and value in (0, 1):
+            return bool(value)
+        case Kind.STRING if isinstance(value, str):
+            return value
+        case Kind.TYPE:
+            return as_dtype(value)
+    raise TypeError

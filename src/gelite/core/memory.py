@@ -1,0 +1,111 @@
+"""Output arrays, with large ones recycled.
+
+Touching fresh pages costs as much as most kernels' arithmetic. So the pool remembers the last few
+large buffers, and hands one out again once nothing else refers to it: every view of a buffer keeps
+a reference to it, so its reference count tells.
+"""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gelite.core.dtypes import Array, DType
+from gelite.core.errors import OutOfMemoryError
+from gelite.core.tensor_spec import Shape
+
+ALIGNMENT = 64
+_SMALLEST_POOLED = 64 << 10
+_POOL_BYTES = 384 << 20
+_POOL_BUFFERS = 24
+_PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+class _Buffer:
+    __slots__ = ("_idle_count", "memory", "nbytes", "offset")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+        self.offset = -self.memory.ctypes.data % ALIGNMENT
+        self._idle_count = sys.getrefcount(self.memory)
+
+    def serves(self, nbytes: int) -> bool:
+        return (
+            nbytes <= self.nbytes <= nbytes + nbytes // 4
+            and sys.getrefcount(self.memory) == self._idle_count
+        )
+
+
+_pool: list[_Buffer] = []  # the most recently used comes last
+_lock = threading.Lock()
+
+
+def empty(shape: Shape, dtype: DType) -> Array:
+    """An uninitialised C-contiguous array."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if 0 < nbytes < _SMALLEST_POOLED:
+        return np.empty(shape, dtype)
+    require_allocatable(shape, dtype)
+    if nbytes == 0:
+        return np.empty(shape, dtype)
+    with _lock:
+        for buffer in reversed(_pool):
+            if buffer.serves(nbytes):
+                _pool.remove(buffer)
+                _pool.append(buffer)
+                break
+        else:
+            buffer = _grow(nbytes, shape, dtype)
+        return np.ndarray(shape, dtype, buffer.memory, buffer.offset)
+
+
+def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
+    """`empty` for one shape, with the choice between pool and heap made in advance."""
+    small = 0 < math.prod(shape) * dtype.itemsize < _SMALLEST_POOLED
+    return partial(np.empty, shape, dtype) if small else partial(empty, shape, dtype)
+
+
+def contiguous(array: Array) -> Array:
+    """`array` itself if it is C-contiguous, and otherwise a copy that is."""
+    if array.flags.c_contiguous:
+        return array
+    copy = empty(array.shape, array.dtype)
+    np.copyto(copy, array)
+    return copy
+
+
+def require_allocatable(shape: Shape, dtype: DType) -> None:
+    """Refuse what cannot fit: the system would grant it, and kill the process that fills it."""
+    addressed = math.prod(max(dim, 1) for dim in shape) * dtype.itemsize
+    if addressed > (sys.maxsize if 0 in shape else _PHYSICAL_BYTES):
+        raise _too_large(shape, dtype)
+
+
+def _grow(nbytes: int, shape: Shape, dtype: DType) -> _Buffer:
+    try:
+        buffer = _Buffer(nbytes)
+    except MemoryError:
+        _pool.clear()
+        raise _too_large(shape, dtype) from None
+    if nbytes <= _POOL_BYTES:
+        _pool.append(buffer)
+        while len(_pool) > _POOL_BUFFERS or sum(each.nbytes for each in _pool) > _POOL_BYTES:
+            del _pool[0]
+    return buffer
+
+
+def _too_large(shape: Shape, dtype: DType) -> OutOfMemoryError:
+    return OutOfMemoryError(f"a {dtype.name} tensor of shape {shape} is too large to allocate")
+
+
+def _unlock_after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_after_fork)

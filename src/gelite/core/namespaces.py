@@ -1,0 +1,26 @@
+"""Modules whose attributes are the operator functions of one generation."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gelite.core.functions import function_of
+from gelite.core.operator import Generation
+from gelite.core.registry import generations, operators
+
+
+def serve(module: dict[str, Any], generation: Generation) -> None:
+    """Make the module with these globals offer each operator of `generation`, on first use."""
+
+    def names() -> list[str]:
+        return [each.name for each in operators() if each.generation is generation]
+
+    def attribute(name: str) -> Callable[..., Any] | list[str]:
+        if name == "__all__":
+            return names()
+        for operator in generations(name):
+            if operator.generation is generation:
+                module[name] = function_of(operator)
+                return function_of(operator)
+        raise AttributeError(f"{module['__name__']} has no operator {name!r}")
+
+    module.update(__getattr__=attribute, __dir__=names)

@@ -1,0 +1,85 @@
+"""An operator: a schema, and the functions that give it meaning.
+
+Note: the functions of a declaration
+------------------------------------
+All of them take one positional argument for each input port (None if it is absent, a tuple if it
+is dynamic) and every attribute by keyword. They raise refusals without the operator's name, which
+the caller adds.
+
+infer       TensorSpecs in; a TensorSpec, or a flat tuple of them, out. It owns every check of
+            shapes, so eager calls and graphs fail alike. Dtypes have been checked by then.
+reference   Arrays in, arrays out. Floats arrive as float64 and each result is rounded once to its
+            inferred dtype, unless the operator is declared with `widen=False`.
+check       Refuses bad data, such as a label out of range, before any backend runs. It may get
+            PyTorch tensors, so it keeps to what they share with arrays.
+translate   For a variant: returns the inputs and attributes of the operator that does the work.
+            It gets TensorSpecs and passes them on untouched; a new input is an array.
+
+An operator with `new_state` is stateful. That function gets the attributes, and what it returns
+reaches the reference and the kernels as the keyword `state`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+from gelite.core.schema import Schema
+
+Translate: TypeAlias = Callable[..., tuple[Sequence[Any], Mapping[str, Any]]]
+
+
+class Grade(StrEnum):
+    """What an operator's behaviour rests on."""
+
+    CONFIRMED = "confirmed by the vendor's published sources"
+    PEER = "follows its PyTorch or TensorFlow namesake"
+    DECIDED = "our choice, as no kernel is public"
+    CUSTOM = "defined by a plugin"
+
+
+class Generation(StrEnum):
+    """Which of several operators of one name is meant."""
+
+    LEGACY = "legacy"
+    MAIN = "main"
+    LATER = "later"
+    FUSED = "fused"  # made by graph passes, and not offered to users
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """See the note above. `choices` lists, as sentences, the behaviour that gelite decided."""
+
+    schema: Schema
+    family: str
+    doc: str
+    grade: Grade
+    choices: tuple[str, ...] = ()
+    generation: Generation = Generation.MAIN
+    infer: Callable[..., Any] | None = None
+    reference: Callable[..., Any] | None = None
+    widen: bool = True
+    check: Callable[..., None] | None = None
+    new_state: Callable[..., Any] | None = None
+    base: "Operator | None" = None
+    translate: Translate | None = None
+
+    @property
+    def name(self) -> str:
+        return self.schema.name
+
+    @property
+    def label(self) -> str:
+        """A name that no other operator has: `Scale`, `later.Scale`."""
+        if self.generation is Generation.MAIN:
+            return self.name
+        return f"{self.generation}.{self.name}"
+
+    @property
+    def stateful(self) -> bool:
+        """Whether two calls on the same inputs can differ, or leave a trace."""
+        return self.new_state is not None or any(port.mutable for port in self.schema.inputs)
+
+    def __repr__(self) -> str:
+        return f"<operator {self.label}>"

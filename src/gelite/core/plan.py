@@ -1,0 +1,216 @@
+"""Plans: calls made ready to run on one backend, so that a repeated call does no checking."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gelite.core import memory
+from gelite.core.call import Call, flatten
+from gelite.core.dtypes import (
+    Array,
+    complex64,
+    complex128,
+    float64,
+    is_float,
+    round_to,
+)
+from gelite.core.errors import ArgumentError, Error, OutOfMemoryError, blaming
+from gelite.core.rules import shapes_agree
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+
+Tensors: TypeAlias = tuple[Any, ...]
+
+
+class Plan(ABC):
+    """Runs one `Call`. It keeps nothing between runs, so threads may share it."""
+
+    # True if `run` can write into arrays that the caller supplies, and otherwise makes new ones.
+    # When false, the results may be views of the inputs, of any strides.
+    fills_outputs = False
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+    @abstractmethod
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        """Compute the outputs. Refusals do not name the operator; the caller adds that.
+
+        `inputs` is flat (see `flatten`) and must match the call's specs exactly. `outputs` may be
+        given only if `fills_outputs`: C-contiguous, writable, and overlapping nothing.
+        """
+
+
+def make_plan(call: Call, backend: str) -> Plan:
+    """Plan a call whose input shapes, and the values of its `by_value` inputs, are all known."""
+    with blaming(call.operator.name):
+        return _make_plan(call, backend)
+
+
+def _make_plan(call: Call, backend: str) -> Plan:
+    if call.base is not None:
+        return _TranslatedPlan(call, _make_plan(call.base, backend))
+    for spec in call.outputs:
+        if spec.known and backend != "gpu":
+            memory.require_allocatable(spec.shape, spec.dtype)
+    plan: Plan | None = None
+    if backend != "reference":
+        plan = importlib.import_module(f"gelite.backends.{backend}").plan(call)
+    plan = plan or FunctionPlan.of_reference(call)
+    if backend != "gpu" and any(port.mutable for port in call.operator.schema.inputs):
+        plan = _InPlacePlan(plan)
+    return _CheckedPlan(plan, call.operator.check) if call.operator.check else plan
+
+
+class FunctionPlan(Plan):
+    """Calls a function from arrays to arrays, and holds its results to the inferred specs."""
+
+    def __init__(
+        self,
+        call: Call,
+        function: Callable[..., Any],
+        prepare: Callable[[Array], Array] | None = None,
+    ) -> None:
+        super().__init__(call)
+        self._function = function
+        self._prepare = prepare
+        self._keywords = call.keywords
+
+    @staticmethod
+    def of_reference(call: Call) -> "FunctionPlan":
+        operator = call.operator
+        assert operator.reference is not None
+        return FunctionPlan(call, operator.reference, _widened if operator.widen else None)
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        keywords = self._keywords if state is None else {**self._keywords, "state": state}
+        try:
+            with np.errstate(all="ignore"):
+                if self._prepare:
+                    inputs = tuple(None if x is None else self._prepare(x) for x in inputs)
+                returned = self._function(*self.call.by_port(inputs), **keywords)
+                return self._as_inferred(returned)
+        except MemoryError as error:
+            if isinstance(error, Error):
+                raise
+            raise OutOfMemoryError(f"out of memory: {error}") from None
+
+    def _as_inferred(self, returned: Any) -> Tensors:
+        specs = self.call.outputs
+        values = returned if isinstance(returned, tuple | list) else (returned,)
+        if len(values) != len(specs):
+            raise ArgumentError(f"the function must return {len(specs)} arrays, got {len(values)}")
+        results = tuple(map(round_to, values, (spec.dtype for spec in specs)))
+        for index, (result, spec) in enumerate(zip(results, specs, strict=True)):
+            if not (spec.shape in (result.shape, UNKNOWN_RANK) or _fits(result, spec)):
+                raise ArgumentError(
+                    f"output {index} must have the inferred shape {spec.shape}, got {result.shape}"
+                )
+        return results
+
+
+def _fits(array: Array, spec: TensorSpec) -> bool:
+    return shapes_agree(array.shape, spec.shape)
+
+
+def _widened(array: Array) -> Array:
+    if is_float(array.dtype):
+        return array.astype(float64, copy=False)
+    return array.astype(complex128) if array.dtype == complex64 else array
+
+
+class _TranslatedPlan(Plan):
+    """Runs a variant through the plan of its base operator."""
+
+    def __init__(self, call: Call, base: Plan) -> None:
+        super().__init__(call)
+        self.fills_outputs = base.fills_outputs
+        self._base = base
+        own, wanted = flatten(call.inputs), flatten(base.call.inputs)
+        positions = {id(spec): position for position, spec in enumerate(own) if spec}
+        # An input that the translation made up comes after the variant's own.
+        self._constants = tuple(spec and spec.value for spec in wanted)
+        self._sources = [positions.get(id(spec), len(own) + i) for i, spec in enumerate(wanted)]
+        if self._sources == list(range(len(own))):
+            self.run = base.run  # type: ignore[method-assign]
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        known = inputs + self._constants
+        return self._base.run(tuple(known[source] for source in self._sources), outputs, state)
+
+
+class _CheckedPlan(Plan):
+    """Applies the operator's check of the data before anything runs."""
+
+    def __init__(self, plan: Plan, check: Callable[..., None]) -> None:
+        super().__init__(plan.call)
+        self.fills_outputs = plan.fills_outputs
+        self._plan = plan
+        self._check = check
+        self._keywords = plan.call.keywords
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        self._check(*self.call.by_port(inputs), **self._keywords)
+        return self._plan.run(inputs, outputs, state)
+
+
+class _InPlacePlan(Plan):
+    """Updates the mutable inputs, which are all of the outputs, and returns those very arrays.
+
+    A kernel gets each of them twice, as an input and as an output.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.call)
+        self._plan = plan
+        schema = plan.call.operator.schema
+        self._names = [port.name for port in schema.inputs]
+        self._mutable = [self._names.index(port.name) for port in schema.outputs]
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        targets = tuple(inputs[position] for position in self._mutable)
+        self._require_separate_and_writable(inputs)
+        sources = tuple(
+            x.copy() if position not in self._mutable and _may_overlap(x, targets) else x
+            for position, x in enumerate(inputs)
+        )
+        if self._plan.fills_outputs and all(target.flags.c_contiguous for target in targets):
+            return self._plan.run(sources, targets, state)
+        for target, result in zip(targets, self._plan.run(sources, None, state), strict=True):
+            target[...] = result
+        return targets
+
+    def _require_separate_and_writable(self, inputs: Tensors) -> None:
+        for position in self._mutable:
+            require_writable(self._names[position], inputs[position])
+        for first, second in combinations(self._mutable, 2):
+            if np.shares_memory(inputs[first], inputs[second]):
+                raise ArgumentError(
+                    f"{self._names[first]} and {self._names[second]} are updated in place, "
+                    "so they must not overlap"
+                )
+
+
+def _may_overlap(array: Array | None, others: Tensors) -> bool:
+    return array is not None and any(np.may_share_memory(array, other) for other in others)
+
+
+def require_writable(name: str, array: Array) -> None:
+    flags = array.flags
+    if not flags.writeable:
+        raise ArgumentError(f"{name} must be writable, got a read-only array")
+    if not flags.c_contiguous and _overlaps_itself(array):
+        raise ArgumentError(f"{name} is written to, so its elements must not overlap")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    extent = array.itemsize
+    for stride, dim in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if dim > 1:
+            if stride < extent:
+                return True
+            extent += stride * (dim - 1)
+    return False

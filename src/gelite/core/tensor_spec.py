@@ -1,0 +1,82 @@
+"""What is known of a tensor before its data is."""
+
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from gelite.core.dtypes import Array, DType, as_dtype, canonical
+from gelite.core.errors import ArgumentError, ArgumentTypeError
+
+Shape: TypeAlias = tuple[int, ...]
+
+UNKNOWN = -1
+UNKNOWN_RANK: Shape = (-2,)
+
+
+class NotKnownYet(Exception):
+    """A shape rule needs a value that only a run will supply; its outputs get an unknown rank."""
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class TensorSpec:
+    """A shape and a dtype. A dimension of -1 is unknown, and the shape `(-2,)` is any rank.
+
+    `value` holds the data where it is known: for constants, and for inputs that fix a shape.
+    """
+
+    shape: Shape
+    dtype: DType
+    value: Array | None = field(compare=False)
+
+    def __init__(self, shape: Iterable[int], dtype: Any, value: Array | None = None) -> None:
+        try:
+            dims = tuple(map(operator.index, shape))
+        except TypeError:
+            raise ArgumentTypeError(f"a shape must be a list of ints, got {shape!r}") from None
+        if min(dims, default=0) < UNKNOWN and dims != UNKNOWN_RANK:
+            raise ArgumentError(f"a dimension must be at least 0, or -1 if unknown, got {dims}")
+        if value is not None and value.shape != dims:
+            raise ArgumentError(f"the value must have shape {dims}, got {value.shape}")
+        vars(self).update(shape=dims, dtype=as_dtype(dtype), value=value)
+
+    @staticmethod
+    def of(array: Array, *, keep_value: bool = False) -> "TensorSpec":
+        return TensorSpec(array.shape, canonical(array.dtype), array if keep_value else None)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def known(self) -> bool:
+        """Whether every dimension is known."""
+        return min(self.shape, default=0) >= 0
+
+    @property
+    def size(self) -> int:
+        """The number of elements, or -1 if unknown."""
+        return element_count(self.shape)
+
+    def with_shape(self, shape: Iterable[int]) -> "TensorSpec":
+        return TensorSpec(shape, self.dtype)
+
+    def with_dtype(self, dtype: DType) -> "TensorSpec":
+        return TensorSpec(self.shape, dtype)
+
+    def ints(self) -> tuple[int, ...]:
+        """The flattened value of an input such as `axes`, for a rule that cannot do without it."""
+        if self.value is None:
+            raise NotKnownYet
+        return tuple(int(item) for item in self.value.flat)
+
+    def __repr__(self) -> str:
+        return f"TensorSpec({self.shape}, {self.dtype.name!r})"
+
+
+def element_count(shape: Shape) -> int:
+    """The product of the dimensions, or -1 if unknown."""
+    if 0 in shape:
+        return 0
+    return math.prod(shape) if min(shape, default=0) >= 0 else UNKNOWN

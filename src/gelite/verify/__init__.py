@@ -1,0 +1,1 @@
+"""Golden data, comparison and precision audits."""
