@@ -1,0 +1,98 @@
+"""How the commands that judge tensors deliver their findings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+from rich.table import Table
+
+from gelite.cli.console import EXIT_MISMATCH, out, print_json
+
+if TYPE_CHECKING:
+    from gelite.verify.sheet import Report, Row
+
+RuleOption: TypeAlias = Annotated[
+    str,
+    typer.Option(
+        "--rule",
+        metavar="RULE",
+        help="mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "
+        "double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, msprobe-model or exact. "
+        "Limits may follow a colon, as in msopst:0.01,0.05.",
+    ),
+]
+CsvOption: TypeAlias = Annotated[
+    Path | None, typer.Option("--csv", help="Write every row and metric to this spreadsheet.")
+]
+HtmlOption: TypeAlias = Annotated[
+    Path | None, typer.Option("--html", help="Write a page with plots to this file.")
+]
+AllFlag: TypeAlias = Annotated[bool, typer.Option("--all", help="Print every row of a long table.")]
+
+_ROWS_SHOWN = 25
+_ROWS_EXPLAINED = 5
+_HEADINGS = {
+    "CosineSimilarity": "Cosine\nSimilarity",
+    "MaxAbsoluteError": "MaxAbsolute\nError",
+    "MaxRelativeError": "MaxRelative\nError",
+    "MaxUlpError": "MaxUlp\nError",
+}
+
+
+def deliver(
+    report: "Report", as_json: bool, csv: Path | None, html: Path | None, every_row: bool
+) -> None:
+    """Write the files, print the report, and exit with 1 unless it passed."""
+    if csv:
+        report.write_csv(csv)
+    if html:
+        report.write_html(html)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_report(report, every_row=every_row)
+    if not report.passed:
+        raise typer.Exit(EXIT_MISMATCH)
+
+
+def print_report(report: "Report", *, every_row: bool = False) -> None:
+    """A table (of the findings alone, if it is long), what is wrong, and the verdict."""
+    from gelite.verify.sheet import shown, worst_elements
+
+    sheet = report.sheet()
+    rows = sheet.rows if every_row else _selection(sheet.rows)
+    table = Table(box=None, pad_edge=False)
+    for column in (sheet.subject, "status", *sheet.brief):
+        table.add_column(_HEADINGS.get(column, column) if out.is_terminal else column)
+        table.columns[-1].overflow = "fold"
+    for row in rows:
+        cells = (shown(column, row.cells.get(column)) for column in sheet.brief)
+        style = "red" if row.flagged else "yellow" if row.notable else None
+        table.add_row(*map(printable, (row.name, row.status, *cells)), style=style)
+    if rows:
+        out.print(table)
+        if hidden := len(sheet.rows) - len(rows):
+            out.print(f"({hidden} more; --all prints them)")
+        out.print()
+    explained = [row for row in rows if row.flagged or (row.remarks and len(sheet.rows) == 1)]
+    explained = explained or [row for row in rows if row.notable and row.remarks]
+    for row in explained if every_row else explained[:_ROWS_EXPLAINED]:
+        out.print(printable(f"{row.name}: {'; '.join(row.remarks)}"))
+        for line in worst_elements(row) if row.flagged else ():
+            out.print(f"  {line}")
+    out.print(printable(sheet.summary[0]), style="bold green" if sheet.passed else "bold red")
+    for line in sheet.summary[1:]:
+        out.print(printable(line))
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _selection(rows: list["Row"]) -> list["Row"]:
+    if len(rows) <= _ROWS_SHOWN:
+        return rows
+    findings = [row for row in rows if row.flagged] + [row for row in rows if row.notable]
+    chosen = set(map(id, findings[:_ROWS_SHOWN]))
+    return [row for row in rows if id(row) in chosen]
