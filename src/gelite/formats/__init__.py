@@ -1,1 +1,1 @@
-"""Readers and writers of files."""
+"""Readers and writers of the files that Ascend users hold."""

@@ -1,0 +1,129 @@
+"""The messages of GE's graph files, and the numbers by which they name element types.
+
+Fields that are left out, such as the compiler's bookkeeping, survive in binary files as unknown
+fields.
+"""
+
+from contextlib import suppress
+
+from gelite.core.dtypes import DType, as_dtype
+from gelite.core.errors import Error
+from gelite.formats.protobuf import Field, message_classes
+
+# In the order of the wire numbering, which descriptors and dumps use. It is not that of
+# `ge::DataType`, which attributes use.
+_WIRE_ORDER = """
+    UNDEFINED FLOAT FLOAT16 INT8 UINT8 INT16 UINT16 INT32 INT64 UINT32 UINT64 BOOL DOUBLE STRING
+    DUAL_SUB_INT8 DUAL_SUB_UINT8 COMPLEX64 COMPLEX128 QINT8 QINT16 QINT32 QUINT8 QUINT16 RESOURCE
+    STRING_REF DUAL VARIANT BF16 INT4 UINT1 INT2 UINT2 COMPLEX32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN
+    FLOAT8_E8M0 FLOAT6_E3M2 FLOAT6_E2M3 FLOAT4_E2M1 FLOAT4_E1M2
+"""
+_LIST_TYPES = "NONE STRING INT FLOAT BOOL BYTES TENSOR_DESC TENSOR GRAPH NAMED_ATTRS DATA_TYPE"
+
+WIRE_NAMES = {number: f"DT_{name}" for number, name in enumerate(_WIRE_ORDER.split())}
+
+# Only the types that gelite can hold.
+WIRE_DTYPES: dict[int, DType] = {}
+for _number, _name in WIRE_NAMES.items():
+    with suppress(Error):
+        WIRE_DTYPES[_number] = as_dtype(_name)
+WIRE_NUMBERS = {dtype: number for number, dtype in WIRE_DTYPES.items()}
+
+
+def _attrs(number: int) -> Field:
+    return Field(number, "attr", "AttrDef", mapped=True)
+
+
+def _many(number: int, name: str, type: str) -> Field:
+    return Field(number, name, type, repeated=True)
+
+
+def _choice(number: int, name: str, type: str) -> Field:
+    return Field(number, name, type, exclusive=True)
+
+
+_NAME = Field(1, "name", "string")
+
+_classes = message_classes(
+    "gelite.ge",
+    {
+        "ModelDef": [
+            _NAME,
+            Field(2, "version", "uint32"),
+            Field(3, "custom_version", "string"),
+            _many(7, "graph", "GraphDef"),
+            _attrs(11),
+        ],
+        "GraphDef": [
+            _NAME,
+            _many(4, "input", "string"),
+            _many(5, "output", "string"),
+            _many(6, "op", "OpDef"),
+            _attrs(11),
+        ],
+        "OpDef": [
+            _NAME,
+            Field(2, "type", "string"),
+            _many(5, "input", "string"),
+            _attrs(10),
+            Field(21, "id", "int64"),
+            _many(33, "input_desc", "TensorDescriptor"),
+            _many(34, "output_desc", "TensorDescriptor"),
+            _many(35, "subgraph_name", "string"),
+        ],
+        "TensorDescriptor": [
+            _NAME,
+            Field(2, "dtype", "DataType"),
+            Field(3, "shape", "ShapeDef"),
+            Field(4, "layout", "string"),
+            _attrs(5),
+            Field(10, "size", "int64"),
+            Field(11, "weight_size", "int64"),
+            Field(14, "device_type", "string"),
+            Field(18, "data_offset", "int64"),
+        ],
+        "ShapeDef": [_many(1, "dim", "int64")],
+        "TensorDef": [Field(1, "desc", "TensorDescriptor"), Field(2, "data", "bytes")],
+        "NamedAttrs": [_NAME, _attrs(2)],
+        "AttrDef": [
+            _choice(1, "list", "ListValue"),
+            _choice(2, "s", "bytes"),
+            _choice(3, "i", "int64"),
+            _choice(4, "f", "float"),
+            _choice(5, "b", "bool"),
+            _choice(7, "bt", "bytes"),
+            _choice(10, "func", "NamedAttrs"),
+            _choice(11, "td", "TensorDescriptor"),
+            _choice(12, "t", "TensorDef"),
+            _choice(13, "g", "GraphDef"),
+            _choice(14, "list_list_int", "IntRows"),
+            _choice(15, "dt", "int64"),
+            _choice(16, "list_list_float", "FloatRows"),
+            _choice(17, "expression", "bytes"),
+        ],
+        "ListValue": [
+            _many(2, "s", "bytes"),
+            _many(3, "i", "int64"),
+            _many(4, "f", "float"),
+            _many(5, "b", "bool"),
+            _many(7, "bt", "bytes"),
+            _many(8, "td", "TensorDescriptor"),
+            _many(9, "t", "TensorDef"),
+            _many(10, "g", "GraphDef"),
+            _many(11, "na", "NamedAttrs"),
+            _many(12, "dt", "int64"),
+            Field(20, "val_type", "ListType"),
+        ],
+        "IntRows": [_many(1, "list_list_i", "IntRow")],
+        "IntRow": [_many(1, "list_i", "int64")],
+        "FloatRows": [_many(1, "list_list_f", "FloatRow")],
+        "FloatRow": [_many(1, "list_f", "float")],
+    },
+    {
+        "DataType": {name: number for number, name in WIRE_NAMES.items()},
+        "ListType": {f"VT_LIST_{name}": n for n, name in enumerate(_LIST_TYPES.split())},
+    },
+)
+
+ModelDef = _classes["ModelDef"]
+GraphDef = _classes["GraphDef"]

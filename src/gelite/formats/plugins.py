@@ -1,0 +1,32 @@
+"""Plugins: Python files that declare custom operators."""
+
+import os
+import runpy
+import traceback
+from pathlib import Path
+
+from gelite.core.errors import ArgumentError, Error
+
+_loaded: set[Path] = set()
+
+
+def load_plugin(path: str | os.PathLike[str]) -> None:
+    """Run the Python file at `path`, once in a process, so that its operators are registered."""
+    file = Path(path).resolve()
+    if file in _loaded:
+        return
+    if not file.is_file():
+        raise ArgumentError(f"{path}: the plugin must be a Python file, but there is no such file")
+    try:
+        runpy.run_path(str(file), run_name=f"gelite_plugin_{file.stem}")
+    except Exception as error:
+        raise ArgumentError(f"{path}: the plugin failed{_failure(error, file)}") from error
+    _loaded.add(file)
+
+
+def _failure(error: Exception, file: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
+    place = f" at line {lines[-1]}" if lines else ""
+    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+    return f"{place}: {kind}{error}"

@@ -1,0 +1,1 @@
+"""Graphs: their structure, inference, passes, memory planning and execution."""

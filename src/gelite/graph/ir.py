@@ -1,0 +1,80 @@
+"""A graph as its file describes it, whether or not it can run.
+
+A tensor is named `node:k`, for output k of that node.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gelite.core.dtypes import Array, DType
+from gelite.core.errors import Error
+from gelite.core.tensor_spec import Shape
+
+INPUT_TYPES = frozenset({"Data", "RefData"})
+CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHolder"})
+VARIABLE_TYPES = frozenset({"Variable", "VariableV2"})
+SCHEDULING_TYPES = frozenset({"NetOutput", "NoOp", "Send", "Recv", "AtomicAddrClean"})
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    """What a file says of one port. Exporters fill it in truly only for inputs and constants."""
+
+    shape: Shape = ()
+    dtype: DType | None = None  # None if it is missing, or one that gelite cannot hold
+    layout: str = "ND"
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    """A node. Attributes are numbers, strings, arrays and tuples of them; None if left empty."""
+
+    name: str
+    type: str
+    inputs: tuple[str | None, ...] = ()  # None for an optional input that is absent
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    after: tuple[str, ...] = ()  # the nodes that control edges come from
+    input_descs: tuple[Descriptor, ...] = ()
+    output_descs: tuple[Descriptor, ...] = ()
+    subgraphs: tuple[str, ...] = ()
+    value: Array | None = None  # of a constant
+    fault: Error | None = None  # why the reader could not supply what the node needs
+    source: Any = None  # the reader's own record, from which a writer restores the rest
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The main graph of a file. `kind` says what the file is; `obstacles`, why it cannot run."""
+
+    name: str
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+    kind: str = "graph built in Python"
+    obstacles: tuple[str, ...] = ()
+    source: Any = None
+
+
+def tensor_name(node: str, index: int = 0) -> str:
+    return f"{node}:{index}"
+
+
+def producer_name(tensor: str) -> str:
+    return tensor.rpartition(":")[0]
+
+
+def output_index(tensor: str) -> int:
+    return int(tensor.rpartition(":")[2])
+
+
+def is_tensor_name(text: str) -> bool:
+    node, _, index = text.rpartition(":")
+    plain = index.isascii() and index.isdecimal() and len(index) < 7
+    return bool(node) and plain and str(int(index)) == index
+
+
+def describe(node: Node) -> str:
+    """How messages name a node."""
+    return f"node {node.name!r}"

@@ -1,0 +1,302 @@
+"""A graph for one set of input shapes: what passes rewrite and the executor runs.
+
+Note: writing a pass
+--------------------
+A pass is a function that takes a `Program`, listed in `gelite.graph.passes.PASSES`:
+
+    def fuse_relu(program):
+        for product in program.steps("MatMul"):
+            relu = product.output.only_consumer("Relu")
+            if relu:
+                fused = program.add("fused.MatMulRelu", product.by_port, product.attrs, like=relu)
+                program.replace(relu.output, fused.output)
+
+A value never changes, and `replace` must put an equal one in its place. A step is part of the
+program for as long as something uses one of its outputs, so there is nothing to insert, order or
+delete. Outputs and fetched tensors count as uses: `only_consumer` never passes over one.
+
+A step is `late` if it can be planned only once the data is there. The look-ups below never give
+a late step, so a pass sees known shapes and the data of every `by_value` input. After the pass
+`lower_variants` it sees base operators only: SoftmaxV2, and never Softmax.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from gelite.core.call import ByPort, Call, flatten, resolve
+from gelite.core.dtypes import Array
+from gelite.core.errors import Error, blaming
+from gelite.core.operator import Operator
+from gelite.core.registry import lookup
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+
+_LARGEST_KEYED_BY_CONTENT = 4096
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A tensor. Constants with the same `key` are equal."""
+
+    spec: TensorSpec
+    source: "Step | None" = None
+    key: bytes | None = None
+    # A step and the position among its inputs, or None and the position among the results.
+    uses: dict[tuple["Step | None", int], None] = field(default_factory=dict)
+
+    @property
+    def constant(self) -> Array | None:
+        return self.spec.value
+
+    @property
+    def consumers(self) -> list["Step | None"]:
+        """The steps that read it, late ones too; None stands for the caller of the graph."""
+        return list(dict.fromkeys(step for step, _ in self.uses))
+
+    def producer(self, *labels: str) -> "Step | None":
+        """The step that computes it, if that is one of these operators (or any)."""
+        return self.source if self.source and self.source.matches(labels) else None
+
+    def only_consumer(self, *labels: str) -> "Step | None":
+        """The step that reads it, if nothing else does and it is one of these operators."""
+        if len(self.uses) != 1:
+            return None
+        ((step, _),) = self.uses
+        return step if step and step.matches(labels) else None
+
+
+class Step:
+    """One use of an operator. `inputs` is flat, with None for an absent input."""
+
+    __slots__ = ("_call", "_late", "_stale", "active", "inputs", "name", "outputs", "pinned")
+
+    def __init__(
+        self,
+        name: str,
+        operator: Operator,
+        inputs: ByPort[Value],
+        attrs: Mapping[str, Any],
+        outputs_read: int = 0,
+    ) -> None:
+        self.name = name
+        self.active = self.pinned = False
+        inputs = (*inputs, *[None] * (len(operator.schema.inputs) - len(inputs)))
+        self.inputs: list[Value | None] = list(flatten(inputs))
+        self._infer(operator, inputs, attrs)
+        specs = self._call.outputs
+        if self._late and any(port.dynamic for port in operator.schema.outputs):
+            specs += specs[-1:] * (outputs_read - len(specs))
+        self.outputs = tuple(Value(spec.with_shape(spec.shape), self) for spec in specs)
+
+    @property
+    def operator(self) -> Operator:
+        return self._call.operator
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self._call.attrs
+
+    @property
+    def call(self) -> Call:
+        self._refresh()
+        return self._call
+
+    @property
+    def late(self) -> bool:
+        self._refresh()
+        return self._late
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def by_port(self) -> tuple[Any, ...]:
+        return self._call.by_port(self.inputs)
+
+    def input(self, port: str) -> Any:
+        """What feeds `port`: a value, None, or a tuple of values if the port is dynamic."""
+        return self.by_port[[each.name for each in self.operator.schema.inputs].index(port)]
+
+    def matches(self, labels: Sequence[str]) -> bool:
+        return (not labels or self.operator.label in labels) and not self.late
+
+    def invalidate(self) -> None:
+        """Infer again when next asked, because more is known of an input."""
+        self._stale = True
+
+    def _refresh(self) -> None:
+        if not self._stale:
+            return
+        self._infer(self.operator, self.by_port, self.attrs)
+        specs = self._call.outputs
+        if not self._late:
+            self.outputs += tuple(
+                Value(spec.with_shape(spec.shape), self) for spec in specs[len(self.outputs) :]
+            )
+        for value, spec in zip(self.outputs, specs, strict=False):
+            if spec != value.spec:
+                value.spec = spec.with_shape(spec.shape)
+                for step in filter(None, value.consumers):
+                    step.invalidate()
+
+    def _infer(self, operator: Operator, inputs: ByPort[Value], attrs: Mapping[str, Any]) -> None:
+        specs = tuple(map(_specs, inputs))
+        try:
+            with blaming(f"node {self.name!r}"):
+                self._call = resolve(operator, specs, attrs)
+        except Error:
+            # The dtype that comes with an unknown rank is a guess, so the run has to judge.
+            vague = [spec for spec in flatten(specs) if spec and spec.shape == UNKNOWN_RANK]
+            if not vague:
+                raise
+            outputs = (replace(vague[0]),) * len(operator.schema.outputs)
+            self._call = Call(operator, specs, operator.schema.accept_attrs(attrs), outputs)
+        self._stale = False
+        self._late = any(
+            not spec.known or (port.by_value and spec.value is None)
+            for port, given in zip(operator.schema.inputs, specs, strict=True)
+            for spec in filter(None, flatten([given]))
+        )
+
+    def __repr__(self) -> str:
+        return f"<step {self.name}: {self.operator.label}>"
+
+
+def _specs(port: Any) -> Any:
+    return tuple(value.spec for value in port) if isinstance(port, tuple) else port and port.spec
+
+
+class Program:
+    """See the note above. Programs of one graph share large constants through `shared`."""
+
+    def __init__(self, backend: str, shared: MutableMapping[bytes, Array] | None = None) -> None:
+        self.backend = backend
+        self.feeds: dict[str, Value] = {}
+        self.results: list[Value] = []
+        self.constant_elements = 0  # in all the constants of the original graph
+        self._ordered: list[Step] = []
+        self._shared = WeakValueDictionary() if shared is None else shared
+
+    def steps(self, *labels: str) -> Iterator[Step]:
+        """The steps of these operators (or all) in running order, but for any removed meanwhile."""
+        return (step for step in self.schedule() if step.active and step.matches(labels))
+
+    def schedule(self) -> list[Step]:
+        """Every step, late ones included, each after those that it reads from."""
+        roots = [step for step in self._ordered if step.active]
+        roots += [value.source for value in self.results if value.source]
+        order: list[Step] = []
+        seen: set[Step] = set()
+        pending = [(step, False) for step in reversed(roots)]
+        while pending:
+            step, ready = pending.pop()
+            if ready:
+                order.append(step)
+            elif step not in seen:
+                seen.add(step)
+                pending.append((step, True))
+                pending += [(x.source, False) for x in reversed(step.inputs) if x and x.source]
+        return order
+
+    def add(
+        self,
+        operator: Operator | str,
+        inputs: Sequence[Any],
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        like: Step,
+    ) -> Step:
+        """A new step, with `inputs` by port. Messages and profiles call it what they call `like`."""
+        found = lookup(operator) if isinstance(operator, str) else operator
+        return Step(like.name, found, tuple(inputs), attrs or {})
+
+    def constant(self, array: Array, key: bytes | None = None) -> Value:
+        """A value that is known now. For a large one that a pass computes, prefer `derive`."""
+        array = np.asarray(array).view()
+        array.flags.writeable = False
+        if array.nbytes <= _LARGEST_KEYED_BY_CONTENT:
+            key = digest(array)
+        elif key is not None:
+            array = self._shared.setdefault(key, array)
+        return Value(TensorSpec.of(array, keep_value=True), key=key)
+
+    def derive(self, recipe: Any, inputs: Sequence[Value], compute: Callable[..., Array]) -> Value:
+        """The constant `compute(*data of inputs)`, which is shared with the graph's other programs.
+
+        `recipe` is made of strings, numbers and tuples, and tells `compute` from any other.
+        """
+        keys = [value.key for value in inputs]
+        key = None if None in keys else digest((recipe, self.backend, keys))
+        array = None if key is None else self._shared.get(key)
+        if array is None:
+            with np.errstate(all="ignore"):
+                array = compute(*(value.constant for value in inputs))
+        return self.constant(array, key)
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Use `new` wherever `old` is used. It must not be computed from `old`."""
+        if old is new or not old.uses:
+            return
+        uses, old.uses = old.uses, {}
+        for step, position in uses:
+            if step is None:
+                self.results[position] = new
+            else:
+                step.inputs[position] = new
+                step.invalidate()
+        new.uses.update(uses)
+        _activate(new.source)
+        _deactivate_if_unused(old.source)
+
+    def add_result(self, value: Value) -> None:
+        value.uses[None, len(self.results)] = None
+        self.results.append(value)
+        _activate(value.source)
+
+    def keep_in_order(self, step: Step) -> None:
+        """Run `step` after those given before it, and even if nothing reads it as yet."""
+        self._ordered.append(step)
+        step.pinned = not step.active
+        _activate(step)
+
+
+def digest(item: Any) -> bytes:
+    """A fingerprint of arrays and plain data, which tells 0.0 from -0.0 and 1 from True."""
+    if isinstance(item, np.ndarray):
+        content = f"{item.dtype.name}{item.shape}".encode() + item.tobytes()
+    elif isinstance(item, Mapping):
+        return digest(tuple(item.items()))
+    elif isinstance(item, tuple | list):
+        content = b"(" + b"".join(map(digest, item))
+    else:
+        content = repr(item).encode()
+    return hashlib.blake2b(content, digest_size=16).digest()
+
+
+def _activate(first: Step | None) -> None:
+    pending = [first]
+    while pending:
+        step = pending.pop()
+        if step and not step.active:
+            step.active = True
+            for position, value in enumerate(step.inputs):
+                if value:
+                    value.uses[step, position] = None
+                    pending.append(value.source)
+
+
+def _deactivate_if_unused(first: Step | None) -> None:
+    pending = [first]
+    while pending:
+        step = pending.pop()
+        if step and step.active and not step.pinned and not any(x.uses for x in step.outputs):
+            step.active = False
+            for position, value in enumerate(step.inputs):
+                if value:
+                    del value.uses[step, position]
+                    pending.append(value.source)
