@@ -1,0 +1,238 @@
+"""Arithmetic and the elementary functions. Integers wrap around on overflow."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.dtypes import (
+    BASIC,
+    COMPLEXES,
+    FLOATS,
+    INDICES,
+    NUMBERS,
+    REALS,
+    Array,
+    is_integer,
+)
+from gelite.core.errors import ArgumentError
+from gelite.core.registry import operator, variant
+from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.elementwise.cast import saturated
+from gelite.ops.elementwise.declaring import BROADCASTING, alike, elementwise
+from gelite.ops.operands import require_count
+
+_INEXACT = (*FLOATS, *COMPLEXES)
+_MIXED = (*FLOATS, *INDICES)
+_VALUE = Attr("value", Kind.FLOAT)
+_FRACTIONS = "On integers, a result with a fraction is rounded towards zero."
+_BY_ZERO = "Integer division by zero is an error."
+
+
+def _require_divisor(name: str, divisor: Array) -> None:
+    if is_integer(divisor.dtype) and not divisor.all():
+        raise ArgumentError(f"{name} must hold no zero in an integer division, got 0")
+
+
+def _divide(x1: Array, x2: Array, divisor: str = "x2") -> Any:
+    _require_divisor(divisor, x2)
+    return (x1 - np.fmod(x1, x2)) // x2 if is_integer(x1.dtype) else x1 / x2
+
+
+def _floored(ufunc: np.ufunc) -> Callable[[Array, Array], Any]:
+    def formula(x1: Array, x2: Array) -> Any:
+        _require_divisor("x2", x2)
+        return ufunc(x1, x2)
+
+    return formula
+
+
+def _power(x1: Array, x2: Array) -> Any:
+    if not (is_integer(x1.dtype) and is_integer(x2.dtype)):
+        # NumPy takes a square root for a lone exponent of 0.5, which differs at -inf.
+        return np.where(np.isneginf(x1.real) & (x2 == 0.5), np.inf, np.power(x1, x2))
+    # Of the negative powers, only those of 1 and -1 keep a whole part.
+    whole = np.power(x1, np.where(x2 < 0, x2 & 1, x2))
+    return np.where((x2 < 0) & (np.abs(x1) != 1), 0, whole)
+
+
+def _with_number(ufunc: np.ufunc, x: Array, value: float) -> Any:
+    if not is_integer(x.dtype):
+        return ufunc(x, value)
+    if value.is_integer():
+        return ufunc(x, np.array(int(value) % 2**64, np.uint64).astype(x.dtype))
+    return saturated(ufunc(x, value), x.dtype)
+
+
+elementwise("Add", "x1 x2", "`x1 + x2`.", np.add, BASIC)
+elementwise("Sub", "x1 x2", "`x1 - x2`.", np.subtract, NUMBERS)
+elementwise("Mul", "x1 x2", "`x1 * x2`.", np.multiply, BASIC, mixed=_MIXED)
+for _name in ("Div", "RealDiv"):
+    elementwise(_name, "x1 x2", "`x1 / x2`.", _divide, NUMBERS, choices=[_FRACTIONS, _BY_ZERO])
+elementwise(
+    "FloorDiv",
+    "x1 x2",
+    "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
+    _floored(np.floor_divide),
+    REALS,
+    choices=[_BY_ZERO],
+)
+elementwise(
+    "FloorMod",
+    "x1 x2",
+    "The remainder of FloorDiv, which has the sign of `x2`.",
+    _floored(np.mod),
+    REALS,
+    choices=[_BY_ZERO],
+)
+elementwise("Pow", "x1 x2", "`x1 ** x2`.", _power, NUMBERS, mixed=_MIXED, choices=[_FRACTIONS])
+elementwise("Maximum", "x1 x2", "The larger of `x1` and `x2`; NaN if either is.", np.maximum, REALS)
+elementwise("Minimum", "x1 x2", "The lesser of `x1` and `x2`; NaN if either is.", np.minimum, REALS)
+elementwise("SquaredDifference", "x1 x2", "`(x1 - x2) ** 2`.", lambda a, b: (a - b) ** 2, REALS)
+elementwise(
+    "Adds",
+    "x",
+    "`x + value`.",
+    lambda x, value: _with_number(np.add, x, value),
+    NUMBERS,
+    attrs=[_VALUE],
+    choices=[_FRACTIONS],
+)
+elementwise(
+    "Muls",
+    "x",
+    "`x * value`.",
+    lambda x, value: _with_number(np.multiply, x, value),
+    NUMBERS,
+    attrs=[_VALUE],
+    choices=[_FRACTIONS],
+)
+elementwise(
+    "Axpy",
+    "x1 x2",
+    "`x1 + x2 * alpha`.",
+    lambda x1, x2, alpha: x1 + _with_number(np.multiply, x2, alpha),
+    REALS,
+    attrs=[Attr("alpha", Kind.FLOAT)],
+    choices=[_FRACTIONS],
+)
+elementwise(
+    "AxpyV2",
+    "x1 x2 alpha",
+    "`x1 + x2 * alpha`.",
+    lambda x1, x2, alpha: x1 + x2 * alpha,
+    REALS,
+    mixed=_MIXED,
+)
+elementwise(
+    "Sxpy",
+    [*alike("x1 x2", REALS, _MIXED), Input("alpha", like="x1", also=_MIXED, optional=True)],
+    "`x1 - x2 * alpha`, where `alpha` is 1 if absent.",
+    lambda x1, x2, alpha: x1 - (x2 if alpha is None else x2 * alpha),
+    mixed=_MIXED,
+)
+
+elementwise("Neg", "x", "`-x`.", np.negative, NUMBERS)
+elementwise("Abs", "x", "`|x|`.", np.abs, REALS)
+elementwise("Square", "x", "`x * x`.", np.square, NUMBERS)
+elementwise("Floor", "x", "`x` rounded down to a whole number.", np.floor)
+elementwise("Ceil", "x", "`x` rounded up to a whole number.", np.ceil)
+elementwise("Sqrt", "x", "The square root of `x`.", np.sqrt, _INEXACT)
+elementwise("Rsqrt", "x", "`1 / sqrt(x)`.", lambda x: 1 / np.sqrt(x), _INEXACT)
+elementwise("Sin", "x", "The sine of `x`, which is in radians.", np.sin, _INEXACT)
+elementwise("Cos", "x", "The cosine of `x`, which is in radians.", np.cos, _INEXACT)
+elementwise("Erf", "x", "The error function of `x`.", np.vectorize(math.erf, otypes=[float]))
+elementwise(
+    "Reciprocal",
+    "x",
+    "`1 / x`.",
+    lambda x: _divide(np.ones((), x.dtype), x, "x"),
+    NUMBERS,
+    choices=[_FRACTIONS, _BY_ZERO],
+)
+
+
+def _log_of_base(base: float) -> float:
+    return 1.0 if base == -1 else math.log(base)
+
+
+def _affine(x: Array, scale: float, shift: float) -> Array:
+    return x if (scale, shift) == (1, 0) else scale * x + shift
+
+
+_BASE_SCALE_SHIFT = [
+    Attr("base", Kind.FLOAT, -1.0, Check("be above 0, or -1", lambda base: base > 0 or base == -1)),
+    Attr("scale", Kind.FLOAT, 1.0),
+    Attr("shift", Kind.FLOAT, 0.0),
+]
+elementwise(
+    "Exp",
+    "x",
+    "`base ** (scale * x + shift)`, where a `base` of -1 stands for e.",
+    lambda x, base, scale, shift: np.exp(_affine(x, scale, shift) * _log_of_base(base)),
+    _INEXACT,
+    attrs=_BASE_SCALE_SHIFT,
+)
+elementwise(
+    "Log",
+    "x",
+    "The logarithm of `scale * x + shift` to `base`, where -1 stands for e.",
+    lambda x, base, scale, shift: np.log(_affine(x, scale, shift)) / _log_of_base(base),
+    _INEXACT,
+    attrs=_BASE_SCALE_SHIFT,
+)
+
+
+@variant("AddV2", of="Add")
+def _add_v2(*inputs: TensorSpec) -> Any:
+    """Add under TensorFlow's later name."""
+    return inputs, {}
+
+
+def _add_n_infer(x: tuple[TensorSpec, ...], *, N: int | None) -> TensorSpec:
+    require_count(x, N)
+    return x[0].with_shape(broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)}))
+
+
+@operator(
+    "AddN",
+    inputs=[Input("x", NUMBERS, dynamic=True)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("N", Kind.INT, None)],
+    infer=_add_n_infer,
+    choices=["The inputs broadcast.", "`N` may be left out."],
+)
+def add_n(x: tuple[Array, ...], *, N: int | None) -> Any:
+    """The sum of the `N` tensors in `x`."""
+    return reduce(np.add, x)
+
+
+BROADCASTING.add("AddN")
+
+
+def bias_shape(x: Shape, data_format: str) -> Shape:
+    """The shape in which BiasAdd's bias broadcasts against `x`."""
+    return (x[-1],) if data_format.endswith("C") else (x[1], *[1] * (len(x) - 2))
+
+
+def _bias_add_infer(x: TensorSpec, bias: TensorSpec, *, data_format: str) -> TensorSpec:
+    require_min_rank("x", x, 2)
+    require_shape("bias", bias, bias_shape(x.shape, data_format)[:1], "the channels of x")
+    return x.with_shape(x.shape)
+
+
+@operator(
+    "BiasAdd",
+    inputs=alike("x bias", NUMBERS),
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC", "NCHW", "NDHWC", "NCDHW"))],
+    infer=_bias_add_infer,
+)
+def bias_add(x: Array, bias: Array, *, data_format: str) -> Any:
+    """`x` plus one `bias` for each channel: the last axis, or axis 1 if `data_format` is NC..."""
+    return x + bias.reshape(bias_shape(x.shape, data_format))

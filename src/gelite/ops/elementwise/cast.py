@@ -1,0 +1,74 @@
+"""Conversion between dtypes."""
+
+import ml_dtypes
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.dtypes import (
+    ALL,
+    Array,
+    DType,
+    bool_,
+    float32,
+    float64,
+    int8,
+    is_float,
+    is_integer,
+    round_to,
+    string,
+)
+from gelite.core.registry import operator
+from gelite.core.schema import Input, Output
+from gelite.ops.elementwise.declaring import BROADCASTING
+
+_CONVERTIBLE = tuple(dtype for dtype in ALL if dtype != string)
+
+
+def saturated(values: Array, dtype: DType) -> Array:
+    """Floats as integers of `dtype`: rounded towards zero, held to its range, and 0 for NaN."""
+    limits = ml_dtypes.iinfo(dtype)
+    wide = np.nan_to_num(np.asarray(values, float64))
+    # The largest 64-bit integers have no float64, so the top is filled in afterwards.
+    too_high = wide >= float(limits.max)
+    whole = np.trunc(np.where(too_high, 0, np.maximum(wide, limits.min)))
+    result = np.asarray(whole).astype(dtype)
+    result[too_high] = limits.max
+    return result
+
+
+@operator(
+    "Cast",
+    inputs=[Input("x", _CONVERTIBLE)],
+    outputs=[Output("y", _CONVERTIBLE)],
+    attrs=[
+        Attr("dst_type", Kind.TYPE, check=one_of(*_CONVERTIBLE)),
+        Attr("truncate", Kind.BOOL, False, one_of(False)),
+    ],
+    infer=lambda x, dst_type, truncate: x.with_dtype(dst_type),
+    widen=False,
+    choices=["A float outside the range of an integer type saturates, and NaN becomes 0."],
+)
+def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
+    """`x` in the dtype `dst_type`, given by name or by its `ge::DataType` number.
+
+    Floats round to nearest even, but towards zero on the way to an integer. Integers wrap around.
+    A complex number loses its imaginary part, and whatever is not zero is true.
+
+    >>> ops.Cast([-1.7, 2.5, 300.0], dst_type="int8")
+    array([ -1,   2, 127], dtype=int8)
+    """
+    if x.dtype == dst_type:
+        return x
+    if x.dtype.kind not in "biufc" or x.dtype.itemsize == 1:
+        # The types of ml_dtypes convert to NumPy's own, but not to each other.
+        x = x.astype(float32 if is_float(x.dtype) else x.dtype if x.dtype.kind in "bu" else int8)
+    if dst_type == bool_ or dst_type.kind == "c":
+        return x.astype(dst_type)
+    x = x.real
+    if is_integer(dst_type):
+        return saturated(x, dst_type) if is_float(x.dtype) else x.astype(dst_type)
+    exact_enough = is_float(x.dtype) or dst_type in (float32, float64)
+    return round_to(x if exact_enough else x.astype(float64), dst_type)
+
+
+BROADCASTING.add("Cast")

@@ -1,0 +1,69 @@
+"""Comparisons, logic, and choosing by a mask. A comparison with NaN is false, except NotEqual."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.dtypes import ALL, BASIC, REALS, Array, bool_, string
+from gelite.core.registry import operator
+from gelite.core.rules import common_shape, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.elementwise.declaring import alike, elementwise
+
+_TRUTH = Output("y", (bool_,))
+_CONDITION = Input("condition", (bool_,))
+
+for _name, _symbol, _ufunc, _dtypes in [
+    ("Equal", "==", np.equal, (*BASIC, string)),
+    ("NotEqual", "!=", np.not_equal, (*BASIC, string)),
+    ("Less", "<", np.less, REALS),
+    ("LessEqual", "<=", np.less_equal, REALS),
+    ("Greater", ">", np.greater, REALS),
+    ("GreaterEqual", ">=", np.greater_equal, REALS),
+    ("LogicalAnd", "and", np.logical_and, (bool_,)),
+    ("LogicalOr", "or", np.logical_or, (bool_,)),
+]:
+    elementwise(_name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH)
+
+elementwise("LogicalNot", "x", "`not x`.", np.logical_not, (bool_,))
+elementwise(
+    "SelectV2",
+    [_CONDITION, *alike("then else", (*BASIC, string))],
+    "`then` where `condition` holds, and `else` elsewhere. In Python that input is `else_`.",
+    np.where,
+    output=Output("result", like="then"),
+)
+elementwise(
+    "MaskedFill",
+    [Input("x", BASIC), Input("mask", (bool_,)), Input("value", like="x")],
+    "`value` where `mask` holds, and `x` elsewhere.",
+    lambda x, mask, value: np.where(mask, value, x),
+)
+
+
+def condition_shape(condition: Shape, rank: int) -> Shape:
+    """The shape in which Select's condition broadcasts against the other inputs."""
+    return (*condition, *[1] * (rank - len(condition)))
+
+
+def _select_infer(condition: TensorSpec, x1: TensorSpec, x2: TensorSpec) -> TensorSpec:
+    shape = common_shape(x1=x1, x2=x2)
+    require_shape("condition", condition, shape[: condition.rank], "the leading axes of x1")
+    return x1.with_shape(shape)
+
+
+@operator(
+    "Select",
+    inputs=[_CONDITION, *alike("x1 x2", ALL)],
+    outputs=[Output("y", like="x1")],
+    infer=_select_infer,
+    widen=False,
+)
+def select(condition: Array, x1: Array, x2: Array) -> Any:
+    """`x1` where `condition` holds, and `x2` elsewhere.
+
+    `x1` and `x2` have one shape, and `condition` has its leading axes: a vector picks whole rows.
+    SelectV2 broadcasts in the usual way.
+    """
+    return np.where(condition.reshape(condition_shape(condition.shape, x1.ndim)), x1, x2)

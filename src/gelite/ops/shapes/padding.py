@@ -1,0 +1,115 @@
+"""Padding."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.dtypes import BASIC, Array
+from gelite.core.errors import ArgumentError
+from gelite.core.registry import operator, variant
+from gelite.core.rules import Ints, dims_agree, require_one_element
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.operands import constant, constant_form, index_input, unknown_dims
+
+_X = Input("x", BASIC)
+_PADDINGS = Attr("paddings", Kind.INT_ROWS)
+_MODE = Attr("mode", Kind.STRING, "constant", one_of("constant", "reflect", "symmetric", "edge"))
+_CONTIGUOUS = Attr("paddings_contiguous", Kind.BOOL, True)
+
+
+def _pairs(paddings: Ints, contiguous: bool) -> list[tuple[int, int]]:
+    rank = len(paddings) // 2
+    halves = (paddings[::2], paddings[1::2]) if contiguous else (paddings[:rank], paddings[rank:])
+    return list(zip(*halves, strict=True))
+
+
+def _padded(dim: int, pair: tuple[int, int], mode: str) -> int:
+    if dim == UNKNOWN:
+        return UNKNOWN
+    if dim + sum(min(amount, 0) for amount in pair) < 0:
+        raise ArgumentError(f"paddings must crop at most the {dim} elements of an axis, got {pair}")
+    widest = {"reflect": max(dim - 1, 0), "symmetric": dim, "edge": None if dim else 0}.get(mode)
+    if widest is not None and max(pair) > widest:
+        raise ArgumentError(
+            f"paddings must be at most {widest} in mode {mode!r} on an axis of {dim}, got {pair}"
+        )
+    return dim + sum(pair)
+
+
+def _pad_infer(
+    x: TensorSpec,
+    paddings: TensorSpec,
+    constant_values: TensorSpec | None,
+    *,
+    mode: str,
+    paddings_contiguous: bool,
+) -> TensorSpec:
+    if constant_values:
+        require_one_element("constant_values", constant_values)
+    if not dims_agree(paddings.size, 2 * x.rank):
+        raise ArgumentError(
+            f"paddings must have two entries for each of {x.rank} axes, got shape {paddings.shape}"
+        )
+    if paddings.value is None:
+        return x.with_shape(unknown_dims(x.rank))
+    pairs = _pairs(paddings.ints(), paddings_contiguous)
+    return x.with_shape([_padded(*each, mode) for each in zip(x.shape, pairs, strict=True)])
+
+
+@operator(
+    "PadV3",
+    inputs=[_X, index_input("paddings"), Input("constant_values", like="x", optional=True)],
+    outputs=[Output("y", like="x")],
+    attrs=[_MODE, _CONTIGUOUS],
+    infer=_pad_infer,
+    widen=False,
+)
+def pad(
+    x: Array,
+    paddings: Array,
+    constant_values: Array | None,
+    *,
+    mode: str,
+    paddings_contiguous: bool,
+) -> Array:
+    """`x` with a border of `constant_values` (by default 0), of its mirror image, or of its edge.
+
+    `paddings` holds the amounts before and after axis 0, then axis 1, and so on; without
+    `paddings_contiguous`, all those before and then all those after. A negative amount crops.
+    The mode "symmetric" repeats the edge in the mirror image, and "reflect" does not.
+
+    >>> ops.PadV3([1, 2, 3], [2, -1], mode="reflect")
+    array([3, 2, 1, 2], dtype=int32)
+    """
+    if x.ndim == 0:
+        return x
+    pairs = _pairs(tuple(paddings.ravel().tolist()), paddings_contiguous)
+    options: dict[str, Any] = {"mode": mode}
+    if mode == "constant" and constant_values is not None:
+        options["constant_values"] = constant_values.reshape(())
+    grown: Array = np.pad(x, np.maximum(pairs, 0), **options)
+    return grown[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
+
+
+@variant(
+    "PadV3D",
+    of="PadV3",
+    inputs=[_X],
+    attrs=[_PADDINGS, Attr("constant_values", Kind.INT, 0), _MODE, _CONTIGUOUS],
+)
+def _pad_v3_d(x: TensorSpec, *, paddings: Any, constant_values: int, **attrs: Any) -> Any:
+    """PadV3, with `paddings` and `constant_values` given by attribute."""
+    with np.errstate(over="ignore"):
+        value = constant("constant_values", constant_values).astype(x.dtype)
+    return [x, constant("paddings", paddings), value], attrs
+
+
+@variant("Pad", of="PadV3", inputs=[_X, index_input("paddings")])
+def _pad_v1(x: TensorSpec, paddings: TensorSpec) -> Any:
+    """`x` with a border of zeros: `paddings[i]` holds the amounts before and after axis `i`."""
+    return [x, paddings], {}
+
+
+constant_form("PadD", _PADDINGS, of="Pad")

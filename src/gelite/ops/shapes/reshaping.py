@@ -1,0 +1,133 @@
+"""Operators that give the same elements, in the same order, another shape."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeAlias
+
+from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.dtypes import ALL, Array
+from gelite.core.errors import ArgumentError
+from gelite.core.registry import operator
+from gelite.core.rules import Ints, normalize_axes, normalize_axis
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec, element_count
+from gelite.ops.operands import index_input, int_list, one_int, unknown_dims
+
+_Rule: TypeAlias = Callable[..., Shape]
+
+RESHAPING: list[str] = []
+
+
+def _reshaping(
+    name: str, *inputs: Input, attrs: Sequence[Attr] = (), choices: Sequence[str] = ()
+) -> Callable[[_Rule], _Rule]:
+    """Declare an operator by a function from the shape of `x`, and the rest, to the new shape."""
+
+    def declare(rule: _Rule) -> _Rule:
+        @operator(
+            name,
+            inputs=[Input("x", ALL), *inputs],
+            outputs=[Output("y", like="x")],
+            attrs=attrs,
+            infer=lambda x, *others, **given: x.with_shape(rule(x.shape, *others, **given)),
+            widen=False,
+            choices=choices,
+        )
+        @wraps(rule)
+        def reference(x: Array, *others: Array, **given: Any) -> Array:
+            specs = (TensorSpec.of(other, keep_value=True) for other in others)
+            return x.reshape(rule(x.shape, *specs, **given))
+
+        RESHAPING.append(name)
+        return rule
+
+    return declare
+
+
+@_reshaping("Identity")
+def _identity(x: Shape) -> Shape:
+    """`x` unchanged."""
+    return x
+
+
+@_reshaping(
+    "Reshape",
+    index_input("shape"),
+    attrs=[Attr("axis", Kind.INT, 0), Attr("num_axes", Kind.INT, -1, at_least(-1))],
+    choices=["A 0 in `shape` is a dimension of 0, as in TensorFlow and PyTorch."],
+)
+def _reshape(x: Shape, shape: TensorSpec, *, axis: int, num_axes: int) -> Shape:
+    """`x` with the dimensions `shape`, of which one may be -1 for whatever remains.
+
+    They replace `num_axes` axes from `axis` on, by default all. An `axis` of -1 is past the last.
+
+    >>> ops.Reshape(np.zeros((2, 3, 4)), [-1, 2], axis=1).shape
+    (2, 6, 2)
+    """
+    start = normalize_axis(axis, len(x) + 1)
+    stop = len(x) if num_axes == -1 else start + num_axes
+    if stop > len(x):
+        raise ArgumentError(f"num_axes must be at most {len(x) - start}, got {num_axes}")
+    if shape.value is None:
+        return (*x[:start], *unknown_dims(shape.size), *x[stop:])
+    return (*x[:start], *_filled_in(int_list("shape", shape), x[start:stop]), *x[stop:])
+
+
+def _filled_in(dims: Ints, replaced: Shape) -> Shape:
+    if min(dims, default=0) < -1 or dims.count(-1) > 1:
+        raise ArgumentError(f"shape may have one -1 and no other negative entry, got {list(dims)}")
+    size = element_count(replaced)
+    if size == UNKNOWN:
+        return dims
+    stated = element_count(tuple(dim for dim in dims if dim != -1))
+    filled = tuple(size // stated if dim == -1 and stated else dim for dim in dims)
+    if -1 in filled or element_count(filled) != size:
+        raise ArgumentError(f"shape must hold the {size} elements of {replaced}, got {list(dims)}")
+    return filled
+
+
+@_reshaping("Flatten", attrs=[Attr("axis", Kind.INT, 1)])
+def _flatten(x: Shape, *, axis: int) -> Shape:
+    """`x` as a matrix: the axes before `axis` make the rows, and the others the columns."""
+    split = axis if axis == len(x) else normalize_axis(axis, len(x))
+    return element_count(x[:split]), element_count(x[split:])
+
+
+@_reshaping("FlattenV2", attrs=[Attr("axis", Kind.INT, 1), Attr("end_axis", Kind.INT, -1)])
+def _flatten_v2(x: Shape, *, axis: int, end_axis: int) -> Shape:
+    """`x` with the axes from `axis` to `end_axis`, both included, merged into one."""
+    first = normalize_axis(axis, len(x) or 1)
+    last = normalize_axis(end_axis, len(x) or 1, "end_axis")
+    if last < first:
+        raise ArgumentError(f"end_axis must not come before axis {axis}, got {end_axis}")
+    return (*x[:first], element_count(x[first : last + 1]), *x[last + 1 :])
+
+
+@_reshaping("Squeeze", attrs=[Attr("axis", Kind.INTS, ())])
+def _squeeze(x: Shape, *, axis: Ints) -> Shape:
+    """`x` without the axes in `axis`, which have size 1; by default, without all such axes."""
+    if not axis and UNKNOWN in x:
+        raise NotKnownYet
+    dropped = normalize_axes(axis, len(x), "axis") or [i for i, dim in enumerate(x) if dim == 1]
+    if any(x[each] not in (1, UNKNOWN) for each in dropped):
+        raise ArgumentError(f"axis must name axes of size 1 in {x}, got {list(axis)}")
+    return tuple(dim for each, dim in enumerate(x) if each not in dropped)
+
+
+@_reshaping("Unsqueeze", attrs=[Attr("axes", Kind.INTS, ())])
+def _unsqueeze(x: Shape, *, axes: Ints) -> Shape:
+    """`x` with new axes of size 1, at the positions `axes` of the result."""
+    rank = len(x) + len(axes)
+    added = normalize_axes(axes, rank)
+    if len(added) < len(axes):
+        raise ArgumentError(f"axes must name each axis once, got {list(axes)}")
+    dims = iter(x)
+    return tuple(1 if each in added else next(dims) for each in range(rank))
+
+
+@_reshaping("ExpandDims", index_input("axis"))
+def _expand_dims(x: Shape, axis: TensorSpec) -> Shape:
+    """`x` with a new axis of size 1, at the position `axis` of the result."""
+    if axis.value is None:
+        return unknown_dims(len(x) + 1)
+    return _unsqueeze(x, axes=(normalize_axis(one_int("axis", axis), len(x) + 1),))

@@ -1,0 +1,100 @@
+"""Operators that reorder or repeat the elements of one tensor."""
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind
+from gelite.core.dtypes import ALL, Array
+from gelite.core.errors import ArgumentError
+from gelite.core.registry import operator
+from gelite.core.rules import Ints, normalize_axis, require_broadcasts_to, require_permutation
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec, element_count
+from gelite.ops.operands import constant_form, index_input, int_list, unknown_dims
+
+_X = Input("x", ALL)
+_Y = Output("y", like="x")
+
+
+def axis_order(perm: TensorSpec, rank: int) -> Ints:
+    """Transpose's `perm`, counted from 0."""
+    order = tuple(normalize_axis(axis, rank, "perm") for axis in int_list("perm", perm))
+    require_permutation("perm", order, rank)
+    return order
+
+
+def _transpose_infer(x: TensorSpec, perm: TensorSpec) -> TensorSpec:
+    if perm.value is None:
+        return x.with_shape(unknown_dims(x.rank))
+    return x.with_shape(x.shape[axis] for axis in axis_order(perm, x.rank))
+
+
+@operator(
+    "Transpose", inputs=[_X, index_input("perm")], outputs=[_Y], infer=_transpose_infer, widen=False
+)
+def transpose(x: Array, perm: Array) -> Array:
+    """`x` with its axes reordered: axis `i` of `y` is axis `perm[i]` of `x`."""
+    return x.transpose(perm.ravel().tolist())
+
+
+constant_form("TransposeD", Attr("perm", Kind.INTS), of="Transpose")
+
+
+def _expanded(x: Shape, dims: Ints) -> Shape:
+    added = len(dims) - len(x)
+    if added < 0 or any(dim < (0 if i < added else -1) for i, dim in enumerate(dims)):
+        raise ArgumentError(f"shape must be one that x, {x}, broadcasts to, got {list(dims)}")
+    return tuple(x[i - added] if dim == -1 else dim for i, dim in enumerate(dims))
+
+
+def _broadcast_to_infer(x: TensorSpec, shape: TensorSpec) -> TensorSpec:
+    if shape.value is None:
+        return x.with_shape(unknown_dims(shape.size))
+    dims = _expanded(x.shape, int_list("shape", shape))
+    require_broadcasts_to("x", x, dims, "y")
+    return x.with_shape(dims)
+
+
+@operator(
+    "BroadcastTo",
+    inputs=[_X, index_input("shape")],
+    outputs=[_Y],
+    infer=_broadcast_to_infer,
+    widen=False,
+)
+def broadcast_to(x: Array, shape: Array) -> Array:
+    """`x` broadcast to `shape`, in which -1 keeps the dimension that `x` has."""
+    return np.broadcast_to(x, _expanded(x.shape, tuple(shape.ravel().tolist())))
+
+
+constant_form("BroadcastToD", Attr("shape", Kind.INTS), of="BroadcastTo")
+
+
+def _tile_infer(x: TensorSpec, multiples: TensorSpec) -> TensorSpec:
+    if multiples.value is None:
+        return x.with_shape(max(unknown_dims(multiples.size), unknown_dims(x.rank), key=len))
+    counts = int_list("multiples", multiples)
+    if min(counts, default=0) < 0:
+        raise ArgumentError(f"multiples must have no negative entry, got {list(counts)}")
+    added = len(counts) - x.rank
+    pairs = zip((1,) * added + x.shape, (1,) * -added + counts, strict=True)
+    return x.with_shape(map(element_count, pairs))
+
+
+@operator(
+    "Tile", inputs=[_X, index_input("multiples")], outputs=[_Y], infer=_tile_infer, widen=False
+)
+def tile(x: Array, multiples: Array) -> Array:
+    """`x` repeated `multiples[i]` times along axis `i`.
+
+    If the two differ in length, the shorter of the shape and `multiples` gets leading ones.
+    """
+    return np.tile(x, multiples.ravel().tolist())
+
+
+constant_form("TileD", Attr("multiples", Kind.INTS), of="Tile")
+
+
+@operator("TensorMove", inputs=[_X], outputs=[_Y], widen=False)
+def tensor_move(x: Array) -> Array:
+    """A copy of `x`, which a later update of `x` in place does not reach."""
+    return x.copy()
