@@ -1,5 +1,8 @@
 """Run the operators and graphs of Huawei's GraphEngine on ordinary machines."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from gelite import ops
 from gelite.core.errors import (
     ArgumentError,
@@ -16,17 +19,42 @@ from gelite.core.tensor_spec import TensorSpec
 
 __version__ = "0.1.0"
 
+# Graphs need protobuf, which a program that only calls operators should not wait for.
+_IMPORTED_ON_USE = {
+    "Graph": "gelite.graph.graph",
+    "load": "gelite.formats.graph_reader",
+    "load_plugin": "gelite.formats.plugins",
+}
+
+if TYPE_CHECKING:
+    from gelite.formats.graph_reader import load
+    from gelite.formats.plugins import load_plugin
+    from gelite.graph.graph import Graph
+else:
+
+    def __getattr__(name):
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module 'gelite' has no attribute {name!r}")
+        return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)
+
+    def __dir__():
+        return __all__
+
+
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
     "Error",
     "FormatError",
+    "Graph",
     "OutOfMemoryError",
     "Primitive",
     "Schema",
     "TensorSpec",
     "UnsupportedError",
     "get_num_threads",
+    "load",
+    "load_plugin",
     "ops",
     "primitive",
     "schema",

@@ -73,8 +73,3 @@ def is_tensor_name(text: str) -> bool:
     node, _, index = text.rpartition(":")
     plain = index.isascii() and index.isdecimal() and len(index) < 7
     return bool(node) and plain and str(int(index)) == index
-
-
-def describe(node: Node) -> str:
-    """How messages name a node."""
-    return f"node {node.name!r}"

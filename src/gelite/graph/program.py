@@ -211,7 +211,7 @@ class Program:
         *,
         like: Step,
     ) -> Step:
-        """A new step, with `inputs` by port. Messages and profiles call it what they call `like`."""
+        """A new step, with `inputs` by port. Messages and profiles give it the name of `like`."""
         found = lookup(operator) if isinstance(operator, str) else operator
         return Step(like.name, found, tuple(inputs), attrs or {})
 
@@ -248,7 +248,8 @@ class Program:
                 self.results[position] = new
             else:
                 step.inputs[position] = new
-                step.invalidate()
+                if new.constant is not None or new.spec != old.spec:
+                    step.invalidate()
         new.uses.update(uses)
         _activate(new.source)
         _deactivate_if_unused(old.source)

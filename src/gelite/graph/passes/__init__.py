@@ -2,7 +2,21 @@
 
 from collections.abc import Callable
 
+from gelite.graph.passes.folding import fold_constants
+from gelite.graph.passes.merging import merge_common_subexpressions
+from gelite.graph.passes.variants import lower_variants
 from gelite.graph.program import Program
 
 # In the order in which they run.
-PASSES: dict[str, Callable[[Program], None]] = {}
+PASSES: dict[str, Callable[[Program], None]] = {
+    "constant_folding": fold_constants,
+    "lower_variants": lower_variants,
+    "common_subexpressions": merge_common_subexpressions,
+}
+
+# These two can be turned off like the others, but are no rewrites: one chooses the nodes that go
+# into a program, and the other the memory that it runs in.
+DEAD_NODES = "dead_nodes"
+BUFFER_REUSE = "buffer_reuse"
+
+PASS_NAMES = (DEAD_NODES, *PASSES, BUFFER_REUSE)
