@@ -1,8 +1,37 @@
-"""The CPU backend: Numba kernels with explicit vectors, on a team of threads."""
+"""The CPU backend: Numba kernels with explicit vectors, on a team of threads.
 
-from gelite.core.call import Call
+A family's kernels are in the module or package that has its name, imported when first needed.
+`planning` says how to attach them to an operator, `kernels` how to launch one, `simd` how to write
+one.
+"""
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from functools import cache
+
+from gelite.core.call import Call, flatten
+from gelite.core.operator import Operator
 from gelite.core.plan import Plan
 
 
 def plan(call: Call) -> Plan | None:
-    return None
+    """A plan that runs kernels, or None if the reference has to serve."""
+    if any(spec and spec.size == 0 for spec in (*flatten(call.inputs), *call.outputs)):
+        return None
+    implementation = implementation_of(call.operator)
+    return implementation(call) if implementation else None
+
+
+def implementation_of(operator: Operator) -> Callable[[Call], Plan | None] | None:
+    if not _import_family(operator.family):
+        return None
+    from gelite.backends.cpu.planning import IMPLEMENTATIONS  # here, as it brings Numba with it
+
+    return IMPLEMENTATIONS.get(operator.label)
+
+
+@cache
+def _import_family(family: str) -> bool:
+    name = f"{__name__}.{family}"
+    return bool(importlib.util.find_spec(name) and importlib.import_module(name))

@@ -1,0 +1,1 @@
+"""gelite beside its peers: `python -m benchmarks --help`."""

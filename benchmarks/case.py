@@ -1,0 +1,102 @@
+"""What a benchmark case is."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# The groups, with the geometric mean that each aims for.
+NORM, RANDOM, SPECIAL = "softmax, loss and normalisation", "random", "AdamW, matmul, search"
+GRAPH_OPERATORS, MODELS, OVERHEAD = "graph operators", "models", "call overhead"
+TARGETS = {NORM: 2.0, RANDOM: 3.0, SPECIAL: 3.0}
+
+DTYPES = ("float32", "float16")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A contender with set-up that is not timed: `make` gets what the plain function would, and
+    returns a function without arguments."""
+
+    make: Callable[..., Callable[[], Any]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One piece of work, as gelite and each peer would be asked to do it.
+
+    `gelite` gets the inputs. A peer's function gets its module (`torch`, `tensorflow`,
+    `onnxruntime`, `numpy`, `faiss` or `cv2`), then the inputs as its own tensors. `digest` turns
+    a first output into numbers that must agree between libraries within `tolerance` of their scale.
+    With `memory_bound`, `gelite` is also timed with `out=` and set against a copy.
+    """
+
+    group: str
+    operator: str
+    label: str
+    dtype: str
+    inputs: Callable[[], tuple[Any, ...]]
+    gelite: Callable[..., Any] | Prepared
+    peers: Mapping[str, Callable[..., Any] | Prepared]
+    digest: Callable[[np.ndarray], Any] = lambda y: y.ravel()[:: y.size // 997 + 1]
+    tolerance: float | None = None
+    memory_bound: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.operator} {self.dtype} {self.label}"
+
+
+def normal(shape: tuple[int, ...], dtype: str, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(dtype)
+
+
+def uniform(shape: tuple[int, ...], dtype: str, low: float, high: float) -> np.ndarray:
+    return (np.random.default_rng(7).random(shape, np.float32) * (high - low) + low).astype(dtype)
+
+
+def moments(y: np.ndarray) -> list[float]:
+    """The digest of random output, whose values differ between libraries."""
+    return [y.mean(dtype=np.float64), y.std(dtype=np.float64)]
+
+
+def label_of(shape: tuple[int, ...], note: str = "") -> str:
+    return f"{'x'.join(map(str, shape))} {note}".strip()
+
+
+def onnx_session(onnxruntime: Any, model: bytes | str) -> Any:
+    import gelite
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = gelite.get_num_threads()
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_node(operator: str, outputs: int = 1, opset: int = 21, **attrs: Any) -> Prepared:
+    """ONNX Runtime running a model of one node."""
+
+    def make(onnxruntime: Any, *arrays: np.ndarray) -> Callable[[], Any]:
+        from onnx import helper
+
+        feeds = {f"x{i}": array for i, array in enumerate(arrays)}
+        results = [f"y{i}" for i in range(outputs)]
+        graph = helper.make_graph(
+            [helper.make_node(operator, list(feeds), results, **attrs)],
+            operator,
+            [
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
+                )
+                for name, x in feeds.items()
+            ],
+            [helper.make_empty_tensor_value_info(name) for name in results],
+        )
+        model = helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]
+        )
+        session = onnx_session(onnxruntime, model.SerializeToString())
+        return lambda: session.run(None, feeds)
+
+    return Prepared(make)

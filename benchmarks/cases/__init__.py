@@ -1,0 +1,13 @@
+"""The cases: each module here has a generator `cases()`. It imports no peer at its top."""
+
+import importlib
+import pkgutil
+
+from benchmarks.case import Case
+
+
+def all_cases() -> dict[str, Case]:
+    modules = (
+        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    )
+    return {case.name: case for module in modules for case in module.cases()}

@@ -1,0 +1,60 @@
+"""Object code kept on disk between processes.
+
+An entry is written whole or not at all and carries a checksum, so racing processes and damaged
+files cost only a compilation. A cache that cannot be written is done without.
+"""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_FORMAT = b"gelite kernel 1\n"
+_MAX_ENTRIES = 8000
+
+
+def folder() -> Path:
+    """`GELITE_CACHE_DIR`, or `gelite` in the user's cache folder."""
+    if chosen := os.environ.get("GELITE_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gelite"
+
+
+def _header(key: str, code: bytes) -> bytes:
+    return _FORMAT + hashlib.sha256(key.encode() + code).digest()
+
+
+def _path(name: str, key: str) -> Path:
+    return folder() / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
+
+
+def read(name: str, key: str) -> bytes | None:
+    try:
+        entry = _path(name, key).read_bytes()
+    except (OSError, RuntimeError):  # the latter: a user with no home
+        return None
+    code = entry[len(_header(key, b"")) :]
+    return code if entry.startswith(_header(key, code)) else None
+
+
+def write(name: str, key: str, code: bytes) -> None:
+    with suppress(OSError, RuntimeError):
+        path = _path(name, key)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=path.parent, suffix=".kernel")
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(_header(key, code) + code)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        _evict(path.parent)
+
+
+def _evict(cache: Path) -> None:
+    """Drop the older half of a full cache: entries of other releases would pile up for ever."""
+    names = [entry for entry in os.scandir(cache) if entry.name.endswith(".kernel")]
+    if len(names) > _MAX_ENTRIES:
+        for entry in sorted(names, key=lambda entry: entry.stat().st_mtime)[: len(names) // 2]:
+            Path(entry).unlink(missing_ok=True)

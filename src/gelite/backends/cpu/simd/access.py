@@ -1,0 +1,230 @@
+"""Reading and writing through pointers. Nothing needs to be aligned, and a short span touches no
+memory beyond its end. 16-bit floats widen in the load and narrow in the store."""
+
+import operator
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.np.numpy_support import as_dtype
+
+from gelite.backends.cpu.simd.halves import narrow, shaped, widen
+from gelite.backends.cpu.simd.lanes import transposed
+from gelite.backends.cpu.simd.stretches import clamped, either, is_whole, mask_of, parts
+from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
+from gelite.backends.cpu.simd.values import (
+    ADDRESS,
+    I8,
+    I32,
+    I64,
+    IR,
+    Emitter,
+    NumbaType,
+    PointerType,
+    SpanType,
+    Value,
+    VectorType,
+    always,
+    constant,
+    define,
+    element_of,
+    primitive,
+    scalar_ir,
+    span_type,
+    suffix,
+)
+from gelite.core.dtypes import HALVES, bool_, int4
+
+
+def stored_ir(pointer: NumbaType) -> IR:
+    """The IR type of one element in memory."""
+    if pointer.storage.kind == "f" and pointer.storage not in HALVES:
+        return scalar_ir(pointer.element)
+    return ir.IntType(8 * pointer.storage.itemsize)
+
+
+def address(e: Emitter, pointer: Value, offset: IR, of: IR | None = None) -> IR:
+    """The address of the element at `offset`, as a pointer to `of`."""
+    element = stored_ir(pointer.type)
+    first = e.b.bitcast(pointer.ir, element.as_pointer())
+    return e.b.bitcast(e.b.gep(first, [offset]), (of or element).as_pointer())
+
+
+def decode(e: Emitter, pointer: NumbaType, raw: IR) -> IR:
+    """Stored elements, a scalar or a vector of them, as numbers to compute with."""
+    if pointer.storage in HALVES:
+        return widen(e, raw, pointer.storage)
+    if pointer.storage == int4:
+        return e.b.ashr(e.b.shl(raw, constant(raw.type, 4)), constant(raw.type, 4))
+    return e.b.icmp_unsigned("!=", raw, raw.type(None)) if pointer.storage == bool_ else raw
+
+
+def encode(e: Emitter, pointer: NumbaType, value: Value, *, as_vector: bool) -> IR:
+    """The inverse of `decode`, converting a value of any number type."""
+    keeps_double = pointer.storage in HALVES and value.element == types.float64
+    element = types.float64 if keeps_double else pointer.element
+    numbers = e.vector(value, element) if as_vector else e.scalar(value, element)
+    if pointer.storage in HALVES:
+        return narrow(e, numbers, pointer.storage)
+    if pointer.storage == int4:
+        return e.b.and_(numbers, constant(numbers.type, 0xF))
+    return e.b.zext(numbers, shaped(numbers, I8)) if pointer.storage == bool_ else numbers
+
+
+def _copy_lanes(e: Emitter, target: IR, source: IR, count: IR, pointer: NumbaType) -> None:
+    nbytes = e.b.mul(clamped(e, count), I64(pointer.storage.itemsize))
+    cgutils.raw_memcpy(e.b, target, source, nbytes, 1)
+
+
+def read_span(e: Emitter, pointer: Value, offset: IR, count: IR, fill: IR | None = None) -> IR:
+    raw = ir.VectorType(stored_ir(pointer.type), LANES)
+    source = address(e, pointer, offset, raw)
+
+    def short() -> IR:
+        mask = mask_of(e, count)
+        if HAS_AVX512:
+            name = f"llvm.masked.load.{suffix(raw)}.p0"
+            loaded = e.call(name, raw, source, I32(1), mask, raw(None))
+        else:  # elsewhere LLVM would expand a masked load into a branch for each lane
+            staging = cgutils.alloca_once(e.b, raw)
+            e.b.store(raw(None), staging)
+            _copy_lanes(e, staging, source, count, pointer.type)
+            loaded = e.b.load(staging)
+        numbers = decode(e, pointer.type, loaded)
+        return numbers if fill is None else e.b.select(mask, numbers, fill)
+
+    def whole() -> IR:
+        return decode(e, pointer.type, e.b.load(source, align=1))
+
+    return either(e, is_whole(e, count), whole, short)
+
+
+def write_span(e: Emitter, pointer: Value, offset: IR, count: IR, value: Value) -> None:
+    raw = encode(e, pointer.type, value, as_vector=True)
+    target = address(e, pointer, offset, raw.type)
+
+    def short() -> None:
+        if HAS_AVX512:
+            name = f"llvm.masked.store.{suffix(raw.type)}.p0"
+            e.call(name, ir.VoidType(), raw, target, I32(1), mask_of(e, count))
+        else:
+            _copy_lanes(e, target, cgutils.alloca_once_value(e.b, raw), count, pointer.type)
+
+    def whole() -> None:
+        e.b.store(raw, target, align=1)
+
+    either(e, is_whole(e, count), whole, short)
+
+
+def _item_type(pointer: NumbaType, index: NumbaType) -> NumbaType:
+    if not isinstance(pointer, PointerType):
+        return None
+    if index == span_type:
+        return VectorType(pointer.element)
+    return pointer.element if isinstance(index, types.Integer) else None
+
+
+def _get(e: Emitter, pointer: Value, index: Value) -> IR:
+    if index.type == span_type:
+        return read_span(e, pointer, *parts(e.b, index.ir))
+    return decode(e, pointer.type, e.b.load(address(e, pointer, e.scalar(index)), align=1))
+
+
+def _set(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
+    if index.type == span_type:
+        write_span(e, pointer, *parts(e.b, index.ir), value)
+    else:
+        raw = encode(e, pointer.type, value, as_vector=False)
+        e.b.store(raw, address(e, pointer, e.scalar(index)), align=1)
+
+
+_INDICES = (SpanType, types.Integer)
+define(operator.getitem, _item_type, _get, *[(PointerType, index) for index in _INDICES])
+define(
+    operator.setitem,
+    lambda pointer, index, value: None if _item_type(pointer, index) is None else types.none,
+    _set,
+    *[(PointerType, index, types.Any) for index in _INDICES],
+)
+for _function in (operator.add, operator.iadd):
+    define(
+        _function,
+        lambda pointer, distance: pointer if isinstance(pointer, PointerType) else None,
+        lambda e, pointer, distance: address(e, pointer, e.scalar(distance), I8),
+        (PointerType, types.Integer),
+    )
+
+
+@primitive(lambda pointer, at, fill: VectorType(pointer.element))
+def load(e: Emitter, pointer: Value, at: Value, fill: Value) -> IR:
+    """`pointer[at]`, with `fill` in place of 0 in the lanes beyond the span."""
+    return read_span(e, pointer, *parts(e.b, at.ir), e.vector(fill, pointer.element))
+
+
+@primitive(lambda value, pointer: VectorType(pointer.element))
+def as_stored(e: Emitter, value: Value, pointer: Value) -> IR:
+    """A vector rounded as it would be by a store through `pointer` and a load."""
+    return decode(e, pointer.type, encode(e, pointer.type, value, as_vector=True))
+
+
+@primitive(lambda pointer, like: PointerType(as_dtype(element_of(like))))
+def view(e: Emitter, pointer: Value, like: Value) -> IR:
+    """A pointer, or an address in an int, as a pointer to the number type of `like`."""
+    is_pointer = isinstance(pointer.type, PointerType)
+    return pointer.ir if is_pointer else e.b.inttoptr(e.scalar(pointer), ADDRESS)
+
+
+@primitive(lambda pointer, offsets, mask: VectorType(pointer.element))
+def gather(e: Emitter, pointer: Value, offsets: Value, mask: Value) -> IR:
+    """`pointer[offsets[i]]` in each lane where `mask` holds, and 0 in the others."""
+    b, element = e.b, stored_ir(pointer.type)
+    raw, size = ir.VectorType(element, LANES), e.splat(I64(pointer.type.storage.itemsize))
+    bytes_in = b.mul(e.vector(offsets, types.int64), size)
+    addresses = b.add(e.splat(b.ptrtoint(pointer.ir, I64)), bytes_in)
+    sources = b.inttoptr(addresses, ir.VectorType(element.as_pointer(), LANES))
+    name = f"llvm.masked.gather.{suffix(raw)}.v{LANES}p0"
+    return decode(e, pointer.type, e.call(name, raw, sources, I32(1), mask.ir, raw(None)))
+
+
+@primitive(always(types.none))
+def store_selected(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None:
+    """Store the lanes where `mask` holds next to each other, from `pointer[0]` on."""
+    raw = encode(e, pointer.type, vector, as_vector=True)
+    name = f"llvm.masked.compressstore.{suffix(raw.type)}"
+    e.call(name, ir.VoidType(), raw, address(e, pointer, I64(0)), mask.ir)
+
+
+@primitive(always(types.none))
+def transpose_square(
+    e: Emitter,
+    target: Value,
+    target_stride: Value,
+    source: Value,
+    source_stride: Value,
+    rows: Value,
+    columns: Value,
+) -> None:
+    """`target[j * target_stride + i] = source[i * source_stride + j]`, for up to `LANES` rows i
+    and columns j, in registers."""
+    b, height, width = e.b, e.scalar(rows), e.scalar(columns)
+
+    def row(stride: Value, index: int, limit: IR, length: IR) -> tuple[IR, IR]:
+        exists = b.icmp_signed("<", I64(index), limit)
+        return b.mul(e.scalar(stride), I64(index)), b.select(exists, length, I64(0))
+
+    def move(height: IR, width: IR) -> None:
+        loaded = [read_span(e, source, *row(source_stride, i, height, width)) for i in range(LANES)]
+        for j, column in enumerate(transposed(e, loaded)):
+            value = Value(column, VectorType(source.element))
+            write_span(e, target, *row(target_stride, j, width, height), value)
+
+    full = b.and_(is_whole(e, height), is_whole(e, width))
+    either(e, full, lambda: move(I64(LANES), I64(LANES)), lambda: move(height, width))
+
+
+@primitive(always(types.none))
+def prefetch(e: Emitter, pointer: Value, offset: Value) -> None:
+    """Ask for the cache line of `pointer[offset]`, which need not exist."""
+    for_reading, keep_close, data = I32(0), I32(3), I32(1)
+    line = address(e, pointer, e.scalar(offset), I8)
+    e.call("llvm.prefetch.p0", ir.VoidType(), line, for_reading, keep_close, data)

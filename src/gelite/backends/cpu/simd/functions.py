@@ -1,0 +1,96 @@
+"""Elementary functions of float32 and float64 vectors.
+
+Each holds its stated error over the whole range, subnormals included, and follows C for zeros,
+infinities and NaN.
+"""
+
+import math
+from typing import Any
+
+from gelite.backends.cpu.simd.arithmetic import (
+    cast,
+    copysign,
+    fma,
+    frexp,
+    is_double,
+    larger,
+    ldexp,
+    polynomial,
+    select,
+    smaller,
+)
+from gelite.backends.cpu.simd.codegen import inline
+
+_LOG2_E = 1 / math.log(2)
+
+# ln 2 in two parts. The first is short enough for its product with any exponent to be exact.
+_LN2_FLOAT = (355 / 512, math.log(2) - 355 / 512)
+_LN2_DOUBLE = (0.6931471803691238, 1.9082149292705877e-10)
+
+# (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2: a minimax fit for float32, and the Taylor series.
+_EXP_FLOAT = (0.499999982, 0.166665436, 0.0416671998, 0.00836651901, 0.00138825216)
+_EXP_DOUBLE = tuple(1 / math.factorial(n) for n in range(2, 14))
+
+# (log((1 + s) / (1 - s)) - 2s) / s**3, as a series in s**2, for |s| <= 0.172.
+_LOG_FLOAT = tuple(2 / n for n in range(3, 11, 2))
+_LOG_DOUBLE = tuple(2 / n for n in range(3, 23, 2))
+
+
+@inline
+def _reduce(x: Any) -> tuple[Any, Any, Any]:
+    """`n`, `r` and `p` with `x = n ln 2 + r` and `exp(r) = 1 + r + p r**2`."""
+    double = is_double(x)
+    shifter = 1.5 * 2.0**52 if double else 1.5 * 2.0**23  # adding it rounds to a whole number
+    high, low = _LN2_DOUBLE if double else _LN2_FLOAT
+    n = fma(x, _LOG2_E, shifter) - shifter
+    r = fma(n, -low, fma(n, -high, x))
+    return n, r, polynomial(r, _EXP_DOUBLE) if double else polynomial(r, _EXP_FLOAT)
+
+
+@inline
+def exp_nonpositive(x: Any) -> Any:
+    """`exp` for `x <= 0` or NaN, which saves the test for overflow."""
+    n, r, p = _reduce(larger(-746.0 if is_double(x) else -104.0, x))
+    return ldexp(fma(fma(p, r, 1.0), r, 1.0), n)
+
+
+@inline
+def exp(x: Any) -> Any:
+    """Within 1.5 ulp."""
+    return exp_nonpositive(smaller(710.0 if is_double(x) else 89.0, x))
+
+
+@inline
+def log(x: Any) -> Any:
+    """Within 1.5 ulp."""
+    double = is_double(x)
+    tiny = x < (2.0**-1022 if double else 2.0**-126)
+    m, n = frexp(select(tiny, x * 2.0**60, x))
+    n = select(tiny, n - 60.0, n)
+    f = m - 1.0
+    s = f / (m + 1.0)
+    z = s * s
+    tail = z * (polynomial(z, _LOG_DOUBLE) if double else polynomial(z, _LOG_FLOAT))
+    high, low = _LN2_DOUBLE if double else _LN2_FLOAT
+    # log(m) = 2s + s * tail, and 2s = f - s f, which leaves the leading term f exact.
+    y = fma(n, high, f + fma(s, tail - f, n * low))
+    y = select(x < math.inf, y, x)
+    return select(x <= 0.0, select(x == 0.0, cast(-math.inf, x), math.nan), y)
+
+
+@inline
+def log1p(x: Any) -> Any:
+    """Within 2 ulp."""
+    u = x + 1.0
+    y = log(u)
+    rounding = (x - (u - 1.0)) / u
+    return select((abs(y) < math.inf) & (x != 0.0), y + rounding, select(x == 0.0, x, y))
+
+
+@inline
+def tanh(x: Any) -> Any:
+    """Within 3 ulp."""
+    n, r, p = _reduce(smaller(20.0, abs(x)) * 2.0)
+    scale = ldexp(cast(1.0, x), n)
+    expm1 = fma(fma(p * r, r, r), scale, scale - 1.0)
+    return copysign(expm1 / (expm1 + 2.0), x)

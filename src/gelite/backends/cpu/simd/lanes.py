@@ -1,0 +1,114 @@
+"""Operations across the lanes of a vector."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from gelite.backends.cpu.simd.arithmetic import MASK, compare
+from gelite.backends.cpu.simd.target import LANES
+from gelite.backends.cpu.simd.values import (
+    I32,
+    I64,
+    IR,
+    Emitter,
+    NumbaType,
+    Value,
+    VectorType,
+    always,
+    define,
+    primitive,
+    vector_ir,
+)
+
+_MASK_BITS = ir.IntType(LANES)
+LANE_NUMBERS = ir.VectorType(I32, LANES)(list(range(LANES)))
+
+
+@primitive(always(VectorType(types.int32)))
+def lane_numbers(e: Emitter) -> IR:
+    """0, 1, 2, ... as int32."""
+    return LANE_NUMBERS
+
+
+define(
+    operator.getitem,
+    lambda vector, lane: vector.element if isinstance(vector, VectorType) else None,
+    lambda e, vector, lane: e.b.extract_element(vector.ir, e.scalar(lane)),
+    (VectorType, types.Integer),
+)
+
+
+def _reduction(combine: Callable[[Emitter, NumbaType, IR, IR], IR], doc: str) -> Any:
+    def emit(e: Emitter, vector: Value) -> IR:
+        partial = vector.ir
+        while (half := partial.type.count // 2) >= 1:
+            low = e.shuffle(partial, partial, range(half))
+            high = e.shuffle(partial, partial, range(half, 2 * half))
+            partial = combine(e, vector.element, low, high)
+        return e.b.extract_element(partial, I32(0))
+
+    emit.__doc__ = doc
+    return primitive(lambda vector: vector.element)(emit)
+
+
+sum_lanes = _reduction(
+    lambda e, kind, a, b: (e.b.fadd if isinstance(kind, types.Float) else e.b.add)(a, b),
+    "The sum of the lanes, as a balanced tree.",
+)
+max_lanes = _reduction(
+    lambda e, kind, a, b: e.b.select(compare(e, ">", kind, a, b), a, b),
+    "The largest lane. A NaN may or may not come through.",
+)
+min_lanes = _reduction(
+    lambda e, kind, a, b: e.b.select(compare(e, "<", kind, a, b), a, b),
+    "The smallest lane. A NaN may or may not come through.",
+)
+
+
+@primitive(always(types.int64))
+def mask_to_bits(e: Emitter, mask: Value) -> IR:
+    """An int whose bit i is lane i; so it is 0 if no lane holds."""
+    return e.b.zext(e.b.bitcast(mask.ir, _MASK_BITS), I64)
+
+
+@primitive(always(MASK))
+def bits_to_mask(e: Emitter, bits: Value) -> IR:
+    """The mask whose lane i is bit i."""
+    return e.b.bitcast(e.b.trunc(e.scalar(bits), _MASK_BITS), vector_ir(types.boolean))
+
+
+@primitive(always(types.int64))
+def count_lanes(e: Emitter, mask: Value) -> IR:
+    """How many lanes hold."""
+    return e.b.zext(e.b.ctpop(e.b.bitcast(mask.ir, _MASK_BITS)), I64)
+
+
+@primitive(always(types.int64))
+def lowest_bit(e: Emitter, bits: Value) -> IR:
+    """The position of the lowest set bit of an int, or 64 if there is none."""
+    return e.b.cttz(e.scalar(bits), ir.IntType(1)(0))
+
+
+@primitive(lambda a, b: types.UniTuple(a, 2))
+def interleave(e: Emitter, a: Value, b: Value) -> IR:
+    """`a0 b0 a1 b1 ...`, as two vectors."""
+    order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+    return e.tuple(e.shuffle(a.ir, b.ir, order[:LANES]), e.shuffle(a.ir, b.ir, order[LANES:]))
+
+
+@primitive(lambda a, b: types.UniTuple(a, 2))
+def deinterleave(e: Emitter, a: Value, b: Value) -> IR:
+    """The even lanes of `a` then `b`, and the odd ones: the inverse of `interleave`."""
+    return e.tuple(*(e.shuffle(a.ir, b.ir, range(first, 2 * LANES, 2)) for first in (0, 1)))
+
+
+def transposed(e: Emitter, rows: list[IR]) -> list[IR]:
+    """The columns of a square of `LANES` vectors: a perfect shuffle, once for each bit."""
+    order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+    for _ in range(LANES.bit_length() - 1):
+        pairs = zip(rows[: LANES // 2], rows[LANES // 2 :], strict=True)
+        rows = [e.shuffle(a, b, part) for a, b in pairs for part in (order[:LANES], order[LANES:])]
+    return rows

@@ -1,0 +1,70 @@
+"""The processor that kernels are compiled for.
+
+It is the host, unless `NUMBA_CPU_NAME` names another model. `GELITE_TARGET_TRIPLE` names another
+architecture, whose code can be compiled but not run.
+"""
+
+import os
+from typing import Any
+
+import llvmlite.binding as llvm
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+TRIPLE: str = os.environ.get("GELITE_TARGET_TRIPLE") or llvm.get_process_triple()
+_IS_HOST = llvm.get_process_triple() == TRIPLE and not os.environ.get("NUMBA_CPU_NAME")
+CPU: str = llvm.get_host_cpu_name() if _IS_HOST else os.environ.get("NUMBA_CPU_NAME", "generic")
+FEATURES: str = os.environ.get(
+    "NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten() if _IS_HOST else ""
+)
+IS_X86 = TRIPLE.startswith("x86_64")
+IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
+
+
+def machine() -> Any:
+    return llvm.Target.from_triple(TRIPLE).create_target_machine(
+        cpu=CPU,
+        features=FEATURES,
+        opt=2,
+        reloc="static" if IS_X86 else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+_PROBE = """
+define void @probe(ptr %bytes, ptr %halves, ptr %floats) {
+  %b = load <64 x i8>, ptr %bytes
+  %twice = add <64 x i8> %b, %b
+  store <64 x i8> %twice, ptr %bytes
+  %h = load <8 x half>, ptr %halves
+  %f = fpext <8 x half> %h to <8 x float>
+  store <8 x float> %f, ptr %floats
+  ret void
+}
+"""
+
+
+def _x86_abilities() -> tuple[bool, bool, bool]:
+    """AVX-512, AVX2, and conversion of float16."""
+    if not IS_X86:
+        return False, False, False
+    if _IS_HOST:
+        flags = FEATURES.split(",")
+        return "+avx512bw" in flags, "+avx2" in flags, "+f16c" in flags
+    # LLVM does not list the features of a model, but the code that it emits shows them.
+    code = machine().emit_assembly(llvm.parse_assembly(_PROBE))
+    adds = "".join(line for line in code.splitlines() if "paddb" in line)
+    return "zmm" in adds, "mm" in adds and "xmm" not in adds, "vcvtph2ps" in code
+
+
+HAS_AVX512, HAS_AVX2, _HAS_F16C = _x86_abilities()
+CONVERTS_FLOAT16 = _HAS_F16C or IS_ARM
+
+# Every vector has this many lanes, whatever their type; LLVM splits one that outgrows a register.
+# 128-bit machines get two registers' worth, which hides latency and gives a mask a whole byte.
+LANES = 16 if HAS_AVX512 else 8
+
+# How many float32 vectors the registers hold.
+REGISTERS = 32 if HAS_AVX512 else 16 if HAS_AVX2 or IS_ARM else 8
