@@ -22,13 +22,22 @@ __version__ = "0.1.0"
 # Graphs need protobuf, which a program that only calls operators should not wait for.
 _IMPORTED_ON_USE = {
     "Graph": "gelite.graph.graph",
+    "GraphBuilder": "gelite.graph.builder",
+    "SymbolicTensor": "gelite.graph.builder",
+    "custom_operator": "gelite.graph.custom",
     "load": "gelite.formats.graph_reader",
     "load_plugin": "gelite.formats.plugins",
+    "read_prototypes": "gelite.formats.prototypes",
+    "save": "gelite.formats.graph_writer",
 }
 
 if TYPE_CHECKING:
     from gelite.formats.graph_reader import load
+    from gelite.formats.graph_writer import save
     from gelite.formats.plugins import load_plugin
+    from gelite.formats.prototypes import read_prototypes
+    from gelite.graph.builder import GraphBuilder, SymbolicTensor
+    from gelite.graph.custom import custom_operator
     from gelite.graph.graph import Graph
 else:
 
@@ -47,16 +56,21 @@ __all__ = [
     "Error",
     "FormatError",
     "Graph",
+    "GraphBuilder",
     "OutOfMemoryError",
     "Primitive",
     "Schema",
+    "SymbolicTensor",
     "TensorSpec",
     "UnsupportedError",
+    "custom_operator",
     "get_num_threads",
     "load",
     "load_plugin",
     "ops",
     "primitive",
+    "read_prototypes",
+    "save",
     "schema",
     "set_num_threads",
     "use_backend",

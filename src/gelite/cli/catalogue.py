@@ -6,6 +6,7 @@ import typer
 from rich.table import Table
 
 from gelite.cli.console import JsonFlag, out, print_json
+from gelite.cli.options import Plugins
 from gelite.core.operator import Operator
 from gelite.core.pages import page, signature_line, summary
 from gelite.core.registry import generations, lookup, operators
@@ -14,6 +15,7 @@ from gelite.core.schema import Input, Port
 
 def ops(
     name: Annotated[str | None, typer.Argument(help="An operator whose page to show.")] = None,
+    plugin: Plugins = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the operators, or show the page of one."""

@@ -24,3 +24,37 @@ Plugins: TypeAlias = Annotated[
         help="A Python file that declares custom operators. Repeatable.",
     ),
 ]
+
+ModelArgument: TypeAlias = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A GE graph: an .air file or a text dump.")
+]
+WeightsOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--weights",
+        metavar="FILE",
+        help="Tensors that turn inputs into constants, or set variables.",
+    ),
+]
+OutsidePathsFlag: TypeAlias = Annotated[
+    bool,
+    typer.Option("--allow-outside-paths", help="Read weight files outside the model's folder too."),
+]
+InputsOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="FILE",
+        help="An .npz or .safetensors file, or NAME=FILE.npy or NAME=FILE.bin. Repeatable.",
+    ),
+]
+RandomFlag: TypeAlias = Annotated[
+    bool, typer.Option("--random", help="Draw the inputs that no file supplies.")
+]
+ShapesOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape", metavar="NAME=1,128", help="The shape of a random or .bin input. Repeatable."
+    ),
+]

@@ -62,11 +62,11 @@ def parse_graph_file(path: Path) -> GraphFile:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise FormatError(f"a graph file may have at most {MAX_FILE_BYTES} bytes")
         content = start + stream.read()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if _BINARY.search(start) and not wide:
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if _BINARY.search(start) and not marked:
         return _parse_binary(content)
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = content.decode(json.detect_encoding(start))
     except UnicodeDecodeError as error:
         raise FormatError(f"the file is neither a binary graph nor UTF-8 text: {error}") from None
     del content

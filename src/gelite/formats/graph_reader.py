@@ -37,15 +37,17 @@ def load(
     constants, and gives variables their first values; its other entries are ignored. Files of
     weights that the model points at must lie in its folder, unless `allow_outside_paths`.
     """
-    model = read_model(path, allow_outside_paths=allow_outside_paths)
-    if weights is not None:
-        tensors = weights if isinstance(weights, Mapping) else read_tensors(_path(weights))
-        model = with_weights(model, tensors)
+    model = read_model(path, weights, allow_outside_paths=allow_outside_paths)
     with blaming(str(path)):
         return Graph(model)
 
 
-def read_model(path: PathLike, *, allow_outside_paths: bool = False) -> Model:
+def read_model(
+    path: PathLike,
+    weights: PathLike | Mapping[str, Any] | None = None,
+    *,
+    allow_outside_paths: bool = False,
+) -> Model:
     """The main graph of any file that holds one, compiled and fused ones included."""
     path = _path(path)
     with blaming(str(path)):
@@ -64,7 +66,11 @@ def read_model(path: PathLike, *, allow_outside_paths: bool = False) -> Model:
     obstacles = file.obstacles or (_FUSED,) * any(map(_is_fused, nodes))
     ends = [node for node in nodes if node.type == "NetOutput"]
     outputs = [x for node in ends for x in node.inputs if x] if ends else graph.output
-    return Model(graph.name or message.name, nodes, tuple(outputs), file.kind, obstacles, message)
+    model = Model(graph.name or message.name, nodes, tuple(outputs), file.kind, obstacles, message)
+    if weights is None or obstacles:
+        return model
+    tensors = weights if isinstance(weights, Mapping) else read_tensors(_path(weights))
+    return with_weights(model, tensors)
 
 
 def _path(path: Any) -> Path:

@@ -44,7 +44,7 @@ class WeightFiles:
             )
         array = np.frombuffer(content, np.uint8, size, offset)
         if dtype == bool_:
-            return (array != 0).reshape(shape)
+            return array.astype(bool_).reshape(shape)
         return np.require(array.view(dtype), requirements="A").reshape(shape)
 
     def _find(self, stated: str) -> Path:

@@ -1,16 +1,19 @@
 """From a node to the operator that it means, with inputs by port and checked attributes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gelite.core.attributes import Attr
 from gelite.core.call import ByPort
 from gelite.core.errors import ArgumentTypeError, Error, UnsupportedError, blaming
-from gelite.core.operator import Operator
-from gelite.core.registry import generations
+from gelite.core.operator import Generation, Operator
+from gelite.core.registry import generations, lookup
+from gelite.core.rules import Ints
 from gelite.core.schema import Input, Schema
+from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.ir import Descriptor, Node
+from gelite.ops.softmax import joint_axes
 
 GENERATION_ATTR = "_gelite_generation"  # left by the builder, where ports alone might not tell
 RUN_OPTIONS = ("training", "seed", "seed2")  # attributes that come from the options of a run
@@ -21,6 +24,20 @@ _CONTROL_FLOW = frozenset(
     Exit RefExit NextIteration RefNextIteration LoopCond""".split()  # noqa: SIM905
 )
 _ORDINARY_LAYOUTS = ("", "ND", "RESERVED", "FORMAT_RESERVED")
+
+
+def _from_axis_on(x: TensorSpec, *, axes: Ints, **attrs: Any) -> Any:
+    first = min(joint_axes(axes, x.rank), default=0)
+    return [x], {"axes": tuple(range(first, x.rank)), **attrs}
+
+
+# ONNX's Softmax up to opset 12, which GE's importer marks with `need_fusion`.
+_JOINT_SOFTMAX = replace(
+    lookup("SoftmaxV2"),
+    generation=Generation.FUSED,
+    base=lookup("SoftmaxV2"),
+    translate=_from_axis_on,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +62,8 @@ def bind(node: Node, outputs_read: int) -> Operation:
             f"{node.type} is control flow, which gelite cannot run yet; "
             "export the model with its branches and loops traced out"
         )
-    candidates = generations(node.type)
+    joint = node.type == _JOINT_SOFTMAX.name and node.attrs.get("need_fusion") == 1
+    candidates = [_JOINT_SOFTMAX] if joint else generations(node.type)
     if not candidates:
         raise UnsupportedError(
             f"gelite has no operator {node.type}; a plugin can define it (see --plugin)"
@@ -90,7 +108,7 @@ def _bind_to(operator: Operator, node: Node, outputs_read: int) -> Operation:
     for name, attr in schema.attrs.items():
         if attr.from_context and name in RUN_OPTIONS:
             continue
-        value = _from_layout(attr, schema, node, positions) if attr.from_context else None
+        value: Any = _from_layout(attr, schema, node, positions) if attr.from_context else None
         if value is None and name in node.attrs:
             value = node.attrs[name]
             value = () if value is None and attr.kind.item else value

@@ -91,8 +91,8 @@ class Flow:
 
     def problems(self, among: set[str] | None = None) -> list[Problem]:
         """Those of the whole graph, and those of the nodes `among` (by default, the needed)."""
-        if self.model.obstacles:  # its nodes do not mean what they say
-            return list(self._fatal)
+        if self.model.obstacles:  # its nodes do not mean what they say, so only files are judged
+            return self._fatal + [Problem(x.name, x.fault) for x in self.model.nodes if x.fault]
         among = self.needed() if among is None else among
         return self._fatal + [
             Problem(*fault) for fault in self._faults.items() if fault[0] in among

@@ -108,9 +108,10 @@ class Graph:
     ) -> Executable:
         with self._planning:
             if key not in self._plans:
-                results = self._results(fetched)
+                flow = self._flow
+                results = [*flow.outputs, *accept_fetches(flow, fetched), *flow.updates.values()]
                 specs = {name: TensorSpec.of(array) for name, array in arrays.items()}
-                specialiser = Specialiser(self._flow, specs, backend, mode, self._shared)
+                specialiser = Specialiser(flow, specs, backend, mode, self._shared)
                 program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)
                 del specialiser  # it holds every step, and so every constant that passes drop
                 for name, rewrite in PASSES.items():
@@ -122,23 +123,6 @@ class Graph:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
             return self._plans[key]
-
-    def _results(self, fetched: tuple[str, ...]) -> list[str]:
-        flow = self._flow
-        tensors = [flow.latest(self._tensor(name)) for name in fetched]
-        if tensors:
-            refuse(flow.problems(flow.needed(tensors)))
-        return [*flow.outputs, *tensors, *flow.updates.values()]
-
-    def _tensor(self, name: str) -> str:
-        nodes = self._flow.nodes
-        if is_tensor_name(name) and producer_name(name) in nodes:
-            return name
-        if name in nodes:
-            return tensor_name(name)
-        close = difflib.get_close_matches(producer_name(name) or name, nodes, n=1)
-        hint = f"; did you mean {tensor_name(close[0])!r}?" if close else ""
-        raise ArgumentError(f"fetch: the graph has no tensor {name!r}{hint}")
 
     def _state_of(self, node: str, call: Call) -> Any:
         """A node keeps its state across runs and plans, until its seeds change."""
@@ -155,6 +139,23 @@ def flow_of(graph: Graph) -> Flow:
 def output_names(flow: Flow) -> dict[str, str]:
     """The tensor behind each of `output0`, `output1`, ..."""
     return {f"output{index}": tensor for index, tensor in enumerate(flow.outputs)}
+
+
+def accept_fetches(flow: Flow, names: Iterable[str]) -> list[str]:
+    """The tensors that hold, at the end of a run, what these names of tensors or nodes mean."""
+    tensors = []
+    for name in names:
+        if is_tensor_name(name) and producer_name(name) in flow.nodes:
+            tensors.append(flow.latest(name))
+        elif name in flow.nodes:
+            tensors.append(flow.latest(tensor_name(name)))
+        else:
+            close = difflib.get_close_matches(producer_name(name) or name, flow.nodes, n=1)
+            hint = f"; did you mean {tensor_name(close[0])!r}?" if close else ""
+            raise ArgumentError(f"fetch: the graph has no tensor {name!r}{hint}")
+    if tensors:
+        refuse(flow.problems(flow.needed(tensors)))
+    return tensors
 
 
 def accept_variables(flow: Flow, values: Mapping[str, Any]) -> dict[str, Array]:

@@ -6,6 +6,7 @@ from gelite.graph.flow import Flow
 from gelite.graph.ir import tensor_name
 from gelite.graph.passes.folding import folded
 from gelite.graph.problems import Problem
+from gelite.graph.program import Program, Step, Value
 from gelite.graph.specialise import Mode, Specialiser
 
 _LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
@@ -24,9 +25,7 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
         try:
             specialiser.add(node.name)
             if step := specialiser.steps.get(node.name):
-                constants = folded(specialiser.program, step, _LARGEST_FOLDED)
-                step.outputs = tuple(constants) or step.outputs
-                for index, value in enumerate(step.outputs):
+                for index, value in enumerate(infer_outputs(specialiser.program, step)):
                     specs[tensor_name(node.name, index)] = value.spec.with_shape(value.spec.shape)
         except Error as error:
             if node.name in needed:
@@ -39,3 +38,9 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
             except Error as error:
                 problems.append(Problem(None, error))
     return specs, problems
+
+
+def infer_outputs(program: Program, step: Step) -> tuple[Value, ...]:
+    """The outputs of a new step, after small constants have taken the place of those they can."""
+    step.outputs = tuple(folded(program, step, _LARGEST_FOLDED)) or step.outputs
+    return step.outputs

@@ -13,7 +13,14 @@ from gelite.core.plan import Tensors
 from gelite.graph.binding import Operation
 from gelite.graph.feeds import accept_feeds
 from gelite.graph.flow import Flow
-from gelite.graph.graph import Graph, accept_variables, backend_for_graphs, flow_of, output_names
+from gelite.graph.graph import (
+    Graph,
+    accept_fetches,
+    accept_variables,
+    backend_for_graphs,
+    flow_of,
+    output_names,
+)
 from gelite.graph.ir import Node, producer_name, tensor_name
 from gelite.graph.plans import plan_call
 from gelite.graph.specialise import Mode, attrs_for, unset_variable
@@ -40,10 +47,11 @@ def walk(
     feeds: Mapping[str, Any],
     visit: Callable[[Visit], Sequence[Array] | None],
     *,
+    fetch: Sequence[str] = (),
     dead_nodes: bool = False,
     mode: Mode | None = None,
 ) -> dict[str, Array]:
-    """Run without passes on the current backend, and return the graph's outputs.
+    """Run without passes on the current backend, and return what `Graph.run` would.
 
     `visit` sees each node in running order, and may return outputs to go on with instead, of any
     dtype and shape. The graph's variables stay as they are, and random nodes start afresh.
@@ -51,11 +59,14 @@ def walk(
     flow = flow_of(graph)
     sources = accept_feeds(flow.inputs, feeds) | accept_variables(flow, graph.variables)
     sources |= flow.constants
-    needed = flow.needed()
+    wanted = output_names(flow) | dict(zip(fetch, accept_fetches(flow, fetch), strict=True))
+    needed = flow.needed(wanted.values())
     chosen = flow.runnable() if dead_nodes else needed
     names = [x.name for x in flow.order if x.name in sources or x.name in flow.operations]
     names = [name for name in names if name in chosen]
-    readers = Counter([*flow.outputs, *(tensor for name in names for tensor in flow.reads(name))])
+    readers = Counter(
+        [*wanted.values(), *(tensor for name in names for tensor in flow.reads(name))]
+    )
     live: dict[str, Array] = {}
     for index, name in enumerate(names):
         operation = flow.operations.get(name)
@@ -74,12 +85,12 @@ def walk(
             readers[tensor] -= 1
             if not readers[tensor]:
                 del live[tensor]
-    results = _gather(flow, live, flow.outputs)
-    return {name: array.copy() for name, array in zip(output_names(flow), results, strict=True)}
+    results = _gather(flow, live, list(wanted.values()))
+    return {name: array.copy() for name, array in zip(wanted, results, strict=True)}
 
 
 def run_operation(operation: Operation, inputs: Sequence[Any], mode: Mode | None = None) -> Tensors:
-    """The outputs of one node for flat `inputs` of any dtypes and shapes that its operator takes."""
+    """The outputs of one node, for flat `inputs` of any dtypes and shapes that it takes."""
     operator, items = operation.operator, iter(inputs)
     by_port = tuple(
         tuple(next(items) for _ in port) if isinstance(port, tuple) else next(items)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
 from gelite.graph.passes.merging import merge_common_subexpressions
+from gelite.graph.passes.no_ops import remove_no_ops
 from gelite.graph.passes.variants import lower_variants
 from gelite.graph.program import Program
 
@@ -11,7 +13,9 @@ from gelite.graph.program import Program
 PASSES: dict[str, Callable[[Program], None]] = {
     "constant_folding": fold_constants,
     "lower_variants": lower_variants,
+    "no_ops": remove_no_ops,
     "common_subexpressions": merge_common_subexpressions,
+    "fuse_elementwise": fuse_elementwise,
 }
 
 # These two can be turned off like the others, but are no rewrites: one chooses the nodes that go

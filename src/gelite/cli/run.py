@@ -1,0 +1,186 @@
+"""`gelite run`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+from rich.table import Table
+
+import gelite
+from gelite.cli import options
+from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json
+from gelite.cli.progress import compile_notice, progress_bar
+from gelite.cli.reports import RuleOption, print_report, printable
+from gelite.core.dtypes import Array, canonical, float64, string
+from gelite.core.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gelite.graph.executor import Timing
+
+_SLOWEST_SHOWN = 10
+
+
+def _option(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+def run(
+    model: options.ModelArgument,
+    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    inputs: options.InputsOption = None,
+    weights: options.WeightsOption = None,
+    random: options.RandomFlag = False,
+    shapes: options.ShapesOption = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, help="For --random and --training.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        _option("--output", "Write the results: .npz, .safetensors, .npy or .bin.", "FILE"),
+    ] = None,
+    expect: Annotated[
+        Path | None,
+        _option("--expect", "Compare the results with these; exit 1 on failure.", "FILE"),
+    ] = None,
+    rule: RuleOption = "mixed",
+    fetch: Annotated[
+        list[str] | None, _option("--fetch", "An inner tensor to return too. Repeatable.", "NODE:K")
+    ] = None,
+    dump: Annotated[
+        Path | None, _option("--dump", "Run without passes, and write every tensor here.", "DIR")
+    ] = None,
+    profile: Annotated[bool, _option("--profile", "Run again, and time each step.")] = False,
+    backend: Annotated[
+        str, _option("--backend", "cpu (the default) or reference.", "NAME")
+    ] = "cpu",
+    skip_pass: Annotated[
+        list[str] | None, _option("--skip-pass", "Turn off a pass, or all. Repeatable.", "NAME")
+    ] = None,
+    training: Annotated[bool, _option("--training", "Let Dropout nodes drop.")] = False,
+    allow_outside_paths: options.OutsidePathsFlag = False,
+    plugin: options.Plugins = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a graph; save its outputs, or compare them with expected ones."""
+    from gelite.cli.feeding import gather_feeds
+    from gelite.formats.tensor_files import open_tensors, write_tensors
+    from gelite.verify.comparison import compare_tensors
+    from gelite.verify.rules import parse_rule
+
+    parse_rule(rule)
+    if dump and profile:
+        raise ArgumentError("--dump runs without passes, so use --profile in a run of its own")
+    settings: dict[str, Any] = {
+        "passes": _passes(skip_pass or []),
+        "training": training,
+        "seed": seed,
+    }
+    graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
+    files = [*(inputs or ()), *(more_inputs or ())]
+    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0)
+    expected = None if expect is None else open_tensors(expect)
+    fetch = fetch or []
+    timings: list[Timing] = []
+    with gelite.use_backend(backend), compile_notice():
+        if dump:
+            results = _run_and_dump(graph, feeds, fetch, dump, training, seed)
+        else:
+            with progress_bar("running") as advance:
+                results = graph.run(
+                    feeds, fetch, observer=lambda x: advance(x.index + 1, x.total), **settings
+                )
+        if profile:
+            graph.run(feeds, fetch, observer=timings.append, **settings)
+    if output:
+        write_tensors(output, results)
+    report = None
+    if expect and expected is not None:
+        judged = {name: x for name, x in results.items() if name not in fetch or name in expected}
+        if expect.suffix.lower() == ".npy" and len(judged) == 1:
+            expected = dict(zip(judged, expected.values(), strict=False))
+        report = compare_tensors(judged, expected, rule)
+    if as_json:
+        document = {"version": 1, "outputs": [_record(*item) for item in results.items()]}
+        document |= {"comparison": report.to_json()} if report else {}
+        print_json(document | ({"profile": list(map(_timing_record, timings))} if profile else {}))
+    else:
+        if profile:
+            _print_profile(timings)
+        if report:
+            print_report(report)
+        else:
+            _print_results(results)
+    if report and not report.passed:
+        raise typer.Exit(EXIT_MISMATCH)
+
+
+def _passes(skipped: Sequence[str]) -> list[str]:
+    from gelite.graph.passes import PASS_NAMES
+
+    for name in skipped:
+        if name not in (*PASS_NAMES, "all"):
+            raise ArgumentError(f"--skip-pass takes all, {', '.join(PASS_NAMES)}; got {name!r}")
+    return [name for name in PASS_NAMES if name not in skipped and "all" not in skipped]
+
+
+def _run_and_dump(
+    graph: "gelite.Graph",
+    feeds: Mapping[str, Array],
+    fetch: Sequence[str],
+    folder: Path,
+    training: bool,
+    seed: int | None,
+) -> dict[str, Array]:
+    from gelite.formats.graph_tensors import tensor_folder
+    from gelite.graph.specialise import Mode
+    from gelite.graph.stepping import Visit, walk
+
+    with tensor_folder(folder) as write, progress_bar("dumping") as advance:
+
+        def visit(seen: Visit) -> None:
+            write(seen.node.name, seen.outputs)
+            advance(seen.index + 1, seen.total)
+
+        return walk(graph, feeds, visit, fetch=fetch, dead_nodes=True, mode=Mode(training, seed))
+
+
+def _record(name: str, array: Array) -> dict[str, Any]:
+    record = {"name": name, "dtype": array.dtype.name, "shape": array.shape}
+    if not array.size or canonical(array.dtype) == string or array.dtype.kind == "c":
+        return record
+    with np.errstate(all="ignore"):
+        low, high, mean = array.min(), array.max(), array.mean(dtype=float64)
+    return record | {"min": float(low), "max": float(high), "mean": float(mean)}
+
+
+def _print_results(results: Mapping[str, Array]) -> None:
+    table = Table("tensor", "dtype", "shape", "min", "max", "mean", box=None, pad_edge=False)
+    for name, array in results.items():
+        record = _record(name, array)
+        figures = (f"{record[key]:.6g}" for key in ("min", "max", "mean") if key in record)
+        table.add_row(printable(name), array.dtype.name, str(list(array.shape)), *figures)
+    out.print(table if results else "The graph ran; it has no outputs.")
+
+
+def _timing_record(timing: "Timing") -> dict[str, Any]:
+    return {"node": timing.node, "operator": timing.operator, "seconds": timing.seconds}
+
+
+def _print_profile(timings: Sequence["Timing"]) -> None:
+    total = sum(timing.seconds for timing in timings)
+
+    def figures(seconds: float) -> tuple[str, str]:
+        return f"{seconds * 1e3:.3f}", f"{seconds / (total or 1):.1%}"
+
+    groups: dict[str, list[float]] = {}
+    for timing in timings:
+        groups.setdefault(timing.operator, []).append(timing.seconds)
+    operators = Table("operator", "steps", "ms", "share", box=None, pad_edge=False)
+    for name, seconds in sorted(groups.items(), key=lambda group: -sum(group[1])):
+        operators.add_row(name, str(len(seconds)), *figures(sum(seconds)))
+    nodes = Table("slowest nodes", "operator", "ms", "share", box=None, pad_edge=False)
+    for timing in sorted(timings, key=lambda timing: -timing.seconds)[:_SLOWEST_SHOWN]:
+        nodes.add_row(printable(timing.node), timing.operator, *figures(timing.seconds))
+    out.print(operators, "", nodes, "", f"{len(timings)} steps in {total * 1e3:.3f} ms\n", sep="\n")

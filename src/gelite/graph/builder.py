@@ -1,0 +1,268 @@
+"""Graphs written in Python, by calling the operators on symbolic tensors."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gelite.core.arguments import accept_inputs, as_array, from_literal, is_literal
+from gelite.core.call import ByPort, flatten
+from gelite.core.dispatch import Dispatcher
+from gelite.core.dtypes import Array, DType, as_dtype, ge_number
+from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
+from gelite.core.operator import Generation, Operator
+from gelite.core.schema import Port
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.graph.assign import ASSIGN
+from gelite.graph.binding import GENERATION_ATTR, RUN_OPTIONS, layout_port
+from gelite.graph.graph import Graph
+from gelite.graph.inference import infer_outputs
+from gelite.graph.ir import Descriptor, Model, Node, producer_name, tensor_name
+from gelite.graph.program import Program, Step, Value
+from gelite.graph.weights import constant_node
+
+# GE declares these as Int, although they name a type.
+_TYPES_STORED_AS_INT = {("Cast", "dst_type"), ("Shape", "dtype"), ("Size", "dtype")}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SymbolicTensor:
+    """A tensor of a graph that is being built. Its `name` is the one to `fetch` it by."""
+
+    name: str
+    _value: Value
+    _builder: "GraphBuilder"
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.spec.dtype
+
+    def __repr__(self) -> str:
+        return f"<SymbolicTensor {self.name}: {self.dtype.name}, shape {self.shape}>"
+
+    def __bool__(self) -> bool:
+        raise ArgumentTypeError(f"{self.name} is symbolic, so Python cannot branch on its value")
+
+    @staticmethod
+    def __gelite_call__(dispatcher: Dispatcher, inputs: Any, attrs: Any, out: Any, _: Any) -> Any:
+        items = flatten(tuple(port) if isinstance(port, list) else port for port in inputs)
+        builder = next(item for item in items if isinstance(item, SymbolicTensor))._builder
+        with blaming(dispatcher.schema.name):
+            if out is not None:
+                raise ArgumentError("out cannot be given with symbolic tensors")
+            accepted = accept_inputs(dispatcher.schema, inputs, builder._accept)
+        named = dispatcher.named(attrs)
+        return dispatcher.package(builder._call(dispatcher.operator, accepted, named))
+
+
+@dataclass
+class _Accesses:
+    """The nodes that have touched a tensor which may be written: what a later one must follow."""
+
+    writer: str | None = None
+    readers: list[str] = field(default_factory=list)
+
+
+class GraphBuilder:
+    """Records the operators that are called on its tensors.
+
+    >>> builder = GraphBuilder()
+    >>> x = builder.input("x", (-1, 2), "float32")
+    >>> builder.build(ops.Softmax(x)).run({"x": [[0, 0]]})
+    {'output0': array([[0.5, 0.5]], dtype=float32)}
+    """
+
+    def __init__(self, name: str = "graph") -> None:
+        self._name = name
+        self._nodes: dict[str, Node] = {}
+        self._counts: Counter[str] = Counter()
+        self._accesses: dict[str, _Accesses] = {}
+        self._program = Program("reference")
+
+    def input(self, name: str, shape: Iterable[int], dtype: Any) -> SymbolicTensor:
+        """A tensor that each run is fed. A dimension of -1 takes any size."""
+        spec = TensorSpec(shape, dtype)
+        attrs = {"index": self._counts["Data"]}
+        tensor = self._source(Node(name, "Data", attrs=attrs), Value(spec))
+        self._counts["Data"] += 1
+        return tensor
+
+    def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> SymbolicTensor:
+        """A copy of `value`. Arrays that are passed to an operator become constants unasked."""
+        array = _owned(value, dtype)
+        node = constant_node(self._unused("Const") if name is None else name, array)
+        return self._source(node, Value(TensorSpec.of(array, keep_value=True)))
+
+    def variable(self, name: str, value: Any, dtype: Any = None) -> SymbolicTensor:
+        """A tensor that starts as `value`, and keeps what is assigned to it from run to run."""
+        array = _owned(value, dtype)
+        return self._source(Node(name, "Variable", value=array), Value(TensorSpec.of(array)))
+
+    def assign(self, ref: SymbolicTensor, value: Any) -> SymbolicTensor:
+        """Write `value` to `ref`. Operators called on `ref` afterwards see the new value."""
+        with blaming("Assign"):
+            ref = self._own("ref", ref)
+            if not isinstance(value, SymbolicTensor):
+                value = self.constant(value, ref.dtype if is_literal(value) else None)
+            value = self._own("value", value)
+        name = self._unused("Assign")
+        step = Step(name, ASSIGN, (value._value,), {"shape": ref.shape, "dtype": ref.dtype})
+        node = Node(name, "Assign", input_descs=(_desc(ref, "ref"), _desc(value, "value")))
+        return self._record(node, [ref, value], [ref], {"ref": step.output})[0]
+
+    def build(self, *outputs: SymbolicTensor | Sequence[SymbolicTensor]) -> Graph:
+        """The graph of everything so far, whose `output0`, `output1`, ... are `outputs`."""
+        listed = flatten(tuple(x) if isinstance(x, list) else x for x in outputs)
+        tensors = [self._own("an output", tensor) for tensor in listed]
+        names = tuple(tensor.name for tensor in tensors)
+        descs = tuple(_desc(tensor, f"input{i}") for i, tensor in enumerate(tensors))
+        end = Node(self._unused("NetOutput"), "NetOutput", names, input_descs=descs)
+        return Graph(Model(self._name, (*self._nodes.values(), end), names))
+
+    def _accept(self, port: str, value: Any) -> Any:
+        return (
+            self._own(port, value) if isinstance(value, SymbolicTensor) else as_array(port, value)
+        )
+
+    def _own(self, role: str, tensor: Any) -> SymbolicTensor:
+        if not isinstance(tensor, SymbolicTensor) or tensor._builder is not self:
+            raise ArgumentTypeError(f"{role} must be a tensor of this builder, got {tensor!r}")
+        return tensor
+
+    def _symbolic(self, port: Any) -> Any:
+        if isinstance(port, tuple):
+            return tuple(map(self._symbolic, port))
+        return port if port is None or isinstance(port, SymbolicTensor) else self.constant(port)
+
+    def _call(
+        self, operator: Operator, given: ByPort[Any], attrs: Mapping[str, Any]
+    ) -> tuple[SymbolicTensor, ...]:
+        schema, inputs = operator.schema, tuple(map(self._symbolic, given))
+        written = [x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable]
+        step = Step(self._unused(operator.name), operator, tuple(map(_values, inputs)), attrs)
+        values = infer_outputs(self._program, step)
+        widths = [len(port) if isinstance(port, tuple) else 1 for port in inputs]
+        input_names = _expanded(schema.inputs, widths)
+        spare = len(values) - len(schema.outputs) + 1
+        output_names = _expanded(
+            schema.outputs, [spare if p.dynamic else 1 for p in schema.outputs]
+        )
+        with blaming(operator.name):
+            stored, layouts = _stored_attrs(operator, step.attrs)
+        descs = list(map(_desc, flatten(inputs), input_names))
+        for port, layout in layouts.items():
+            if port >= 0:
+                descs[sum(widths[:port])] = replace(descs[sum(widths[:port])], layout=layout)
+        stored |= _port_attrs("_input_name", input_names) | _port_attrs(
+            "_output_name", output_names
+        )
+        node = Node(step.name, operator.name, attrs=stored, input_descs=tuple(descs))
+        outputs = dict(zip(output_names, values, strict=True))
+        return self._record(node, flatten(inputs), written, outputs, layouts.get(-1, "ND"))
+
+    def _record(
+        self,
+        node: Node,
+        inputs: Sequence[SymbolicTensor | None],
+        written: Sequence[SymbolicTensor],
+        outputs: Mapping[str, Value],
+        layout: str = "ND",
+    ) -> tuple[SymbolicTensor, ...]:
+        edges = tuple(None if x is None else x.name for x in inputs)
+        descs = tuple(
+            Descriptor(x.spec.shape, x.spec.dtype, layout, name=port) for port, x in outputs.items()
+        )
+        after = self._order(node.name, edges, [x.name for x in written])
+        self._nodes[node.name] = replace(node, inputs=edges, after=after, output_descs=descs)
+        return tuple(
+            SymbolicTensor(tensor_name(node.name, index), value, self)
+            for index, value in enumerate(outputs.values())
+        )
+
+    def _order(self, name: str, read: Sequence[str | None], written: list[str]) -> tuple[str, ...]:
+        """The control edges that keep reads and writes in the order in which Python made them."""
+        after: list[str | None] = []
+        for tensor in filter(None, read):
+            accesses = self._accesses.setdefault(tensor, _Accesses())
+            after.append(accesses.writer)
+            accesses.readers.append(name)
+        for index, tensor in enumerate(written):
+            accesses = self._accesses[tensor_name(name, index)] = self._accesses[tensor]
+            after += accesses.readers
+            accesses.writer, accesses.readers = name, []
+        implied = {name, *map(producer_name, filter(None, read))}
+        return tuple(dict.fromkeys(x for x in after if x and x not in implied))
+
+    def _source(self, node: Node, value: Value) -> SymbolicTensor:
+        if not isinstance(node.name, str) or not node.name or node.name in self._nodes:
+            raise ArgumentError(f"a name must be a string that no node has yet, got {node.name!r}")
+        return self._record(node, (), (), {"y": value})[0]
+
+    def _unused(self, stem: str) -> str:
+        while True:
+            count = self._counts[stem]
+            name = f"{stem}_{count}" if count else stem
+            if name not in self._nodes:
+                return name
+            self._counts[stem] += 1
+
+
+def _owned(value: Any, dtype: Any) -> Array:
+    if is_literal(value):
+        if dtype is None:
+            raise ArgumentTypeError("dtype is required for a Python number or list")
+        return from_literal("value", value, as_dtype(dtype))
+    array = as_array("value", value)
+    if dtype is not None and as_dtype(dtype) != array.dtype:
+        raise ArgumentTypeError(f"value must be {as_dtype(dtype).name}, got {array.dtype.name}")
+    return array.copy()
+
+
+def _values(port: Any) -> Any:
+    if isinstance(port, tuple):
+        return tuple(map(_values, port))
+    return None if port is None else port._value
+
+
+def _desc(tensor: SymbolicTensor | None, port: str) -> Descriptor:
+    if tensor is None:
+        return Descriptor(layout="FORMAT_RESERVED", name=port)
+    return Descriptor(tensor.shape, tensor.dtype, name=port)
+
+
+def _expanded(ports: Sequence[Port], widths: Sequence[int]) -> list[str]:
+    return [
+        f"{port.name}{index}" if port.dynamic else port.name
+        for port, width in zip(ports, widths, strict=True)
+        for index in range(width)
+    ]
+
+
+def _port_attrs(stem: str, names: Sequence[str]) -> dict[str, Any]:
+    return {f"{stem}_key": tuple(names), f"{stem}_value": tuple(range(len(names)))} if names else {}
+
+
+def _stored_attrs(
+    operator: Operator, attrs: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[int, str]]:
+    """The attributes of a node, and apart from them the layouts that go to its ports."""
+    stored: dict[str, Any] = {}
+    layouts: dict[int, str] = {}
+    for name, value in attrs.items():
+        attr = operator.schema.attrs[name]
+        if attr.from_context and name in RUN_OPTIONS:
+            if value != attr.default:
+                raise ArgumentError(f"in a graph, {name} comes from the options of Graph.run")
+        elif value is not None:
+            if (port := layout_port(attr, operator.schema)) is not None:
+                layouts[port] = value
+            else:
+                as_int = (operator.name, name) in _TYPES_STORED_AS_INT
+                stored[name] = ge_number(value) if as_int else value
+    if operator.generation is not Generation.MAIN:
+        stored[GENERATION_ATTR] = str(operator.generation)
+    return stored, layouts
