@@ -1,4 +1,4 @@
-"""Rules for inputs that list axes or sizes, and the `...D` operators that take them as attributes."""
+"""Rules for inputs that list axes or sizes, and the `...D` forms that take them as attributes."""
 
 from collections.abc import Sequence
 from typing import Any

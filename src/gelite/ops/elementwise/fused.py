@@ -3,8 +3,9 @@
 A graph pass asks `fusable` of each call, and writes the program with `step_of`.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
@@ -20,10 +21,6 @@ from gelite.ops.elementwise.declaring import BROADCASTING
 
 _DTYPES = (*DEVICE_FLOATS, bool_)
 
-# Float32 cannot compute these closely enough, so they would slow a whole chain down.
-_NEED_FLOAT64 = ("FloorDiv", "FloorMod")
-_PLAIN_ONLY = ("Exp", "Log")
-
 
 class Step(NamedTuple):
     """One operator of a program, and the numbers of the values that it reads."""
@@ -32,14 +29,20 @@ class Step(NamedTuple):
     operands: tuple[int, ...]
 
 
+def fits_float32(name: str, attrs: Mapping[str, Any]) -> bool:
+    """Whether float32 arithmetic comes within a few ulp of this operator's reference."""
+    if name in ("Exp", "Log"):
+        return (attrs["base"], attrs["scale"], attrs["shift"]) == (-1, 1, 0)
+    return name not in ("FloorDiv", "FloorMod")
+
+
 def fusable(call: Call) -> bool:
     """Whether `call` can be a step of `fused.Elementwise`."""
     worker = call.base or call
     name = worker.operator.label
     return (
         name in BROADCASTING
-        and name not in _NEED_FLOAT64
-        and not (name in _PLAIN_ONLY and _settings(worker))
+        and fits_float32(name, worker.attrs)
         and len(flatten(worker.inputs)) == len(flatten(call.inputs))
         and all(spec.dtype in _DTYPES for spec in (*flatten(call.inputs), *call.outputs) if spec)
     )
@@ -99,6 +102,14 @@ def _infer(x: tuple[TensorSpec, ...], *, program: tuple[str, ...]) -> TensorSpec
     return result
 
 
+@lru_cache(maxsize=256)
+def _plans_of(
+    program: tuple[str, ...], inputs: tuple[TensorSpec, ...]
+) -> list[tuple[FunctionPlan, tuple[int, ...]]]:
+    steps = steps_of(program, inputs)
+    return [(FunctionPlan.of_reference(call), operands) for call, operands in steps]
+
+
 @operator(
     "Elementwise",
     inputs=[Input("x", _DTYPES, dynamic=True)],
@@ -118,8 +129,8 @@ def run_program(x: tuple[Array, ...], *, program: tuple[str, ...]) -> Array:
     rounds to its own dtype, as it would alone.
     """
     values = list(x)
-    for call, operands in steps_of(program, [TensorSpec.of(array) for array in x]):
+    for plan, operands in _plans_of(program, tuple(map(TensorSpec.of, x))):
         given = iter(operands)
-        inputs = tuple(spec and values[next(given)] for spec in flatten(call.inputs))
-        values += FunctionPlan.of_reference(call).run(inputs)
+        inputs = tuple(spec and values[next(given)] for spec in flatten(plan.call.inputs))
+        values += plan.run(inputs)
     return values[-1]

@@ -93,7 +93,8 @@ def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int, **_: bool)
     """
     place, batch = axis.item() % x.ndim, batch_rank(batch_dims, indices.ndim)
     if batch == 0:
-        return x[(*[slice(None)] * place, indices, ...)]
+        subscript: Any = (*[slice(None)] * place, indices, ...)
+        return x[subscript]  # unlike `take`, this does not copy a strided `x` first
     picked = indices.shape[batch:]
     flat = indices.reshape(
         *x.shape[:batch], *with_dim((1,) * x.ndim, place, math.prod(picked))[batch:]

@@ -1,5 +1,6 @@
 """Slices and triangles."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,7 +28,7 @@ _MASKS = [
 
 def _lists(**specs: TensorSpec | None) -> list[Ints | None]:
     """The entries of inputs that must be equally long."""
-    lists = {name: spec and int_list(name, spec) for name, spec in specs.items()}
+    lists = {name: int_list(name, spec) if spec else None for name, spec in specs.items()}
     (leader, first), *others = ((name, each) for name, each in lists.items() if each is not None)
     for name, entries in others:
         if len(entries) != len(first):
@@ -37,15 +38,16 @@ def _lists(**specs: TensorSpec | None) -> list[Ints | None]:
     return list(lists.values())
 
 
+def _view(x: Array, subscript: Subscript) -> Array:
+    with_ellipsis: Any = (*subscript, ...)  # which keeps a lone element an array
+    return x[with_ellipsis]
+
+
 def strided_subscript(
-    rank: int,
-    begin: TensorSpec,
-    end: TensorSpec,
-    axes: TensorSpec | None,
-    strides: TensorSpec | None,
-    **masks: int,
+    rank: int, bounds: Sequence[TensorSpec | None], masks: Mapping[str, int]
 ) -> Subscript:
-    """StridedSliceV2's arguments as a subscript that covers all `rank` axes."""
+    """StridedSliceV2's other inputs and its attributes, as a subscript of all `rank` axes."""
+    begin, end, axes, strides = bounds
     starts, stops, places, steps = _lists(begin=begin, end=end, axes=axes, strides=strides)
     assert starts is not None and stops is not None
     if steps and 0 in steps:
@@ -116,7 +118,7 @@ def _strided_slice_infer(
     if unknown and axes and axes.value is not None:
         cut = normalize_axes(axes.ints(), x.rank)
         return x.with_shape(UNKNOWN if axis in cut else dim for axis, dim in enumerate(x.shape))
-    subscript = strided_subscript(x.rank, begin, end, axes, strides, **masks)
+    subscript = strided_subscript(x.rank, (begin, end, axes, strides), masks)
     return x.with_shape(_sliced_shape(x.shape, subscript))
 
 
@@ -143,8 +145,8 @@ def strided_slice(x: Array, *bounds: Array | None, **masks: int) -> Array:
     array([[2, 3],
            [5, 6]], dtype=int32)
     """
-    specs: Any = (None if each is None else TensorSpec.of(each, keep_value=True) for each in bounds)
-    return x[(*strided_subscript(x.ndim, *specs, **masks), ...)]
+    specs = [None if each is None else TensorSpec.of(each, keep_value=True) for each in bounds]
+    return _view(x, strided_subscript(x.ndim, specs, masks))
 
 
 @variant(
@@ -197,7 +199,7 @@ def block(x: Array, offsets: Array, size: Array) -> Array:
     """The block of `x` that starts at `offsets` and has the shape `size`; -1 reaches the end."""
     bounds = zip(offsets.ravel().tolist(), size.ravel().tolist(), strict=True)
     ranges = (slice(start, None if count == -1 else start + count) for start, count in bounds)
-    return x[(*ranges, ...)]
+    return _view(x, tuple(ranges))
 
 
 constant_form("SliceD", Attr("offsets", Kind.INTS), Attr("size", Kind.INTS), of="Slice")

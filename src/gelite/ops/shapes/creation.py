@@ -107,7 +107,7 @@ def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
         steps = (rounded(limit) - rounded(start)) / rounded(delta)
     if not np.isfinite(steps):
         raise ArgumentError(f"the range is too long, {got}")
-    return math.ceil(steps)
+    return math.ceil(float(steps))
 
 
 def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> TensorSpec:

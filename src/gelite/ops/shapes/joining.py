@@ -1,7 +1,7 @@
 """Joining tensors along an axis, and splitting them."""
 
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from gelite.ops.operands import (
     with_dim,
 )
 
+_Tensor = TypeVar("_Tensor", Array, TensorSpec)
+
 _MOST_PARTS = 1 << 20
 _X = Input("x", ALL)
 _MANY_X = Input("x", ALL, dynamic=True)
@@ -40,7 +42,7 @@ _NUM_SPLIT = Attr("num_split", Kind.INT, check=between(1, _MOST_PARTS))
 _ANY_N = "`N` may stay at its default of 1, however many tensors there are."
 
 
-def _joined(x: tuple[Any, ...]) -> dict[int, Any]:
+def _joined(x: tuple[_Tensor, ...]) -> dict[int, _Tensor]:
     """The inputs that count: as in PyTorch, a tensor of shape (0,) joins anything."""
     return {index: each for index, each in enumerate(x) if each.shape != (0,)} or {0: x[0]}
 

@@ -71,7 +71,7 @@ constant_form("BroadcastToD", Attr("shape", Kind.INTS), of="BroadcastTo")
 
 def _tile_infer(x: TensorSpec, multiples: TensorSpec) -> TensorSpec:
     if multiples.value is None:
-        return x.with_shape(max(unknown_dims(multiples.size), unknown_dims(x.rank), key=len))
+        return x.with_shape(unknown_dims(max(len(unknown_dims(multiples.size)), x.rank)))
     counts = int_list("multiples", multiples)
     if min(counts, default=0) < 0:
         raise ArgumentError(f"multiples must have no negative entry, got {list(counts)}")

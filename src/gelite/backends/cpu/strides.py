@@ -1,0 +1,52 @@
+"""Walking several arrays together over one shape, each with strides of its own."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.simd import Pointer, inline
+from gelite.core.dtypes import Array
+from gelite.core.rules import Ints
+from gelite.core.tensor_spec import Shape
+
+
+class Axis(NamedTuple):
+    """A size, and the stride of each array along it, in elements."""
+
+    size: int
+    strides: Ints
+
+
+def strides_of(shape: Shape, rank: int = 0) -> Ints:
+    """The strides of a C-contiguous array when it is broadcast, to `rank` if that is higher."""
+    own = (math.prod(shape[axis + 1 :]) if dim > 1 else 0 for axis, dim in enumerate(shape))
+    return (*[0] * (rank - len(shape)), *own)
+
+
+def merged_axes(shape: Shape, strides: Sequence[Ints], *, at_least: int) -> list[Axis]:
+    """The fewest axes that make the same walk, with leading ones of size 1 to reach `at_least`."""
+    axes: list[Axis] = []
+    for size, steps in zip(shape, zip(*strides, strict=True), strict=True):
+        if axes and axes[-1].strides == tuple(size * step for step in steps):
+            axes[-1] = Axis(axes[-1].size * size, steps)
+        elif size > 1:
+            axes.append(Axis(size, steps))
+    return [Axis(1, (0,) * len(strides))] * (at_least - len(axes)) + axes
+
+
+def table_of(axes: Sequence[Axis]) -> Array:
+    """What `offset_at` reads: the number of axes, their sizes, then each array's strides."""
+    columns = zip(*((axis.size, *axis.strides) for axis in reversed(axes)), strict=True)
+    return np.array([len(axes), *(entry for column in columns for entry in column)], np.int64)
+
+
+@inline
+def offset_at(table: Pointer, index: int, array: int) -> int:
+    """How far into array number `array` step `index` of the walk lies."""
+    depth, offset = table[0], 0
+    for axis in range(1, depth + 1):
+        offset += index % table[axis] * table[axis + (array + 1) * depth]
+        index //= table[axis]
+    return offset
