@@ -176,6 +176,10 @@ def _input_gradient(
         sum_d += sum_lanes(lanes_d)
     # Scaling by rstd comes last, as its cube alone can leave the range of float32.
     slope = -rstd * rstd * sum_gd * (1 / width)
+    if abs(slope) == math.inf:  # the sign of sum_d, next to 0, then decides between inf and NaN
+        sum_d = 0.0
+        for i in range(width):
+            sum_d += np.float64(x[i]) - mean
     intercept = -(sum_g + slope * sum_d) * (1 / width)
     for at in spans(width):
         prefetch(dy, offset_of(at) + width)

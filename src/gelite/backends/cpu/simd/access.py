@@ -5,13 +5,12 @@ import operator
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
 from gelite.backends.cpu.simd.halves import narrow, shaped, widen
 from gelite.backends.cpu.simd.lanes import transposed
 from gelite.backends.cpu.simd.stretches import clamped, either, is_whole, mask_of, parts
-from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
+from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
 from gelite.backends.cpu.simd.values import (
     ADDRESS,
     I8,
@@ -71,9 +70,40 @@ def encode(e: Emitter, pointer: NumbaType, value: Value, *, as_vector: bool) -> 
     return e.b.zext(numbers, shaped(numbers, I8)) if pointer.storage == bool_ else numbers
 
 
-def _copy_lanes(e: Emitter, target: IR, source: IR, count: IR, pointer: NumbaType) -> None:
-    nbytes = e.b.mul(clamped(e, count), I64(pointer.storage.itemsize))
-    cgutils.raw_memcpy(e.b, target, source, nbytes, 1)
+# Without masked instructions, a short span moves as up to one piece of each of these lengths.
+_PIECES = [LANES >> shift for shift in range(1, LANES.bit_length())]
+
+
+def _piece(e: Emitter, first: IR, count: IR, length: int) -> tuple[IR, IR]:
+    """Whether a span of `count` elements at `first` has a piece of `length`, and its address."""
+    element = first.type.pointee.element
+    start = e.b.gep(e.b.bitcast(first, element.as_pointer()), [e.b.and_(count, I64(-2 * length))])
+    present = e.b.icmp_unsigned("!=", e.b.and_(count, I64(length)), I64(0))
+    return present, e.b.bitcast(start, ir.VectorType(element, length).as_pointer())
+
+
+def _read_pieces(e: Emitter, source: IR, count: IR) -> IR:
+    """Built from the shortest piece up, each longer one going in front of what there is."""
+    tail = ir.VectorType(source.type.pointee.element, 1)(None)
+    for length in reversed(_PIECES):
+        present, place = _piece(e, source, count, length)
+        both = range(2 * length)
+        tail = either(
+            e,
+            present,
+            lambda: e.shuffle(e.b.load(place, align=1), tail, both),  # noqa: B023
+            lambda: e.shuffle(tail, tail.type(None), both),  # noqa: B023
+        )
+    return tail
+
+
+def _write_pieces(e: Emitter, target: IR, count: IR, rest: IR) -> None:
+    for length in _PIECES:
+        present, place = _piece(e, target, count, length)
+        low, high = (e.shuffle(rest, rest, range(i, i + length)) for i in (0, length))
+        with e.b.if_then(present):
+            e.b.store(low, place, align=1)
+        rest = e.b.select(present, high, low)
 
 
 def read_span(e: Emitter, pointer: Value, offset: IR, count: IR, fill: IR | None = None) -> IR:
@@ -82,14 +112,11 @@ def read_span(e: Emitter, pointer: Value, offset: IR, count: IR, fill: IR | None
 
     def short() -> IR:
         mask = mask_of(e, count)
-        if HAS_AVX512:
+        if HAS_AVX512 or (HAS_AVX2 and pointer.type.storage.itemsize >= 4):
             name = f"llvm.masked.load.{suffix(raw)}.p0"
             loaded = e.call(name, raw, source, I32(1), mask, raw(None))
-        else:  # elsewhere LLVM would expand a masked load into a branch for each lane
-            staging = cgutils.alloca_once(e.b, raw)
-            e.b.store(raw(None), staging)
-            _copy_lanes(e, staging, source, count, pointer.type)
-            loaded = e.b.load(staging)
+        else:
+            loaded = _read_pieces(e, source, clamped(e, count))
         numbers = decode(e, pointer.type, loaded)
         return numbers if fill is None else e.b.select(mask, numbers, fill)
 
@@ -107,8 +134,8 @@ def write_span(e: Emitter, pointer: Value, offset: IR, count: IR, value: Value) 
         if HAS_AVX512:
             name = f"llvm.masked.store.{suffix(raw.type)}.p0"
             e.call(name, ir.VoidType(), raw, target, I32(1), mask_of(e, count))
-        else:
-            _copy_lanes(e, target, cgutils.alloca_once_value(e.b, raw), count, pointer.type)
+        else:  # AVX2 has a masked store, but it is microcoded on AMD's processors
+            _write_pieces(e, target, clamped(e, count), raw)
 
     def whole() -> None:
         e.b.store(raw, target, align=1)

@@ -9,9 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
+from gelite.backends.cpu.simd.target import LANES
 from gelite.backends.cpu.simd.values import (
-    I16,
     I32,
     IR,
     Emitter,
@@ -188,10 +187,6 @@ def _float_layout(element: NumbaType) -> tuple[NumbaType, int, int]:
 def ldexp(e: Emitter, x: Value, n: Value) -> IR:
     """`x * 2**n`, for `x` near 1 and a whole float `n` within twice the range of exponents."""
     b = e.b
-    if HAS_AVX512 and x.element.bitwidth == 32:
-        every_lane, current_rounding = I16(-1), I32(4)
-        name = "llvm.x86.avx512.mask.scalef.ps.512"
-        return e.call(name, x.ir.type, x.ir, n.ir, x.ir, every_lane, current_rounding)
     integer, fraction_bits, bias = _float_layout(x.element)
     ints = vector_ir(integer)
     # Adding 1.5 * 2**fraction_bits leaves a whole number in the low bits, and is safe for NaN.
@@ -203,6 +198,14 @@ def ldexp(e: Emitter, x: Value, n: Value) -> IR:
         power = b.shl(b.add(exponent, constant(ints, bias)), constant(ints, fraction_bits))
         result = b.fmul(result, b.bitcast(power, x.ir.type))
     return result
+
+
+@primitive(like_vectors)
+def low_bits_as_exponent(e: Emitter, x: Value) -> IR:
+    """The power of two whose biased exponent is the lowest bits of `x`."""
+    integer, fraction_bits, _ = _float_layout(x.element)
+    bits = e.b.bitcast(x.ir, vector_ir(integer))
+    return e.b.bitcast(e.b.shl(bits, constant(bits.type, fraction_bits)), x.ir.type)
 
 
 @primitive(lambda x: types.UniTuple(x, 2))

@@ -15,6 +15,7 @@ from gelite.backends.cpu.simd.arithmetic import (
     is_double,
     larger,
     ldexp,
+    low_bits_as_exponent,
     polynomial,
     select,
     smaller,
@@ -36,28 +37,46 @@ _LOG_FLOAT = tuple(2 / n for n in range(3, 11, 2))
 _LOG_DOUBLE = tuple(2 / n for n in range(3, 23, 2))
 
 
+# exp_nonpositive scales its polynomial down and its power of two up by this many bits. The power
+# is then never subnormal, so it can be made by a shift, and one product still reaches every result.
+_HEADROOM = 64
+_SCALED_FLOAT = tuple(c * 2.0**-_HEADROOM for c in (1, 1, *_EXP_FLOAT))
+_SCALED_DOUBLE = tuple(c * 2.0**-_HEADROOM for c in (1, 1, *_EXP_DOUBLE))
+
+
 @inline
-def _reduce(x: Any) -> tuple[Any, Any, Any]:
-    """`n`, `r` and `p` with `x = n ln 2 + r` and `exp(r) = 1 + r + p r**2`."""
+def _reduce(x: Any, bias: float) -> tuple[Any, Any, Any]:
+    """A whole `n` and `r` with `x = n ln 2 + r`, and a float with `n + bias` in its low bits."""
     double = is_double(x)
-    shifter = 1.5 * 2.0**52 if double else 1.5 * 2.0**23  # adding it rounds to a whole number
+    shifter = (1.5 * 2.0**52 if double else 1.5 * 2.0**23) + bias  # adding it rounds to a whole
     high, low = _LN2_DOUBLE if double else _LN2_FLOAT
-    n = fma(x, _LOG2_E, shifter) - shifter
-    r = fma(n, -low, fma(n, -high, x))
-    return n, r, polynomial(r, _EXP_DOUBLE) if double else polynomial(r, _EXP_FLOAT)
+    shifted = fma(x, _LOG2_E, shifter)
+    n = shifted - shifter
+    return n, fma(n, -low, fma(n, -high, x)), shifted
+
+
+@inline
+def _expm1_reduced(r: Any) -> Any:
+    p = polynomial(r, _EXP_DOUBLE) if is_double(r) else polynomial(r, _EXP_FLOAT)
+    return fma(p * r, r, r)
 
 
 @inline
 def exp_nonpositive(x: Any) -> Any:
-    """`exp` for `x <= 0` or NaN, which saves the test for overflow."""
-    n, r, p = _reduce(larger(-746.0 if is_double(x) else -104.0, x))
-    return ldexp(fma(fma(p, r, 1.0), r, 1.0), n)
+    """`exp` for `x <= 0` or NaN, in fewer instructions."""
+    double = is_double(x)
+    bias = (1023.0 if double else 127.0) + _HEADROOM
+    _, r, shifted = _reduce(larger(-746.0 if double else -104.0, x), bias)
+    scaled = polynomial(r, _SCALED_DOUBLE) if double else polynomial(r, _SCALED_FLOAT)
+    return scaled * low_bits_as_exponent(shifted)
 
 
 @inline
 def exp(x: Any) -> Any:
     """Within 1.5 ulp."""
-    return exp_nonpositive(smaller(710.0 if is_double(x) else 89.0, x))
+    limit = 746.0 if is_double(x) else 104.0
+    n, r, _ = _reduce(smaller(limit, larger(-limit, x)), 0.0)
+    return ldexp(_expm1_reduced(r) + 1.0, n)
 
 
 @inline
@@ -90,7 +109,7 @@ def log1p(x: Any) -> Any:
 @inline
 def tanh(x: Any) -> Any:
     """Within 3 ulp."""
-    n, r, p = _reduce(smaller(20.0, abs(x)) * 2.0)
-    scale = ldexp(cast(1.0, x), n)
-    expm1 = fma(fma(p * r, r, r), scale, scale - 1.0)
+    _, r, shifted = _reduce(smaller(20.0, abs(x)) * 2.0, 1023.0 if is_double(x) else 127.0)
+    scale = low_bits_as_exponent(shifted)
+    expm1 = fma(_expm1_reduced(r), scale, scale - 1.0)
     return copysign(expm1 / (expm1 + 2.0), x)

@@ -63,8 +63,9 @@ HAS_AVX512, HAS_AVX2, _HAS_F16C = _x86_abilities()
 CONVERTS_FLOAT16 = _HAS_F16C or IS_ARM
 
 # Every vector has this many lanes, whatever their type; LLVM splits one that outgrows a register.
-# 128-bit machines get two registers' worth, which hides latency and gives a mask a whole byte.
-LANES = 16 if HAS_AVX512 else 8
+# Below AVX-512 that is two registers' worth of float32, as two chains of work hide each other's
+# latency.
+LANES = 16 if HAS_AVX2 else 8
 
 # How many float32 vectors the registers hold.
-REGISTERS = 32 if HAS_AVX512 else 16 if HAS_AVX2 or IS_ARM else 8
+REGISTERS = 32 if HAS_AVX512 else 16 if IS_ARM else 8
