@@ -170,7 +170,8 @@ def layout_port(attr: Attr, schema: Schema) -> int | None:
     if attr.from_context and attr.name == "filter_format":
         return names.index("filter") if "filter" in names else -1
     if attr.from_context and attr.name == "data_format":
-        return next((i for i, port in enumerate(schema.inputs) if not port.by_value), -1)
+        images = (x for x in schema.inputs if not x.by_value and x.name != "filter")
+        return next((names.index(port.name) for port in images), -1)
     return None
 
 
