@@ -1,0 +1,5 @@
+"""Matrix products."""
+
+from gelite.ops.matmul import products
+
+__all__ = ["products"]

@@ -1,0 +1,102 @@
+"""The geometry of a window that slides over images, which convolution and pooling share."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gelite.core.attributes import Check, one_of
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError
+from gelite.core.rules import Ints, ceil_div
+from gelite.core.tensor_spec import UNKNOWN
+
+T = TypeVar("T")
+
+_LIMIT = 2**31 - 1  # so that no position, a sum of products of these, outgrows int64
+
+IMAGE_FORMAT = one_of("NHWC", "NCHW")
+FOUR_STEPS = Check(
+    f"have 4 entries from 1 to {_LIMIT}",
+    lambda values: len(values) == 4 and all(1 <= value <= _LIMIT for value in values),
+)
+FOUR_PADS = Check(
+    f"have 4 entries from 0 to {_LIMIT}",
+    lambda values: len(values) == 4 and all(0 <= value <= _LIMIT for value in values),
+)
+
+
+class Sweep(NamedTuple):
+    """The places of a window along one axis. Tap `t` of place `o` reads the cell
+    `o * stride + t * dilation - before`, which is padding unless it lies in `[0, size)`."""
+
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    places: int
+
+    def reach(self, tap: int) -> tuple[slice, slice]:
+        """The places at which `tap` meets real cells, and those cells."""
+        shift = tap * self.dilation - self.before
+        first = max(ceil_div(-shift, self.stride), 0)
+        count = max(min(ceil_div(self.size - shift, self.stride), self.places) - first, 0)
+        cell = first * self.stride + shift
+        return slice(first, first + count), slice(cell, cell + count * self.stride, self.stride)
+
+    def reaches(self) -> Iterator[tuple[slice, slice]]:
+        """`reach` of each tap in turn, but for those that never leave the padding."""
+        first = max(ceil_div(self.before - (self.places - 1) * self.stride, self.dilation), 0)
+        end = min(ceil_div(self.size + self.before, self.dilation), self.taps)
+        return map(self.reach, range(first, end))
+
+    def counts(self, *, with_padding: bool = False) -> Array:
+        """The cells under an undilated window at each place, and at least 1."""
+        low, high = (-self.before, self.size + self.after) if with_padding else (0, self.size)
+        starts = np.arange(self.places) * self.stride - self.before
+        counts: Array = np.minimum(starts + self.taps, high) - np.maximum(starts, low)
+        return np.maximum(counts, 1)
+
+
+def sweep(
+    size: int, taps: int, stride: int, dilation: int, pads: Ints, *, ceil_mode: bool = False
+) -> Sweep:
+    """With `ceil_mode`, a last place may overhang, if it starts before the end of the cells."""
+    before, after = pads
+    if UNKNOWN in (size, taps):
+        return Sweep(size, taps, stride, dilation, before, after, UNKNOWN)
+    extent, room = (taps - 1) * dilation + 1, before + size + after
+    places = (ceil_div(room - extent, stride) if ceil_mode else (room - extent) // stride) + 1
+    if ceil_mode and (places - 1) * stride >= before + size:
+        places -= 1
+    if places < 1:
+        raise ArgumentError(f"a window of {extent} cells must fit the padded image, got {room}")
+    return Sweep(size, taps, stride, dilation, before, after, places)
+
+
+def same_pads(size: int, taps: int, stride: int, places: int) -> Ints:
+    """TensorFlow's SAME: an odd cell of padding goes last."""
+    total = max((places - 1) * stride + taps - size, 0)
+    return total // 2, total - total // 2
+
+
+def reordered(values: tuple[T, ...], source: str, target: str) -> tuple[T, ...]:
+    """Four values, one an axis, from the order `source` (such as "NCHW") to `target`."""
+    return tuple(values[source.index(axis)] for axis in target)
+
+
+def axis_order(source: str, target: str) -> Ints:
+    """The permutation that takes a tensor from the format `source` to `target`."""
+    return reordered((0, 1, 2, 3), source, target)
+
+
+def spatial(name: str, values: Ints, data_format: str) -> Ints:
+    """The H and W entries of an attribute that has one for each axis."""
+    batch, channel, *rest = reordered(values, data_format, "NCHW")
+    if (batch, channel) != (1, 1):
+        raise ArgumentError(
+            f"{name} must be 1 at N and C, in the order {data_format}, got {list(values)}"
+        )
+    return tuple(rest)

@@ -1,0 +1,102 @@
+"""Cases of the matrix products."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+from gelite.core.dtypes import Array, DType, float32, int32, is_integer
+from gelite.core.rules import Ints
+from gelite.core.tensor_spec import Shape
+from gelite.ops.matmul.products import matrix_order
+from gelite.verify.samples.drawing import Arguments, Draw, largest, sampler
+
+
+def sum_terms(length: int, left: Array, right: Array, result: DType | None = None) -> float:
+    """The size that a float32 sum of `length` products of random sign reaches, scaled down for a
+    result that is narrower than the sum."""
+    if is_integer(left.dtype):
+        return 0.0
+    dtype = left.dtype if result is None else result
+    narrowing = min(float(np.finfo(float32).eps) / float(ml_dtypes.finfo(dtype).eps), 1)
+    return math.sqrt(length) * largest(left) * largest(right) * narrowing
+
+
+def draw_bias(draw: Draw, count: int) -> Array | None:
+    dtype = int32 if is_integer(draw.dtype) else draw.choice(draw.dtype, float32)
+    return draw.choice(None, draw.tensor((count,), dtype))
+
+
+def matrix_sizes(draw: Draw) -> Shape:
+    """M, K and N."""
+    sizes = [draw.size(100) + (120 if draw.large else 0) for _ in range(3)]
+    if draw.empty:
+        sizes[draw.integer(0, 2)] = 0
+    return tuple(sizes)
+
+
+def stored(draw: Draw, shape: Shape, perm: Ints) -> Array:
+    """A tensor that has `shape` once it is transposed by `perm`."""
+    return draw.tensor([shape[axis] for axis in np.argsort(perm or range(len(shape)))])
+
+
+def _terms(arguments: Arguments) -> float:
+    x1 = arguments["x1"]
+    swapped = arguments.get("adj_x1") or arguments.get("transpose_x1")
+    inner = (arguments.get("perm_x1") or [-2 if swapped else -1])[-1]
+    return sum_terms(x1.shape[inner], x1, arguments["x2"])
+
+
+def _factors(draw: Draw, flag: str, batch: Shape, *, bias: bool = True) -> Arguments:
+    rows, inner, columns = matrix_sizes(draw)
+    arguments: Arguments = {"bias": draw_bias(draw, columns)} if bias else {}
+    for name, matrix in {"x1": (rows, inner), "x2": (inner, columns)}.items():
+        shape = (*draw.choice(batch, batch, draw.broadcastable(batch)), *matrix)
+        swapped = arguments[f"{flag}_{name}"] = draw.flag()
+        arguments[name] = stored(draw, shape, matrix_order(len(shape), swapped))
+    return arguments
+
+
+def draw_batch(draw: Draw) -> Shape:
+    return tuple(draw.integer(1, 3) for _ in range(draw.integer(0, 2)))
+
+
+@sampler("MatMul", "MatMulV2", terms=_terms)
+def _mat_mul(draw: Draw) -> Arguments:
+    return _factors(draw, "transpose", ())
+
+
+@sampler("BatchMatMul", terms=_terms)
+def _batch_mat_mul(draw: Draw) -> Arguments:
+    return _factors(draw, "adj", draw_batch(draw), bias=False)
+
+
+@sampler("BatchMatMulV2", terms=_terms)
+def _batch_mat_mul_v2(draw: Draw) -> Arguments:
+    return _factors(draw, "adj", draw_batch(draw))
+
+
+def draw_perm(draw: Draw, rank: int) -> Ints:
+    shuffled = tuple(draw.rng.permutation(rank).tolist())
+    return draw.choice((), shuffled, shuffled)
+
+
+def _transposed_factors(draw: Draw, *, bias: bool) -> Arguments:
+    batch, (rows, inner, columns) = draw.integer(1, 4), matrix_sizes(draw)
+    perms = {name: draw_perm(draw, 3) for name in ("perm_x1", "perm_x2", "perm_y")}
+    return {
+        "x1": stored(draw, (batch, rows, inner), perms["perm_x1"]),
+        "x2": stored(draw, (batch, inner, columns), perms["perm_x2"]),
+        "bias": draw_bias(draw, columns) if bias else None,
+        **perms,
+    }
+
+
+@sampler("TransposeBatchMatMul", terms=_terms)
+def _transpose_batch_mat_mul(draw: Draw) -> Arguments:
+    return _transposed_factors(draw, bias=True)
+
+
+@sampler("later.TransposeBatchMatMul", terms=_terms)
+def _transpose_batch_mat_mul_later(draw: Draw) -> Arguments:
+    return {**_transposed_factors(draw, bias=False), "enable_hf32": draw.flag()}
