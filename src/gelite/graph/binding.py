@@ -11,7 +11,7 @@ from gelite.core.operator import Generation, Operator
 from gelite.core.registry import generations, lookup
 from gelite.core.rules import Ints
 from gelite.core.schema import Input, Schema
-from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.ir import Descriptor, Node
 from gelite.ops.softmax import joint_axes
 
@@ -112,6 +112,9 @@ def _bind_to(operator: Operator, node: Node, outputs_read: int) -> Operation:
         if value is None and name in node.attrs:
             value = node.attrs[name]
             value = () if value is None and attr.kind.item else value
+        if value is None and attr.from_context and name == "dst_shape" and node.output_descs:
+            shape = node.output_descs[0].shape
+            value = None if shape in ((), UNKNOWN_RANK) else shape
         if value is not None:
             given[name] = value
     return Operation(node, operator, tuple(inputs), schema.accept_attrs(given), outputs_read)
