@@ -13,12 +13,22 @@ import numpy as np
 
 from gelite.backends.cpu.kernels import Operand
 from gelite.backends.cpu.planning import Steps, host, temporary
+from gelite.backends.cpu.simd import LANES
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
 
 # Long sums go block by block, in vector lanes within a block and in float64 across blocks, so that
 # their error does not grow with their length.
 SUM_BLOCK = 512
+
+
+def rows_in_batch(width: int) -> int:
+    """How many rows a kernel takes through each of its passes together.
+
+    The passes of one short row wait on each other, while those of different rows overlap. A batch
+    fits the first-level cache, and its statistics fit one vector.
+    """
+    return min(max(1024 // width, 1), LANES)
 
 
 class Groups(NamedTuple):

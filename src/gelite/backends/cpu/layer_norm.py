@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.groups import SUM_BLOCK
-from gelite.backends.cpu.kernels import Operand, kernel
+from gelite.backends.cpu.groups import SUM_BLOCK, rows_in_batch
+from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import Step, Steps, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
@@ -19,10 +19,12 @@ from gelite.backends.cpu.simd import (
     cast,
     fma,
     inline,
+    maximum,
     offset_of,
     prefetch,
     span,
     spans,
+    sqrt,
     sum_lanes,
     within,
     zeros,
@@ -71,39 +73,47 @@ def _normalize(
     period: int,
     epsilon: float,
     spread_is_rstd: int,
+    batch: int,
+    scratch: Pointer,
 ) -> None:
     """Without `means` this is RMS normalisation.
 
     Moments about a point near the mean do not cancel, and one pass gives both. The mean of the
     row's first vector is nearly always near enough; if it was not, the pass is repeated.
     """
-    for row in range(start, stop):
-        source, target = x + row * width, y + row * width
-        origin = np.float32(0)
+    origins, rests, scales = scratch, scratch + LANES, scratch + 2 * LANES
+    per_sample = np.float32(1 / min(width, LANES))
+    for first in range(start, stop, batch):
+        count = min(batch, stop - first)
+        for i in range(count):
+            guess = 0.0 if means is None else sum_lanes(x[span((first + i) * width, width)])
+            origins[i] = guess * per_sample if abs(guess) < math.inf else 0.0
+        for i in range(count):
+            row = (first + i) * width
+            rest, variance = _moments(x + row, width, origins[i], y + row)
+            if means is not None and 4 * rest * rest > variance:
+                origins[i] += rest
+                rest, variance = _moments(x + row, width, origins[i], y + row)
+            rests[i] = rest = 0.0 if means is None else rest
+            scales[i] = variance - rest * rest
+        rows = span(0, count)
+        variances = maximum(scales[rows], 0.0)
+        scales[span(0)] = rstds = 1.0 / sqrt(variances + epsilon)
+        spreads[rows + first] = rstds if spread_is_rstd else variances
         if means is not None:
-            guess = sum_lanes(source[span(0, width)]) * np.float32(1 / min(width, LANES))
-            origin = guess if abs(guess) < math.inf else origin
-        rest, variance = _moments(source, width, origin, target)
-        if means is not None:
-            if 4 * rest * rest > variance:
-                origin = np.float32(origin + rest)
-                rest, variance = _moments(source, width, origin, target)
-            variance -= rest * rest
-            variance = 0.0 if variance < 0 else variance
-            means[row] = origin + rest
-        else:
-            rest = 0.0
-        rstd = 1 / math.sqrt(variance + epsilon)
-        spreads[row] = rstd if spread_is_rstd else variance
-        parameters = row % period * width if period > 1 else 0
-        for at in spans(width):
-            prefetch(source, offset_of(at) + width)
-            value = ((source[at] - origin) - rest) * rstd
-            if gamma is not None:
-                value *= gamma[at + parameters]
-            if beta is not None:
-                value += beta[at + parameters]
-            target[at] = value
+            means[rows + first] = origins[rows] + rests[rows]
+        for i in range(count):
+            row, origin, scale = (first + i) * width, origins[i], scales[i]
+            shift = -rests[i] * scale
+            parameters = (first + i) % period * width if period > 1 else 0
+            for at in spans(width):
+                prefetch(x, row + offset_of(at) + batch * width)
+                value = fma(x[at + row] - origin, scale, shift)
+                if gamma is not None:
+                    value *= gamma[at + parameters]
+                if beta is not None:
+                    value += beta[at + parameters]
+                y[at + row] = value
 
 
 def _over_rows(
@@ -129,8 +139,9 @@ def _forward(
     gamma = yield from _over_rows(gamma, x.shape, first_axis)
     beta = yield from _over_rows(beta, x.shape, first_axis)
     period = gamma.size // width if gamma else 1
-    launch = _normalize.over(x.size // width, cost=width + 48)
-    yield launch(x, gamma, beta, *outputs, width, period, epsilon, int(rstd))
+    batch, scratch = rows_in_batch(width), Scratch(float32, 3 * LANES)
+    launch = _normalize.over(x.size // width, cost=width + 48, multiple=batch)
+    yield launch(x, gamma, beta, *outputs, width, period, epsilon, int(rstd), batch, scratch)
 
 
 @plans("LayerNorm")

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gelite.backends.cpu.groups import SUM_BLOCK, Groups, grouped
+from gelite.backends.cpu.groups import SUM_BLOCK, Groups, grouped, rows_in_batch
 from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, expanded, plans
 from gelite.backends.cpu.simd import (
@@ -71,24 +71,39 @@ def row_weights(x: Pointer, width: int, peak: float, weights: Pointer, y: Pointe
 
 @kernel
 def _softmax_rows(
-    start: int, stop: int, x: Pointer, y: Pointer, width: int, staging: Pointer, stride: int
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    width: int,
+    batch: int,
+    peaks: Pointer,
+    totals: Pointer,
+    staging: Pointer,
+    staging_is_y: int,
 ) -> None:
-    for row in range(start, stop):
-        source, target = x + row * width, y + row * width
-        weights = staging + row * stride
-        scale = 1 / row_weights(source, width, row_peak(source, width), weights, target)
-        for at in spans(width):
-            target[at] = weights[at] * scale
-
-
-@kernel
-def _log_softmax_rows(start: int, stop: int, x: Pointer, y: Pointer, width: int) -> None:
-    for row in range(start, stop):
-        source, target = x + row * width, y + row * width
-        peak = row_peak(source, width)
-        log_total = log(cast(row_weights(source, width, peak, None, target), x))
-        for at in spans(width):
-            target[at] = (source[at] - peak) - log_total
+    """Softmax, or without `staging` its logarithm."""
+    for first in range(start, stop, batch):
+        count = min(batch, stop - first)
+        source, target = x + first * width, y + first * width
+        for i in range(count):
+            peaks[i] = row_peak(source + i * width, width)
+        for i in range(count):
+            row, out = source + i * width, target + i * width
+            if staging is None:
+                totals[i] = row_weights(row, width, peaks[i], None, out)
+            if staging is not None:
+                weights = staging + (first * staging_is_y + i) * width
+                totals[i] = 1 / row_weights(row, width, peaks[i], weights, out)
+        if staging is None:
+            totals[span(0)] = log(totals[span(0, count)])
+        for i in range(count):
+            peak, total = peaks[i], totals[i]
+            for at in spans(i * width, (i + 1) * width):
+                if staging is None:
+                    target[at] = (source[at] - peak) - total
+                if staging is not None:
+                    target[at] = staging[at + first * staging_is_y * width] * total
 
 
 @kernel
@@ -145,12 +160,13 @@ def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Step
         scratch = Scratch(compute, length * strip), Scratch(compute, strip)
         launch = _softmax_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
         yield launch(x, y, length, inner, strip, *scratch, logarithm)
-    elif logarithm:
-        yield _log_softmax_rows.over(outer, cost=2 * length + 32)(x, y, length)
-    else:
-        # The weights wait for their sum in y itself, unless that would round them.
-        staging = (y, length) if y.dtype == compute else (Scratch(compute, length), 0)
-        yield _softmax_rows.over(outer, cost=2 * length + 32)(x, y, length, *staging)
+        return
+    batch = rows_in_batch(length)
+    # The weights wait for their sum in y itself, unless that would round them.
+    staging = None if logarithm else y if y.dtype == compute else Scratch(compute, batch * length)
+    statistics = Scratch(compute, LANES)
+    launch = _softmax_rows.over(outer, cost=2 * length + 32, multiple=batch)
+    yield launch(x, y, length, batch, statistics, statistics, staging, int(staging is y))
 
 
 @plans("SoftmaxV2")

@@ -144,7 +144,8 @@ def link(code: bytes) -> int:
     """Load object code, and return the address of its entry point."""
     if b"numba_" in code:
         _ = cpu_target.target_context  # registers the C functions behind `math.lgamma` and its like
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+    # llvmlite's own memory manager keeps code and constants close, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     # Never freed: a worker thread may be inside this code even while the interpreter shuts down.

@@ -23,14 +23,9 @@ IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
 
 
 def machine() -> Any:
-    return llvm.Target.from_triple(TRIPLE).create_target_machine(
-        cpu=CPU,
-        features=FEATURES,
-        opt=2,
-        reloc="static" if IS_X86 else "default",
-        codemodel="jitdefault",
-        jit=True,
-    )
+    """Position-independent code reaches its constants without loading a 64-bit address for each."""
+    target = llvm.Target.from_triple(TRIPLE)
+    return target.create_target_machine(CPU, FEATURES, reloc="pic", codemodel="small", jit=True)
 
 
 _PROBE = """
