@@ -103,16 +103,16 @@ def run(
         report = compare_tensors(judged, expected, rule)
     if as_json:
         document = {"version": 1, "outputs": [_record(*item) for item in results.items()]}
-        document |= {"comparison": report.to_json()} if report else {}
+        document |= {"comparison": report.to_json()} if report is not None else {}
         print_json(document | ({"profile": list(map(_timing_record, timings))} if profile else {}))
     else:
         if profile:
             _print_profile(timings)
-        if report:
+        if report is not None:
             print_report(report)
         else:
             _print_results(results)
-    if report and not report.passed:
+    if report is not None and not report.passed:
         raise typer.Exit(EXIT_MISMATCH)
 
 

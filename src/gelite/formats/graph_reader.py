@@ -13,7 +13,7 @@ from gelite.formats.graph_files import parse_graph_file
 from gelite.formats.tensor_files import read_tensors
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.graph import Graph
-from gelite.graph.ir import CONSTANT_TYPES, VARIABLE_TYPES, Model, Node
+from gelite.graph.ir import CONSTANT_TYPES, SCHEDULING_TYPES, VARIABLE_TYPES, Model, Node
 from gelite.graph.weights import with_weights
 
 MAX_NODES = 5_000_000
@@ -101,9 +101,8 @@ def _node(op: Any, value: Array | Error | None) -> Node:
 
 def _is_fused(node: Node) -> bool:
     names = node.attrs.get("_input_name_key")
-    return "_datadump_original_op_names" in node.attrs or (
-        isinstance(names, tuple) and "__input0" in names
-    )
+    rewritten = "_datadump_original_op_names" in node.attrs and node.type not in SCHEDULING_TYPES
+    return rewritten or (isinstance(names, tuple) and "__input0" in names)
 
 
 def _take_value(op: Any, files: WeightFiles) -> Array | Error | None:

@@ -143,7 +143,11 @@ class GraphBuilder:
     ) -> tuple[SymbolicTensor, ...]:
         schema, inputs = operator.schema, tuple(map(self._symbolic, given))
         written = [x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable]
-        step = Step(self._unused(operator.name), operator, tuple(map(_values, inputs)), attrs)
+        stated = attrs.get("num_split", attrs.get("num"))  # all there is to go by at unknown rank
+        count = stated if isinstance(stated, int) else 0
+        step = Step(
+            self._unused(operator.name), operator, tuple(map(_values, inputs)), attrs, count
+        )
         values = infer_outputs(self._program, step)
         widths = [len(port) if isinstance(port, tuple) else 1 for port in inputs]
         input_names = _expanded(schema.inputs, widths)

@@ -43,7 +43,8 @@ class Flow:
         self.order, cycles = running_order(self.nodes, _writes)
         self._fatal += cycles
         read = _outputs_read(model)
-        for node in self.order:
+        miswired = {problem.node for problem in self._fatal}
+        for node in (node for node in self.order if node.name not in miswired):
             try:
                 self._take(node, read.get(node.name, 0))
             except Error as error:

@@ -71,5 +71,5 @@ def output_index(tensor: str) -> int:
 
 def is_tensor_name(text: str) -> bool:
     node, _, index = text.rpartition(":")
-    plain = index.isascii() and index.isdecimal() and len(index) < 7
+    plain = index.isascii() and index.isdecimal() and len(index) < 6
     return bool(node) and plain and str(int(index)) == index

@@ -1,0 +1,93 @@
+"""Operators that users add."""
+
+import numpy as np
+import pytest
+
+import gelite
+from gelite import ops
+from tests.graph.support import const, data, floats, load, net_output, op
+
+HEADER = """
+REG_OP(Shrink)
+    .INPUT(x, "T")
+    .OPTIONAL_INPUT(limit, "T")
+    .OUTPUT(y, "T")
+    .OUTPUT(kept, TensorType({DT_INT64}))
+    .ATTR(factor, Float, 0.5f)
+    .DATATYPE(T, TensorType({DT_FLOAT, DT_FLOAT16}))
+    .OP_END_FACTORY_REG(Shrink)
+"""
+
+
+def test_a_header_and_a_function_make_a_graph_run(tmp_path, backend):
+    nodes = [data("x", (-1,)), const("limit", 1), op("s", "Shrink", "x:0", "limit:0", factor=3.0)]
+    nodes += [op("y", "Neg", "s:0"), net_output("y:0", "s:1")]
+    with pytest.raises(gelite.UnsupportedError, match="node 's': gelite has no operator Shrink"):
+        load(tmp_path, *nodes)
+    (tmp_path / "ops.h").write_text(HEADER)
+
+    @gelite.custom_operator(gelite.read_prototypes(tmp_path / "ops.h")["Shrink"])
+    def shrink(x, limit, *, factor):
+        (kept,) = np.nonzero(x > (0 if limit is None else limit))
+        return x[kept] * factor, kept
+
+    graph = load(tmp_path, *nodes)
+    assert [x.tolist() for x in graph.run({"x": [0, 2, 5]}).values()] == [[-6, -15], [1, 2]]
+    assert [x.tolist() for x in graph.run({"x": [9, 0, 0]}).values()] == [[-27], [0]]
+    assert ops.Shrink(np.float16([-1, 4])).y.tolist() == [2]
+    with pytest.raises(gelite.Error, match="Shrink: x must be float32 or float16, got int32"):
+        ops.Shrink(np.int32([1]))
+
+
+def test_a_python_declaration_with_a_shape_rule(tmp_path):
+    @gelite.custom_operator(
+        "Repeat",
+        inputs={"parts*": "float32", "count": ["int32", "int64"]},
+        attrs={"gain": float, "skip": [0]},
+        by_value=["count"],
+        infer=lambda parts, count, **_: parts[0].with_shape([len(parts) * count.ints()[0]]),
+    )
+    def repeat(parts, count, *, gain, skip):
+        return np.repeat(parts, count) * gain + sum(skip)
+
+    builder = gelite.GraphBuilder()
+    y = ops.Repeat([builder.input("x", (), "float32"), 5], 2, gain=2, skip=[3, 4])
+    assert y.shape == (4,)
+    gelite.save(builder.build(y), tmp_path / "model.air")
+    assert gelite.load(tmp_path / "model.air").run({"x": 1})["output0"].tolist() == [9, 9, 17, 17]
+
+
+def test_a_stateful_function_runs_every_time():
+    calls = iter(range(9))
+    gelite.custom_operator("Tick", stateful=True)(lambda x: x + next(calls))
+    builder = gelite.GraphBuilder()
+    zero = builder.constant(floats(0))
+    graph = builder.build(ops.Tick(zero), ops.Tick(zero))
+    assert [x.item() for _ in range(2) for x in graph.run().values()] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("function", "infer", "message"),
+    [
+        (lambda x: 1 / 0, None, "raised ZeroDivisionError"),
+        (lambda x: x.sort(), None, "read-only"),
+        (lambda x: None, None, "must return arrays, got NoneType"),
+        (lambda x: (x, x), None, "must return 1 arrays, got 2"),
+        (lambda x: x > 0, None, "taken to be float32, but the function returned bool"),
+        (lambda x: x[:1], lambda x: x, r"must have the inferred shape \(2,\), got \(1,\)"),
+        (lambda x: x, lambda x: x.shape, "infer must return a TensorSpec for each output"),
+    ],
+)
+def test_a_faulty_function_is_reported_with_its_node(tmp_path, function, infer, message):
+    gelite.custom_operator("Mine", infer=infer)(function)
+    graph = load(tmp_path, data("x", (2,)), op("n", "Mine", "x:0"), net_output("n:0"))
+    with pytest.raises(gelite.Error, match=f"node 'n': Mine: .*{message}"):
+        graph.run({"x": [2, 1]})
+
+
+def test_only_custom_operators_can_be_defined_again():
+    for function, wanted in [(np.negative, -2), (np.square, 4)]:
+        gelite.custom_operator("Mine")(function)
+        assert ops.Mine(floats(2)) == wanted
+    with pytest.raises(gelite.Error, match="Softmax is built in"):
+        gelite.custom_operator("Softmax")(np.square)

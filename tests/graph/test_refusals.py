@@ -1,0 +1,94 @@
+"""Graphs that cannot run say why, and name the node."""
+
+import numpy as np
+import pytest
+
+import gelite
+from tests.graph.support import const, data, load, net_output, op
+
+
+def short_constant():
+    node = const("y", [1, 2, 3])
+    node.attr["value"].t.data = bytes(8)
+    return node
+
+
+def with_subgraph():
+    node = op("y", "Mystery", "x:0")
+    node.subgraph_name.append("then_branch")
+    return node
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([op("y", "Neg", "gone:0")], "node 'y': its edge from 'gone:0' is dangling"),
+        ([op("y", "Neg", "x")], "node 'y': its edge from 'x' is dangling"),
+        ([op("y", "Neg", "x:0", "gone:-1")], "node 'y': its edge from 'gone' is dangling"),
+        ([op("z", "Neg", "x:0")], "node 'NetOutput': its edge from 'y:0' is dangling"),
+        ([op("y", "Neg", "x:1")], "node 'x': there is one output, but output 1 is read"),
+        (
+            [op("y", "Neg", "z:0"), op("z", "Neg", "y:0")],
+            "depends on itself, in a cycle of 'y', 'z'",
+        ),
+        ([op("y", "Neg", "x:0"), op("y", "Abs", "x:0")], "node 'y': each node needs a name of its"),
+        ([short_constant()], r"node 'y': a float32 constant of shape \(3,\) takes 12 bytes, got 8"),
+        ([op("y", "Const")], "node 'y': .* weights were stripped; .*DUMP_GE_GRAPH=1"),
+        ([op("y", "ConstPlaceHolder")], "node 'y': .*give its value among the weights"),
+        ([op("y", "Add", "x:0", "")], "node 'y': Add: input x2 is required"),
+        ([op("y", "Neg", "x:0", "x:0")], "node 'y': Neg: there are 1 inputs, got 2"),
+        ([op("y", "Muls", "x:0")], "node 'y': Muls: attribute value is required"),
+        ([op("y", "Muls", "x:0", value="2")], "node 'y': Muls: value must be a number"),
+        ([op("y", "NoOp")], "node 'y': NoOp has no output"),
+        ([op("y", "While", "x:0")], "node 'y': While is control flow, which gelite cannot run yet"),
+        ([with_subgraph()], "node 'y': Mystery is control flow"),
+        ([op("y", "Abs", "x:0", _datadump_original_op_names=("a", "b"))], "dumped after fusion"),
+    ],
+)
+def test_refused_when_loaded(tmp_path, nodes, message):
+    with pytest.raises(gelite.Error, match=f"(?s)model.air: .*{message}"):
+        load(tmp_path, data("x", (1,)), *nodes, net_output("y:0"))
+
+
+def test_everything_is_said_at_once(tmp_path):
+    nodes = [op("a", "Foo", "x:0"), op("b", "Foo", "a:0"), op("c", "Bar", "b:0"), short_constant()]
+    with pytest.raises(gelite.Error) as refusal:
+        load(tmp_path, data("x", (1,)), *nodes, net_output("c:0", "y:0"))
+    heading, *reasons = str(refusal.value).splitlines()
+    assert heading.endswith("3 things keep the graph from running:")
+    assert [line.split(":")[0].strip() for line in reasons] == [
+        "nodes 'a', 'b'",
+        "node 'c'",
+        "node 'y'",
+    ]
+
+
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_dead_node_is_in_the_way_only_if_it_is_fetched(tmp_path, passes):
+    dead = [op("dead", "Foo", "x:0"), op("behind", "Neg", "dead:0")]
+    graph = load(tmp_path, data("x", (1,)), *dead, net_output("x:0"))
+    assert graph.run({"x": [1]}, passes=passes)["output0"].tolist() == [1]
+    with pytest.raises(gelite.Error, match="node 'dead': gelite has no operator Foo"):
+        graph.run({"x": [1]}, ["behind:0"], passes=passes)
+
+
+def test_a_shape_that_breaks_a_rule_names_the_node(tmp_path):
+    nodes = [data("x", (-1,)), const("c", [1, 2]), op("sum", "Add", "x:0", "c:0")]
+    with pytest.raises(gelite.Error, match=r"node 'sum': Add: .* got \(3,\) and \(2,\)"):
+        load(tmp_path, *nodes, net_output("sum:0")).run({"x": [1, 2, 3]})
+
+
+def test_a_result_too_large_for_the_machine(tmp_path):
+    nodes = [
+        const("dims", [2**20] * 3, "int64"),
+        const("one", 1),
+        op("y", "Fill", "dims:0", "one:0"),
+    ]
+    with pytest.raises(gelite.OutOfMemoryError, match="node 'y'"):
+        load(tmp_path, *nodes, net_output("y:0")).run()
+
+
+def test_missing_constants_can_be_given_as_weights(tmp_path):
+    weights = {"y": np.float32([3])}
+    graph = load(tmp_path, op("y", "Const"), net_output("y:0"), weights=weights)
+    assert graph.run()["output0"].tolist() == [3]

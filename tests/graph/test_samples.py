@@ -1,0 +1,75 @@
+"""Exported models against PyTorch's answers."""
+
+import numpy as np
+import pytest
+
+import gelite
+from tests.graph.support import assert_matches, example
+from tests.support import shared
+
+GRAPHS = [
+    *("alexnet", "bert", "bert_dynamic", "bert_fp16", "gpt2", "kv_cache", "llama", "losses"),
+    *("mlp", "mlp_external", "resnet", "shufflenet", "train_attention", "train_cnn", "train_mlp"),
+]
+PRETRAINED = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet50": "microsoft/resnet-50"}
+
+
+def check(graph, feeds, expected, copy):
+    assert_matches(graph.run(feeds), expected)
+    assert_matches(graph.run(feeds, passes=False), expected)
+    gelite.save(graph, copy)
+    assert_matches(gelite.load(copy).run(feeds), expected)
+
+
+def tensors(path):
+    return dict(np.load(path))
+
+
+@pytest.mark.parametrize("name", ["mlp", "bert"])
+def test_bundled_example(name, backend, tmp_path):
+    model, feeds, expected = example(name)
+    check(gelite.load(model), feeds, expected, tmp_path / "copy.air")
+
+
+@pytest.mark.parametrize("name", sorted(set(GRAPHS) - {"mlp", "bert"}))
+def test_exported_graph(name, backend, tmp_path):
+    folder = shared(f"data/graphs/{name}")
+    graph, expected = gelite.load(folder / "model.air"), tensors(folder / "expected.npz")
+    check(graph, tensors(folder / "inputs.npz"), expected, tmp_path / "copy.air")
+    assert [x.dtype for x in graph.outputs.values()] == [x.dtype for x in expected.values()]
+
+
+def test_dynamic_sizes_change_from_run_to_run():
+    folder = shared("data/graphs/bert_dynamic")
+    graph = gelite.load(folder / "model.air")
+    for suffix in ("", "2", ""):
+        results = graph.run(tensors(folder / f"inputs{suffix}.npz"))
+        assert_matches(results, tensors(folder / f"expected{suffix}.npz"))
+
+
+def test_text_dump_of_torchair():
+    folder = shared("data/graphs/mlp")
+    results = gelite.load(folder / "model.txt").run(tensors(folder / "inputs.npz"))
+    assert_matches(results, tensors(folder / "expected.npz"))
+
+
+def pretrained(name):
+    folder = shared(f"data/pretrained/{name}")
+    hub = pytest.importorskip("huggingface_hub")
+    weights = hub.try_to_load_from_cache(PRETRAINED[name], "model.safetensors")
+    if not isinstance(weights, str):
+        pytest.skip(f"needs model.safetensors of {PRETRAINED[name]} in the Hugging Face cache")
+    graph = gelite.load(folder / "model.air", weights=weights)
+    return graph, tensors(folder / "inputs.npz"), tensors(folder / "expected.npz")
+
+
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_pretrained_model(name):
+    graph, feeds, expected = pretrained(name)
+    assert_matches(graph.run(feeds), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_pretrained_model_in_every_way(name, backend, tmp_path):
+    check(*pretrained(name), tmp_path / "copy.air")
