@@ -66,7 +66,8 @@ def _shift_even(e: Emitter, bits: IR, places: int) -> IR:
 def _round_to_odd(e: Emitter, double: IR) -> IR:
     """float32 with a sticky last bit, from which a second rounding is as good as the first."""
     b, longs = e.b, shaped(double, ir.IntType(64))
-    bits, dropped = b.bitcast(double, longs), constant(longs, 2**29 - 1)
+    # 14 bits of fraction are enough for that, and fit float32 even where bfloat16 is subnormal.
+    bits, dropped = b.bitcast(double, longs), constant(longs, 2 ** (52 - 14) - 1)
     sticky = b.add(b.and_(bits, dropped), dropped)
     kept = b.and_(b.or_(bits, sticky), b.not_(dropped))
     return b.fptrunc(b.bitcast(kept, double.type), shaped(double, _FLOAT))
