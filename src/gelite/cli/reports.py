@@ -11,16 +11,12 @@ from gelite.cli.console import EXIT_MISMATCH, out, print_json
 if TYPE_CHECKING:
     from gelite.verify.sheet import Report, Row
 
-RuleOption: TypeAlias = Annotated[
-    str,
-    typer.Option(
-        "--rule",
-        metavar="RULE",
-        help="mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "
-        "double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, msprobe-model or exact. "
-        "Limits may follow a colon, as in msopst:0.01,0.05.",
-    ),
-]
+RULE_HELP = (
+    "mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "
+    "double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, msprobe-model or exact. "
+    "Limits may follow a colon, as in msopst:0.01,0.05."
+)
+RuleOption: TypeAlias = Annotated[str, typer.Option("--rule", metavar="RULE", help=RULE_HELP)]
 CsvOption: TypeAlias = Annotated[
     Path | None, typer.Option("--csv", help="Write every row and metric to this spreadsheet.")
 ]
@@ -36,6 +32,9 @@ _HEADINGS = {
     "MaxAbsoluteError": "MaxAbsolute\nError",
     "MaxRelativeError": "MaxRelative\nError",
     "MaxUlpError": "MaxUlp\nError",
+    "AccumulatedError": "Accumulated\nError",
+    "OwnError": "Own\nError",
+    "LargestValue": "Largest\nValue",
 }
 
 
@@ -77,12 +76,12 @@ def print_report(report: "Report", *, every_row: bool = False) -> None:
     explained = [row for row in rows if row.flagged or (row.remarks and len(sheet.rows) == 1)]
     explained = explained or [row for row in rows if row.notable and row.remarks]
     for row in explained if every_row else explained[:_ROWS_EXPLAINED]:
-        out.print(printable(f"{row.name}: {'; '.join(row.remarks)}"))
+        out.print(printable(f"{row.name}: {'; '.join(row.remarks)}"), soft_wrap=True)
         for line in worst_elements(row) if row.flagged else ():
             out.print(f"  {line}")
-    out.print(printable(sheet.summary[0]), style="bold green" if sheet.passed else "bold red")
-    for line in sheet.summary[1:]:
-        out.print(printable(line))
+    style = "bold green" if sheet.passed else "bold red"
+    for index, line in enumerate(sheet.summary):
+        out.print(printable(line), style=None if index else style, soft_wrap=True)
 
 
 def printable(text: str) -> str:

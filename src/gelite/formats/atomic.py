@@ -60,6 +60,12 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def discard_folder(path: Path) -> None:
+    """Delete a folder, if it exists, without ever leaving a part of it under its name."""
+    if path.exists():
+        shutil.rmtree(path.rename(_draft_for(path)))
+
+
 def remove_unfinished(folder: Path) -> None:
     """Delete the drafts that a killed process left in `folder`."""
     for draft in folder.glob(f"{_UNFINISHED}*"):

@@ -60,7 +60,7 @@ class StoredTensor:
     def in_file(path: Path, offset: int, shape: Sequence[int], dtype: DType) -> "StoredTensor":
         with blaming(str(path)):
             _require_room(shape, dtype, path.stat().st_size - offset)
-        opener = partial(path.open, "rb")
+        opener = partial(_open, path)
         return StoredTensor(str(path), tuple(shape), dtype, opener, offset, partial(_map, path))
 
     @property
@@ -152,7 +152,7 @@ def open_tensors(path: PathLike, unnamed: DType | None = None) -> dict[str, Stor
         start = stream.read(9)
         stream.seek(0)
         if start.startswith(npy.MAGIC_PREFIX):
-            tensor = _npy(str(path), partial(path.open, "rb"), path.stat().st_size, unnamed)
+            tensor = _npy(str(path), partial(_open, path), path.stat().st_size, unnamed)
             return {path.stem: replace(tensor, mapped=partial(_map, path))}
         if start[8:] == b"{" and start[4:8] == bytes(4):
             return _safetensors(path, stream)
@@ -246,7 +246,7 @@ def _safetensors(path: Path, stream: IO[bytes]) -> dict[str, StoredTensor]:
     with safetensors.safe_open(path, "numpy"):
         header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
     header.pop("__metadata__", None)
-    mapped, opener = cache(partial(_map, path)), partial(path.open, "rb")
+    mapped, opener = cache(partial(_map, path)), partial(_open, path)
     tensors = {}
     for name, entry in header.items():
         with blaming(name):
@@ -256,6 +256,10 @@ def _safetensors(path: Path, stream: IO[bytes]) -> dict[str, StoredTensor]:
         offset = stream.tell() + start
         tensors[name] = StoredTensor(f"{path}: {name}", shape, dtype, opener, offset, mapped)
     return tensors
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _map(path: Path) -> mmap.mmap:

@@ -1,8 +1,46 @@
-"""Golden data, comparison and precision audits.
+"""Golden data, comparison and precision audits: the commands, as functions."""
 
-`compare_tensors` judges two dicts of arrays; `gelite.cli.reports.print_report` prints the result.
-"""
+import importlib
+from typing import TYPE_CHECKING
 
-from gelite.verify.comparison import Comparison, compare_tensors
+_MODULES = {
+    "goldens.writing": ("GoldenRun", "golden"),
+    "comparison": ("Comparison", "Verdict"),
+    "sources": ("compare",),
+    "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
+    "hunting.conversion": ("Conversion", "convert_dump"),
+    "hunting.precision_audit": ("Audit", "audit"),
+}
 
-__all__ = ["Comparison", "compare_tensors"]
+if TYPE_CHECKING:
+    from gelite.verify.comparison import Comparison, Verdict
+    from gelite.verify.goldens.writing import GoldenRun, golden
+    from gelite.verify.hunting.conversion import Conversion, convert_dump
+    from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
+    from gelite.verify.hunting.precision_audit import Audit, audit
+    from gelite.verify.sources import compare
+else:
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+
+__all__ = [
+    "Audit",
+    "Comparison",
+    "Conversion",
+    "DumpComparison",
+    "GoldenRun",
+    "Verdict",
+    "audit",
+    "compare",
+    "compare_dump",
+    "convert_dump",
+    "golden",
+]

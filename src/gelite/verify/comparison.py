@@ -1,14 +1,15 @@
 """Verdicts on tensors."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import ml_dtypes
-import numpy as np
 
-from gelite.core.dtypes import DType, canonical, is_float, string
+from gelite.core.dtypes import DType, as_dtype, canonical, is_float, string
 from gelite.core.tensor_spec import Shape
+from gelite.formats.placement import squeezed
 from gelite.formats.tensor_files import pieces
 from gelite.verify.metrics import Measurement, Tensor, measure
 from gelite.verify.rules import DEFAULT_RULE, Caution, Rule, exact, parse_rule
@@ -28,6 +29,10 @@ class Verdict:
     shape: Shape | None = None
     measurement: Measurement | None = None
 
+    @staticmethod
+    def missing(name: str, side: str) -> "Verdict":
+        return Verdict(name, (f"it is missing from the {side} tensors",))
+
     @property
     def passed(self) -> bool:
         return not self.faults
@@ -36,15 +41,26 @@ class Verdict:
     def metrics(self) -> dict[str, float]:
         return self.measurement.metrics if self.measurement else {}
 
+    @property
+    def distance(self) -> float:
+        """The relative Euclidean distance; inf if shapes, dtypes or NaN and inf do not match."""
+        if self.measurement is None or self.measurement.unmatched:
+            return math.inf if self.faults else 0.0
+        return self.metrics["RelativeEuclideanDistance"]
+
     def cells(self) -> dict[str, Cell]:
         shape = None if self.shape is None else str(list(self.shape))
         return {"dtype": self.dtype, "shape": shape, **self.metrics}
 
+    def measured(self) -> dict[str, Any]:
+        """The measurement as JSON."""
+        record = asdict(self.measurement) if self.measurement else {}
+        record.pop("shares", None)
+        return {"dtype": self.dtype, "shape": self.shape, **record}
+
     def to_json(self) -> dict[str, Any]:
-        record = asdict(self)
-        measured = record.pop("measurement") or {}
-        measured.pop("shares", None)
-        return {"name": self.name, "passed": self.passed, **record, **measured}
+        outcome = {"passed": self.passed, "faults": self.faults, "notes": self.notes}
+        return {"name": self.name, **outcome, **self.measured()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,8 +116,7 @@ def judge(
     """Floats are held to `rule` at `precision`, by default that of the coarser tensor. All other
     types must be equal."""
     if actual is None or expected is None:
-        side = "actual" if actual is None else "expected"
-        return Verdict(name, (f"it is missing from the {side} tensors",))
+        return Verdict.missing(name, "actual" if actual is None else "expected")
     got, wanted = canonical(actual.dtype), canonical(expected.dtype)
     faults, notes = [], []
     if _family(got) != _family(wanted):
@@ -130,12 +145,7 @@ def judge(
 
 def coarsest(*floats: DType) -> DType:
     """The real type with the fewest digits."""
-    return np.dtype(max(map(ml_dtypes.finfo, floats), key=lambda info: float(info.eps)).dtype)
-
-
-def squeezed(shape: Shape) -> Shape:
-    """Devices write a scalar as `[1]`, so axes of size 1 do not tell shapes apart."""
-    return tuple(dim for dim in shape if dim != 1)
+    return as_dtype(max(map(ml_dtypes.finfo, floats), key=lambda info: float(info.eps)).dtype)
 
 
 def _family(dtype: DType) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -41,20 +41,25 @@ class Criterion:
 Rule = Callable[[DType], Criterion]
 
 
-def parse_rule(text: str) -> Rule:
-    """The rule called `name` or `name:number,number`."""
+def parse_rule(text: str, limits: Mapping[str, Sequence[float | None]] | None = None) -> Rule:
+    """The rule called `name` or `name:number,number`. Without numbers, it takes its `limits`."""
     name, _, numbers = text.strip().lower().replace("_", "-").partition(":")
     if name not in RULES:
         raise ArgumentError(f"the rule must be one of {', '.join(RULES)}, got {text!r}")
     known = list(inspect.signature(RULES[name]).parameters)[1:]
     try:
-        values = [float(number) for number in numbers.split(",")] if numbers else []
+        values = [*map(float, numbers.split(","))] if numbers else (limits or {}).get(name, ())
     except ValueError:
         values = [math.nan]
-    if len(values) > len(known) or not all(0 <= value < math.inf for value in values):
+    given = {key: value for key, value in zip(known, values, strict=False) if value is not None}
+    if len(values) > len(known) or not all(0 <= value < math.inf for value in given.values()):
         takes = f"up to {len(known)} numbers from 0 up ({', '.join(known)})" if known else "nothing"
         raise ArgumentError(f"the rule {name} takes {takes} after a colon, got {text!r}")
-    return lambda dtype: RULES[name](dtype, *values)
+    return partial(RULES[name], **given)
+
+
+def tolerance_of(dtype: DType) -> float:
+    return _LIMITS.get(dtype, _LIMITS[dtypes.float32])[0]
 
 
 def exact(dtype: DType) -> Criterion:
@@ -63,6 +68,11 @@ def exact(dtype: DType) -> Criterion:
             yield f"{found.different} of {found.elements} elements differ"
 
     return Criterion(objections)
+
+
+def lenient(dtype: DType) -> Criterion:
+    """For measuring without judging."""
+    return Criterion(lambda found: iter(()))
 
 
 def _mixed(dtype: DType) -> Criterion:
@@ -85,7 +95,7 @@ def _mixed(dtype: DType) -> Criterion:
 def _stat_rel_err(dtype: DType) -> Criterion:
     if dtype.itemsize == 1:
         return _at_most(0.001, lambda piece: piece.ulps > 1, "are off by over 1 ulp")
-    tolerance, _ = _LIMITS.get(dtype, _LIMITS[dtypes.float32])
+    tolerance = tolerance_of(dtype)
 
     def objections(found: Measurement) -> Iterator[str]:
         yield from _below(found, "MERE", tolerance)

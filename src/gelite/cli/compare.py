@@ -1,0 +1,80 @@
+"""`gelite compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gelite
+from gelite.cli import options, reports
+from gelite.cli.console import JsonFlag
+from gelite.cli.progress import progress_bar
+from gelite.core.errors import ArgumentError
+
+_GRAPH_SUFFIXES = (".air", ".txt", ".pbtxt", ".om", ".json", ".onnx", ".pb")
+
+
+def compare(
+    actual: Annotated[
+        Path, typer.Argument(help="A tensor file, a folder of results, or a dump folder.")
+    ],
+    expected: Annotated[
+        Path, typer.Argument(help="A tensor file, a folder, a golden folder, or the dump's graph.")
+    ],
+    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    rule: Annotated[
+        str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is mixed.")
+    ] = None,
+    dtype: Annotated[str | None, typer.Option(help="That of raw files, such as float16.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="2,8,128", help="That of raw files, before any layout.")
+    ] = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(help="The device layout of ACTUAL, such as NC1HWC0 or FRACTAL_Z:HWCN."),
+    ] = None,
+    inputs: options.InputsOption = None,
+    weights: options.WeightsOption = None,
+    fusion_map: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The compiled model (.om or JSON), for fused kernels."),
+    ] = None,
+    allow_outside_paths: options.OutsidePathsFlag = False,
+    plugin: options.Plugins = None,
+    csv: reports.CsvOption = None,
+    html: reports.HtmlOption = None,
+    every_row: reports.AllFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge tensors, folders or a device's results; or find the node at fault in an NPU dump."""
+    from gelite import verify
+
+    if more_inputs and not inputs:
+        raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
+    if expected.suffix.lower() in _GRAPH_SUFFIXES and not expected.is_dir():
+        from gelite.cli.feeding import gather_feeds
+
+        if dtype or shape or layout:
+            raise ArgumentError("a dump states its dtypes, shapes and layouts by itself")
+        graph = gelite.load(expected, weights, allow_outside_paths=allow_outside_paths)
+        feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())]) if inputs else None
+        with progress_bar("comparing") as progress:
+            found = verify.compare_dump(
+                actual, graph, feeds, fusion_map=fusion_map, rule=rule, progress=progress
+            )
+        reports.deliver(found, as_json, csv, html, every_row)
+        return
+    if inputs or weights or fusion_map:
+        raise ArgumentError("--input, --weights and --fusion-map need a graph as EXPECTED")
+    dims = None if shape is None else _dims(shape)
+    judged = verify.compare(
+        actual, expected, rule or "mixed", dtype=dtype, shape=dims, layout=layout
+    )
+    reports.deliver(judged, as_json, csv, html, every_row)
+
+
+def _dims(text: str) -> list[int]:
+    try:
+        return [int(dim) for dim in text.strip("[]() ").replace("x", ",").split(",") if dim.strip()]
+    except ValueError:
+        raise ArgumentError(f"--shape must look like 2,8,128, got {text!r}") from None

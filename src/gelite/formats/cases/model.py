@@ -1,0 +1,147 @@
+"""A single-operator case, whichever file it came from, and the checks that the readers share."""
+
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gelite.core.dtypes import Array, DType, as_dtype
+from gelite.core.errors import FormatError
+from gelite.core.layouts import FORMAT_NUMBERS
+from gelite.core.rules import MAX_RANK
+from gelite.core.tensor_spec import Shape
+
+MAX_FILE_BYTES = 64 << 20
+MAX_CASES = 100_000
+MAX_OPERANDS = 1024
+
+DISTRIBUTIONS = (
+    "uniform", "normal", "laplace", "beta", "triangular", "relu", "sigmoid", "tanh", "softmax",
+)  # fmt: skip
+
+Range: TypeAlias = tuple[float, float]
+
+MSOPST_RANGE: Range = (0.1, 1.0)
+
+_FORMATS = {name.upper(): name for name in FORMAT_NUMBERS}
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """An input or an output as it is stored. Neighbours of one `group` feed one dynamic port.
+
+    `value` holds given data, in any shape; only a file's has been brought to `dtype` yet.
+    """
+
+    dtype: DType
+    shape: Shape
+    format: str = "ND"
+    origin_format: str | None = None
+    origin_shape: Shape | None = None
+    group: str | None = None
+    distribution: str = "uniform"
+    range: Range | None = None
+    value: Array | None = None
+    type_name: str | None = None  # as msopst spells it in file names
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """None stands for an absent operand, and `place` says where the case was described.
+
+    `limits` holds the numbers that the case gives to a rule, for each output or for all of them.
+    """
+
+    name: str
+    place: str
+    op: str
+    inputs: tuple[Operand | None, ...]
+    outputs: tuple[Operand | None, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    limits: Mapping[str, list[list[float | None]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BadCase:
+    name: str
+    error: str
+
+
+def wrong(key: str, wanted: str, value: Any) -> FormatError:
+    return FormatError(f"{key} must be {wanted}, got {reprlib.repr(value)}")
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def as_text(key: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise wrong(key, "a name", value)
+    return value.strip()
+
+
+def as_shape(key: str, value: Any) -> Shape:
+    if not is_list(value) or len(value) > MAX_RANK:
+        raise wrong(key, f"a list of at most {MAX_RANK} sizes", value)
+    if not all(type(dim) is int and -2 <= dim < 2**63 for dim in value):
+        raise wrong(key, "a list of whole numbers from -1 up", value)
+    return tuple(value)
+
+
+def as_format(key: str, value: Any) -> str:
+    name = as_text(key, value).upper().removeprefix("FORMAT_")
+    if name not in _FORMATS:
+        raise wrong(key, "a format such as ND, NCHW or NC1HWC0", value)
+    return _FORMATS[name]
+
+
+def as_type(key: str, value: Any) -> DType:
+    return as_dtype(as_text(key, value))
+
+
+def as_number(key: str, value: Any) -> float:
+    """A float. Text may spell one too, as JSON has no other way to write inf."""
+    try:
+        if not isinstance(value, bool):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise wrong(key, "a number", value)
+
+
+def as_range(key: str, value: Any) -> Range:
+    if not is_list(value) or len(value) != 2:
+        raise wrong(key, "a pair of numbers", value)
+    return as_number(key, value[0]), as_number(key, value[1])
+
+
+def as_limit(key: str, value: Any) -> float:
+    if not 0 <= (number := as_number(key, value)) < math.inf:
+        raise wrong(key, "a number from 0 up", value)
+    return number
+
+
+def as_values(key: str, value: Any) -> Array:
+    try:
+        array = np.array(value)
+    except (ValueError, OverflowError):
+        array = np.array(None)
+    if array.dtype.kind not in "biuf":
+        raise wrong(key, "a number or an even list of numbers", value)
+    return array
+
+
+def as_flag(key: str, value: Any) -> bool:
+    spelled = str(value).strip().lower() if isinstance(value, str | int) else ""
+    if spelled not in ("true", "1", "yes", "y", "false", "0", "no", "n"):
+        raise wrong(key, "true or false", value)
+    return spelled in ("true", "1", "yes", "y")
+
+
+def as_key(text: str) -> str:
+    """A key or a column heading, however its writer spaced and capitalised it."""
+    return "_".join(text.lower().replace("-", " ").split())

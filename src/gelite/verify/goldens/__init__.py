@@ -1,0 +1,1 @@
+"""Inputs and expected outputs for single-operator cases."""

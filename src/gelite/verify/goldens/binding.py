@@ -1,0 +1,83 @@
+"""Fitting a case to an operator: which one is meant, what feeds each port, and the attributes."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+from gelite.core.attributes import Kind
+from gelite.core.errors import ArgumentTypeError, UnsupportedError
+from gelite.core.operator import Operator
+from gelite.core.registry import generations, lookup, operators
+from gelite.core.schema import Schema
+from gelite.formats.cases import Case, Operand
+from gelite.formats.placement import usual_origin_format
+from gelite.graph.binding import layout_port
+
+
+def candidates(name: str) -> list[Operator]:
+    """The operators that `name` may mean. ops-test-kit writes `LayerNorm` as `layer_norm`."""
+    if found := generations(name):
+        return found
+    wanted = name.replace("_", "").lower()
+    for operator in operators():
+        if operator.label.replace("_", "").lower() == wanted:
+            return generations(operator.label) or [operator]
+    try:
+        return [lookup(name[:100])]
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{error} (a custom operator needs --plugin)") from None
+
+
+def assign_ports(schema: Schema, operands: Sequence[Operand | None]) -> dict[str, list[int]]:
+    """The positions of the operands at each port that the case lists."""
+    present = max((index + 1 for index, operand in enumerate(operands) if operand), default=0)
+    groups: list[list[int]] = []
+    for group, neighbours in groupby(range(present), lambda i: (x := operands[i]) and x.group):
+        members = list(neighbours)
+        groups += [members] if group else [[index] for index in members]
+    dynamic = [index for index, port in enumerate(schema.inputs) if port.dynamic]
+    if len(dynamic) == 1 and len(groups) == present:  # it takes what the others leave over
+        start = dynamic[0]
+        end = start + max(len(operands) - len(schema.inputs) + 1, 1)
+        groups[start:end] = [[index for group in groups[start:end] for index in group]]
+    if len(groups) > len(schema.inputs):
+        names = ", ".join(port.name for port in schema.inputs) or "none"
+        raise ArgumentTypeError(
+            f"input {groups[len(schema.inputs)][0]} does not fit: the inputs are: {names}"
+        )
+    ports = {}
+    for port, members in zip(schema.inputs, groups, strict=False):
+        if len(members) > 1 and not port.dynamic:
+            raise ArgumentTypeError(f"input {members[1]} does not fit: {port.name} is one tensor")
+        if fed := [index for index in members if operands[index]]:
+            ports[port.name] = fed
+    return ports
+
+
+def settle_attrs(
+    schema: Schema, case: Case, ports: dict[str, list[int]], note: Callable[[str], None]
+) -> dict[str, Any]:
+    """The case's attributes, and those that its tensors imply."""
+    attrs = {}
+    names = [port.name for port in schema.inputs]
+    for name, value in case.attrs.items():
+        if name in schema.attrs:
+            attrs[name] = value
+        elif name not in names:
+            # Converters add switches that are off. One that is on, or misspelt, would matter.
+            if value or difflib.get_close_matches(name[:100], schema.attrs, cutoff=0.8):
+                schema.attr(name)
+            note(f"attribute {name} is unknown and switched off, so it is ignored")
+    for attr in schema.attrs.values():
+        if (port := layout_port(attr, schema)) is not None:
+            positions = ports.get(names[port], []) if port >= 0 else []
+            described = [case.inputs[at] for at in positions] if port >= 0 else case.outputs
+            if described and (operand := described[0]):
+                format = operand.origin_format or usual_origin_format(operand.format)
+                attrs |= {} if format == "ND" else {attr.name: format}
+    typed = [attr.name for attr in schema.attrs.values() if attr.kind is Kind.TYPE]
+    if len(typed) == 1 and typed[0] in ("dtype", "dst_type") and any(case.outputs[:1]):
+        assert case.outputs[0] is not None
+        attrs.setdefault(typed[0], case.outputs[0].dtype)
+    return attrs

@@ -1,0 +1,236 @@
+"""From one case to its tensors: draw the inputs, run the reference, store both as declared."""
+
+import math
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gelite.core.arguments import accept_inputs, specs_of
+from gelite.core.call import ByPort, Call, flatten, resolve
+from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
+from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
+from gelite.core.memory import require_allocatable
+from gelite.core.operator import Grade, Operator
+from gelite.core.plan import make_plan
+from gelite.core.rules import shapes_agree
+from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
+from gelite.formats.cases import Case, Operand
+from gelite.formats.cases.model import as_values
+from gelite.formats.placement import Placement, unpadded_shape, usual_origin_format
+from gelite.verify.goldens import values
+from gelite.verify.goldens.binding import assign_ports, candidates, settle_attrs
+from gelite.verify.goldens.domains import Situation, domain
+
+MAX_ELEMENTS = 1 << 30
+
+
+@dataclass(frozen=True)
+class Stored:
+    array: Array
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    operator: str
+    attrs: dict[str, Any]
+    inputs: list[Stored | None]
+    outputs: list[Stored | None]
+    notes: list[str]
+
+
+def evaluate(case: Case, seed: int) -> Evaluated:
+    """With the first generation of the operator that the case fits."""
+    refusals = []
+    for operator in candidates(case.op):
+        try:
+            return _Evaluation(case, operator, seed).run()
+        except Error as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
+class _Evaluation:
+    def __init__(self, case: Case, operator: Operator, seed: int) -> None:
+        self._case, self._operator, self._schema = case, operator, operator.schema
+        self._seed = [seed, zlib.crc32(case.name.encode(errors="replace"))]
+        self._notes: list[str] = []
+        self._elements = 0
+        with blaming(operator.name):
+            self._ports = assign_ports(operator.schema, case.inputs)
+            self._attrs = settle_attrs(operator.schema, case, self._ports, self._notes.append)
+            self._schema.accept_attrs(self._attrs)
+            self._fix_seed()
+
+    def run(self) -> Evaluated:
+        with blaming(self._operator.name):
+            inputs = self._inputs()
+            arguments = self._arguments(inputs)
+        call = resolve(self._operator, specs_of(self._schema, arguments), self._attrs)
+        with blaming(self._operator.name):
+            call = self._with_declared_dtypes(call)
+            self._admit(sum(max(spec.size, 0) for spec in call.outputs))
+        plan = make_plan(call, "reference")
+        with blaming(self._operator.name):
+            results = plan.run(flatten(arguments), None, call.new_state())
+            outputs = [self._output(index, x, call) for index, x in enumerate(results)]
+        stored: list[Stored | None] = [None] * len(self._case.inputs)
+        for index, (array, placement) in inputs.items():
+            operand = self._input(index)
+            array = placement.store(array, operand.shape[-1] if operand.shape else None)
+            stored[index] = Stored(array.reshape(operand.shape), placement)
+        return Evaluated(self._operator.label, dict(call.attrs), stored, outputs, self._notes)
+
+    def _fix_seed(self) -> None:
+        unseeded = not (self._attrs.get("seed") or self._attrs.get("seed2"))
+        if self._operator.new_state and "seed" in self._schema.attrs and unseeded:
+            self._attrs["seed"] = seed = int(np.random.default_rng(self._seed).integers(1, 2**31))
+            self._notes.append(f"the case has no seed, so the device must be given seed={seed}")
+
+    def _input(self, index: int) -> Operand:
+        operand = self._case.inputs[index]
+        assert operand is not None
+        return operand
+
+    def _inputs(self) -> dict[int, tuple[Array, Placement]]:
+        """The inputs as the operator sees them. Given ones come first, as others depend on them."""
+        fed = [(index, port) for port, members in self._ports.items() for index in members]
+        placements = {}
+        for index, port in fed:
+            with blaming(f"input {index} ({port})"):
+                placements[index] = self._input_placement(self._input(index))
+        shapes = {port: placements[index].origin_shape for index, port in fed}
+        known: dict[str, Array] = {}
+        inputs = {}
+        for index, port in sorted(fed, key=lambda pair: self._given(*pair) is None):
+            rng = np.random.default_rng([*self._seed, index])
+            shape = placements[index].origin_shape
+            situation = Situation(shape, shapes, known, self._attrs, self._output_shape(), rng)
+            with blaming(f"input {index} ({port})"):
+                known[port] = self._data(index, port, placements[index], situation)
+            inputs[index] = known[port], placements[index]
+        return inputs
+
+    def _input_placement(self, operand: Operand) -> Placement:
+        if min(operand.shape, default=0) < 0:
+            raise ArgumentError(
+                f"the shape must be known, or come with a typical_shape, got {list(operand.shape)}"
+            )
+        self._admit(math.prod(filter(None, operand.shape)))
+        if self._operator.name == "TransData":  # the layout is its very subject
+            return Placement("ND", "ND", operand.shape)
+        plain = operand.origin_format or usual_origin_format(operand.format)
+        shape = operand.origin_shape
+        if shape is None:
+            shape = unpadded_shape(operand.shape, operand.format, plain)
+        placement = self._placement(operand.format, plain, shape)
+        placement.require_fit(operand.shape)
+        if placement.blocked and operand.origin_shape is None:
+            self._notes.append(f"{operand.format} has no origin shape, so it is {list(shape)}")
+        return placement
+
+    def _placement(self, format: str, plain: str, shape: Shape) -> Placement:
+        groups = self._attrs.get("groups", 1) if format == "FRACTAL_Z" else 1
+        return Placement(format, plain, shape, groups)
+
+    def _given(self, index: int, port: str) -> Array | None:
+        """ops-test-kit gives constant inputs among the attributes."""
+        if port in self._case.attrs and port not in self._schema.attrs:
+            return as_values(port, self._case.attrs[port])
+        return self._input(index).value
+
+    def _data(self, index: int, port: str, placement: Placement, situation: Situation) -> Array:
+        operand, shape = self._input(index), placement.origin_shape
+        if (data := self._given(index, port)) is not None:
+            data = values.given(data, operand.dtype)
+            if data.size == math.prod(operand.shape):
+                return placement.restore(data.reshape(operand.shape))
+        else:
+            custom = self._operator.grade is Grade.CUSTOM
+            found = None if custom else domain(self._operator.name, port, situation)
+            if found is None and any(p.by_value for p in self._schema.inputs if p.name == port):
+                raise ArgumentError(
+                    "it decides the output's shape, so the case must give its value"
+                )
+            if not isinstance(found, np.ndarray):
+
+                def note(text: str) -> None:
+                    self._notes.append(f"input {index} ({port}): {text}")
+
+                return values.draw(operand, shape, found, situation.rng, note)
+            data = round_to(found, operand.dtype)
+        if data.size != math.prod(shape):
+            raise ArgumentError(f"the value has {data.size} elements, and the shape {list(shape)}")
+        return data.reshape(shape)
+
+    def _arguments(self, inputs: dict[int, tuple[Array, Placement]]) -> ByPort[Array]:
+        arguments: list[Any] = []
+        for port in self._schema.inputs:
+            arrays = [inputs[index][0] for index in self._ports.get(port.name, ())]
+            arrays = [array.copy() for array in arrays] if port.mutable else arrays
+            if arrays:
+                arguments.append(arrays if port.dynamic else arrays[0])
+            else:
+                constant = port.name not in self._schema.attrs
+                arguments.append(self._case.attrs.get(port.name) if constant else None)
+        return accept_inputs(self._schema, arguments)
+
+    def _output_shape(self) -> Shape | None:
+        first = next(iter(self._case.outputs), None)
+        shape = (first.origin_shape or first.shape) if first else None
+        return shape if min(shape or (0,)) >= 0 else None
+
+    def _with_declared_dtypes(self, call: Call) -> Call:
+        """A kernel may deliver another precision than is inferred, if its prototype lists it."""
+        declared, ports, specs = self._case.outputs, self._schema.outputs, list(call.outputs)
+        if any(declared[len(specs) :]):
+            raise ArgumentError(f"output {len(specs)} does not fit: there are {len(specs)} outputs")
+        for index, (operand, spec) in enumerate(zip(declared, specs, strict=False)):
+            if operand and operand.dtype != spec.dtype:
+                port = ports[min(index, len(ports) - 1)]
+                dtypes = (operand.dtype, spec.dtype)
+                alike = all(map(is_float, dtypes)) or all(map(is_integer, dtypes))
+                named = any(isinstance(value, np.dtype) for value in call.attrs.values())
+                if named or not alike or operand.dtype not in port.dtypes:
+                    raise ArgumentTypeError(
+                        f"output {index} must be {spec.dtype.name}, got {operand.dtype.name}"
+                    )
+                self._notes.append(f"output {index} is usually {spec.dtype.name}")
+                specs[index] = spec.with_dtype(operand.dtype)
+
+        def retyped(call: Call) -> Call:
+            return replace(call, outputs=tuple(specs), base=call.base and retyped(call.base))
+
+        return retyped(call)
+
+    def _output(self, index: int, result: Array, call: Call) -> Stored | None:
+        result = round_to(result, call.outputs[index].dtype)
+        declared = self._case.outputs
+        if not declared or self._operator.name == "TransData":
+            return Stored(result, Placement("ND", "ND", result.shape))
+        if index >= len(declared) or (operand := declared[index]) is None:
+            return None
+        plain = operand.origin_format or usual_origin_format(operand.format)
+        if operand.origin_format is None and plain == "NCHW" != operand.format:
+            plain = next((x.origin_format for x in self._case.inputs if x), None) or plain
+        placement = self._placement(operand.format, plain, result.shape)
+        with blaming(f"output {index}"):
+            c0 = operand.shape[-1] if operand.shape and 0 < operand.shape[-1] <= 1024 else None
+            stored = placement.store(result, c0)
+            # The length of some results is known only now, and a case can give just its bound.
+            if UNKNOWN in call.outputs[index].shape or operand.shape == UNKNOWN_RANK:
+                return Stored(stored, placement)
+            if min(operand.shape, default=0) < 0 and shapes_agree(stored.shape, operand.shape):
+                return Stored(stored, placement)
+            if operand.origin_shape is not None:
+                Placement(plain, plain, result.shape).require_fit(operand.origin_shape)
+            placement.require_fit(operand.shape)
+        return Stored(stored.reshape(operand.shape), placement)
+
+    def _admit(self, elements: int) -> None:
+        self._elements += elements
+        if self._elements > MAX_ELEMENTS:
+            raise ArgumentError(f"a case may have at most {MAX_ELEMENTS} elements in all")
+        require_allocatable((self._elements, 3), float64)  # with room for the temporaries

@@ -1,0 +1,279 @@
+"""Whether a dumped tensor is wrong by its own kernel's doing.
+
+The nodes behind the tensor are run again, from the nearest tensors that the device also dumped.
+Errors made earlier are then in both results, and what is left is the kernel's own.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import ml_dtypes
+import numpy as np
+
+from gelite.core.call import flatten
+from gelite.core.dtypes import Array, DType, float64, is_float, round_to
+from gelite.core.errors import Error
+from gelite.core.layouts import PLAIN_FORMATS
+from gelite.core.tensor_spec import TensorSpec
+from gelite.formats.dumps import Kernel
+from gelite.formats.tensor_files import StoredTensor
+from gelite.graph.flow import Flow
+from gelite.graph.ir import output_index, producer_name
+from gelite.graph.stepping import run_operation
+from gelite.verify.comparison import Verdict, coarsest, judge
+from gelite.verify.hunting.matching import Matching
+from gelite.verify.hunting.replay import Adjust, Replay, peak
+from gelite.verify.rules import Rule, lenient, tolerance_of
+
+_SPIKE = 8  # how far one element may exceed the tolerance, measured against the largest value
+_NOISE_MARGIN = 4
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAULT = "FAULT"
+    BAD_INPUT = "BAD INPUT"
+    UNCHECKED = "unchecked"
+    UNREADABLE = "UNREADABLE"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`covers` lists the nodes that were run again: those fused into the kernel, or not dumped."""
+
+    status: Status
+    own: Verdict | None = None
+    remarks: tuple[str, ...] = ()
+    covers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """What went into a conversion that failed, and what came out."""
+
+    kernel: Kernel
+    before: Array
+    after: Array
+    finding: Finding
+
+
+class Examiner:
+    """Judges tensors in running order. `rule` replaces the built-in limit on a kernel's error."""
+
+    def __init__(self, flow: Flow, matching: Matching, rule: Rule | None) -> None:
+        self._flow, self._matching, self._rule = flow, matching, rule
+        self._position = {node.name: index for index, node in enumerate(flow.order)}
+        self._specs: dict[str, TensorSpec] = {}
+        self._held: dict[str, Array] = {}  # inputs, constants, and what a bad conversion made
+        self._trusted: set[str] = set()  # the dumped tensors that fit the graph
+        self._spoiled: set[str] = set()  # those with NaN or inf that the reference lacks
+        self._fault_seen = False
+        self.corruptions = [*filter(None, map(self._check_conversion, matching.conversions))]
+
+    def note(self, tensor: str, reference: Array, *, is_source: bool) -> None:
+        self._specs[tensor] = TensorSpec.of(reference)
+        if is_source:
+            self._held[tensor] = reference
+
+    def dumped(self, tensor: str) -> Array:
+        shape, plain = self._specs[tensor].shape, self._matching.plain_format(tensor)
+        return self._matching.tensors[tensor].tensor.load(shape, plain)
+
+    def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
+        """`total` compares `actual` with `reference`, the value in a run without the device."""
+        if total.measurement is None:
+            finding = Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
+        else:
+            finding = self._examine(tensor, actual, reference)
+            self._trusted.add(tensor)
+            if total.measurement.unmatched:
+                self._spoiled.add(tensor)
+        self._fault_seen |= finding.status in (Status.FAULT, Status.BAD_INPUT)
+        return finding
+
+    def corruption_of(self, tensor: str, value: Array) -> Corruption | None:
+        """The failed conversion that got this tensor. Its readers are judged on what came out."""
+        for corruption in self.corruptions:
+            if corruption.before.size == corruption.after.size and self._alike(
+                corruption.before, value
+            ):
+                after = corruption.after.reshape(value.shape)
+                self._held[tensor] = round_to(after, self._specs[tensor].dtype)
+                if corruption.finding.own and corruption.finding.own.distance == math.inf:
+                    self._spoiled.add(tensor)
+                self._fault_seen = True
+                return corruption
+        return None
+
+    def _examine(self, tensor: str, actual: Array, reference: Array) -> Finding:
+        kernel = self._matching.tensors[tensor].kernel
+        precision = _precision(kernel, actual, reference)
+        if tensor in self._held:
+            return self._finding(self._judge(actual, reference, precision), actual, reference)
+        nodes, boundary = self._region(tensor)
+        if any(self._flow.operations[name].operator.new_state for name in nodes):
+            return Finding(Status.UNCHECKED, remarks=("it is random",))
+        try:
+            expected = self._replay(nodes, tensor)
+        except Error as error:
+            return Finding(Status.UNCHECKED, remarks=(f"the device's inputs are invalid: {error}",))
+        own = self._judge(actual, expected, precision)
+        if own.passed:
+            return Finding(Status.PASS, own, covers=nodes)
+        if spoiled := sorted(boundary & self._spoiled):
+            return Finding(Status.UNCHECKED, remarks=(f"{spoiled[0]} has NaN or inf already",))
+        if self._fault_seen and _overflows(expected, actual) and not _overflows(reference, actual):
+            return Finding(Status.UNCHECKED, remarks=("it overflows after an earlier fault",))
+        if self._rule is None and self._within_noise(own, nodes, tensor, expected, precision):
+            remark = "the error is large, but rounding the inputs moves the result as much"
+            return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
+        finding = self._on_its_own_inputs(tensor, actual, precision)
+        return replace(finding or self._finding(own, actual, expected), covers=nodes)
+
+    def _region(self, tensor: str) -> tuple[tuple[str, ...], set[str]]:
+        """The nodes between `tensor` and the known tensors, in order, and those tensors."""
+        nodes, boundary, pending = set(), set(), [producer_name(tensor)]
+        while pending:
+            if (name := pending.pop()) not in nodes:
+                nodes.add(name)
+                for read in self._flow.reads(name):
+                    if read in self._held or read in self._trusted:
+                        boundary.add(read)
+                    else:
+                        pending.append(producer_name(read))
+        return tuple(sorted(nodes, key=self._position.__getitem__)), boundary
+
+    def _known(self, tensor: str) -> Array:
+        if tensor in self._held:
+            return self._held[tensor]
+        return round_to(self.dumped(tensor), self._specs[tensor].dtype)
+
+    def _replay(self, nodes: tuple[str, ...], tensor: str, adjust: Adjust | None = None) -> Array:
+        replay = Replay(self._flow, nodes, self._known, [tensor])
+        for name in nodes:
+            replay.step(name, adjust)
+        return replay[tensor]
+
+    def _judge(self, actual: Array, expected: Array, precision: DType | None) -> Verdict:
+        verdict = judge("", actual, expected, self._rule or lenient, precision)
+        if self._rule or precision is None or not verdict.passed or not is_float(actual.dtype):
+            return verdict
+        limit = max(tolerance_of(precision), 2 * float(ml_dtypes.finfo(precision).eps))
+        if verdict.distance > limit:
+            fault = f"its own error is {verdict.distance:.3g}, and {precision} explains {limit:.2g}"
+        elif (largest := verdict.metrics["MaxAbsoluteError"]) > _SPIKE * limit * peak(expected):
+            fault = f"single elements are off by up to {largest:.3g}"
+        else:
+            return verdict
+        return replace(verdict, faults=(fault,))
+
+    def _alike(self, one: Array, other: Array) -> bool:
+        if one.size != other.size:
+            return False
+        return self._judge(one.reshape(other.shape), other, _precision(None, one, other)).passed
+
+    def _within_noise(
+        self,
+        own: Verdict,
+        nodes: tuple[str, ...],
+        tensor: str,
+        exact: Array,
+        precision: DType | None,
+    ) -> bool:
+        """Where terms cancel, even a sound kernel is far off. A nudge shows by how much."""
+        if precision is None or not own.measurement or own.measurement.unmatched:
+            return False
+        rng, eps = np.random.default_rng(0), float(ml_dtypes.finfo(precision).eps)
+
+        def nudged(_: str, array: Array) -> Array:
+            wide = array.astype(float64)
+            with np.errstate(all="ignore"):
+                moved = round_to(wide * (1 + eps * rng.uniform(-1, 1, wide.shape)), array.dtype)
+                return np.where(wide == np.rint(wide), array, moved)  # counts and labels are exact
+
+        try:
+            noise = judge("", self._replay(nodes, tensor, nudged), exact, lenient).metrics
+        except Error:
+            return False
+        return all(
+            own.metrics[name] <= _NOISE_MARGIN * noise.get(name, 0)
+            for name in ("RootMeanSquareError", "MaxAbsoluteError")
+        )
+
+    def _on_its_own_inputs(
+        self, tensor: str, actual: Array, precision: DType | None
+    ) -> Finding | None:
+        """A finding if the kernel did right by the inputs that its own file holds."""
+        name = producer_name(tensor)
+        operands = self._matching.operands(name, self._matching.tensors[tensor].kernel)
+        if not operands:
+            return None
+        try:
+            fed = [
+                (read, dumped.load(self._specs[read].shape, self._matching.plain_format(read)))
+                for read, dumped in operands
+            ]
+            arrays = (round_to(array, self._specs[read].dtype) for read, array in fed)
+            operation = self._flow.operations[name]
+            inputs = [read and next(arrays) for read in flatten(operation.inputs)]
+            expected = run_operation(operation, inputs)[output_index(tensor)]
+            own = self._judge(actual, expected, precision)
+            strays = [read for read, array in fed if not self._is_explained(read, array)]
+        except Error:
+            return None
+        if not own.passed:
+            return None
+        remarks = tuple(f"it computes correctly, but was given a wrong {read}" for read in strays)
+        return Finding(Status.BAD_INPUT if strays else Status.PASS, own, remarks)
+
+    def _is_explained(self, tensor: str, received: Array) -> bool:
+        known = tensor in self._held or tensor in self._trusted
+        sent = self._known(tensor) if known else self._replay(self._region(tensor)[0], tensor)
+        versions = [sent, *(x for each in self.corruptions for x in (each.before, each.after))]
+        return any(self._alike(received, version) for version in versions)
+
+    def _check_conversion(self, kernel: Kernel) -> Corruption | None:
+        """A conversion must not change the values, which takes no graph to check."""
+        if not (kernel.inputs and kernel.outputs and kernel.outputs[0]):
+            return None
+        source, target = kernel.inputs[0], kernel.outputs[0]
+        plain = next((x for x in (source, target) if x.format in PLAIN_FORMATS), None)
+        try:
+            shape, format = (plain.load().shape, plain.format) if plain else (None, None)
+            before = source.load(shape, format)
+            after = target.load(before.shape, format)
+        except Error:
+            return None
+        own = self._judge(after, before, _precision(kernel, after, before))
+        if own.passed or own.measurement is None:
+            return None
+        return Corruption(kernel, before, after, self._finding(own, after, before))
+
+    @staticmethod
+    def _finding(own: Verdict, actual: Array, expected: Array) -> Finding:
+        if own.passed:
+            return Finding(Status.PASS, own)
+        hints: tuple[str, ...] = ()
+        if _overflows(expected, actual):
+            hints = (f"overflow: the result reaches {peak(expected):.3g}, beyond {actual.dtype}",)
+        elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
+            hints = ("the values are right, but in another order: a wrong layout",)
+        return Finding(Status.FAULT, own, (*hints, *own.faults))
+
+
+def _precision(kernel: Kernel | None, *arrays: Array) -> DType | None:
+    """The coarsest float type that the kernel handles."""
+    tensors = [x.data for x in (*kernel.inputs, *kernel.outputs) if x] if kernel else []
+    stored = [x.dtype for x in tensors if isinstance(x, StoredTensor)]
+    floats = [*filter(is_float, (*stored, *(array.dtype for array in arrays)))]
+    return coarsest(*floats) if floats else None
+
+
+def _overflows(values: Array, like: Array) -> bool:
+    return is_float(like.dtype) and peak(values) > float(ml_dtypes.finfo(like.dtype).max)
+
+
+def _is_shuffled(actual: Array, expected: Array) -> bool:
+    one, other = (np.sort(x.real.astype(float64), axis=None) for x in (actual, expected))
+    return judge("", one, other, lenient).distance < 0.01

@@ -1,0 +1,228 @@
+"""`compare_dump`: a device's dump against the graph that was compiled."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError, Error
+from gelite.core.settings import use_backend
+from gelite.formats.atomic import PathLike
+from gelite.formats.dumps import Dump, dump_folders, read_dump
+from gelite.formats.graph_reader import read_model
+from gelite.graph.graph import Graph, flow_of
+from gelite.graph.ir import tensor_name
+from gelite.graph.problems import some_of
+from gelite.graph.stepping import Visit, walk
+from gelite.verify.comparison import Verdict, judge
+from gelite.verify.hunting.blame import Corruption, Examiner, Finding, Status
+from gelite.verify.hunting.matching import Matching
+from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
+from gelite.verify.rules import lenient, parse_rule
+from gelite.verify.sheet import Cell, Report, Row, Sheet, counted
+
+_BLAMED = (Status.FAULT, Status.BAD_INPUT)
+_LARGEST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class DumpedNode:
+    """One output of a node. `accumulated` compares it with a run that never saw the device, and
+    `own` with a run of the nodes `covers` on the device's inputs."""
+
+    node: str
+    output: int
+    type: str
+    file: str
+    status: Status
+    accumulated: Verdict | None = None
+    own: Verdict | None = None
+    remarks: tuple[str, ...] = ()
+    covers: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        verdicts = {"accumulated": self.accumulated, "own": self.own}
+        return vars(self) | {key: x and x.measured() for key, x in verdicts.items()}
+
+
+@dataclass(frozen=True, repr=False)
+class DumpComparison(Report):
+    """The dumped tensors in running order. `notes` tell what was left out."""
+
+    nodes: list[DumpedNode]
+    notes: list[str]
+
+    @property
+    def at_fault(self) -> list[str]:
+        """The nodes whose own result is wrong, the first one first."""
+        return list(dict.fromkeys(x.node for x in self.nodes if x.status in _BLAMED))
+
+    @property
+    def passed(self) -> bool:
+        return self._objection() is None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "passed": self.passed,
+            "first_at_fault": next(iter(self.at_fault), None),
+            "at_fault": self.at_fault,
+            "notes": self.notes,
+            "nodes": [node.to_json() for node in self.nodes],
+        }
+
+    def sheet(self) -> Sheet:
+        compared = counted(sum(node.accumulated is not None for node in self.nodes), "tensor")
+        objection = self._objection()
+        summary = [
+            f"FAIL: {objection}" if objection else f"PASS: no node is at fault in {compared}"
+        ]
+        if len(self.at_fault) > 1:
+            summary.append(f"Also at fault: {some_of(self.at_fault[1:])}.")
+        errors = sorted((x.own.distance for x in self.nodes if x.own), reverse=True)
+        large = max(min(errors[:_LARGEST_SHOWN], default=0), 1e-30) if self.passed else None
+        rows = [_row(node, large) for node in self.nodes]
+        plotted = ("AccumulatedError", "OwnError")
+        brief = ("type", "dtype", *plotted, "CosineSimilarity", "MaxAbsoluteError")
+        title = "Dump comparison"
+        return Sheet(title, self.passed, summary + self.notes, "node", rows, brief, plotted)
+
+    def _objection(self) -> str | None:
+        for node in self.nodes:
+            if node.status in _BLAMED:
+                return f"the first node at fault is {node.node} ({node.type})"
+        for node in self.nodes:
+            if node.status is Status.UNREADABLE:
+                return f"{node.file} cannot be read"
+            found = node.accumulated and node.accumulated.measurement
+            if found and found.unmatched:
+                return f"only one side has NaN or inf at {node.node}"
+        if not any(node.status is Status.PASS and node.covers for node in self.nodes):
+            return "no dumped tensor could be checked against a node of the graph"
+        return None
+
+
+def compare_dump(
+    dump: PathLike,
+    model: Graph | PathLike,
+    feeds: Feeds = None,
+    *,
+    fusion_map: PathLike | None = None,
+    rule: str | None = None,
+    progress: Progress | None = None,
+) -> DumpComparison:
+    """Find the first node at fault in the dump of one run of `model`.
+
+    Inputs that `feeds` lacks are taken from the dump. `fusion_map` is the compiled model (`.om`,
+    its JSON, or a late text dump), for kernels whose files do not name their original node.
+    A `rule` judges each node's own error in place of the limit that its precision explains.
+    """
+    parsed = None if rule is None else parse_rule(rule)
+    found = _only_run(Path(dump))
+    graph = as_graph(model)
+    flow = flow_of(graph)
+    matching = Matching(flow, found.kernels, read_model(fusion_map) if fusion_map else None)
+    given = as_feeds(feeds)
+    if given.keys() < flow.inputs.keys():
+        given = matching.feeds() | given
+    if missing := [name for name in flow.inputs if name not in given]:
+        raise ArgumentError(f"the dump lacks the inputs {some_of(missing)}; give them with --input")
+    examiner = Examiner(flow, matching, parsed)
+    read = {*flow.outputs, *(tensor for name in flow.needed() for tensor in flow.reads(name))}
+    nodes: list[DumpedNode] = []
+    unplaced = {each.kernel.name: each for each in examiner.corruptions}
+
+    def visit(step: Visit) -> None:
+        for index, value in enumerate(step.outputs):
+            tensor = tensor_name(step.node.name, index)
+            examiner.note(tensor, value, is_source=step.operation is None)
+            if tensor in matching.tensors and (index == 0 or tensor in read):
+                node, value = _examined(step, index, examiner, matching)
+                nodes.append(node)
+            corruption = examiner.corruption_of(tensor, value)
+            if corruption and unplaced.pop(corruption.kernel.name, None):
+                nodes.append(_conversion(corruption))
+        if progress:
+            progress(step.index + 1, step.total)
+
+    with use_backend("reference"):
+        walk(graph, given, visit)
+    nodes += map(_conversion, unplaced.values())
+    for path, error in found.damaged.items():
+        nodes.append(DumpedNode(path.name, 0, "", path.name, Status.UNREADABLE, remarks=(error,)))
+    return DumpComparison(nodes, _notes(matching, nodes))
+
+
+def _only_run(root: Path) -> Dump:
+    folders = dump_folders(root)
+    if not folders:
+        raise ArgumentError(f"{root}: it holds no dump files")
+    if len(folders) > 1 and root not in folders:
+        runs = some_of([str(folder) for folder in folders])
+        raise ArgumentError(f"{root}: it holds {len(folders)} runs; name one of {runs}")
+    return read_dump(folders[0])
+
+
+def _examined(
+    step: Visit, index: int, examiner: Examiner, matching: Matching
+) -> tuple[DumpedNode, Array]:
+    """The result for one output, and its value on the device."""
+    tensor, reference = tensor_name(step.node.name, index), step.outputs[index]
+    total, actual = None, reference
+    try:
+        dumped = examiner.dumped(tensor)
+    except Error as error:
+        finding = Finding(Status.UNREADABLE, remarks=(str(error),))
+    else:
+        total = judge(tensor, dumped, reference, lenient)
+        finding = examiner.examine(tensor, dumped, reference, total)
+        actual = dumped if total.measurement else reference
+    file = matching.tensors[tensor].kernel.path.name
+    node = DumpedNode(
+        step.node.name, index, step.node.type, file, accumulated=total, **vars(finding)
+    )
+    return node, actual
+
+
+def _conversion(corruption: Corruption) -> DumpedNode:
+    kernel = corruption.kernel
+    return DumpedNode(kernel.name, 0, kernel.type, kernel.path.name, **vars(corruption.finding))
+
+
+def _notes(matching: Matching, nodes: list[DumpedNode]) -> list[str]:
+    notes = []
+    if strangers := [kernel.name for kernel in matching.strangers]:
+        notes.append(
+            f"Not compared, as they match no node: {some_of(strangers)}. "
+            "For fused kernels, give the compiled model with --fusion-map."
+        )
+    if unchecked := sum(node.status is Status.UNCHECKED for node in nodes):
+        notes.append(f"{counted(unchecked, 'tensor')} could not be checked; the rows say why.")
+    if matching.repeats:
+        notes.append(f"Only a kernel's first run is compared; {matching.repeats} more were dumped.")
+    return notes
+
+
+def _row(node: DumpedNode, large: float | None) -> Row:
+    total, own = node.accumulated, node.own
+    cells: dict[str, Cell] = {
+        "type": node.type,
+        "AccumulatedError": total.distance if total else None,
+        "OwnError": own.distance if own else None,
+        "OwnMaxAbsoluteError": own.metrics.get("MaxAbsoluteError") if own else None,
+        **(total or own or Verdict("")).cells(),
+        "file": node.file,
+    }
+    remarks = node.remarks
+    if len(node.covers) > 1:
+        remarks += (f"it also stands for {some_of(node.covers[-2::-1])}",)
+    shown = own or total
+    return Row(
+        f"{node.node}:{node.output}" if node.output else node.node,
+        node.status,
+        cells,
+        remarks,
+        shown.measurement if shown else None,
+        flagged=node.status not in (Status.PASS, Status.UNCHECKED),
+        notable=bool(large and own and own.distance >= large),
+    )
