@@ -16,6 +16,7 @@ from gelite.core.primitive import Primitive, primitive, schema
 from gelite.core.schema import Schema
 from gelite.core.settings import get_num_threads, set_num_threads, use_backend
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.streams.message import Message
 
 __version__ = "0.1.0"
 
@@ -57,6 +58,7 @@ __all__ = [
     "FormatError",
     "Graph",
     "GraphBuilder",
+    "Message",
     "OutOfMemoryError",
     "Primitive",
     "Schema",
