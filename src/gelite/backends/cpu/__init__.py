@@ -14,10 +14,14 @@ from gelite.core.call import Call, flatten
 from gelite.core.operator import Operator
 from gelite.core.plan import Plan
 
+# For operators that ignore their last inputs, which are often passed empty.
+_INPUTS_READ = {"RotatedNMS": 2}
+
 
 def plan(call: Call) -> Plan | None:
     """A plan that runs kernels, or None if the reference has to serve."""
-    if any(spec and spec.size == 0 for spec in (*flatten(call.inputs), *call.outputs)):
+    read = call.inputs[: _INPUTS_READ.get(call.operator.label)]
+    if any(spec and spec.size == 0 for spec in (*flatten(read), *call.outputs)):
         return None
     implementation = implementation_of(call.operator)
     return implementation(call) if implementation else None
