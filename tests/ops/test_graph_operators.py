@@ -11,6 +11,7 @@ from gelite.core import layouts
 from gelite.core.call import resolve
 from gelite.core.dtypes import ALL, bfloat16, int4, string
 from gelite.core.registry import lookup
+from tests.graph.support import data, load, net_output, op
 from tests.recorded.record_graph_operators import CASES, PATH
 from tests.support import as_tuple, assert_close
 
@@ -58,7 +59,7 @@ def test_cast_rounds_once():
     assert float(ops.Cast(just_above_a_tie, dst_type="bfloat16")) == 2**30 + 2**23
 
 
-def test_the_mean_of_large_integers_does_not_overflow():
+def test_the_mean_of_narrow_integers_does_not_overflow():
     assert ops.ReduceMean(np.int8([100, 100, 101]), 0) == 100
 
 
@@ -92,6 +93,14 @@ def test_trans_data_converts_in_both_directions():
         IMAGE, src_format="NCHW", dst_format="NC1HWC0", dst_shape=[1, 1, 3, 4, 8]
     )
     assert narrow.shape == (1, 1, 3, 4, 8)
+
+
+def test_trans_data_in_a_graph_crops_to_its_output_descriptor(tmp_path):
+    blocked = layouts.to_device(IMAGE, "NCHW", "NC1HWC0")
+    node = op("plain", "TransData", "x:0", src_format="NC1HWC0", dst_format="NCHW")
+    node.output_desc.add(layout="NCHW").shape.dim[:] = IMAGE.shape
+    graph = load(tmp_path, data("x", blocked.shape), node, net_output("plain:0"))
+    np.testing.assert_array_equal(graph.run({"x": blocked})["output0"], IMAGE, strict=True)
 
 
 def known(value):

@@ -72,11 +72,16 @@ def _turn_tiles(
         matrix, tile = divmod(item, down * across)
         source, target = x + offset_at(table, matrix, 0), y + offset_at(table, matrix, 1)
         top, left = tile % down * _TILE, tile // down * _TILE
-        for j in range(left, min(left + _TILE, columns), LANES):
-            for i in range(top, min(top + _TILE, rows), LANES):
+        height, width = min(_TILE, rows - top), min(_TILE, columns - left)
+        # Lines that lie far apart evict each other, so they are the ones to finish at once.
+        by_rows = x_stride >= y_stride
+        for outer in range(0, height if by_rows else width, LANES):
+            for inner in range(0, width if by_rows else height, LANES):
+                i, j = (top + outer, left + inner) if by_rows else (top + inner, left + outer)
                 corner, image = source + (i * x_stride + j), target + (j * y_stride + i)
-                for line in range(LANES):
-                    prefetch(corner, (line + _TILE) * x_stride)
+                far, stride = (corner, x_stride) if by_rows else (image, y_stride)
+                for line in range(LANES, 2 * LANES):
+                    prefetch(far, line * stride)
                 transpose_square(image, y_stride, corner, x_stride, rows - i, columns - j)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,6 @@ from gelite.ops.operands import require_count
 
 _INEXACT = (*FLOATS, *COMPLEXES)
 _MIXED = (*FLOATS, *INDICES)
-_VALUE = Attr("value", Kind.FLOAT)
 _FRACTIONS = "On integers, a result with a fraction is rounded towards zero."
 _BY_ZERO = "Integer division by zero is an error."
 
@@ -94,24 +93,16 @@ elementwise("Pow", "x1 x2", "`x1 ** x2`.", _power, NUMBERS, mixed=_MIXED, choice
 elementwise("Maximum", "x1 x2", "The larger of `x1` and `x2`; NaN if either is.", np.maximum, REALS)
 elementwise("Minimum", "x1 x2", "The lesser of `x1` and `x2`; NaN if either is.", np.minimum, REALS)
 elementwise("SquaredDifference", "x1 x2", "`(x1 - x2) ** 2`.", lambda a, b: (a - b) ** 2, REALS)
-elementwise(
-    "Adds",
-    "x",
-    "`x + value`.",
-    lambda x, value: _with_number(np.add, x, value),
-    NUMBERS,
-    attrs=[_VALUE],
-    choices=[_FRACTIONS],
-)
-elementwise(
-    "Muls",
-    "x",
-    "`x * value`.",
-    lambda x, value: _with_number(np.multiply, x, value),
-    NUMBERS,
-    attrs=[_VALUE],
-    choices=[_FRACTIONS],
-)
+for _name, _symbol, _ufunc in [("Adds", "+", np.add), ("Muls", "*", np.multiply)]:
+    elementwise(
+        _name,
+        "x",
+        f"`x {_symbol} value`.",
+        partial(_with_number, _ufunc),
+        NUMBERS,
+        attrs=[Attr("value", Kind.FLOAT)],
+        choices=[_FRACTIONS],
+    )
 elementwise(
     "Axpy",
     "x1 x2",

@@ -40,7 +40,8 @@ def _lists(**specs: TensorSpec | None) -> list[Ints | None]:
 
 def _view(x: Array, subscript: Subscript) -> Array:
     with_ellipsis: Any = (*subscript, ...)  # which keeps a lone element an array
-    return x[with_ellipsis]
+    view: Array = x[with_ellipsis]
+    return view
 
 
 def strided_subscript(

@@ -58,14 +58,20 @@ def relu6(x: Vector) -> Vector:
 
 
 @inline
+def _times_sigmoid(factor: Vector, x: Vector) -> Vector:
+    small = exp_nonpositive(copysign(x, -1.0))
+    return select(x < 0.0, factor * small, factor) / (1.0 + small)
+
+
+@inline
 def sigmoid(x: Vector) -> Vector:
-    """Within 3 ulp, but 0 where the result would be subnormal."""
-    return 1.0 / (1.0 + exp(-x))
+    """Within 3 ulp."""
+    return _times_sigmoid(1.0, x)
 
 
 @inline
 def swish(x: Vector, scale: float) -> Vector:
-    return x / (1.0 + exp(x * -scale))
+    return _times_sigmoid(x, x * scale)
 
 
 @inline
@@ -76,7 +82,7 @@ def hard_swish(x: Vector) -> Vector:
 @inline
 def gelu(x: Vector) -> Vector:
     """The tanh form, within 2 ulp of `x`."""
-    return x / (1.0 + exp(x * fma(x * x, -GELU_CUBIC, -GELU_LINEAR)))
+    return _times_sigmoid(x, x * fma(x * x, GELU_CUBIC, GELU_LINEAR))
 
 
 @inline

@@ -101,12 +101,17 @@ def elementwise(start, stop, y, half, brain, table, height, width, {parameters})
         while row < height and start < stop:
             count, target = min(width - column, stop - start), y + start
             {find_rows}
-            for at in spans(count):
-                {load}
-                {compute}
-                target[at] = {result}
+            done = 0
+            {unrolled}
+            for at in spans(done, count):
+                {body}
             start, row, column = start + count, row + 1, 0
 """
+_UNROLLED = """done = count - count % (4 * LANES)
+            for first in range(0, done, 4 * LANES):
+                for part in range(4):
+                    at = span(first + part * LANES)
+                    {body}"""
 _FOR_EACH_INPUT = {
     "parameters": "x#, down#, moves#,",
     "find_planes": "plane# = x# + offset_at(table, plane, #);",
@@ -133,7 +138,9 @@ def launch(terms: Sequence[Term], inputs: Sequence[Operand], y: Operand) -> Laun
     formulas = tuple(_formula(term, numbers) for term in terms)
     dtypes = tuple(term.dtype for term in terms[:-1])
     cost = sum(_COSTS.get(term.name, 1 / math.sqrt(len(terms))) for term in terms)
-    return _kernel(len(inputs), len(numbers), formulas, dtypes).over(y.size, cost=cost)(
+    # Unrolling speeds cheap formulas up by a fifth; for the others it only doubles the compiling.
+    unroll = not any(term.name in _COSTS for term in terms)
+    return _kernel(len(inputs), len(numbers), formulas, dtypes, unroll).over(y.size, cost=cost)(
         y,
         y.view(dtype=float16),
         y.view(dtype=bfloat16),
@@ -159,7 +166,7 @@ def _formula(term: Term, numbers: list[float]) -> str:
 
 @cache
 def _kernel(
-    inputs: int, numbers: int, formulas: tuple[str, ...], dtypes: tuple[DType, ...]
+    inputs: int, numbers: int, formulas: tuple[str, ...], dtypes: tuple[DType, ...], unroll: bool
 ) -> Kernel:
     parts = {
         name: " ".join(text.replace("#", str(index)) for index in range(inputs))
@@ -170,7 +177,10 @@ def _kernel(
         f"v{index} = {_ROUNDINGS.get(dtype, '{}').format(formulas[index - inputs])};"
         for index, dtype in enumerate(dtypes, inputs)
     )
-    source = _SOURCE.format(**parts, compute=compute, result=formulas[-1])
+    body = f"{parts.pop('load')} {compute} target[at] = {formulas[-1]}"
+    source = _SOURCE.format(
+        **parts, body=body, unrolled=_UNROLLED.format(body=body) if unroll else ""
+    )
     namespace = {**vars(simd), **vars(functions), "np": np, "offset_at": offset_at}
     namespace["__name__"] = __name__  # so that the cache watches this module's imports
     exec(compile(source, f"<{__name__}>", "exec"), namespace)
