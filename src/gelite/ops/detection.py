@@ -37,7 +37,7 @@ def frames_of(boxes: Array, is_angle: bool) -> Array:
     return np.array([x, y, width / 2, height / 2, np.cos(radians), np.sin(radians)])
 
 
-def areas_of(frames: Array) -> Array:
+def _areas_of(frames: Array) -> Array:
     areas: Array = 4 * frames[2] * frames[3]
     return areas
 
@@ -85,7 +85,7 @@ def _corners_agree(first: Array, second: Array) -> Array:
 
 
 def _iou(first: Array, second: Array) -> Array:
-    shared, area1, area2 = _shared_area(first, second), areas_of(first), areas_of(second)
+    shared, area1, area2 = _shared_area(first, second), _areas_of(first), _areas_of(second)
     iou = np.where(_corners_agree(first, second), 1, shared / (area1 + area2 - shared))
     iou = np.where(np.isfinite(first).all(0) & np.isfinite(second).all(0), iou, np.nan)
     return np.where((area1 < SMALLEST_AREA) | (area2 < SMALLEST_AREA), 0, iou).astype(float32)

@@ -27,15 +27,14 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
     spans,
-    store_selected,
     zeros,
 )
+from gelite.backends.cpu.simd.bulk_stores import store_packed
 from gelite.core.dtypes import Array, bool_, float32, int32, int64
 from gelite.core.rules import ceil_div
 from gelite.ops.detection import (
     SAME_CORNER,
     SMALLEST_AREA,
-    areas_of,
     frames_of,
     rotated_nms,
     visiting_order,
@@ -128,7 +127,7 @@ def _visit(
             meets &= (kept_bounds[at + 2 * size] >= left) & (kept_bounds[at + 3 * size] >= top)
             if mask_to_bits(meets):
                 meets &= active(at)
-                store_selected(near + waiting, kept[at], meets)
+                store_packed(near + waiting, kept[at], meets)
                 waiting += count_lanes(meets)
                 if waiting >= LANES:
                     waiting -= LANES
@@ -143,14 +142,18 @@ def _visit(
                 kept_bounds[side * size + last_kept] = own[side * size]
 
 
-def _bounds_of(frames: Array) -> Array:
+@kernel
+def _enclose(start: int, stop: int, frames: Pointer, size: int, bounds: Pointer) -> None:
     """Left, top, right and bottom, widened beyond all rounding. They are NaN, and so meet nothing,
     for a box whose IoU is always 0 or NaN."""
-    centre, (a, b, cos, sin) = frames[:2], abs(frames[2:])
-    reach = np.array([a * cos + b * sin, a * sin + b * cos])
-    reach += (abs(centre) + a + b) * 1e-6 + SAME_CORNER
-    reach[:, ~np.isfinite(reach).all(0) | (areas_of(frames) < SMALLEST_AREA)] = np.nan
-    return np.concatenate([centre - reach, centre + reach], dtype=float32)
+    for at in spans(start, stop):
+        x, y, a, b = frames[at], frames[at + size], frames[at + 2 * size], frames[at + 3 * size]
+        cos, sin = abs(frames[at + 4 * size]), abs(frames[at + 5 * size])
+        margin = (abs(x) + abs(y) + abs(a) + abs(b)) * 1e-6 + SAME_CORNER
+        margin = select((margin < np.inf) & (4 * a * b >= SMALLEST_AREA), margin, np.nan)
+        across, down = abs(a) * cos + abs(b) * sin + margin, abs(a) * sin + abs(b) * cos + margin
+        bounds[at], bounds[at + size] = x - across, y - down
+        bounds[at + 2 * size], bounds[at + 3 * size] = x + across, y + down
 
 
 @computes("RotatedNMS")
@@ -160,7 +163,8 @@ def _rotated_nms(boxes: Array, scores: Array, labels: Array, **attrs: Any) -> tu
         return rotated_nms(boxes, scores, labels, **attrs)
     size, order = len(boxes), visiting_order(scores)
     frames = frames_of(boxes.take(order, 0), attrs["is_angle"])
-    bounds = _bounds_of(frames)
+    bounds = np.empty((4, size), float32)
+    _enclose.over(size, cost=16)(frames, size, bounds).run()
     kept, count = np.empty(size, int32), np.zeros(1, int64)
     state = np.zeros(size, bool_), kept, np.empty_like(bounds), count
     near = Scratch(int32, 2 * LANES)

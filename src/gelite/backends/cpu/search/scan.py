@@ -1,9 +1,13 @@
 """Kernels of ScanSQCodes.
 
-A batch of rows leaves its partial sums side by side, the same power of two of them for each row.
-Adding neighbours, pass after pass, then reduces all the rows together with no lane idle, and in the
-very order that float16 prescribes.
+float16 rounds after each of a term's five operations, which is slow to imitate. But a column has
+only 256 possible terms, so they are worked out once for the query and looked up from then on.
+
+Either way, a batch of rows leaves its partial sums side by side. Adding neighbours, pass after
+pass, reduces all the rows together with no lane idle, in the very order that float16 prescribes.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,12 +33,21 @@ from gelite.backends.cpu.simd import (
     spans,
     zeros,
 )
-from gelite.core.dtypes import float16, float32, int64
+from gelite.backends.cpu.simd.tables import (
+    GRID_COLUMNS,
+    GRID_ROWS,
+    GRID_STEP,
+    TABLE_ENTRIES,
+    look_up_grid,
+)
+from gelite.core.dtypes import float16, float32, int64, uint8
 from gelite.core.rules import round_up
 from gelite.ops.search.scan import BLOCK, padding_distance
 
 _HALF_STEP = float(np.float16(1 / 255))
-_AHEAD = 2048  # bytes of codes to prefetch
+_SLAB = GRID_COLUMNS * GRID_STEP  # columns whose tables fit the first-level cache together
+_TILE = 256  # rows that take each slab in turn
+_CACHE_LINE = 64
 
 # What a block of slots holds: rows of ivf, how many, their bucket, and their position in it.
 _FIRST_ROW, _ROWS, _BUCKET, _POSITION, _ENTRIES = range(5)
@@ -67,65 +80,115 @@ def _assign_blocks(
 
 
 @kernel
-def _tabulate(
-    start: int,
-    stop: int,
-    query: Pointer,
-    vmin: Pointer,
-    vdiff: Pointer,
-    table: Pointer,
-    width: int,
-    half: bool,
+def _tabulate_terms(
+    start: int, stop: int, query: Pointer, vmin: Pointer, vdiff: Pointer, table: Pointer, width: int
 ) -> None:
-    """For each vector of columns, three vectors of coefficients, which are 0 beyond the row."""
+    """An item is a column. Those beyond the row get zeros."""
+    for column in range(start, stop):
+        terms = table + column * TABLE_ENTRIES
+        for at in spans(TABLE_ENTRIES):
+            difference = zeros(table)
+            if column < width:
+                scaled = as_stored(cast(lane_numbers() + offset_of(at), table) * _HALF_STEP, table)
+                decoded = as_stored(as_stored(scaled * vdiff[column], table) + vmin[column], table)
+                difference = as_stored(query[column] - decoded, table)
+            terms[at] = difference * difference
+
+
+@kernel
+def _tabulate_lines(
+    start: int, stop: int, query: Pointer, vmin: Pointer, vdiff: Pointer, table: Pointer, width: int
+) -> None:
+    """For each vector of columns, the slopes and intercepts that turn codes into differences.
+    They are 0 beyond the row."""
     for at in spans(width):
-        entry = table + 3 * offset_of(at)
-        entry[span(0)] = vdiff[at] if half else vdiff[at] / -255
-        entry[span(LANES)] = vmin[at] if half else query[at] - vmin[at]
-        entry[span(2 * LANES)] = query[at]
+        table[span(2 * offset_of(at))] = vdiff[at] / -255
+        table[span(2 * offset_of(at) + LANES)] = query[at] - vmin[at]
 
 
 @inline
-def _half_squares(codes: Vector, entry: Pointer, like: Pointer) -> Vector:
-    scaled = as_stored(cast(codes, np.float32) * _HALF_STEP, like)
-    decoded = as_stored(as_stored(scaled * entry[span(0)], like) + entry[span(LANES)], like)
-    difference = as_stored(entry[span(2 * LANES)] - decoded, like)
-    return as_stored(difference * difference, like)
-
-
-@inline
-def _add_squares(total: Vector, codes: Vector, entry: Pointer) -> Vector:
-    difference = fma(cast(codes, np.float32), entry[span(0)], entry[span(LANES)])
-    return fma(difference, difference, total)
-
-
-@inline
-def _partial_sums(
-    codes: Pointer, width: int, table: Pointer, sums: Pointer, terms: int, like: Pointer, half: bool
-) -> None:
-    """One row's `terms` partial sums. It may write a whole vector where there are fewer."""
-    if half:
-        for at in spans(width):
-            first = offset_of(at)
-            sums[span(first)] = _half_squares(codes[at], table + 3 * first, like)
-        for first in range((width + LANES - 1) // LANES * LANES, terms, LANES):
-            sums[span(first)] = 0
-    else:
-        total = zeros(np.float32)
-        for at in spans(width):
-            total = _add_squares(total, codes[at], table + 3 * offset_of(at))
-        sums[span(0)] = total
+def _add_neighbours(first: Vector, second: Vector, like: Pointer) -> Vector:
+    even, odd = deinterleave(first, second)
+    return as_stored(even + odd, like)
 
 
 @inline
 def _reduce_rows(sums: Pointer, terms: int, like: Pointer) -> Vector:
-    """The totals of `LANES` rows."""
+    """The totals of `LANES` rows of `terms` partial sums each, which is a power of two."""
     while terms > 1:
         terms //= 2
-        for first in range(0, terms * LANES, LANES):
-            even, odd = deinterleave(sums[span(2 * first)], sums[span(2 * first + LANES)])
-            sums[span(first)] = as_stored(even + odd, like)
+        for i in range(0, terms * LANES, LANES):
+            sums[span(i)] = _add_neighbours(sums[span(2 * i)], sums[span(2 * i + LANES)], like)
     return sums[span(0)]
+
+
+@inline
+def _prefetch_rows(codes: Pointer, width: int, first: int, count: int) -> None:
+    for offset in range(first * width, (first + count) * width, _CACHE_LINE):
+        prefetch(codes, offset)
+
+
+@inline
+def _two_terms(table: Pointer, codes: Pointer, width: int, column: int) -> Vector:
+    left = look_up_grid(table + column * TABLE_ENTRIES, codes + column, width)
+    right = look_up_grid(table + (column + 1) * TABLE_ENTRIES, codes + (column + 1), width)
+    return as_stored(left + right, table)
+
+
+@inline
+def _four_terms(table: Pointer, codes: Pointer, width: int, column: int) -> Vector:
+    left = _two_terms(table, codes, width, column)
+    return as_stored(left + _two_terms(table, codes, width, column + 2), table)
+
+
+@inline
+def _half_distances(
+    codes: Pointer, rows: int, width: int, table: Pointer, sums: Pointer, distance: Pointer
+) -> None:
+    slabs, totals = (width + _SLAB - 1) // _SLAB, sums + GRID_COLUMNS * LANES
+    for slab in range(slabs):
+        terms = table + slab * _SLAB * TABLE_ENTRIES
+        for first in range(0, rows, LANES):
+            if slab == 0:
+                _prefetch_rows(codes, width, first + 2 * LANES, LANES)
+            for row in range(0, LANES, GRID_ROWS):
+                grid = codes + ((first + row) * width + slab * _SLAB)
+                eight = _four_terms(terms, grid, width, 0) + _four_terms(terms, grid, width, 4)
+                sums[span(row * GRID_COLUMNS)] = as_stored(eight, table)
+            totals[span(slab * _TILE + first)] = _reduce_rows(sums, GRID_COLUMNS, table)
+    for first in range(0, rows, LANES):
+        at, gap = span(first), _TILE
+        while gap < slabs * _TILE:
+            for left in range(0, slabs * _TILE - gap, 2 * gap):
+                totals[at + left] = as_stored(totals[at + left] + totals[at + (left + gap)], table)
+            gap *= 2
+        distance[at] = totals[at]
+
+
+@inline
+def _add_squares(total: Vector, codes: Pointer, slope: Vector, intercept: Vector) -> Vector:
+    difference = fma(cast(codes[span(0)], np.float32), slope, intercept)
+    return fma(difference, difference, total)
+
+
+@inline
+def _float_distances(
+    codes: Pointer, rows: int, width: int, table: Pointer, sums: Pointer, distance: Pointer
+) -> None:
+    for first in range(0, rows, LANES):
+        for row in range(0, LANES, 4):
+            _prefetch_rows(codes, width, first + row + 2 * LANES, 4)
+            a = b = c = d = zeros(table)
+            for column in range(0, width, LANES):
+                slope, intercept = table[span(2 * column)], table[span(2 * column + LANES)]
+                top = codes + ((first + row) * width + column)
+                a = _add_squares(a, top, slope, intercept)
+                b = _add_squares(b, top + width, slope, intercept)
+                c = _add_squares(c, top + 2 * width, slope, intercept)
+                d = _add_squares(d, top + 3 * width, slope, intercept)
+            upper, lower = _add_neighbours(a, b, table), _add_neighbours(c, d, table)
+            sums[span(row * LANES // 4)] = _add_neighbours(upper, lower, table)
+        distance[span(first)] = _reduce_rows(sums, LANES // 4, table)
 
 
 @inline
@@ -143,6 +206,7 @@ def _scan_blocks(
     start: int,
     stop: int,
     ivf: Pointer,
+    ivf_size: int,
     width: int,
     table: Pointer,
     blocks: Pointer,
@@ -153,19 +217,22 @@ def _scan_blocks(
     padding: float,
     group_size: int,
     sums: Pointer,
-    terms: int,
-    half: bool,
+    spare: Pointer,
+    measure: Callable[..., None],
 ) -> None:
+    """`measure` reads whole vectors of rows and whole slabs of columns, so the rows at the end of
+    `ivf` are first copied to `spare`."""
     for item in range(start, stop):
         block, distance = blocks + item * _ENTRIES, distances + item * BLOCK
-        codes, rows = ivf + block[_FIRST_ROW] * width, block[_ROWS]
-        for at in spans(rows):
-            for lane in range(LANES):
-                row = min(offset_of(at) + lane, rows - 1)
-                prefetch(codes, row * width + _AHEAD)
-                into = sums + lane * terms
-                _partial_sums(codes + row * width, width, table, into, terms, distance, half)
-            distance[at] = _reduce_rows(sums, terms, distance)
+        rows = block[_ROWS]
+        for first in range(0, rows, _TILE):
+            offset, count = (block[_FIRST_ROW] + first) * width, min(_TILE, rows - first)
+            codes = ivf + offset
+            if offset + (count + LANES) * width + _SLAB > ivf_size:
+                for at in spans(count * width):
+                    spare[at] = codes[at]
+                codes = spare
+            measure(codes, count, width, table, sums, distance + first)
         for at in spans(rows, BLOCK):
             distance[at] = padding
         groups = extremes + item * (BLOCK // group_size)
@@ -194,15 +261,19 @@ def _plan_scan(
     group_size: int,
     extreme_mode: int,
 ) -> Steps:
-    width, count, half = query.size, distances.size // BLOCK, query.dtype == float16
-    blocks = temporary((count, _ENTRIES), int64)
-    table = temporary((3, round_up(width, LANES)), float32)
-    terms = 1 << (width - 1).bit_length()
-    terms = terms if half else min(terms, LANES)
+    width, count = query.size, distances.size // BLOCK
+    blocks, columns = temporary((count, _ENTRIES), int64), round_up(width, _SLAB)
     yield _assign_blocks.over(1)(ids, limits, offsets, ids.size, blocks, count, actual_count)
-    yield _tabulate.over(1)(query, vmin, vdiff, table, width, half)
+    if query.dtype == float16:
+        table, measure = temporary((columns, TABLE_ENTRIES), float16), _half_distances
+        tabulate = _tabulate_terms.over(columns, cost=TABLE_ENTRIES)
+    else:
+        table, measure = temporary((2, columns), float32), _float_distances
+        tabulate = _tabulate_lines.over(1)
+    yield tabulate(query, vmin, vdiff, table, width)
+    sums = Scratch(float32, GRID_COLUMNS * LANES + columns // _SLAB * _TILE)
+    spare = Scratch(uint8, round_up(min(ivf.shape[0], _TILE), LANES) * width + _SLAB)
     yield _scan_blocks.over(count, cost=BLOCK * width)(
-        *(ivf, width, table, blocks, distances, *other_outputs),
-        *(padding_distance(query.dtype, extreme_mode), group_size),
-        *(Scratch(float32, (terms + 1) * LANES), terms, half),
+        *(ivf, ivf.size, width, table, blocks, distances, *other_outputs),
+        *(padding_distance(query.dtype, extreme_mode), group_size, sums, spare, measure),
     )

@@ -4,36 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels import Operand, kernel
+from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, host, plans, temporary
-from gelite.backends.cpu.search.shortlist import (
-    NO_BAR,
-    append,
-    cut,
-    finish,
-    is_full,
-    ranks_of,
-    shortlist_scratch,
-)
+from gelite.backends.cpu.search.shortlist import NO_BAR, finish, offer, shortlist_scratch
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
     Static,
-    active,
-    cast,
-    gather,
     inline,
-    lane_numbers,
-    lowest_bit,
-    mask_to_bits,
-    offset_of,
-    rint,
-    select,
     span,
     spans,
 )
-from gelite.core.dtypes import DType
+from gelite.backends.cpu.simd.bulk_stores import publish, store_uncached
+from gelite.core.dtypes import DType, int32
 from gelite.ops.search.stages import BASE, FIELDS, GUARD_ROWS, KEY, MAX_INDEX, SENTINEL, VALUE, WAYS
+
+_KEYS_AT_ONCE = 512
+_CACHED_BYTES = 24 << 20  # a larger output would only evict itself from the last-level cache
 
 
 def _as_bits(operand: Operand) -> Operand:
@@ -50,9 +37,14 @@ def _flip(dtype: DType, largest: bool) -> int:
 
 
 @inline
-def _fill_with_sentinels(records: Pointer, first: int, rows: int) -> None:
-    for at in spans(first * FIELDS, rows * FIELDS):
+def _fill_with_sentinels(records: Pointer, first: int, rows: int, uncached: int) -> None:
+    """`rows` must be a multiple of 16 if the stores are to be `uncached`."""
+    cached = min((first + 15) // 16 * 16, rows) if uncached else rows
+    for at in spans(first * FIELDS, cached * FIELDS):
         records[at] = SENTINEL
+    for i in range(cached * FIELDS, rows * FIELDS, LANES):
+        store_uncached(records + i, SENTINEL)
+    publish()
 
 
 @kernel
@@ -67,6 +59,7 @@ def _sort_segments(
     rows: int,
     k: int,
     flip: int,
+    uncached: int,
     ranks: Pointer,
     places: Pointer,
     width: int,
@@ -74,13 +67,9 @@ def _sort_segments(
     """An item is a channel."""
     segment = rows - GUARD_ROWS
     for channel in range(start, stop):
-        length, bar = 0, NO_BAR
-        for at in spans(channel * segment, min((channel + 1) * segment, size)):
-            new = ranks_of(data[at] ^ flip, width)
-            if mask_to_bits(new < bar):
-                length = append(ranks, places, length, new, offset_of(at), (new < bar) & active(at))
-                if is_full(length, k):
-                    length, bar = k, cut(ranks, places, length, k, width)
+        first = channel * segment
+        count = min(segment, size - first)
+        length, _ = offer(ranks, places, 0, NO_BAR, k, data + first, count, first, flip, width)
         length = finish(ranks, places, length, k, width)
         for row in range(length):
             record, index = (channel * rows + row) * FIELDS, np.uint64(places[row])
@@ -90,7 +79,7 @@ def _sort_segments(
             proposal_bits[record + VALUE] = proposal_bits[record + KEY] = data[places[row]] ^ flip
             for field in range(KEY + 1, FIELDS):
                 proposal_bits[record + field] = 0
-        _fill_with_sentinels(proposal + channel * rows * FIELDS, length, rows)
+        _fill_with_sentinels(proposal + channel * rows * FIELDS, length, rows, uncached)
 
 
 @plans("SegmentSort")
@@ -99,8 +88,9 @@ def _plan_segment_sort(
 ) -> Steps:
     channels, rows, _ = proposal.shape
     k, flip = min(k_num, rows - GUARD_ROWS), _flip(data.dtype, largest)
+    uncached = int(proposal.size * proposal.dtype.itemsize > _CACHED_BYTES)
     yield _sort_segments.over(channels, cost=4 * rows)(
-        *(_as_bits(data), digits, proposal, _as_bits(proposal), data.size, rows, k, flip),
+        *(_as_bits(data), digits, proposal, _as_bits(proposal), data.size, rows, k, flip, uncached),
         *(*shortlist_scratch(rows, k), _width(data.dtype)),
     )
 
@@ -118,30 +108,29 @@ def _merge_channels(
     rows: int,
     merged_rows: int,
     k: int,
+    keys: Pointer,
     ranks: Pointer,
     places: Pointer,
     width: int,
 ) -> None:
     """An item is a channel of `merged`, which takes the best `k` of `ways` channels."""
-    fields = lane_numbers() * FIELDS
     for item in range(start, stop):
         length, bar = 0, NO_BAR
         for channel in range(item * ways, min((item + 1) * ways, channels)):
-            for at in spans(channel * rows, (channel + 1) * rows):
-                first = offset_of(at)
-                ended = mask_to_bits(gather(source + first * FIELDS, fields, active(at)) < 0)
-                live = active(at) & (lane_numbers() < lowest_bit(ended))
-                new = ranks_of(gather(source_bits + (first * FIELDS + KEY), fields, live), width)
-                length = append(ranks, places, length, new, first, (new < bar) & live)
-                if is_full(length, k):
-                    length, bar = k, cut(ranks, places, length, k, width)
-                if ended:
+            end = (channel + 1) * rows
+            for first in range(channel * rows, end, _KEYS_AT_ONCE):
+                live, most = 0, min(_KEYS_AT_ONCE, end - first)
+                while live < most and not source[(first + live) * FIELDS] < 0:
+                    keys[live] = source_bits[(first + live) * FIELDS + KEY]
+                    live += 1
+                length, bar = offer(ranks, places, length, bar, k, keys, live, first, 0, width)
+                if live < most:
                     break
         length = finish(ranks, places, length, k, width)
         target = merged_bits + item * merged_rows * FIELDS
         for row in range(length):
             target[span(row * FIELDS, FIELDS)] = source_bits[span(places[row] * FIELDS, FIELDS)]
-        _fill_with_sentinels(merged + item * merged_rows * FIELDS, length, merged_rows)
+        _fill_with_sentinels(merged + item * merged_rows * FIELDS, length, merged_rows, 0)
 
 
 def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Steps:
@@ -151,7 +140,7 @@ def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Steps:
     merged_channels, merged_rows, _ = merged.shape
     yield _merge_channels.over(merged_channels, cost=64 * k + 4096)(
         *(source, _as_bits(source), merged, _as_bits(merged)),
-        *(channels, ways, rows, merged_rows, k),
+        *(channels, ways, rows, merged_rows, k, Scratch(int32, _KEYS_AT_ONCE)),
         *(*shortlist_scratch(ways * rows, k), _width(source.dtype)),
     )
 
@@ -171,15 +160,12 @@ def _read_out(
     indices: Pointer,
     flip: int,
 ) -> None:
-    fields = lane_numbers() * FIELDS
-    for at in spans(start, stop):
-        first = offset_of(at) * FIELDS
-        index = cast(0, np.float64)
+    for i in range(start, stop):
+        index = 0.0
         for field in range(VALUE):
-            digit = cast(rint(gather(records + (first + field), fields, active(at))), np.float64)
-            index += digit * BASE**field
-        indices[at] = select((index >= 0) & (index <= MAX_INDEX), index, -1)
-        values[at] = gather(record_bits + (first + VALUE), fields, active(at)) ^ flip
+            index = index * BASE + np.rint(records[i * FIELDS + VALUE - 1 - field])
+        indices[i] = index if 0 <= index <= MAX_INDEX else -1
+        values[i] = record_bits[i * FIELDS + VALUE] ^ flip
 
 
 @plans("SingleMerge")
@@ -188,7 +174,7 @@ def _plan_single_merge(
 ) -> Steps:
     records = temporary((1, k_num, FIELDS), source.dtype)
     yield from _merge(source, records, source.shape[0], k_num)
-    yield _read_out.over(k_num, cost=16, multiple=LANES)(
+    yield _read_out.over(k_num, cost=16)(
         records, _as_bits(records), _as_bits(values), indices, _flip(source.dtype, largest)
     )
 

@@ -1,0 +1,28 @@
+"""Looking bytes up in tables, with scalar loads, which beat a gather of 16-bit entries."""
+
+from llvmlite import ir
+from numba import types
+
+from gelite.backends.cpu.simd.access import address, decode, stored_ir
+from gelite.backends.cpu.simd.target import LANES
+from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Value, VectorType, primitive
+
+TABLE_ENTRIES = 256
+
+# One lookup covers a grid of bytes: this many columns, this far apart, in each of this many rows.
+GRID_COLUMNS, GRID_STEP = 4, 8
+GRID_ROWS = LANES // GRID_COLUMNS
+
+
+@primitive(lambda tables, codes, row_stride: VectorType(tables.element))
+def look_up_grid(e: Emitter, tables: Value, codes: Value, row_stride: Value) -> IR:
+    """`tables[column * 256 + codes[row * row_stride + column]]` over the grid, row by row."""
+    b, stride = e.b, e.scalar(row_stride, types.int64)
+    entries = ir.VectorType(stored_ir(tables.type), LANES)(None)
+    for lane in range(LANES):
+        row, column = lane // GRID_COLUMNS, lane % GRID_COLUMNS * GRID_STEP
+        first = address(e, codes, b.mul(stride, I64(row)))
+        code = b.zext(b.load(b.gep(first, [I64(column)])), I64)
+        entry = b.load(b.gep(address(e, tables, code), [I64(column * TABLE_ENTRIES)]))
+        entries = b.insert_element(entries, entry, I32(lane))
+    return decode(e, tables.type, entries)
