@@ -1,0 +1,150 @@
+"""Arithmetic with one parameter for each channel, in any layout: Scale and the batch norms.
+
+Note: segments
+--------------
+A tensor is a row of equal segments, and segment `s` takes its parameters from row `s % blocks` of
+a table, repeating that row until it ends.
+
+    NCHW       a segment is a plane, and a row of the table is one number
+    NHWC       the whole tensor is one segment, and the row has every channel
+    NC1HWC0    a segment is a plane of C0 channels, and so is a row
+
+Rows or planes too short to fill vectors, as with three colours, are spread over a longer row first.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gelite.backends.cpu.kernels import Operand, kernel
+from gelite.backends.cpu.planning import Step, Steps, temporary
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Span,
+    Vector,
+    active,
+    fma,
+    gather,
+    inline,
+    spans,
+)
+from gelite.core.dtypes import float32
+from gelite.core.rules import Ints, round_up
+from gelite.core.tensor_spec import Shape
+
+_SHORT_PLANE = 2 * LANES
+_SHORT_ROW = 16 * LANES
+_USES_OF_A_SPREAD_ROW = 8  # the fewest that repay making it
+
+
+@dataclass(frozen=True)
+class Segments:
+    """See the note above. A row of `width` entries gives `run` neighbours to each of `channels`
+    channels, and does so once or several times."""
+
+    size: int
+    length: int
+    blocks: int
+    channels: int
+    run: int
+    width: int
+
+    @staticmethod
+    def of(shape: Shape, axes: Ints) -> "Segments":
+        """For channels on `axes`, which are neighbours or the two of NC1HWC0."""
+        size, count = math.prod(shape), math.prod(shape[axis] for axis in axes)
+        run = math.prod(shape[axes[-1] + 1 :]) if axes else size
+        if count == 1:
+            return Segments(size, size, 1, 1, 1, 1)
+        if axes[-1] - axes[0] >= len(axes):
+            length, blocks, count = math.prod(shape[2:]), shape[1], shape[-1]
+        elif run > 1 and (run >= _SHORT_PLANE or size < count * run * _USES_OF_A_SPREAD_ROW):
+            return Segments(size, run, count, 1, 1, 1)
+        else:
+            length, blocks = size, 1
+        width = count * run
+        if 1 < width < _SHORT_ROW:
+            longer = round_up(_SHORT_ROW // 2, math.lcm(width, LANES))
+            if longer <= length and longer * blocks * _USES_OF_A_SPREAD_ROW <= size:
+                width = longer
+        return Segments(size, length, blocks, count, run, width)
+
+    def table(self, parameter: Operand | None) -> Generator[Step, None, Operand | None]:
+        """`table = yield from segments.table(parameter)`, for one value a channel."""
+        if parameter is None or self.width == self.channels:
+            return parameter
+        row = np.arange(self.width) // self.run % self.channels
+        sources = np.add.outer(np.arange(self.blocks) * self.channels, row)
+        table = temporary(sources.shape, float32)
+        yield _spread.over(table.size, cost=4)(parameter, sources, table)
+        return table
+
+
+@kernel
+def _spread(start: int, stop: int, parameter: Pointer, sources: Pointer, table: Pointer) -> None:
+    for at in spans(start, stop):
+        table[at] = gather(parameter, sources[at], active(at))
+
+
+@inline
+def _affine(x: Vector, shift: Pointer, factor: Pointer, offset: Pointer, at: Span | int) -> Vector:
+    if shift is not None:
+        x = x - shift[at]
+    if factor is not None:
+        if offset is not None:
+            return fma(x, factor[at], offset[at])
+        x = x * factor[at]
+    if offset is not None:
+        x = x + offset[at]
+    return x
+
+
+@kernel
+def _transform(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    length: int,
+    blocks: int,
+    width: int,
+    shift: Pointer,
+    factor: Pointer,
+    offset: Pointer,
+    alpha: float,
+    planes: bool,
+) -> None:
+    block, phase = start // length % blocks, start % length % width
+    boundary = start - start % length
+    while start < stop:
+        boundary += length
+        end = min(boundary, stop)
+        if planes:
+            for at in spans(start, end):
+                y[at] = _affine(x[at], shift, factor, offset, block) * alpha
+        else:
+            for origin in range(start - phase, end, width):
+                to_table = block * width - origin
+                for at in spans(max(origin, start), min(origin + width, end)):
+                    y[at] = _affine(x[at], shift, factor, offset, at + to_table) * alpha
+        start, phase, block = end, 0, block + 1 if block + 1 < blocks else 0
+
+
+def transform(
+    segments: Segments,
+    x: Operand,
+    y: Operand,
+    shift: Operand | None,
+    factor: Operand | None,
+    offset: Operand | None,
+    alpha: float = 1.0,
+) -> Steps:
+    """`y = ((x - shift) * factor + offset) * alpha`, leaving out any parameter that is None."""
+    tables = []
+    for parameter in (shift, factor, offset):
+        tables.append((yield from segments.table(parameter)))
+    layout = segments.length, segments.blocks, segments.width
+    yield _transform.over(x.size)(x, y, *layout, *tables, alpha, segments.width == 1)
