@@ -10,6 +10,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from gelite.core.errors import ArgumentError
+
 _FORMAT = b"gelite kernel 1\n"
 _MAX_ENTRIES = 8000
 
@@ -19,6 +21,22 @@ def folder() -> Path:
     if chosen := os.environ.get("GELITE_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gelite"
+
+
+def writable_folder() -> Path:
+    """The folder, for a caller to whom a cache that cannot be written is an error."""
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder()).close()
+    except (OSError, RuntimeError) as error:
+        raise ArgumentError(
+            f"cannot write the kernel cache; set GELITE_CACHE_DIR: {error}"
+        ) from None
+    return folder()
+
+
+def entries(cache: Path) -> list[Path]:
+    return list(cache.glob("*.kernel"))
 
 
 def _header(key: str, code: bytes) -> bytes:
@@ -54,7 +72,7 @@ def write(name: str, key: str, code: bytes) -> None:
 
 def _evict(cache: Path) -> None:
     """Drop the older half of a full cache: entries of other releases would pile up for ever."""
-    names = [entry for entry in os.scandir(cache) if entry.name.endswith(".kernel")]
-    if len(names) > _MAX_ENTRIES:
-        for entry in sorted(names, key=lambda entry: entry.stat().st_mtime)[: len(names) // 2]:
-            Path(entry).unlink(missing_ok=True)
+    paths = entries(cache)
+    if len(paths) > _MAX_ENTRIES:
+        for path in sorted(paths, key=lambda path: path.stat().st_mtime)[: len(paths) // 2]:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,47 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-portability test-long lint generate wheel-check bench
+
+demo: .venv/has-gelite
+	$(BIN)/gelite run examples/bert/model.air --input examples/bert/inputs.npz --expect examples/bert/expected.npz
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+# The kernels as processors with AVX2 alone, and with no AVX, would run them; and compiled for others.
+test-portability: .venv/has-test
+	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
+	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
+	$(BIN)/pytest -q -n auto -m slow tests/cpu/test_other_processors.py
+
+# Needs about 12 GB of memory.
+test-long: .venv/has-test
+	GELITE_TEST_EXAMPLES=200 $(BIN)/pytest -q -n auto --dist worksteal tests/ops/test_memory_safety.py
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+generate: .venv/has-gelite
+	$(BIN)/python -m tools.generate
+
+wheel-check:
+	bash tools/check_install.sh $(PYTHON)
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks
+
+.venv/has-gelite: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.PRECIOUS: .venv/has-%
+.venv/has-%: .venv/has-gelite
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,48 @@
+"""Compile the kernels of some operators for the target in the environment, and run nothing.
+
+    python -m tests.cpu.compile_only [OPERATOR...]
+
+Prints the ELF machine number of the code and how many kernels there were.
+"""
+
+import ctypes
+import struct
+import sys
+from contextlib import suppress
+from unittest import mock
+
+from gelite.backends.cpu import threads
+from gelite.backends.cpu.simd import codegen
+from gelite.core.dtypes import DEVICE_FLOATS
+from gelite.core.functions import function_of
+from gelite.core.registry import lookup, operators
+from gelite.verify.samples import SAMPLERS, Draw
+from gelite.verify.warming import warmable
+
+
+class Compiled(Exception):
+    """Raised where a kernel would have run."""
+
+
+def main(names):
+    machines = []
+
+    def link(code):
+        machines.append(struct.unpack_from("<H", code, 18)[0])
+        return 1
+
+    chosen = list(map(lookup, names)) or operators(fused=True)
+    with (
+        mock.patch.object(codegen, "link", link),
+        mock.patch.object(threads.Job, "run", side_effect=Compiled),
+    ):
+        threads._native(threads._work, ctypes.c_int64)
+        for label, dtype in warmable(chosen, DEVICE_FLOATS[:2]):
+            for seed in range(4):
+                with suppress(Compiled):
+                    function_of(lookup(label))(**SAMPLERS[label].draw(Draw(seed, dtype)))
+    print(*set(machines), len(machines))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,70 @@
+"""The manual: its examples run, its links lead somewhere, and its generated parts are current."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, run_command
+from tools.generate import generated
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS = {"pytorch.md": "torch"}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path):
+    """One process runs the page in order, so that a command can use what Python wrote."""
+    if page.name in NEEDS:
+        pytest.importorskip(NEEDS[page.name])
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    script = []
+    for language, code in BLOCK.findall(page.read_text()):
+        script += [code] if language == "python" else map(_as_python, _commands(code))
+    (tmp_path / "page.py").write_text("\n".join(script))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+def _commands(block):
+    return re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE)
+
+
+def _as_python(command):
+    status = re.search(r"# exits (\d)", command)
+    python = shlex.quote(sys.executable)
+    line = re.sub(r"^python ", f"{python} ", re.sub(r"^gelite ", "python -m gelite ", command))
+    ran = f"__import__('subprocess').call({line!r}, shell=True)"
+    return f"assert {ran} == {status[1] if status else 0}, {command!r}"
+
+
+def _anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "docs/operators/README.md"], ids=lambda x: x.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in _anchors(target), anchor
+
+
+def test_generated_files_are_current():
+    for path, text in generated().items():
+        assert path.read_text() == text, "run `make generate`"
+
+
+def test_readme_names_every_command():
+    commands = re.findall(r"^│ ([a-z]+) ", run_command("--help").stdout, re.MULTILINE)
+    assert len(commands) >= 8
+    for command in commands:
+        assert f"`gelite {command}" in (ROOT / "README.md").read_text()

@@ -1,0 +1,23 @@
+"""Write the files that follow from the registry: `python -m tools.generate`."""
+
+from pathlib import Path
+
+from tools.reference_pages import reference_pages
+from tools.type_stubs import type_stubs
+
+ROOT = Path(__file__).parent.parent
+
+
+def generated() -> dict[Path, str]:
+    stubs = {ROOT / "src/gelite/ops" / name: text for name, text in type_stubs().items()}
+    return stubs | {
+        ROOT / "docs/operators" / name: text for name, text in reference_pages().items()
+    }
+
+
+if __name__ == "__main__":
+    for stale in (ROOT / "docs/operators").glob("*.md"):
+        stale.unlink()
+    for path, text in generated().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
