@@ -33,8 +33,8 @@ from gelite.core.schema import Input, Output
 # The asymptotic expansion serves from this alpha on, where x is within a factor e of it.
 LARGE_ALPHA = 20.0
 
-# (log(z) - digamma(z) - 1/(2z)) * z**2 as a series in 1/z**2, good from z = DIGAMMA_SHIFT.
-DIGAMMA_SHIFT = 10
+# (log(z) - digamma(z) - 1/(2z)) * z**2 as a series in 1/z**2, good from z = DIGAMMA_FROM.
+DIGAMMA_FROM = 10
 DIGAMMA_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12, -3617 / 8160)
 
 _ORDERS, _DEGREES = 12, 22
@@ -57,12 +57,13 @@ def asymptotic_coefficients() -> Array:
 
 
 def _log_less_digamma(alpha: Array, x: Array) -> Array:
-    """`log(x) - digamma(alpha + 1)`."""
-    z = alpha + DIGAMMA_SHIFT
+    """`log(x) - digamma(alpha + 1)`. The shorter the shift, the less cancels."""
+    shift = np.maximum(np.ceil(DIGAMMA_FROM - alpha), 1)
+    z = alpha + shift
     inverse = 1 / z
     rest = inverse * (0.5 + inverse * polyval(inverse * inverse, DIGAMMA_SERIES))
-    for step in range(DIGAMMA_SHIFT - 1, 0, -1):
-        rest += 1 / (alpha + step)
+    for step in range(DIGAMMA_FROM - 1, 0, -1):
+        rest += (step < shift) / (alpha + step)
     difference: Array = np.log(np.maximum(x / z, math.ulp(0))) + rest
     return difference
 
