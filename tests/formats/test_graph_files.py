@@ -129,7 +129,7 @@ def test_a_model_too_large_for_protobuf_gets_weight_files(tmp_path, monkeypatch)
 def test_a_failed_save_keeps_the_old_file(tmp_path):
     builder = gelite.GraphBuilder()
     (tmp_path / "model.air").write_bytes(b"old")
-    with pytest.raises(gelite.Error, match="node 'Const': .* constants of str"):
+    with pytest.raises(gelite.Error, match=r"node 'Const': .* constants of str"):
         gelite.save(builder.build(builder.constant(np.array(["a"]))), tmp_path / "model.air")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
@@ -162,7 +162,7 @@ def test_file_constants_are_found(external):
 
 def test_weight_files_outside_the_folder_need_leave(external, tmp_path):
     for path in ("../other.bin", str(tmp_path / "other.bin"), "link.bin"):
-        with pytest.raises(gelite.Error, match="node 'w': .* outside the model's folder"):
+        with pytest.raises(gelite.Error, match=r"node 'w': .* outside the model's folder"):
             external(file_path=path)
         assert external(allow=True, file_path=path) == [8, 9]
 

@@ -37,7 +37,16 @@ VALUES = [
     np.ones(2),
 ]
 TYPES = ["Data", "Const", "FileConstant", "Variable", "Assign", "NetOutput", "FrameworkOp", "Pack"]
-ATTRS = ["index", "value", "location", "shape", "dtype", "_input_name_key", "_input_name_value"]
+ATTRS = [
+    "index",
+    "value",
+    "location",
+    "shape",
+    "dtype",
+    "offset",
+    "_input_name_key",
+    "_input_name_value",
+]
 JSON = """{"graph": [{"op": [{"name": "a", "type": "Data", "input": [""], "attr": [{"key": "k",
 "value": {"list": {"s": ["x"], "val_type": "VT_LIST_STRING"}}}, {"key": "n", "value": null}],
 "output_desc": [{"dtype": "DT_FLOAT", "shape": {"dim": [1, 2]}}]}]}]}"""
@@ -86,6 +95,7 @@ def exercise(path, feeds):
     with suppress(gelite.Error), gelite.use_backend("reference"):
         write_drawing(path.with_suffix(".dot"), summarise(read_model(path)))
         graph = gelite.load(path)
+        gelite.save(graph, path.with_suffix(".air"))
         graph.run(feeds)
         return True
     return False
@@ -99,6 +109,7 @@ def small(tmp_path):
     return write(tmp_path, *nodes).read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("form", ["bytes", "message", "mlp", "text", "json", "om"])
 def test_mutated_graphs(form, small, tmp_path):
     rng, path, feeds = random.Random(form), tmp_path / "model", {"x": [[1, 2]]}

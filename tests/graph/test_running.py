@@ -201,17 +201,21 @@ def test_a_set_of_shapes_is_planned_once_and_few_plans_are_kept():
     assert (planned.count((2,)), planned.count((1,))) == (1, 2)
 
 
-def test_changing_shapes_leak_no_memory(scaled):
+def test_changing_shapes_leak_no_memory():
+    builder = gelite.GraphBuilder()
+    graph = builder.build(ops.Softmax(ops.Softmax(builder.input("x", (-1,), "float32"))))
+
     def held_after(sizes):
         for size in sizes:
-            scaled.run({"x": np.zeros(size, np.float32)})
+            graph.run({"x": np.zeros(size, np.float32)})
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     held_after(range(1, 20))
     tracemalloc.start()
     try:
-        assert -held_after(range(20, 40)) + held_after(range(40, 240)) < 100_000
+        before = held_after(range(20, 40))
+        assert held_after(range(40, 240)) - before < 50_000
     finally:
         tracemalloc.stop()
 

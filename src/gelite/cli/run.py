@@ -28,13 +28,13 @@ def _option(name: str, text: str, metavar: str | None = None) -> Any:
 
 def run(
     model: options.ModelArgument,
-    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")] = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[
-        int | None, typer.Option(min=0, max=2**63 - 1, help="For --random and --training.")
+        int | None, typer.Option(min=0, metavar="N", help="For --random and --training.")
     ] = None,
     output: Annotated[
         Path | None,

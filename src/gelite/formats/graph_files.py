@@ -34,7 +34,7 @@ _OTHER_FILES = {
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _ONNX_BINARY = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _ONNX_TEXT = re.compile(r"^\s*(ir_version|producer_name|op_type)\s*:", re.MULTILINE)
-_FIRST_BLOCK = re.compile(r"^[ \t]*(graph|op|node)\s*:?\s*[{<]", re.MULTILINE)
+_FIRST_BLOCK = re.compile(r"^[ \t]*+(graph|op|node)\s*+:?\s*+[{<]", re.MULTILINE)
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|[{}<>]""")
 
 

@@ -13,7 +13,14 @@ from gelite.formats.graph_files import parse_graph_file
 from gelite.formats.tensor_files import read_tensors
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.graph import Graph
-from gelite.graph.ir import CONSTANT_TYPES, SCHEDULING_TYPES, VARIABLE_TYPES, Model, Node
+from gelite.graph.ir import (
+    CONSTANT_TYPES,
+    SCHEDULING_TYPES,
+    VARIABLE_TYPES,
+    Model,
+    Node,
+    typed_attr,
+)
 from gelite.graph.weights import with_weights
 
 MAX_NODES = 5_000_000
@@ -82,11 +89,10 @@ def _path(path: Any) -> Path:
 
 def _node(op: Any, value: Array | Error | None) -> Node:
     attrs = Attrs(op)
-    wrapped = attrs.get("original_type") if op.type == "FrameworkOp" else None
     edges = list(op.input)
     return Node(
         op.name,
-        wrapped if wrapped and isinstance(wrapped, str) else op.type,
+        typed_attr(attrs, "original_type", op.type) if op.type == "FrameworkOp" else op.type,
         tuple(edge or None for edge in edges if not edge.endswith(_CONTROL_SUFFIX)),
         attrs,
         tuple(x.removesuffix(_CONTROL_SUFFIX) for x in edges if x.endswith(_CONTROL_SUFFIX)),
@@ -100,9 +106,9 @@ def _node(op: Any, value: Array | Error | None) -> Node:
 
 
 def _is_fused(node: Node) -> bool:
-    names = node.attrs.get("_input_name_key")
+    names = typed_attr(node.attrs, "_input_name_key", ())
     rewritten = "_datadump_original_op_names" in node.attrs and node.type not in SCHEDULING_TYPES
-    return rewritten or (isinstance(names, tuple) and "__input0" in names)
+    return rewritten or any(type(name) is str and name == "__input0" for name in names)
 
 
 def _take_value(op: Any, files: WeightFiles) -> Array | Error | None:
@@ -126,7 +132,7 @@ def _constant(op: Any, files: WeightFiles) -> Array:
             "weights, under the node's name"
         )
     if op.type == "FileConstant":
-        shape = attrs.get("shape") or ()
+        shape = () if attrs.get("shape") is None else attrs["shape"]
         if not isinstance(shape, tuple) or not all(type(dim) is int for dim in shape):
             raise FormatError(f"shape must be a list of ints, got {shape!r}")
         return files.read(attrs, shape, as_dtype(attrs.get("dtype")))
@@ -136,7 +142,7 @@ def _constant(op: Any, files: WeightFiles) -> Array:
             "dump the graph again with DUMP_GE_GRAPH=1, or supply the .air file"
         )
     tensor = op.attr["value"].t
-    if attrs.get("location") and not tensor.data:
+    if typed_attr(attrs, "location", "") and not tensor.data:
         return files.read(attrs, tuple(tensor.desc.shape.dim), stored_dtype(tensor.desc))
     array = read_tensor(tensor)
     tensor.ClearField("data")

@@ -13,7 +13,7 @@ from gelite.formats.ge_schema import ModelDef
 from gelite.formats.ge_values import Attrs, write_attr, write_descriptor, write_tensor
 from gelite.formats.tensor_files import write_raw
 from gelite.graph.graph import Graph, accept_variables, flow_of
-from gelite.graph.ir import Model, Node
+from gelite.graph.ir import Model, Node, typed_attr
 
 WEIGHT_FOLDER = "air_weight"
 LARGEST_EMBEDDED_TOTAL = 1800 << 20  # protobuf cannot hold 2 GiB
@@ -74,7 +74,7 @@ def _write_node(op: Any, node: Node) -> None:
 
 
 def _write_value(op: Any, array: Array, folder: Path, too_large: bool) -> None:
-    external = op.type == "FileConstant" or bool(Attrs(op).get("location"))
+    external = op.type == "FileConstant" or bool(typed_attr(Attrs(op), "location", ""))
     external = external or (too_large and array.nbytes >= _SMALLEST_EXTERNAL)
     if op.type != "FileConstant":
         write_tensor(op.attr["value"].t, array, with_data=not external)

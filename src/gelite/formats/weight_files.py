@@ -11,6 +11,7 @@ from gelite.core.dtypes import Array, DType, bool_
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.tensor_spec import Shape
 from gelite.formats.ge_values import require_bytes, stored_bytes
+from gelite.graph.ir import typed_attr
 
 _SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small file is not worth
 
@@ -25,13 +26,13 @@ class WeightFiles:
 
     def read(self, attrs: Mapping[str, Any], shape: Shape, dtype: DType) -> Array:
         """The constant that a node with these attributes points at."""
-        stated = attrs.get("location") or attrs.get("file_path")
-        if not stated or not isinstance(stated, str):
+        stated = typed_attr(attrs, "location", "") or typed_attr(attrs, "file_path", "")
+        if not stated:
             raise UnsupportedError(
                 "the constant names no file (a file_id needs a table that the model lacks); "
                 "give its value among the weights, under the node's name"
             )
-        offset, length = attrs.get("offset") or 0, attrs.get("length") or 0
+        offset, length = attrs.get("offset", 0), attrs.get("length", 0)
         if not isinstance(offset, int) or not isinstance(length, int) or min(offset, length) < 0:
             raise FormatError(f"offset and length must count bytes, got {offset!r} and {length!r}")
         size = stored_bytes(shape, dtype)

@@ -12,7 +12,7 @@ from gelite.core.registry import generations, lookup
 from gelite.core.rules import Ints
 from gelite.core.schema import Input, Schema
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
-from gelite.graph.ir import Descriptor, Node
+from gelite.graph.ir import Descriptor, Node, typed_attr
 from gelite.ops.softmax import joint_axes
 
 GENERATION_ATTR = "_gelite_generation"  # left by the builder, where ports alone might not tell
@@ -62,11 +62,12 @@ def bind(node: Node, outputs_read: int) -> Operation:
             f"{node.type} is control flow, which gelite cannot run yet; "
             "export the model with its branches and loops traced out"
         )
-    joint = node.type == _JOINT_SOFTMAX.name and node.attrs.get("need_fusion") == 1
+    joint = node.type == _JOINT_SOFTMAX.name and typed_attr(node.attrs, "need_fusion", 0) == 1
     candidates = [_JOINT_SOFTMAX] if joint else generations(node.type)
     if not candidates:
+        shown = node.type if node.type.isidentifier() else repr(node.type)
         raise UnsupportedError(
-            f"gelite has no operator {node.type}; a plugin can define it (see --plugin)"
+            f"gelite has no operator {shown}; a plugin can define it (see --plugin)"
         )
     if len(candidates) > 1:
         known = {name for each in candidates for name in each.schema.attrs if name in node.attrs}
@@ -85,7 +86,7 @@ def _misfit(node: Node, operator: Operator, known_attrs: set[str]) -> tuple[int,
     schema = operator.schema
     strangers = sum(_place(schema.inputs, name) is None for name in _port_names(node).values())
     return (
-        node.attrs.get(GENERATION_ATTR) != operator.generation,
+        typed_attr(node.attrs, GENERATION_ATTR, "") != operator.generation,
         len(known_attrs - schema.attrs.keys()) + strangers,
         bool(node.output_descs) and len(node.output_descs) != len(schema.outputs),
     )
@@ -184,5 +185,5 @@ def _from_layout(attr: Attr, schema: Schema, node: Node, positions: list[list[in
         return None
     descs, taken = (node.output_descs, [0]) if port < 0 else (node.input_descs, positions[port])
     desc = descs[taken[0]] if taken and taken[0] < len(descs) else Descriptor()
-    layouts = (desc.layout, desc.attrs.get("origin_format"))
-    return next((x for x in layouts if isinstance(x, str) and x not in _ORDINARY_LAYOUTS), None)
+    layouts = (desc.layout, typed_attr(desc.attrs, "origin_format", ""))
+    return next((x for x in layouts if x not in _ORDINARY_LAYOUTS), None)

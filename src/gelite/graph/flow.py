@@ -153,8 +153,7 @@ def input_order(nodes: Iterable[Node]) -> list[str]:
     """The names of the inputs, by their `index`, or where that is missing by their position."""
     positions = {}
     for position, node in enumerate(node for node in nodes if node.type in ir.INPUT_TYPES):
-        index = node.attrs.get("index")
-        positions[node.name] = index if isinstance(index, int) else position
+        positions[node.name] = ir.typed_attr(node.attrs, "index", position)
     return sorted(positions, key=positions.__getitem__)
 
 

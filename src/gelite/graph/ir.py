@@ -5,11 +5,13 @@ A tensor is named `node:k`, for output k of that node.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from gelite.core.dtypes import Array, DType
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import Shape
+
+T = TypeVar("T")
 
 INPUT_TYPES = frozenset({"Data", "RefData"})
 CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHolder"})
@@ -55,6 +57,12 @@ class Model:
     kind: str = "graph built in Python"
     obstacles: tuple[str, ...] = ()
     source: Any = None
+
+
+def typed_attr(attrs: Mapping[str, Any], name: str, default: T) -> T:
+    """An attribute if it has the type of `default`: a file may hold anything under any name."""
+    value = attrs.get(name)
+    return value if isinstance(value, type(default)) else default
 
 
 def tensor_name(node: str, index: int = 0) -> str:
