@@ -20,10 +20,12 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Generation
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, dims_agree, require_rank, require_shape, shape_from_value
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.matmul.fused import ACTIVATION, finished, finishing_inputs, require_finishing
 from gelite.ops.matmul.products import OFFSET_W, product_dtype
 from gelite.ops.operands import index_input
 from gelite.ops.windows import (
@@ -201,6 +203,41 @@ def conv2d(
         total += bias.reshape(sizes.groups, 1, total.shape[2])
     places = (sizes.batch, sizes.rows.places, sizes.columns.places)
     return _join_image(total.reshape(sizes.groups, *places, total.shape[2]), sizes)
+
+
+def _fused_infer(
+    x: TensorSpec, filter: TensorSpec, *finishing: Any, activation: str | None, **attrs: Any
+) -> TensorSpec:
+    y = conv2d_infer(x, filter, None, **attrs)
+    require_finishing(y.shape, *finishing)
+    return y
+
+
+@operator(
+    "Conv2D",
+    inputs=[Input("x", DEVICE_FLOATS), Input("filter", like="x"), *finishing_inputs("x")],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        *WINDOW_ATTRS[:-1],
+        Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC")),
+        FILTER_FORMAT,
+        ACTIVATION,
+    ],
+    infer=_fused_infer,
+    generation=Generation.FUSED,
+)
+def _fused_conv2d(
+    x: Array,
+    filter: Array,
+    scale: Array | None,
+    bias: Array | None,
+    residual: Array | None,
+    *,
+    activation: str | None,
+    **attrs: Any,
+) -> Array:
+    """`activation(Conv2D(x, filter) * scale + bias + residual)`, for NHWC images."""
+    return finished(conv2d(x, filter, None, **attrs), scale, bias, residual, activation)
 
 
 def _input_gradient_infer(

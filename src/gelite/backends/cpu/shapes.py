@@ -13,7 +13,7 @@ from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, spans, tr
 from gelite.backends.cpu.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, string
-from gelite.core.rules import ceil_div
+from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.shapes.reshaping import RESHAPING
 from gelite.ops.shapes.views import axis_order
@@ -87,7 +87,10 @@ def _turn_tiles(
 
 @plans("Transpose")
 def _transpose(x: Operand, perm: Operand, y: Operand) -> Steps:
-    order = axis_order(TensorSpec(perm.shape, perm.dtype, perm.value), x.rank)
+    return transposition(x, axis_order(TensorSpec(perm.shape, perm.dtype, perm.value), x.rank), y)
+
+
+def transposition(x: Operand, order: Ints, y: Operand) -> Steps:
     strides = [tuple(strides_of(x.shape)[axis] for axis in order), strides_of(y.shape)]
     *outer, last = merged_axes(y.shape, strides, at_least=1)
     if y.size < FEW_ELEMENTS or not outer:

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 
+from gelite.graph.passes.attention import fuse_attention
+from gelite.graph.passes.convolution import fuse_convolutions
 from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
+from gelite.graph.passes.layout import put_channels_last
+from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.merging import merge_common_subexpressions
 from gelite.graph.passes.no_ops import remove_no_ops
 from gelite.graph.passes.variants import lower_variants
@@ -15,6 +19,10 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "lower_variants": lower_variants,
     "no_ops": remove_no_ops,
     "common_subexpressions": merge_common_subexpressions,
+    "channels_last": put_channels_last,
+    "fuse_convolutions": fuse_convolutions,
+    "fuse_attention": fuse_attention,
+    "fuse_products": fuse_products,
     "fuse_elementwise": fuse_elementwise,
 }
 

@@ -1,5 +1,5 @@
 """Matrix products."""
 
-from gelite.ops.matmul import products
+from gelite.ops.matmul import fused, products
 
-__all__ = ["products"]
+__all__ = ["fused", "products"]

@@ -9,7 +9,7 @@ from gelite.core.tensor_spec import Shape
 from gelite.ops.convolution import Convolution, convolution
 from gelite.ops.windows import reordered
 from gelite.verify.samples.drawing import Arguments, Draw, sampler
-from gelite.verify.samples.matmul import draw_bias, sum_terms
+from gelite.verify.samples.matmul import draw_bias, draw_finishing, sum_terms
 
 
 def _case(draw: Draw, *formats: str) -> tuple[Shape, Shape, Convolution, Arguments]:
@@ -54,6 +54,13 @@ def _conv2d(draw: Draw) -> Arguments:
     image, weights, sizes, attrs = _case(draw)
     bias = draw_bias(draw, sizes.outputs)
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), "bias": bias, **attrs}
+
+
+@sampler("fused.Conv2D", terms=lambda arguments: _filter_terms(arguments, "x", "N"))
+def _fused_conv2d(draw: Draw) -> Arguments:
+    image, weights, sizes, attrs = _case(draw, "NHWC")
+    finishing = draw_finishing(draw, sizes.output_shape)
+    return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
 
 
 def _input_terms(arguments: Arguments) -> float:

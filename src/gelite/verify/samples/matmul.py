@@ -8,7 +8,8 @@ import numpy as np
 from gelite.core.dtypes import Array, DType, float32, int32, is_integer
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
-from gelite.ops.matmul.products import matrix_order
+from gelite.ops.matmul.fused import ACTIVATIONS
+from gelite.ops.matmul.products import matrix_order, permuted
 from gelite.verify.samples.drawing import Arguments, Draw, largest, sampler
 
 
@@ -100,3 +101,55 @@ def _transpose_batch_mat_mul(draw: Draw) -> Arguments:
 @sampler("later.TransposeBatchMatMul", terms=_terms)
 def _transpose_batch_mat_mul_later(draw: Draw) -> Arguments:
     return {**_transposed_factors(draw, bias=False), "enable_hf32": draw.flag()}
+
+
+def draw_finishing(draw: Draw, shape: Shape) -> Arguments:
+    """The arguments that fused products share, for a result of `shape`."""
+    return {
+        "scale": draw.choice(None, draw.uniform(shape[-1:], -1, 1, float32)),
+        "bias": draw_bias(draw, shape[-1]),
+        "residual": draw.choice(None, draw.tensor(shape)),
+        "activation": draw.choice(None, *ACTIVATIONS),
+    }
+
+
+def _draw_perm_y(draw: Draw, rank: int) -> Ints:
+    return draw.choice((), (*draw.rng.permutation(rank - 1).tolist(), rank - 1))
+
+
+def _permuted_factors(draw: Draw, **shapes: Shape) -> Arguments:
+    arguments: Arguments = {}
+    for name, shape in shapes.items():
+        perm = arguments[f"perm_{name}"] = draw_perm(draw, len(shape))
+        arguments[name] = stored(draw, shape, perm)
+    return arguments
+
+
+@sampler("fused.MatMul", terms=_terms)
+def _fused_mat_mul(draw: Draw) -> Arguments:
+    batch, (rows, inner, columns) = draw_batch(draw), matrix_sizes(draw)
+    right = (*draw.broadcastable(batch), inner, columns)
+    perm_y = _draw_perm_y(draw, len(batch) + 2)
+    return {
+        **_permuted_factors(draw, x1=(*batch, rows, inner), x2=right),
+        **draw_finishing(draw, permuted((*batch, rows, columns), perm_y)),
+        "perm_y": perm_y,
+    }
+
+
+def _attention_terms(arguments: Arguments) -> float:
+    # A score's absolute error is the relative error of its weight.
+    return largest(arguments["value"]) * max(largest(arguments["query"]), 1)
+
+
+@sampler("fused.Attention", terms=_attention_terms)
+def _attention(draw: Draw) -> Arguments:
+    batch, (queries, keys, columns), depth = draw_batch(draw), matrix_sizes(draw), draw.size(65)
+    shapes = {"query": (queries, depth), "key": (depth, keys), "value": (keys, columns)}
+    mask = draw.tensor((*draw.broadcastable((*batch, queries)), keys))
+    return {
+        **_permuted_factors(draw, **{name: (*batch, *shape) for name, shape in shapes.items()}),
+        "mask": draw.choice(None, mask),
+        "perm_y": _draw_perm_y(draw, len(batch) + 2),
+        "scale": depth**-0.5,
+    }

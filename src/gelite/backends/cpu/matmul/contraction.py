@@ -1,0 +1,201 @@
+"""The one kernel behind matrix products and convolutions.
+
+Note: products by tables of offsets
+-----------------------------------
+The left factor is never packed. Its element (b, i, k) is read where it lies, at the sum of three
+offsets from three tables, and likewise a row of the result starts at the sum of two. A transposed
+factor is then just other tables, and so is a convolution: i is an output pixel, k a tap and a
+channel, and b a group. The right factor is copied into panels, once if it is a constant.
+
+A sum is formed in blocks of k whose length follows from the shapes alone. How rows and columns are
+shared out does not touch it, so any number of threads gives the same bits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels import Launch, Operand, Scratch, kernel
+from gelite.backends.cpu.matmul.finishing import RESIDUAL, Finish, finish_rows
+from gelite.backends.cpu.matmul.panels import Right, in_vectors, pack_panel, packed
+from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
+from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.core.dtypes import Array
+from gelite.core.rules import Ints, ceil_div, round_up
+from gelite.core.settings import get_num_threads
+from gelite.core.tensor_spec import Shape
+
+# Longer blocks would gather more rounding error than other libraries' sums do.
+BLOCK_DEPTH = 256
+# An item's rows of one block of k, and its unfinished sums, stay in the second-level cache.
+_MOST_ROWS, _MOST_COLUMNS = 264, 256
+# With a tile's rows or fewer, the time goes on reading the right factor, best done along its rows.
+_STREAMED_DEPTH, _STREAMED_COLUMNS = 16, 2048
+_ITEMS_PER_THREAD = 8
+_PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
+
+
+class Left(NamedTuple):
+    """Matrices, of the dtype of the sums, with (i, k) at `batches[b] + rows[i] + inner[k]`."""
+
+    operand: Operand
+    batches: Array
+    rows: Array
+    inner: Array
+
+
+class Target(NamedTuple):
+    """Matrices with (i, j) at `batches[b] + rows[i] + j`."""
+
+    operand: Operand
+    batches: Array
+    rows: Array
+
+
+def offsets(shape: Shape, strides: Ints) -> Array:
+    """Where each element of a strided array lies, in row-major order."""
+    table = np.zeros(1, np.int64)
+    for size, stride in zip(shape, strides, strict=True):
+        table = np.add.outer(table, np.arange(size) * stride).ravel()
+    return table
+
+
+@inline
+def _fetch_rows(y: Pointer, row_offsets: Pointer, rows: int) -> None:
+    for i in range(rows):
+        for j in range(0, TILE_COLUMNS, LANES):
+            prefetch(y, row_offsets[i] + j)
+
+
+@kernel
+def _contract(
+    start: int,
+    stop: int,
+    left: Pointer,
+    right: Pointer,
+    y: Pointer,
+    batches: Pointer,
+    left_rows: Pointer,
+    inner: Pointer,
+    y_rows: Pointer,
+    rows: int,
+    depth: int,
+    columns: int,
+    block_rows: int,
+    block_depth: int,
+    block_columns: int,
+    is_packed: int,
+    down: int,
+    across: int,
+    channels_per_batch: int,
+    staging: Pointer,
+    sums: Pointer,
+    scale: Pointer,
+    bias: Pointer,
+    residual: Pointer,
+    parts: int,
+    activate: Any,
+) -> None:
+    """An item is a block of rows and columns. `batches` has the three starts of each batch."""
+    for item in range(start, stop):
+        rest, column_block = divmod(item, (columns + block_columns - 1) // block_columns)
+        batch, row_block = divmod(rest, (rows + block_rows - 1) // block_rows)
+        top, first_column = row_block * block_rows, column_block * block_columns
+        bottom, end = min(top + block_rows, rows), min(first_column + block_columns, columns)
+        a, b = left + batches[3 * batch], right + batches[3 * batch + 1]
+        # While it works on one piece of a packed factor, the block fetches the next.
+        pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, LANES) * is_packed
+        for k in range(0, depth, block_depth):
+            count, last = min(block_depth, depth - k), k + block_depth >= depth
+            for column in range(first_column, end, TILE_COLUMNS):
+                width = min(TILE_COLUMNS, end - column)
+                panel = ahead = staging
+                if is_packed:
+                    panel = view(b, sums) + (column * depth + k * in_vectors(width))
+                    if column + width < end:
+                        ahead = panel + TILE_COLUMNS * depth
+                    elif last:
+                        ahead = view(b, sums) + end % columns * depth
+                    else:
+                        ahead = view(b, sums) + (first_column * depth + (k + count) * TILE_COLUMNS)
+                else:
+                    pack_panel(panel, b + (k * down + column * across), down, across, count, width)
+                origin = batches[3 * batch + 2] + column
+                for row in range(top, bottom, TILE_ROWS):
+                    height, tile = min(TILE_ROWS, bottom - row), sums
+                    if count < depth:
+                        tile += (column - first_column) * block_rows + (row - top) * TILE_COLUMNS
+                    if last:
+                        _fetch_rows(y + origin, y_rows + row, height)
+                        if parts & RESIDUAL:
+                            _fetch_rows(residual + origin, y_rows + row, height)
+                    shape = (height, count, in_vectors(width))
+                    multiply_tile(
+                        tile, TILE_COLUMNS, k > 0, a, left_rows + row, inner + k, panel, shape,
+                        ahead, pace,
+                    )  # fmt: skip
+                    ahead += pace * count
+                    if last:
+                        finish_rows(
+                            y, origin, y_rows + row, tile, TILE_COLUMNS, height, width,
+                            batch * channels_per_batch + column,
+                            scale, bias, residual, parts, activate,
+                        )  # fmt: skip
+
+
+def even_block(size: int, at_most: int, multiple: int = 1) -> int:
+    """The size of the fewest blocks of about `at_most` that cover `size` evenly."""
+    return round_up(ceil_div(size, ceil_div(size, at_most)), multiple)
+
+
+def wanted_items() -> int:
+    return _ITEMS_PER_THREAD * get_num_threads()
+
+
+def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
+    """The rows, depth and columns of a block."""
+    columns = right.columns
+    streamed = rows <= TILE_ROWS and right.across == 1 and right.operand.value is None
+    streamed &= columns >= 8 * TILE_COLUMNS and depth <= _STREAMED_DEPTH * BLOCK_DEPTH
+    height = even_block(rows, _MOST_ROWS, TILE_ROWS)
+    if streamed:
+        width = min(_STREAMED_COLUMNS, ceil_div(columns, get_num_threads()))
+        return height, _STREAMED_DEPTH, even_block(columns, width, TILE_COLUMNS)
+    width = even_block(columns, _MOST_COLUMNS, TILE_COLUMNS)
+    while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items():
+        if width > TILE_COLUMNS:
+            width -= TILE_COLUMNS
+        elif (
+            height > 8 * TILE_ROWS
+            and batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items() // 2
+        ):
+            height = even_block(rows, height // 2, TILE_ROWS)
+        else:
+            break
+    return height, even_block(depth, BLOCK_DEPTH, LANES), width
+
+
+def contract(
+    left: Left, right: Right, y: Target, finish: Finish, channels_per_batch: int = 0
+) -> Launch:
+    """`y = finish(left @ right)`. Column j of batch b is channel `b * channels_per_batch + j`."""
+    if not channels_per_batch and not np.ptp(right.batches):  # one tall product shares its panels
+        origin = np.zeros(1, np.int64)
+        left = left._replace(batches=origin, rows=np.add.outer(left.batches, left.rows).ravel())
+        y = Target(y.operand, origin, np.add.outer(y.batches, y.rows).ravel())
+        right = right._replace(batches=right.batches[:1])
+    batches, rows, depth, columns = len(y.batches), len(y.rows), len(left.inner), right.columns
+    dtype, is_packed = left.operand.dtype, right.operand.value is not None
+    factor, starts = packed(right, depth, dtype) if is_packed else (right.operand, right.batches)
+    height, block_depth, width = _blocks(batches, rows, depth, right)
+    items = batches * ceil_div(rows, height) * ceil_div(columns, width)
+    products = batches * round_up(rows, TILE_ROWS) * depth * round_up(columns, LANES)
+    return _contract.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
+        *(left.operand, factor, y.operand),
+        *(np.stack([left.batches, starts, y.batches], axis=1), left.rows, left.inner, y.rows),
+        *(rows, depth, columns, height, block_depth, width),
+        *(int(is_packed), right.down, right.across, channels_per_batch),
+        Scratch(dtype, 0 if is_packed else block_depth * TILE_COLUMNS),
+        Scratch(dtype, height * width if depth > block_depth else TILE_ROWS * TILE_COLUMNS),
+        *finish.arguments(y.operand),
+    )

@@ -1,0 +1,167 @@
+"""The operators that graph passes make of a matrix product and its neighbours."""
+
+from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Generation
+from gelite.core.registry import lookup, operator
+from gelite.core.rules import (
+    Ints,
+    require_broadcasts_to,
+    require_min_rank,
+    require_permutation,
+    require_shape,
+    shapes_agree,
+)
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.matmul.products import permuted, product_shape
+from gelite.ops.softmax import softmax
+
+ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish")
+ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
+
+
+def finishing_inputs(like: str) -> list[Input]:
+    return [
+        Input("scale", (float32,), optional=True),
+        Input("bias", like=like, also=(float32,), optional=True),
+        Input("residual", like=like, optional=True),
+    ]
+
+
+def require_finishing(
+    shape: Shape, scale: TensorSpec | None, bias: TensorSpec | None, residual: TensorSpec | None
+) -> None:
+    for name, spec in {"scale": scale, "bias": bias, "residual": residual}.items():
+        if spec is not None:
+            require_shape(name, spec, shape if name == "residual" else shape[-1:], "the result")
+
+
+def finished(
+    y: Array, scale: Array | None, bias: Array | None, residual: Array | None, name: str | None
+) -> Array:
+    """`activation(y * scale + bias + residual)`, leaving out what is absent."""
+    y = y if scale is None else y * scale
+    y = sum((x for x in (bias, residual) if x is not None), y)
+    activation = lookup(name).reference if name else None
+    return activation(y) if activation else y
+
+
+def _perms(*names: str) -> list[Attr]:
+    return [Attr(f"perm_{name}", Kind.INTS, ()) for name in names]
+
+
+def _matrices(name: str, x: TensorSpec, perm: Ints) -> Shape:
+    require_min_rank(name, x, 2)
+    require_permutation(f"perm_{name}", perm or range(x.rank), x.rank)
+    return permuted(x.shape, perm)
+
+
+def _result(shape: Shape, perm_y: Ints) -> Shape:
+    require_permutation("perm_y", perm_y or range(len(shape)), len(shape))
+    if perm_y and perm_y[-1] != len(shape) - 1:
+        raise ArgumentError(f"perm_y must leave the last axis in place, got {list(perm_y)}")
+    return permuted(shape, perm_y)
+
+
+def _transposed(x: Array, perm: Ints) -> Array:
+    return x.transpose(perm) if perm else x
+
+
+def _mat_mul_infer(
+    x1: TensorSpec,
+    x2: TensorSpec,
+    scale: TensorSpec | None,
+    bias: TensorSpec | None,
+    residual: TensorSpec | None,
+    *,
+    perm_x1: Ints,
+    perm_x2: Ints,
+    perm_y: Ints,
+    activation: str | None,
+) -> TensorSpec:
+    product = product_shape(_matrices("x1", x1, perm_x1), _matrices("x2", x2, perm_x2))
+    shape = _result(product, perm_y)
+    require_finishing(shape, scale, bias, residual)
+    return x1.with_shape(shape)
+
+
+@operator(
+    "MatMul",
+    inputs=[Input("x1", DEVICE_FLOATS), Input("x2", like="x1"), *finishing_inputs("x1")],
+    outputs=[Output("y", like="x1")],
+    attrs=[*_perms("x1", "x2", "y"), ACTIVATION],
+    infer=_mat_mul_infer,
+    generation=Generation.FUSED,
+)
+def _mat_mul(
+    x1: Array,
+    x2: Array,
+    scale: Array | None,
+    bias: Array | None,
+    residual: Array | None,
+    *,
+    perm_x1: Ints,
+    perm_x2: Ints,
+    perm_y: Ints,
+    activation: str | None,
+) -> Array:
+    """`activation(p * scale + bias + residual)`, for the product `p` of TransposeBatchMatMul.
+
+    The factors have any rank and broadcast, and `perm_y` leaves the last axis in place.
+    """
+    product = _transposed(x1, perm_x1) @ _transposed(x2, perm_x2)
+    return finished(_transposed(product, perm_y), scale, bias, residual, activation)
+
+
+def _attention_infer(
+    query: TensorSpec,
+    key: TensorSpec,
+    value: TensorSpec,
+    mask: TensorSpec | None,
+    *,
+    perm_query: Ints,
+    perm_key: Ints,
+    perm_value: Ints,
+    perm_y: Ints,
+    scale: float,
+) -> TensorSpec:
+    q, k = _matrices("query", query, perm_query), _matrices("key", key, perm_key)
+    v = _matrices("value", value, perm_value)
+    if not (shapes_agree(q[:-2], k[:-2]) and shapes_agree(q[:-2], v[:-2])):
+        raise ArgumentError(f"query, key and value must have one batch shape, got {q}, {k}, {v}")
+    scores = product_shape(q, k)
+    if mask is not None:
+        require_broadcasts_to("mask", mask, scores, "the scores")
+        require_shape("mask", mask, (*mask.shape[:-1], scores[-1]), "the keys")
+    return query.with_shape(_result(product_shape(scores, v), perm_y))
+
+
+@operator(
+    "Attention",
+    inputs=[
+        *(Input(name, (float32,)) for name in ("query", "key", "value")),
+        Input("mask", (float32,), optional=True),
+    ],
+    outputs=[Output("y", like="query")],
+    attrs=[*_perms("query", "key", "value", "y"), Attr("scale", Kind.FLOAT, 1.0)],
+    infer=_attention_infer,
+    generation=Generation.FUSED,
+)
+def _attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    *,
+    perm_query: Ints,
+    perm_key: Ints,
+    perm_value: Ints,
+    perm_y: Ints,
+    scale: float,
+) -> Array:
+    """`softmax(query @ key * scale + mask) @ value`, each transposed as in the fused MatMul."""
+    scores = _transposed(query, perm_query) @ _transposed(key, perm_key) * scale
+    weights = softmax(scores if mask is None else scores + mask, axes=(-1,))
+    return _transposed(weights @ _transposed(value, perm_value), perm_y)
