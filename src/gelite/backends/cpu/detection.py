@@ -1,9 +1,9 @@
 """Kernels of RotatedNMS.
 
-Boxes are visited in rounds. First the threads test each box of a round against those kept in
-earlier rounds; then one thread settles the survivors among themselves. A test compares upright
-bounds, a vector of kept boxes at a time, and works out the IoU only where they meet. The note in
-`gelite.ops.detection` explains the geometry, which is done here in the same order of operations.
+Boxes are visited in rounds. One thread settles which boxes of a round are kept, and then all
+threads test the later boxes against those. A test compares upright bounds, a vector of boxes at a
+time, and lists the pairs that meet; their IoU is worked out a vector of pairs at a time. The note
+in `gelite.ops.detection` explains the geometry, which is done here in the same order of operations.
 """
 
 from typing import Any
@@ -21,8 +21,11 @@ from gelite.backends.cpu.simd import (
     count_lanes,
     gather,
     inline,
+    lane_numbers,
     larger,
+    lowest_bit,
     mask_to_bits,
+    offset_of,
     select,
     smaller,
     span,
@@ -40,7 +43,8 @@ from gelite.ops.detection import (
     visiting_order,
 )
 
-_SHORTEST_ROUND, _MOST_ROUNDS = 256, 32
+_SHORTEST_ROUND, _MOST_ROUNDS = 512, 16
+_SHORTEST_CHUNK = 256
 
 
 @inline
@@ -62,9 +66,9 @@ def _edge_integral(x0: Vector, y0: Vector, x1: Vector, y1: Vector, a: Vector, b:
 
 @inline
 def _shared_area(
-    x: Vector, y: Vector, cos: Vector, sin: Vector, a: Vector, b: Vector, c: float, d: float
+    x: Vector, y: Vector, cos: Vector, sin: Vector, a: Vector, b: Vector, c: Vector, d: Vector
 ) -> Vector:
-    """For a box of half sizes `c` and `d`, placed and turned in the frames of the others."""
+    """For boxes of half sizes `c` and `d`, placed and turned in the frames of the others."""
     level, upright = abs(cos), abs(sin)
     meets = (abs(x) < a + c * level + d * upright) & (abs(y) < b + c * upright + d * level)
     meets &= abs(x * cos + y * sin) < c + a * level + b * upright
@@ -79,67 +83,74 @@ def _shared_area(
 
 
 @inline
-def _overlaps(
-    frames: Pointer, size: int, box: int, near: Pointer, count: int, threshold: float
-) -> bool:
-    """Whether one of the first `count` boxes of `near`, a vector at most, suppresses `box`."""
-    others, present, own = near[span(0)], active(span(0, count)), frames + box
-    dx = own[0] - gather(frames, others, present)
-    dy = own[size] - gather(frames + size, others, present)
-    a, c = gather(frames + 2 * size, others, present), own[2 * size]
-    b, d = gather(frames + 3 * size, others, present), own[3 * size]
-    cos1, cos2 = gather(frames + 4 * size, others, present), own[4 * size]
-    sin1, sin2 = gather(frames + 5 * size, others, present), own[5 * size]
+def _frames_at(frames: Pointer, size: int, boxes: Vector) -> tuple[Vector, ...]:
+    every = active(span(0))
+    x, y = gather(frames, boxes, every), gather(frames + size, boxes, every)
+    a, b = gather(frames + 2 * size, boxes, every), gather(frames + 3 * size, boxes, every)
+    cos, sin = gather(frames + 4 * size, boxes, every), gather(frames + 5 * size, boxes, every)
+    return x, y, a, b, cos, sin
+
+
+@inline
+def _iou(frames: Pointer, size: int, first: Vector, second: Vector) -> Vector:
+    x1, y1, a, b, cos1, sin1 = _frames_at(frames, size, first)
+    x2, y2, c, d, cos2, sin2 = _frames_at(frames, size, second)
+    dx, dy = x2 - x1, y2 - y1
     x, y = dx * cos1 + dy * sin1, dy * cos1 - dx * sin1
     cos, sin = cos2 * cos1 + sin2 * sin1, sin2 * cos1 - cos2 * sin1
     shared = _shared_area(x, y, cos, sin, abs(a), abs(b), abs(c), abs(d))
     same = abs(dx) + abs(c * cos2 - a * cos1) + abs(d * sin2 - b * sin1) < SAME_CORNER
     same &= abs(dy) + abs(c * sin2 - a * sin1) + abs(d * cos2 - b * cos1) < SAME_CORNER
-    iou = select(same, 1, shared / (4 * a * b + 4 * c * d - shared))
-    return mask_to_bits((cast(iou, np.float32) > threshold) & present) != 0  # type: ignore[no-any-return]
+    return cast(select(same, 1, shared / (4 * a * b + 4 * c * d - shared)), np.float32)
 
 
 @kernel
-def _visit(
+def _suppress(
     start: int,
     stop: int,
     frames: Pointer,
     bounds: Pointer,
     size: int,
     threshold: float,
-    first_box: int,
     suppressed: Pointer,
     kept: Pointer,
-    kept_bounds: Pointer,
     kept_count: Pointer,
+    firsts: Pointer,
+    seconds: Pointer,
+    first_box: int,
     first_kept: int,
     settles: int,
-    near: Pointer,
 ) -> None:
-    """Test boxes against the kept ones from `first_kept` on; if it `settles`, keep the rest."""
-    for box in range(first_box + start, first_box + stop):
+    """An item is a box from `first_box` on. If the launch `settles` a round, its boxes are tested
+    against each other, and otherwise against the kept ones from `first_kept` on."""
+    start, stop, waiting = first_box + start, first_box + stop, 0
+    last_turn = stop - 1 if settles else kept_count[0] - 1
+    for turn in range(start if settles else first_kept, last_turn + 1):
+        box = turn if settles else kept[turn]
         if suppressed[box]:
             continue
-        own, last_kept, waiting, lost = bounds + box, kept_count[0], 0, False
+        if settles:
+            kept[kept_count[0]] = box
+            kept_count[0] += 1
+        own = bounds + box
         left, top, right, bottom = own[0], own[size], own[2 * size], own[3 * size]
-        for at in spans(first_kept, last_kept):
-            meets = (kept_bounds[at] <= right) & (kept_bounds[at + size] <= bottom)
-            meets &= (kept_bounds[at + 2 * size] >= left) & (kept_bounds[at + 3 * size] >= top)
+        for at in spans(max(start, box + 1), stop):
+            meets = (bounds[at] <= right) & (bounds[at + size] <= bottom)
+            meets &= (bounds[at + 2 * size] >= left) & (bounds[at + 3 * size] >= top)
             if mask_to_bits(meets):
                 meets &= active(at)
-                store_packed(near + waiting, kept[at], meets)
+                firsts[span(waiting)] = box
+                store_packed(seconds + waiting, lane_numbers() + offset_of(at), meets)
                 waiting += count_lanes(meets)
-                if waiting >= LANES:
-                    waiting -= LANES
-                    lost = _overlaps(frames, size, box, near + waiting, LANES, threshold)
-                    if lost:
-                        break
-        if lost or (waiting > 0 and _overlaps(frames, size, box, near, waiting, threshold)):
-            suppressed[box] = True
-        elif settles:
-            kept[last_kept], kept_count[0] = box, last_kept + 1
-            for side in range(4):
-                kept_bounds[side * size + last_kept] = own[side * size]
+        while waiting >= (1 if settles or turn == last_turn else LANES):
+            pairs = span(max(waiting - LANES, 0), waiting)
+            waiting, others = offset_of(pairs), seconds[pairs]
+            losers = (_iou(frames, size, firsts[pairs], others) > threshold) & active(pairs)
+            lanes = mask_to_bits(losers)
+            while lanes:
+                loser = others[lowest_bit(lanes)]
+                suppressed[loser], bounds[loser] = True, np.nan
+                lanes &= lanes - 1
 
 
 @kernel
@@ -166,14 +177,14 @@ def _rotated_nms(boxes: Array, scores: Array, labels: Array, **attrs: Any) -> tu
     bounds = np.empty((4, size), float32)
     _enclose.over(size, cost=16)(frames, size, bounds).run()
     kept, count = np.empty(size, int32), np.zeros(1, int64)
-    state = np.zeros(size, bool_), kept, np.empty_like(bounds), count
-    near = Scratch(int32, 2 * LANES)
+    pairs = Scratch(int32, size + 2 * LANES)
+    state = frames, bounds, size, threshold, np.zeros(size, bool_), kept, count, pairs, pairs
     step = max(_SHORTEST_ROUND, ceil_div(size, _MOST_ROUNDS))
     for first in range(0, size, step):
-        visited, earlier = min(step, size - first), int(count[0])
-        arguments = frames, bounds, size, threshold, first, *state
-        if earlier:
-            _visit.over(visited, cost=earlier + 1000)(*arguments, 0, 0, near).run()
-        _visit.over(visited, multiple=visited)(*arguments, earlier, 1, near).run()
+        last, earlier = min(first + step, size), int(count[0])
+        _suppress.over(last - first, multiple=step)(*state, first, earlier, 1).run()
+        if last < size and (new := int(count[0]) - earlier):
+            later = _suppress.over(size - last, cost=new + 64, multiple=_SHORTEST_CHUNK)
+            later(*state, last, earlier, 0).run()
     indices = order[kept[: count[0]]]
     return boxes.take(indices, 0), indices

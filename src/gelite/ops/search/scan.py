@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
-from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, int64, uint8
+from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, uint8
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -62,17 +62,14 @@ def _scan_infer(
 def _check_buckets(
     ivf: Any, query: Any, ids: Any, limits: Any, offsets: Any, *_: Any, total_limit: int, **__: int
 ) -> None:
-    limits, offsets = np.array([limits.tolist(), offsets.tolist()], int64)
-    rows = ivf.shape[0]
-    wrong = ((limits | offsets) < 0) | ((limits > 0) & (offsets > rows - limits))
-    if wrong.any():
-        probe = wrong.argmax()
-        raise ArgumentError(
-            f"bucket_offsets and bucket_limits must not be negative, and must stay within the "
-            f"{rows} rows of ivf, got offset {offsets[probe]} and limit {limits[probe]} "
-            f"at probe {probe}"
-        )
-    needed = sum((-(-limits // BLOCK)).tolist()) * BLOCK
+    rows, needed = ivf.shape[0], 0
+    for probe, (limit, offset) in enumerate(zip(limits.tolist(), offsets.tolist(), strict=True)):
+        if limit < 0 or offset < 0 or (limit and offset + limit > rows):
+            raise ArgumentError(
+                f"bucket_offsets and bucket_limits must not be negative, and must stay within the "
+                f"{rows} rows of ivf, got offset {offset} and limit {limit} at probe {probe}"
+            )
+        needed += limit + -limit % BLOCK
     if needed > round_up(total_limit, BLOCK):
         raise ArgumentError(
             f"total_limit must hold every bucket padded to a multiple of {BLOCK}, "

@@ -151,7 +151,7 @@ def _half_distances(
         for first in range(0, rows, LANES):
             if slab == 0:
                 _prefetch_rows(codes, width, first + 2 * LANES, LANES)
-            for row in range(0, LANES, GRID_ROWS):
+            for row in range(0, min(LANES, rows - first), GRID_ROWS):
                 grid = codes + ((first + row) * width + slab * _SLAB)
                 eight = _four_terms(terms, grid, width, 0) + _four_terms(terms, grid, width, 4)
                 sums[span(row * GRID_COLUMNS)] = as_stored(eight, table)
