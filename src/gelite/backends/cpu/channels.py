@@ -29,6 +29,7 @@ from gelite.backends.cpu.simd import (
     fma,
     gather,
     inline,
+    span,
     spans,
 )
 from gelite.core.dtypes import float32
@@ -90,47 +91,74 @@ def _spread(start: int, stop: int, parameter: Pointer, sources: Pointer, table: 
 
 
 @inline
-def _affine(x: Vector, shift: Pointer, factor: Pointer, offset: Pointer, at: Span | int) -> Vector:
+def _affine(x: Vector, shift: Vector, factor: Vector, offset: Vector) -> Vector:
     if shift is not None:
-        x = x - shift[at]
+        x = x - shift
     if factor is not None:
         if offset is not None:
-            return fma(x, factor[at], offset[at])
-        x = x * factor[at]
+            return fma(x, factor, offset)
+        x = x * factor
     if offset is not None:
-        x = x + offset[at]
+        x = x + offset
     return x
 
 
+@inline
+def _entry(table: Pointer, at: Span | int) -> Vector:
+    return None if table is None else table[at]
+
+
 @kernel
-def _transform(
+def _planes(
     start: int,
     stop: int,
     x: Pointer,
     y: Pointer,
     length: int,
     blocks: int,
-    width: int,
     shift: Pointer,
     factor: Pointer,
     offset: Pointer,
     alpha: float,
-    planes: bool,
 ) -> None:
-    block, phase = start // length % blocks, start % length % width
-    boundary = start - start % length
+    block, boundary = start // length % blocks, start - start % length
     while start < stop:
         boundary += length
         end = min(boundary, stop)
-        if planes:
+        a, b, c = _entry(shift, block), _entry(factor, block), _entry(offset, block)
+        if stop - end < LANES:
             for at in spans(start, end):
-                y[at] = _affine(x[at], shift, factor, offset, block) * alpha
+                y[at] = _affine(x[at], a, b, c) * alpha
         else:
-            for origin in range(start - phase, end, width):
-                to_table = block * width - origin
-                for at in spans(max(origin, start), min(origin + width, end)):
-                    y[at] = _affine(x[at], shift, factor, offset, at + to_table) * alpha
-        start, phase, block = end, 0, block + 1 if block + 1 < blocks else 0
+            # Whole vectors, aligned after the first. The next plane mends what the last spills.
+            y[span(start)] = _affine(x[span(start)], a, b, c) * alpha
+            for i in range(start - start % LANES + LANES, end, LANES):
+                y[span(i)] = _affine(x[span(i)], a, b, c) * alpha
+        start, block = end, block + 1 if block + 1 < blocks else 0
+
+
+@kernel
+def _rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    length: int,
+    blocks: int,
+    shift: Pointer,
+    factor: Pointer,
+    offset: Pointer,
+    alpha: float,
+    width: int,
+) -> None:
+    for segment in range(start // length, (stop + length - 1) // length):
+        first, end = max(segment * length, start), min((segment + 1) * length, stop)
+        row = segment % blocks * width
+        for origin in range(first - first % length % width, end, width):
+            for at in spans(max(origin, first), min(origin + width, end)):
+                own = at + (row - origin)
+                a, b, c = _entry(shift, own), _entry(factor, own), _entry(offset, own)
+                y[at] = _affine(x[at], a, b, c) * alpha
 
 
 def transform(
@@ -146,5 +174,8 @@ def transform(
     tables = []
     for parameter in (shift, factor, offset):
         tables.append((yield from segments.table(parameter)))
-    layout = segments.length, segments.blocks, segments.width
-    yield _transform.over(x.size)(x, y, *layout, *tables, alpha, segments.width == 1)
+    arguments = x, y, segments.length, segments.blocks, *tables, alpha
+    if segments.width == 1:
+        yield _planes.over(x.size)(*arguments)
+    else:
+        yield _rows.over(x.size)(*arguments, segments.width)

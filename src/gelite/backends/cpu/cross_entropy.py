@@ -11,14 +11,17 @@ from gelite.backends.cpu.planning import Steps, expanded, host, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
+    active,
     cast,
     exp_nonpositive,
     fma,
     inline,
     larger,
     log,
+    max_lanes,
     offset_of,
     prefetch,
+    select,
     span,
     spans,
     sum_lanes,
@@ -27,8 +30,11 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.backends.cpu.softmax import row_peak, row_weights
 from gelite.core.dtypes import compute_dtype, float32
-from gelite.core.rules import ceil_div
+from gelite.core.rules import ceil_div, round_up
 from gelite.ops.cross_entropy import MEAN_MODES, SPARSE_MODES
+
+_SHORT_ROW = 64
+_BATCH_ELEMENTS = 512  # of short rows, so that three copies stay in the first-level cache
 
 
 @inline
@@ -101,6 +107,91 @@ def _rows(
                     loss[first + i] = _dense_loss(x + row, labels + row, width, peaks[i], logs[i])
 
 
+@inline
+def _short_peak(row: Pointer, width: int) -> float:
+    whole = (width - 1) & -LANES
+    peak = select(active(span(0, width - whole)), row[span(whole)], -math.inf)
+    for i in range(0, whole, LANES):
+        peak = larger(peak, row[span(i)])
+    return max_lanes(peak)  # type: ignore[no-any-return]
+
+
+@inline
+def _short_sum(row: Pointer, width: int) -> float:
+    whole = (width - 1) & -LANES
+    total = select(active(span(0, width - whole)), row[span(whole)], 0.0)
+    for i in range(0, whole, LANES):
+        total += row[span(i)]
+    return sum_lanes(total)  # type: ignore[no-any-return]
+
+
+@kernel
+def _short_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    labels: Pointer,
+    loss: Pointer,
+    backprop: Pointer,
+    factor: float,
+    width: int,
+    batch: int,
+    shifted: Pointer,
+    weights: Pointer,
+    spare: Pointer,
+    scales: Pointer,
+    logs: Pointer,
+    sparse: bool,
+) -> None:
+    """Passes that can ignore where rows end go over a batch as one stretch, with no idle lane.
+
+    The others move whole vectors in padded scratch, and the next row mends what one spills.
+    """
+    for first in range(start, stop, batch):
+        count = min(batch, stop - first)
+        origin, size = first * width, count * width
+        for at in spans(size):
+            weights[at] = x[at + origin]
+        for i in range(count):
+            peak = _short_peak(weights + i * width, width)
+            for j in range(i * width, (i + 1) * width, LANES):
+                shifted[span(j)] = weights[span(j)] - peak
+        for j in range(0, size, LANES):
+            prefetch(x, origin + size + j)
+            weights[span(j)] = exp_nonpositive(shifted[span(j)])
+        for i in range(count):
+            scales[i] = _short_sum(weights + i * width, width)
+        for at in spans(count):
+            logs[at], scales[at] = log(scales[at]), 1.0 / scales[at]
+
+        if backprop is not None:
+            for i in range(count):
+                scale = scales[i]
+                for j in range(i * width, (i + 1) * width, LANES):
+                    spare[span(j)] = weights[span(j)] * scale
+        for i in range(count if sparse else 0):
+            place = i * width + _class_of(labels, first + i, width)
+            if loss is not None:
+                loss[first + i] = logs[i] - shifted[place]
+            if backprop is not None:
+                spare[place] -= np.float32(1)
+        if backprop is not None:
+            for at in spans(size):
+                gradient = spare[at] if sparse else spare[at] - cast(labels[at + origin], x)
+                backprop[at + origin] = gradient * factor
+        if sparse:
+            continue
+        if loss is not None:
+            for i in range(count):
+                log_total = logs[i]
+                for j in range(i * width, (i + 1) * width, LANES):
+                    spare[span(j)] = log_total - shifted[span(j)]
+            for at in spans(size):
+                spare[at] *= cast(labels[at + origin], x)
+            for i in range(count):
+                loss[first + i] = _short_sum(spare + i * width, width)
+
+
 @kernel
 def _columns(
     start: int,
@@ -150,10 +241,14 @@ def _by_rows(
     factor: float = 1.0,
 ) -> Steps:
     width, compute = x.shape[-1], compute_dtype(x.dtype)
-    batch = rows_in_batch(width)
-    scratch = Scratch(compute, batch * width), *[Scratch(compute, LANES)] * 3
-    launch = _rows.over(x.size // width, cost=2 * width + 32, multiple=batch)
-    yield launch(x, labels, loss, backprop, factor, width, batch, *scratch, sparse)
+    if width <= _SHORT_ROW:
+        function, batch = _short_rows, round_up(_BATCH_ELEMENTS // width, LANES)
+        tiles = [Scratch(compute, batch * width + LANES)] * 3 + [Scratch(compute, batch)] * 2
+    else:
+        function, batch = _rows, rows_in_batch(width)
+        tiles = [Scratch(compute, batch * width)] + [Scratch(compute, LANES)] * 3
+    launch = function.over(x.size // width, cost=2 * width + 32, multiple=batch)
+    yield launch(x, labels, loss, backprop, factor, width, batch, *tiles, sparse)
 
 
 @plans("SoftmaxCrossEntropyWithLogits")

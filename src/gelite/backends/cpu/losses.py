@@ -12,7 +12,6 @@ from gelite.backends.cpu.simd import (
     Span,
     Vector,
     cast,
-    exp,
     exp_nonpositive,
     fma,
     inline,
@@ -48,7 +47,8 @@ def _sigmoid_loss(p: Vector, t: Vector, sigma: float) -> Vector:
 
 @inline
 def _sigmoid_slope(p: Vector, t: Vector, sigma: float) -> Vector:
-    return 1.0 / (exp(-p) + 1.0) - t
+    e = exp_nonpositive(-abs(p))
+    return select(p < 0.0, e, 1.0) / (e + 1.0) - t
 
 
 @inline
