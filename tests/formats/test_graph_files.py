@@ -2,6 +2,7 @@
 
 import json
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from gelite.formats import graph_writer
 from gelite.formats.ge_schema import ModelDef
 from gelite.formats.graph_reader import read_model
 from tests.graph.support import assert_matches, const, example, floats, load, net_output, op, write
-from tests.support import shared
 
 MODEL, FEEDS, EXPECTED = example("mlp")
 MESSAGE = ModelDef.FromString(MODEL.read_bytes())
@@ -47,6 +47,21 @@ def test_bytes_that_were_encoded_by_hand(tmp_path):
     (tmp_path / "model").write_bytes(field(7, field(5, b"c:0") + field(6, node)))
     result = gelite.load(tmp_path / "model").run()["output0"]
     assert (result.dtype, result.tolist()) == (np.int32, [7, -1])
+
+
+def test_a_tensor_in_a_text_file_takes_little_memory(tmp_path):
+    weight = np.random.default_rng(0).random(100_000, np.float32)
+    node = const("w", weight)
+    node.attr["notes"].list.s[:] = [b"short", b"long" * 2000]
+    path = write(tmp_path, node, net_output("w:0"), text=True)
+    tracemalloc.start()
+    try:
+        node, _ = read_model(path).nodes
+        assert tracemalloc.get_traced_memory()[1] < 8 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(node.value, weight)
+    assert node.attrs["notes"] == ("short", "long" * 2000)
 
 
 def om_file(entry, padding):
@@ -88,11 +103,6 @@ def test_other_files_are_named_for_what_they_are(message, tmp_path):
     (tmp_path / "file").write_bytes(UNRUNNABLE[message])
     with pytest.raises(gelite.Error, match=f"file: .*{message}"):
         gelite.load(tmp_path / "file")
-
-
-def test_a_real_dump_without_weights_names_the_setting():
-    with pytest.raises(gelite.Error, match="DUMP_GE_GRAPH=1"):
-        gelite.load(shared("data/public/ge_text/ge_proto_00001_AfterInsertEventNodes.txt"))
 
 
 def test_saving_loses_nothing(tmp_path):

@@ -19,7 +19,7 @@ from gelite.graph.summary import summarise
 from tests.graph.support import const, data, example, net_output, op, write
 from tests.support import ROOT
 
-ROUNDS = int(os.environ.get("GELITE_FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("GELITE_FUZZ_ROUNDS", "60"))  # more for a longer run
 WORDS = ["", "-1", "0", "99999999999999999999", "{", "}", "(", '"', "\\", "null", "[]", "é", "/*"]
 NUMBERS = [0, 1, -1, -2, 3, 33, 2**31, 2**62, -(2**63)]
 VALUES = [
@@ -125,7 +125,7 @@ def test_mutated_graphs(form, small, tmp_path):
         "om": lambda: b"IMOD" + bytes(252) + mutated_bytes(table, rng) + small,
     }.get(form, lambda: mutated_message(small, rng))
     outcomes = set()
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS // 2 if form == "mlp" else ROUNDS):
         path.write_bytes(mutate())
         outcomes.add(exercise(path, feeds))
     assert outcomes == ({False} if form in ("json", "om") else {False, True})

@@ -1,5 +1,7 @@
 """Graphs built in Python."""
 
+import doctest
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,11 @@ def test_every_operator_means_the_same_in_a_saved_graph(label, tmp_path):
     expected = run_sample(label, arguments, "reference")
     for actual, wanted in zip(results.values(), expected, strict=True):
         assert_close(actual, wanted, ulps=0)
+
+
+@pytest.mark.parametrize("name", ["GraphBuilder", "custom_operator"])
+def test_the_example_in_the_docstring_runs(name):
+    names = {"ops": ops, name: getattr(gelite, name)}
+    test = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, 0)
+    assert test.examples
+    assert doctest.DocTestRunner().run(test).failed == 0

@@ -91,3 +91,14 @@ def test_only_custom_operators_can_be_defined_again():
         assert ops.Mine(floats(2)) == wanted
     with pytest.raises(gelite.Error, match="Softmax is built in"):
         gelite.custom_operator("Softmax")(np.square)
+
+
+def test_a_rule_that_contradicts_itself_is_caught_before_a_kernel_relies_on_it():
+    gelite.custom_operator("Positive", infer=lambda x: x.with_shape([-1]))(lambda x: x[x > 0])
+    gelite.custom_operator("Fickle", infer=lambda x: x if x.known else x.with_shape([99]))(np.abs)
+    builder = gelite.GraphBuilder()
+    graph = builder.build(
+        ops.Softmax(ops.Fickle(ops.Positive(builder.input("x", (2,), "float32"))))
+    )
+    with pytest.raises(gelite.Error, match=r"node 'Fickle': .*inferred as TensorSpec\(\(99,\)"):
+        graph.run({"x": [1, 2]})

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import json_format, text_format
+from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.formats.ge_schema import GraphDef, ModelDef
+from gelite.formats.graph_text import MAX_NESTING, brief, parse_text
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
-MAX_NESTING = 100
 
 _SUPPLY = "supply the .air file, or an early text dump made with DUMP_GE_GRAPH=1"
 _OM_MAGICS = (b"IMOD", b"PICO")
@@ -35,7 +35,6 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _ONNX_BINARY = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _ONNX_TEXT = re.compile(r"^\s*(ir_version|producer_name|op_type)\s*:", re.MULTILINE)
 _FIRST_BLOCK = re.compile(r"^[ \t]*+(graph|op|node)\s*+:?\s*+[{<]", re.MULTILINE)
-_STRING_OR_BRACKET = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|[{}<>]""")
 
 
 @dataclass(frozen=True)
@@ -144,31 +143,11 @@ def _parse_text(text: str) -> GraphFile:
         )
     if block is None:
         raise FormatError(f"the text holds no `graph {{` or `op {{`, so it is no graph; {_SUPPLY}")
-    _require_balance(text)
     message = ModelDef() if block[1] == "graph" else GraphDef()
-    try:
-        text_format.Parse(text, message, allow_unknown_field=True)
-    except (text_format.ParseError, ValueError, RecursionError) as error:
-        raise FormatError(f"the text is damaged: {_shortened(str(error))}") from None
+    parse_text(text, message)
     if block[1] == "graph":
         return GraphFile(message, "text ModelDef")
     return GraphFile(ModelDef(graph=[message]), "text GraphDef")
-
-
-def _require_balance(text: str) -> None:
-    depth = 0
-    for token in _STRING_OR_BRACKET.finditer(text):
-        first = text[token.start()]
-        depth += (first in "{<") - (first in "}>")
-        if depth > MAX_NESTING:
-            raise FormatError(f"blocks may be nested at most {MAX_NESTING} deep")
-    if depth > 0:
-        raise FormatError(f"the file is cut short: {depth} blocks are still open at its end")
-
-
-def _shortened(message: str) -> str:
-    """The parser quotes the whole line, which may hold a tensor."""
-    return message if len(message) < 240 else f"{message[:100]} ... {message[-100:]}"
 
 
 def _parse_json(text: str) -> GraphFile:
@@ -192,7 +171,7 @@ def _parse_json(text: str) -> GraphFile:
         AttributeError,
         RecursionError,
     ) as error:
-        raise FormatError(f"the JSON is damaged: {_shortened(str(error))}") from None
+        raise FormatError(f"the JSON is damaged: {brief(error)}") from None
     return GraphFile(message, "compiled model in JSON form", compiled=True)
 
 

@@ -106,7 +106,7 @@ def _node(op: Any, value: Array | Error | None) -> Node:
 
 
 def _is_fused(node: Node) -> bool:
-    names = typed_attr(node.attrs, "_input_name_key", ())
+    names: tuple[Any, ...] = typed_attr(node.attrs, "_input_name_key", ())
     rewritten = "_datadump_original_op_names" in node.attrs and node.type not in SCHEDULING_TYPES
     return rewritten or any(type(name) is str and name == "__input0" for name in names)
 

@@ -8,6 +8,7 @@ from gelite.core.arguments import specs_of
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.errors import ArgumentError, blaming
 from gelite.core.plan import Plan, Tensors, make_plan
+from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.program import Step
 
 _LATE_PLANS_PER_STEP = 16
@@ -47,6 +48,7 @@ class _LatePlan(Plan):
         self._backend = backend
         self._count = len(step.outputs)
         self._read = 1 + max((i for i, x in enumerate(step.outputs) if x.uses), default=-1)
+        self._promised = [(i, x.spec) for i, x in enumerate(step.outputs) if x.spec.known]
         self._plans: dict[Hashable, Plan] = {}
         self._by_value = [i for i, p in enumerate(step.operator.schema.inputs) if p.by_value]
 
@@ -69,4 +71,7 @@ class _LatePlan(Plan):
             raise ArgumentError(
                 f"there are {len(results)} outputs, but output {self._read - 1} is read"
             )
+        for index, spec in self._promised:  # later steps were planned for these, and check nothing
+            if index < len(results) and (found := TensorSpec.of(results[index])) != spec:
+                raise ArgumentError(f"output {index} was inferred as {spec}, but is {found}")
         return (*results, *[None] * self._count)[: self._count]
