@@ -9,7 +9,7 @@ import numpy as np
 from gelite.backends.cpu.kernels import Operand, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, host, plans, temporary
 from gelite.backends.cpu.random.drawing import draws
-from gelite.backends.cpu.random.philox import blocks_at, consecutive, start_of, word_values
+from gelite.backends.cpu.random.philox import blocks_from, start_of, word_values
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -76,7 +76,7 @@ def _draw_kept(
     """Items beyond the `count` elements are padding."""
     origin, last_kept, any_kept = start_of(key, counter), limit[0] - 1, limit[0] > 0
     for first in range(start, stop, _STEP):
-        words, i = word_values(blocks_at(origin, consecutive(first // 4))), first
+        words, i = word_values(blocks_from(origin, first // 4, 1)), first
         if any_kept and first + _STEP <= count:
             for word in words:
                 store(y, span(i), word <= last_kept, x, scale)

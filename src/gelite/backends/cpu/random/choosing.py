@@ -9,8 +9,7 @@ from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, computes, temporary
 from gelite.backends.cpu.random.drawing import draws
 from gelite.backends.cpu.random.philox import (
-    blocks_at,
-    consecutive,
+    blocks_from,
     start_of,
     uniform_double_values,
     word_values,
@@ -141,7 +140,7 @@ def _draw_distances(
     origin = start_of(key, counter)
     for first in range(start, stop, 4 * LANES):
         i = first
-        for word in word_values(blocks_at(origin, consecutive(first // 4))):
+        for word in word_values(blocks_from(origin, first // 4, 1)):
             bits, left = cast(word, np.float64), (count - i) - cast(lane_numbers(), np.float64)
             distances[span(i, stop - i)] = bits - floor(bits / left) * left
             i += LANES
@@ -171,7 +170,7 @@ def _shuffle_front(items: Any, distances: Any, key: Any, counter: Any) -> list[A
 def _copy_or_number(start: int, stop: int, x: Pointer, items: Pointer) -> None:
     for at in spans(start, stop):
         if x is None:
-            items[at] = consecutive(offset_of(at))
+            items[at] = cast(lane_numbers(), items) + offset_of(at)
         else:
             items[at] = x[at]
 

@@ -1,12 +1,27 @@
-"""RandomGamma."""
+"""RandomGamma.
+
+Nine outputs in ten pass the cheap test at their first attempt. That attempt runs without branches,
+and the other outputs are then made afresh, a vector of them going through the whole loop in step.
+"""
 
 from typing import Any
 
-from gelite.backends.cpu.kernels import Operand, kernel
+import numpy as np
+
+from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import Steps
 from gelite.backends.cpu.random.drawing import draws
-from gelite.backends.cpu.random.parameters import TILE, TILE_SCRATCH, stage
-from gelite.backends.cpu.random.philox import Start, blocks_at, box_muller, start_of, uniform_pair
+from gelite.backends.cpu.random.parameters import (
+    COLUMN,
+    LIST,
+    PLACE,
+    TILE,
+    Outputs,
+    list_tile,
+    relist,
+    uniforms_of,
+)
+from gelite.backends.cpu.random.philox import Start, box_muller, start_of
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -22,94 +37,134 @@ from gelite.backends.cpu.simd import (
     mask_to_bits,
     offset_of,
     select,
+    span,
     spans,
     sqrt,
+    zeros,
 )
+from gelite.core.dtypes import float64
 from gelite.ops.random.gamma import SQUEEZE
 
 
 @inline
-def _take_uniform(origin: Start, taking: Vector, offsets: Vector, spare: Vector) -> Any:
-    """A uniform for the lanes that are `taking` one, and the new offsets and spares. A block
-    gives its second value and leaves its first as a spare; a negative spare means none."""
-    u, held = spare, spare >= 0.0
-    spare, fresh = select(taking, -1.0, spare), taking & ~held
-    if mask_to_bits(fresh):
-        first, second = uniform_pair(blocks_at(origin, offsets))
-        u, spare = select(held, u, second), select(fresh, first, spare)
-    return u, offsets + cast(fresh, offsets), spare
-
-
-@inline
-def _marsaglia_tsang(origin: Start, alpha: Vector, pending: Vector, offsets: Vector) -> Any:
-    """The samples for `alpha`, or `alpha + 1` below 1, and the offsets and spares after them."""
+def _constants(alpha: Vector) -> tuple[Vector, Vector]:
     d = alpha + select(alpha < 1.0, cast(2 / 3, alpha), -1 / 3)
-    c = 1 / 3 / sqrt(d)
-    y = spare = next_x = cast(-1.0, alpha)
-    attempt = 0
-    while mask_to_bits(pending):
-        x = next_x
-        if attempt % 2 == 0:
-            radial, turns = uniform_pair(blocks_at(origin, offsets))
-            next_x, x = box_muller(radial, turns)
-            offsets += cast(pending, offsets)
-        v = c * x + 1.0
-        trying = pending & ~(v <= 0.0)
-        u, offsets, spare = _take_uniform(origin, trying, offsets, spare)
-        v, square = v * v * v, x * x
-        accepted = u < 1.0 - SQUEEZE * square * square
-        if mask_to_bits(trying & ~accepted):
-            accepted |= log(u) < 0.5 * square + d * (1.0 - v + log(v))
-        y = select(trying, d * v, y)
-        pending &= ~(trying & accepted)
-        attempt += 1
-    return y, offsets, spare
+    return d, 1 / 3 / sqrt(d)
 
 
 @inline
-def _power(base: Vector, exponent: Vector, y: Pointer, spent: Pointer, at: Span) -> Vector:
-    """`exp(log(base) * exponent)` loses bits that only a float64 `y` would show."""
-    if not is_double(y):
-        return exp(log(base) * exponent)
-    for lane in range(length_of(at)):
-        spent[offset_of(at) + lane] = base[lane] ** exponent[lane]
-    return spent[at]
+def _squeezed(x: Vector, u: Vector) -> Vector:
+    return u < 1.0 - SQUEEZE * (x * x) * (x * x)
+
+
+@inline
+def _first_attempts(
+    origin: Start, outputs: Outputs, count: int, again: Outputs, gammas: Pointer, extras: Pointer
+) -> int:
+    """Returns how many outputs it has listed in `again`. Three passes need fewer registers."""
+    for at in spans(count):
+        whole = span(offset_of(at))
+        gammas[whole], extras[whole] = uniforms_of(origin, outputs, at, 0)
+    for i in range(0, count, LANES):
+        if mask_to_bits(outputs[0][span(i)] != 1.0):
+            gammas[span(i)] = box_muller(gammas[span(i)], extras[span(i)])[1]
+    failures = 0
+    for at in spans(count):
+        whole = span(offset_of(at))
+        if mask_to_bits(outputs[0][whole] != 1.0):
+            extra, u = uniforms_of(origin, outputs, at, 1)
+            alpha, x = outputs[0][whole], gammas[whole]
+            d, c = _constants(alpha)
+            v = c * x + 1.0
+            gammas[whole], extras[whole] = (
+                d * (v * v * v),
+                select(alpha == 1.0, extras[whole], extra),
+            )
+            failed = active(at) & (alpha != 1.0) & ((v <= 0.0) | ~_squeezed(x, u))
+            failures = relist(outputs, at, failed, again, failures)
+    return failures
+
+
+@inline
+def _all_attempts(origin: Start, outputs: Outputs, at: Span) -> tuple[Vector, Vector]:
+    """The samples, and the next uniform after each. A block gives its second value, and leaves
+    its first as a spare; a negative spare means none."""
+    alpha = outputs[0][at]
+    d, c = _constants(alpha)
+    gamma = extra = spare = next_x = cast(-1.0, alpha)
+    pending, owed, read, attempt = active(at), active(at) & (alpha < 1.0), zeros(np.uint32), 0
+    while mask_to_bits(pending | owed):
+        x = next_x
+        if attempt % 2 == 0 and mask_to_bits(pending):
+            radial, turns = uniforms_of(origin, outputs, at, read)
+            next_x, x = box_muller(radial, turns)
+            read += cast(pending, read)
+        v = c * x + 1.0
+        trying, collecting = pending & ~(v <= 0.0), owed & ~pending
+        u, fresh = spare, (trying | collecting) & (spare < 0.0)
+        spare = select(trying, -1.0, spare)
+        if mask_to_bits(fresh):
+            first, second = uniforms_of(origin, outputs, at, read)
+            u, spare = select(fresh, second, u), select(fresh, first, spare)
+            read += cast(fresh, read)
+        v, accepted = v * v * v, _squeezed(x, u)
+        if mask_to_bits(trying & ~accepted):
+            accepted |= log(u) < 0.5 * (x * x) + d * (1.0 - v + log(v))
+        gamma, extra = select(trying, d * v, gamma), select(collecting, u, extra)
+        pending, owed, attempt = pending & ~(trying & accepted), owed & ~collecting, attempt + 1
+    return gamma, extra
+
+
+@inline
+def _finish(alphas: Pointer, gammas: Pointer, extras: Pointer, y: Pointer, count: int) -> None:
+    """An `alpha` of 1 needs only the extra uniform, and a smaller one a power of it too."""
+    for at in spans(count):
+        alpha, gamma, u = alphas[at], gammas[at], extras[at]
+        if mask_to_bits(active(at) & (alpha == 1.0)):
+            gamma = select(alpha == 1.0, 0.0 - log(1.0 - u), gamma)
+        if mask_to_bits(active(at) & (alpha < 1.0)):
+            if is_double(y):  # which would show the bits that exp and log lose
+                for i in range(offset_of(at), offset_of(at) + length_of(at)):
+                    extras[i] = extras[i] ** (1 / alphas[i]) if alphas[i] < 1 else 1.0
+            power = extras[at] if is_double(y) else exp(log(u) / alpha)
+            gamma = select(alpha < 1.0, gamma * power, gamma)
+        y[at] = gamma
 
 
 @kernel
 def _fill_gamma(
     start: int,
     stop: int,
-    parameter: Pointer,
+    alpha: Pointer,
     y: Pointer,
     key: Pointer,
     counter: Pointer,
     size: int,
     samples: int,
+    gammas: Pointer,
+    extras: Pointer,
     alphas: Pointer,
-    first_blocks: Pointer,
+    words: Pointer,
+    failed_alphas: Pointer,
+    failed_words: Pointer,
 ) -> None:
-    origin = start_of(key, counter)
+    origin, again = start_of(key, counter), (failed_alphas, failed_words)
     for tile in range(start, stop, TILE):
         count = min(TILE, stop - tile)
-        stage(tile, count, parameter, size, samples, alphas, first_blocks)
-        for at in spans(count):
-            alpha = alphas[at]
-            exponential, small = alpha == 1.0, active(at) & (alpha < 1.0)
-            pending = active(at) & ~exponential
-            gamma, offsets, spare = _marsaglia_tsang(origin, alpha, pending, first_blocks[at])
-            u = _take_uniform(origin, exponential | small, offsets, spare)[0]
-            if mask_to_bits(exponential):
-                gamma = select(exponential, 0.0 - log(1.0 - u), gamma)
-            if mask_to_bits(small):
-                gamma = select(small, gamma * _power(u, 1.0 / alpha, y, alphas, at), gamma)
-            y[at + tile] = gamma
+        list_tile(tile, count, alpha, size, samples, (alphas, words))
+        for at in spans(_first_attempts(origin, (alphas, words), count, again, gammas, extras)):
+            gamma, extra = _all_attempts(origin, again, at)
+            for lane in range(length_of(at)):
+                place = failed_words[PLACE + offset_of(at) + lane]
+                gammas[place], extras[place] = gamma[lane], extra[lane]
+        _finish(alphas, gammas, extras, y + tile, count)
 
 
 @draws("RandomGamma")
 def _gamma(
-    shape: Operand, alpha: Operand, key: Operand, counter: Operand, y: Operand, **_: int
+    shape: Operand, alpha: Operand, key: Operand, counter: Operand, y: Operand, **_: Any
 ) -> Steps:
-    yield _fill_gamma.over(y.size, cost=16, multiple=LANES)(
-        alpha, y, key, counter, alpha.size, y.size // alpha.size, *TILE_SCRATCH
+    column = Scratch(float64, COLUMN)
+    yield _fill_gamma.over(y.size, cost=8, multiple=TILE)(
+        alpha, y, key, counter, alpha.size, y.size // alpha.size, column, column, *LIST, *LIST
     )

@@ -25,17 +25,17 @@ from gelite.backends.cpu.simd import (
     select,
     sqrt,
 )
-from gelite.backends.cpu.simd.packing import as_words
-from gelite.ops.random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, SMALLEST_UNIFORM, WORD
+from gelite.backends.cpu.simd.packing import joined
+from gelite.backends.cpu.simd.philox import philox
+from gelite.ops.random.philox import SMALLEST_UNIFORM
 
 # The key, and the low and high halves of the first counter.
 Start: TypeAlias = tuple[int, int, int]
 
-# The four words, each in the low half of 64-bit lanes. The high halves hold rubbish, which the
-# machine's 32 x 32 -> 64-bit multiplication ignores, so the rounds need no shuffles or masks.
+# The four uint32 words of a block in each lane.
 Blocks: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
-_FRACTION, _ONE = 2**52 - 1, 0x3FF << 52
+_FRACTION, _ONE = 2**20 - 1, 0x3FF << 20  # in the high word of a float64
 
 # pi / 2 in two parts. The first is short enough for its products with 0 to 4 to be exact.
 _QUARTER_FLOAT = (1647099 / 2**20, math.pi / 2 - 1647099 / 2**20)
@@ -54,40 +54,40 @@ def start_of(key: Pointer, counter: Pointer) -> Start:
 
 
 @inline
-def blocks_at(origin: Start, offsets: Vector) -> Blocks:
-    """The block at each of the uint64 `offsets`."""
+def advanced(origin: Start, count: int) -> Start:
+    key, low, high = origin
+    moved = low + np.uint64(count)
+    return key, moved, high + np.uint64(moved < low)  # type: ignore[return-value]
+
+
+@inline
+def blocks_at(origin: Start, low: Vector, high: Any) -> Blocks:
+    """The block at each offset from `origin`, given as its uint32 halves."""
     key, first_low, first_high = origin
-    low = offsets + first_low
-    high = cast(low < first_low, low) + first_high
-    c0, c1, c2, c3 = low, low >> 32, high, high >> 32
-    k0 = cast(key, low)
-    k1 = k0 >> 32
-    for _ in range(ROUNDS):
-        p, q = (c0 & WORD) * MULTIPLIERS[0], (c2 & WORD) * MULTIPLIERS[1]
-        c0, c1, c2, c3 = q >> 32 ^ c1 ^ k0, q, p >> 32 ^ c3 ^ k1, p
-        k0, k1 = k0 + KEY_STEPS[0], k1 + KEY_STEPS[1]
-    return c0, c1, c2, c3
+    c0 = low + first_low
+    step = cast(c0 < low, low) + high
+    c1 = step + (first_low >> np.uint64(32))
+    carry = cast(c1 < step, low)
+    c2 = carry + first_high
+    c3 = cast(c2 < carry, low) + (first_high >> np.uint64(32))
+    return philox(key, c0, c1, c2, c3)  # type: ignore[no-any-return]
 
 
 @inline
-def consecutive(first: int) -> Vector:
-    return cast(lane_numbers(), np.uint64) + first
-
-
-@inline
-def _joined(low: Vector, high: Vector) -> Vector:
-    return low & WORD | high << 32
+def blocks_from(origin: Start, first: int, stride: int) -> Blocks:
+    """`LANES` blocks that lie a small `stride` apart."""
+    return blocks_at(advanced(origin, first), cast(lane_numbers(), np.uint32) * stride, 0)
 
 
 @inline
 def long_values(blocks: Blocks) -> Any:
-    return interleave(_joined(blocks[0], blocks[1]), _joined(blocks[2], blocks[3]))
+    return interleave(joined(blocks[0], blocks[1]), joined(blocks[2], blocks[3]))
 
 
 @inline
 def word_values(blocks: Blocks) -> Any:
-    front, back = long_values(blocks)
-    return as_words(front) + as_words(back)
+    even, odd = interleave(blocks[0], blocks[2]), interleave(blocks[1], blocks[3])
+    return interleave(even[0], odd[0]) + interleave(even[1], odd[1])
 
 
 @inline
@@ -103,13 +103,14 @@ def uniform_float_values(blocks: Blocks, steps: int) -> Any:
 
 
 @inline
+def _long_uniform(high: Vector, low: Vector) -> Vector:
+    return reinterpret(joined(low, high & _FRACTION | _ONE), np.float64) - 1.0
+
+
+@inline
 def uniform_pair(blocks: Blocks) -> tuple[Vector, Vector]:
     """Each block's first float64 uniform, and its second."""
-    first, second = _joined(blocks[1], blocks[0]), _joined(blocks[3], blocks[2])
-    return (
-        reinterpret(first & _FRACTION | _ONE, np.float64) - 1.0,
-        reinterpret(second & _FRACTION | _ONE, np.float64) - 1.0,
-    )
+    return _long_uniform(blocks[0], blocks[1]), _long_uniform(blocks[2], blocks[3])
 
 
 @inline
@@ -140,15 +141,15 @@ def box_muller(u: Vector, turns: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _normal_floats(first_word: Vector, second_word: Vector) -> Any:
-    sine, cosine = box_muller(_uniform(first_word, 2**23), _uniform(second_word, 2**23))
-    return interleave(sine, cosine)
+def normal_floats(blocks: Blocks) -> Blocks:
+    """The float32 normal that stands in for each word."""
+    first = box_muller(_uniform(blocks[0], 2**23), _uniform(blocks[1], 2**23))
+    return first + box_muller(_uniform(blocks[2], 2**23), _uniform(blocks[3], 2**23))
 
 
 @inline
 def normal_float_values(blocks: Blocks, steps: int) -> Any:
-    radii, angles = as_words(_joined(blocks[0], blocks[2])), as_words(_joined(blocks[1], blocks[3]))
-    return _normal_floats(radii[0], angles[0]) + _normal_floats(radii[1], angles[1])
+    return word_values(normal_floats(blocks))
 
 
 @inline

@@ -11,8 +11,9 @@ from gelite.backends.cpu.random.drawing import draws
 from gelite.backends.cpu.random.philox import (
     Blocks,
     Start,
+    advanced,
     blocks_at,
-    consecutive,
+    blocks_from,
     long_values,
     normal_double_values,
     normal_float_values,
@@ -33,7 +34,7 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
 )
-from gelite.core.dtypes import Array, DType, compute_dtype, float64, int64, uint64
+from gelite.core.dtypes import Array, DType, compute_dtype, float64, int64, uint32
 from gelite.ops.random.philox import WORD, values_per_block
 from gelite.ops.random.plain import BLOCKS_PER_TRUNCATED_VALUE, TRUNCATION
 
@@ -58,10 +59,8 @@ def fill(
     start: int, stop: int, y: Pointer, origin: Start, read: Any, width: int, argument: Any
 ) -> None:
     """The values from `start`, a multiple of the `width` of a block, to `stop`."""
-    offsets = consecutive(start // width)
     for first in range(start, stop, width * LANES):
-        store_values(y, first, stop, read(blocks_at(origin, offsets), argument))
-        offsets += LANES
+        store_values(y, first, stop, read(blocks_from(origin, first // width, 1), argument))
 
 
 @kernel
@@ -208,7 +207,7 @@ def _redo_groups(
     filled[span(0)] = 0
     fewest = 0
     while fewest < width:
-        store_values(candidates, 0, width * LANES, read(blocks_at(origin, offsets), 0))
+        store_values(candidates, 0, width * LANES, read(blocks_at(origin, offsets, 0), 0))
         offsets += 1
         fewest = width
         for lane in range(count):
@@ -242,11 +241,11 @@ def _fill_truncated(
         start_of(key, counter),
         0x1111111111111111 if width == 4 else 0x5555555555555555,
     )
+    spacing = BLOCKS_PER_TRUNCATED_VALUE
     for tile in range(start, stop, _TILE):
         end, count = min(tile + _TILE, stop), 0
         for first in range(tile, end, width * LANES):
-            offsets = consecutive(first // width) * (BLOCKS_PER_TRUNCATED_VALUE * width)
-            vectors = read(blocks_at(origin, offsets), 0)
+            vectors = read(blocks_from(origin, first * spacing, width * spacing), 0)
             store_values(y, first, end, vectors)
             outside = lane = 0
             for vector in vectors:
@@ -255,12 +254,13 @@ def _fill_truncated(
             outside |= outside >> 1
             outside = (outside | outside >> 2 if width == 4 else outside) & leaders
             while outside:
-                short[count] = (first + lowest_bit(outside)) // width
+                short[count] = (first - tile + lowest_bit(outside)) // width
                 outside &= outside - 1
                 count += 1
+        nearby = advanced(origin, tile * spacing)
         for done in range(0, count, LANES):
             some, buffers = min(count - done, LANES), (candidates, kept, filled)
-            _redo_groups(short + done, some, y, end, origin, read, width, buffers)
+            _redo_groups(short + done, some, y + tile, end - tile, nearby, read, width, buffers)
 
 
 @draws("TruncatedNormal")
@@ -272,7 +272,7 @@ def _truncated(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: 
         counter,
         _normal_reader(y.dtype),
         Static(width),
-        Scratch(uint64, _TILE // width),
+        Scratch(uint32, _TILE // width),
         Scratch(wide, width * LANES),
         Scratch(wide, (2 * width + 1) * LANES),
         Scratch(int64, LANES),

@@ -18,11 +18,11 @@ from gelite.backends.cpu.simd.values import (
 )
 
 
-@primitive(always(types.UniTuple(VectorType(types.uint32), 2)))
-def as_words(e: Emitter, longs: Value) -> IR:
-    """The halves of 64-bit lanes, the low one of each first, as two vectors."""
-    words = e.b.bitcast(longs.ir, ir.VectorType(I32, 2 * LANES))
-    return e.tuple(*(e.shuffle(words, words, range(i, i + LANES)) for i in (0, LANES)))
+@primitive(always(VectorType(types.uint64)))
+def joined(e: Emitter, low: Value, high: Value) -> IR:
+    """64-bit lanes from two vectors of their 32-bit halves."""
+    order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+    return e.b.bitcast(e.shuffle(low.ir, high.ir, order), ir.VectorType(I64, LANES))
 
 
 @primitive(lambda a, b: types.UniTuple(a, 2))
