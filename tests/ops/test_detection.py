@@ -91,13 +91,11 @@ def test_rounds_agree_with_the_reference(count, set_threads):
         assert found == kept(boxes, 0.25)
 
 
-def test_many_boxes_take_little_memory_and_stay_on_the_kernel_without_labels(monkeypatch):
+def test_many_boxes_take_little_memory_and_stay_on_the_kernel_without_labels():
     grid = [(3 * (i % 100), 3 * (i // 100), 2, 1, i) for i in range(10_000)]
-    boxes, launches, over = np.float32(grid * 2), [], kernels._suppress.over
+    boxes = np.float32(grid * 2)
     kept(boxes[:2], 0.5)
-    monkeypatch.setattr(
-        kernels._suppress, "over", lambda *a, **k: launches.append(a) or over(*a, **k)
-    )
+    kernels._jobs.cache_clear()
     tracemalloc.start()
     try:
         found = kept(boxes, 0.5, labels=[])
@@ -105,7 +103,7 @@ def test_many_boxes_take_little_memory_and_stay_on_the_kernel_without_labels(mon
     finally:
         tracemalloc.stop()
     assert found == list(range(10_000))
-    assert launches
+    assert kernels._jobs.cache_info().currsize == 1
     assert peak < 300 * len(boxes)
 
 

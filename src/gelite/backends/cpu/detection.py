@@ -6,11 +6,12 @@ time, and lists the pairs that meet; their IoU is worked out a vector of pairs a
 in `gelite.ops.detection` explains the geometry, which is done here in the same order of operations.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels import Scratch, kernel
+from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.planning import computes
 from gelite.backends.cpu.simd import (
     LANES,
@@ -33,7 +34,8 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.backends.cpu.simd.bulk_stores import store_packed
-from gelite.core.dtypes import Array, bool_, float32, int32, int64
+from gelite.backends.cpu.threads import Job
+from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
 from gelite.core.rules import ceil_div
 from gelite.ops.detection import (
     SAME_CORNER,
@@ -114,24 +116,26 @@ def _suppress(
     threshold: float,
     suppressed: Pointer,
     kept: Pointer,
-    kept_count: Pointer,
+    fresh: Pointer,
     firsts: Pointer,
     seconds: Pointer,
     first_box: int,
-    first_kept: int,
     settles: int,
 ) -> None:
     """An item is a box from `first_box` on. If the launch `settles` a round, its boxes are tested
-    against each other, and otherwise against the kept ones from `first_kept` on."""
+    against each other, and `fresh` gets the start and end of what that adds to `kept`. Otherwise
+    they are tested against those additions."""
     start, stop, waiting = first_box + start, first_box + stop, 0
-    last_turn = stop - 1 if settles else kept_count[0] - 1
-    for turn in range(start if settles else first_kept, last_turn + 1):
+    if settles:
+        fresh[0] = fresh[1]
+    last_turn = stop - 1 if settles else fresh[1] - 1
+    for turn in range(start if settles else fresh[0], last_turn + 1):
         box = turn if settles else kept[turn]
         if suppressed[box]:
             continue
         if settles:
-            kept[kept_count[0]] = box
-            kept_count[0] += 1
+            kept[fresh[1]] = box
+            fresh[1] += 1
         own = bounds + box
         left, top, right, bottom = own[0], own[size], own[2 * size], own[3 * size]
         for at in spans(max(start, box + 1), stop):
@@ -167,24 +171,35 @@ def _enclose(start: int, stop: int, frames: Pointer, size: int, bounds: Pointer)
         bounds[at + 2 * size], bounds[at + 3 * size] = x + across, y + down
 
 
+@lru_cache(maxsize=64)
+def _jobs(size: int, threshold: float) -> list[Job]:
+    """The launches for `size` boxes, on the arrays that `_rotated_nms` passes."""
+    operands = [Operand((), dtype) for dtype in (float64, float32, bool_, int32, int64)]
+    frames, bounds, *state = operands
+    pairs = Scratch(int32, size + 2 * LANES)
+    shared = frames, bounds, size, threshold, *state, pairs, pairs
+    launches = [_enclose.over(size, cost=16)(frames, size, bounds)]
+    step = max(_SHORTEST_ROUND, ceil_div(size, _MOST_ROUNDS))
+    for first in range(0, size, step):
+        last = min(first + step, size)
+        launches.append(_suppress.over(last - first, multiple=step)(*shared, first, 1))
+        if last < size:
+            later = _suppress.over(size - last, cost=step, multiple=_SHORTEST_CHUNK)
+            launches.append(later(*shared, last, 0))
+    positions = {operand.buffer: position for position, operand in enumerate(operands)}
+    return [launch.bind(positions) for launch in launches]
+
+
 @computes("RotatedNMS")
 def _rotated_nms(boxes: Array, scores: Array, labels: Array, **attrs: Any) -> tuple[Array, Array]:
     threshold = attrs["iou_threshold"]
     if threshold < 0:  # even boxes that are far apart suppress, so nothing can be pruned
         return rotated_nms(boxes, scores, labels, **attrs)
-    size, order = len(boxes), visiting_order(scores)
+    size, order = len(boxes), visiting_order(scores).astype(int32)
     frames = frames_of(boxes.take(order, 0), attrs["is_angle"])
-    bounds = np.empty((4, size), float32)
-    _enclose.over(size, cost=16)(frames, size, bounds).run()
-    kept, count = np.empty(size, int32), np.zeros(1, int64)
-    pairs = Scratch(int32, size + 2 * LANES)
-    state = frames, bounds, size, threshold, np.zeros(size, bool_), kept, count, pairs, pairs
-    step = max(_SHORTEST_ROUND, ceil_div(size, _MOST_ROUNDS))
-    for first in range(0, size, step):
-        last, earlier = min(first + step, size), int(count[0])
-        _suppress.over(last - first, multiple=step)(*state, first, earlier, 1).run()
-        if last < size and (new := int(count[0]) - earlier):
-            later = _suppress.over(size - last, cost=new + 64, multiple=_SHORTEST_CHUNK)
-            later(*state, last, earlier, 0).run()
-    indices = order[kept[: count[0]]]
+    kept, fresh = np.empty(size, int32), np.zeros(2, int64)
+    arrays = frames, np.empty((4, size), float32), np.zeros(size, bool_), kept, fresh
+    for job in _jobs(size, threshold):
+        job.run(arrays)
+    indices = order.take(kept[: fresh[1]])
     return boxes.take(indices, 0), indices

@@ -2,9 +2,7 @@
 
 float16 rounds after each of a term's five operations, which is slow to imitate. But a column has
 only 256 possible terms, so they are worked out once for the query and looked up from then on.
-
-Either way, a batch of rows leaves its partial sums side by side. Adding neighbours, pass after
-pass, reduces all the rows together with no lane idle, in the very order that float16 prescribes.
+The sum is a tree of adjacent pairs: within eight columns, then within a slab, then across slabs.
 """
 
 from collections.abc import Callable
@@ -25,14 +23,15 @@ from gelite.backends.cpu.simd import (
     lane_numbers,
     load,
     mask_to_bits,
-    max_lanes,
-    maximum,
+    min_lanes,
     offset_of,
     prefetch,
+    smaller,
     span,
     spans,
     zeros,
 )
+from gelite.backends.cpu.simd.sums import store_four_sums
 from gelite.backends.cpu.simd.tables import (
     GRID_COLUMNS,
     GRID_ROWS,
@@ -107,18 +106,14 @@ def _tabulate_lines(
 
 
 @inline
-def _add_neighbours(first: Vector, second: Vector, like: Pointer) -> Vector:
-    even, odd = deinterleave(first, second)
-    return as_stored(even + odd, like)
-
-
-@inline
-def _reduce_rows(sums: Pointer, terms: int, like: Pointer) -> Vector:
-    """The totals of `LANES` rows of `terms` partial sums each, which is a power of two."""
+def _reduce_rows(sums: Pointer, like: Pointer) -> Vector:
+    """The totals of `LANES` rows whose `GRID_COLUMNS` partial sums lie side by side."""
+    terms = GRID_COLUMNS
     while terms > 1:
         terms //= 2
         for i in range(0, terms * LANES, LANES):
-            sums[span(i)] = _add_neighbours(sums[span(2 * i)], sums[span(2 * i + LANES)], like)
+            even, odd = deinterleave(sums[span(2 * i)], sums[span(2 * i + LANES)])
+            sums[span(i)] = as_stored(even + odd, like)
     return sums[span(0)]
 
 
@@ -155,7 +150,7 @@ def _half_distances(
                 grid = codes + ((first + row) * width + slab * _SLAB)
                 eight = _four_terms(terms, grid, width, 0) + _four_terms(terms, grid, width, 4)
                 sums[span(row * GRID_COLUMNS)] = as_stored(eight, table)
-            totals[span(slab * _TILE + first)] = _reduce_rows(sums, GRID_COLUMNS, table)
+            totals[span(slab * _TILE + first)] = _reduce_rows(sums, table)
     for first in range(0, rows, LANES):
         at, gap = span(first), _TILE
         while gap < slabs * _TILE:
@@ -175,30 +170,33 @@ def _add_squares(total: Vector, codes: Pointer, slope: Vector, intercept: Vector
 def _float_distances(
     codes: Pointer, rows: int, width: int, table: Pointer, sums: Pointer, distance: Pointer
 ) -> None:
-    for first in range(0, rows, LANES):
-        for row in range(0, LANES, 4):
-            _prefetch_rows(codes, width, first + row + 2 * LANES, 4)
-            a = b = c = d = zeros(table)
-            for column in range(0, width, LANES):
-                slope, intercept = table[span(2 * column)], table[span(2 * column + LANES)]
-                top = codes + ((first + row) * width + column)
-                a = _add_squares(a, top, slope, intercept)
-                b = _add_squares(b, top + width, slope, intercept)
-                c = _add_squares(c, top + 2 * width, slope, intercept)
-                d = _add_squares(d, top + 3 * width, slope, intercept)
-            upper, lower = _add_neighbours(a, b, table), _add_neighbours(c, d, table)
-            sums[span(row * LANES // 4)] = _add_neighbours(upper, lower, table)
-        distance[span(first)] = _reduce_rows(sums, LANES // 4, table)
+    for row in range(0, rows, 4):
+        _prefetch_rows(codes, width, row + 2 * LANES, 4)
+        a = b = c = d = zeros(table)
+        for column in range(0, width, LANES):
+            slope, intercept = table[span(2 * column)], table[span(2 * column + LANES)]
+            top = codes + (row * width + column)
+            a = _add_squares(a, top, slope, intercept)
+            b = _add_squares(b, top + width, slope, intercept)
+            c = _add_squares(c, top + 2 * width, slope, intercept)
+            d = _add_squares(d, top + 3 * width, slope, intercept)
+        store_four_sums(distance + row, a, b, c, d)
 
 
 @inline
-def _group_extremes(distance: Pointer, extremes: Pointer, size: int, sign: float) -> None:
-    for group in range(BLOCK // size):
+def _group_extremes(distance: Pointer, extremes: Pointer, rows: int, size: int, sign: int) -> None:
+    """The minimum of each group after a product with `sign`; beyond `rows` all is padding."""
+    filled = (rows + size - 1) // size
+    for group in range(filled):
         values = distance + group * size
-        peak = cast(values[0], np.float32) * sign
+        first = values[0]
+        least, unordered = cast(first, distance) * sign, cast(False, np.bool_)
         for at in spans(size):
-            peak = maximum(peak, load(values, at, values[0]) * sign)
-        extremes[group] = np.nan if mask_to_bits(peak != peak) else max_lanes(peak) * sign
+            some = load(values, at, first) * sign
+            least, unordered = smaller(least, some), unordered | (some != some)
+        extremes[group] = np.float32(np.nan if mask_to_bits(unordered) else min_lanes(least) * sign)
+    for at in spans(filled, BLOCK // size):
+        extremes[at] = distance[BLOCK - 1]
 
 
 @kernel
@@ -236,7 +234,7 @@ def _scan_blocks(
         for at in spans(rows, BLOCK):
             distance[at] = padding
         groups = extremes + item * (BLOCK // group_size)
-        _group_extremes(distance, groups, group_size, 1.0 if padding < 0 else -1.0)
+        _group_extremes(distance, groups, rows, group_size, -1 if padding < 0 else 1)
         bucket, position = block[_BUCKET], block[_POSITION]
         for first in range(0, BLOCK, LANES):
             slots = span(item * BLOCK + first)
