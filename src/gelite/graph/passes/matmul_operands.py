@@ -29,7 +29,7 @@ def order_of(transpose: Step) -> Ints:
 
 def before_reshape(value: Value) -> Value:
     reshape = value.producer("Reshape")
-    return reshape.input("x") if reshape else value  # type: ignore[no-any-return]
+    return reshape.input("x") if reshape else value
 
 
 def after_reshapes(value: Value) -> Value:

@@ -110,7 +110,7 @@ class Tail:
         if (factor := constant_factor(step, value)) is not None:
             return factor, 0.0
         if step.matches(["Add"]) and (term := other_input(step, value).constant) is not None:
-            return 1.0, term.astype(float64)
+            return 1.0, np.asarray(term, float64)
         if not is_inference_norm(step) or step.inputs[0] is not value:
             return None
         rank, constants = value.spec.rank, [x and x.constant for x in step.inputs[1:]]

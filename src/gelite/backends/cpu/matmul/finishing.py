@@ -71,7 +71,7 @@ def finish_rows(
     parts: int,
     activate: Any,
 ) -> None:
-    """`sums[i * stride + j]`, of channel `channel + j`, goes to `y[origin + row_offsets[i] + j]`."""
+    """Sum (i, j), of channel `channel + j`, goes to `y[origin + row_offsets[i] + j]`."""
     for at in spans(columns):
         factor = scale[at + channel] if parts & _SCALE else cast(1, sums)
         shift = bias[at + channel] if parts & _BIAS else cast(0, sums)

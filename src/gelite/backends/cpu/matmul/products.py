@@ -62,7 +62,8 @@ class Matrices(NamedTuple):
         return Left(self.operand, self.starts(batch), self.along(-2), self.along(-1))
 
     def as_right(self, batch: Shape) -> Right:
-        return Right(self.operand, self.starts(batch), *self.strides[-2:], self.shape[-1])
+        down, across = self.strides[-2:]
+        return Right(self.operand, self.starts(batch), down, across, self.shape[-1])
 
     def as_target(self, batch: Shape) -> Target:
         return Target(self.operand, self.starts(batch), self.along(-2))
