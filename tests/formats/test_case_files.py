@@ -127,6 +127,7 @@ def test_an_open_size_is_taken_from_its_range(tmp_path):
         (msopst({}, error_threshold=[-1, 0]), "error_threshold must be"),
         (HEADER + "\n\nx,relu,((2,),),float32,", "line 4: the row has 7 cells"),
         (HEADER + 'x,relu,"((2,),)","(half, half)",', "input_dtypes must have 1 or 1 entries"),
+        (HEADER + f"x,relu,0x{'f' * 5000},half,", "input_shapes must be made of"),
         (HEADER + f'x,relu,"{"(" * 5000}",half,', "input_shapes must be made of"),
     ],
     ids=lambda value: value[-30:],

@@ -427,3 +427,7 @@ def test_a_rule_takes_the_limits_that_its_case_gives(results):
 def test_golden_files_do_not_pass_for_results_in_their_own_folder(results):
     _, folder = results
     assert len(failures(folder, folder)) == 15
+    copy = shutil.copytree(folder, folder.with_name("copy"))
+    assert "holds no output files" in repr(compare(copy, folder))
+    shutil.copy(results[0] / "add_broadcast" / "output_0.bin", copy / "add_broadcast")
+    assert len(failures(copy, folder)) == 14

@@ -51,7 +51,7 @@ def compare(
 
     if more_inputs and not inputs:
         raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
-    if expected.suffix.lower() in _GRAPH_SUFFIXES and not expected.is_dir():
+    if _is_graph(expected, actual):
         from gelite.cli.feeding import gather_feeds
 
         if dtype or shape or layout:
@@ -71,6 +71,13 @@ def compare(
         actual, expected, rule or "mixed", dtype=dtype, shape=dims, layout=layout
     )
     reports.deliver(judged, as_json, csv, html, every_row)
+
+
+def _is_graph(expected: Path, actual: Path) -> bool:
+    suffix = expected.suffix.lower()
+    holds_tensors = suffix in (".npy", ".npz", ".safetensors", ".bin")
+    likely = suffix in _GRAPH_SUFFIXES or (actual.is_dir() and not holds_tensors)
+    return likely and expected.is_file()
 
 
 def _dims(text: str) -> list[int]:

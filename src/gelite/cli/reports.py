@@ -29,9 +29,9 @@ _ROWS_SHOWN = 25
 _ROWS_EXPLAINED = 5
 _HEADINGS = {
     "CosineSimilarity": "Cosine\nSimilarity",
-    "MaxAbsoluteError": "MaxAbsolute\nError",
-    "MaxRelativeError": "MaxRelative\nError",
-    "MaxUlpError": "MaxUlp\nError",
+    "MaxAbsoluteError": "Max\nAbsolute\nError",
+    "MaxRelativeError": "Max\nRelative\nError",
+    "MaxUlpError": "Max\nUlp\nError",
     "AccumulatedError": "Accumulated\nError",
     "OwnError": "Own\nError",
     "LargestValue": "Largest\nValue",
@@ -86,7 +86,8 @@ def print_report(report: "Report", *, every_row: bool = False) -> None:
 
 def printable(text: str) -> str:
     """Names come from users' files, and must not steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    harmless = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return harmless.encode(out.encoding, "backslashreplace").decode(out.encoding)
 
 
 def _selection(rows: list["Row"]) -> list["Row"]:

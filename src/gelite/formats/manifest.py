@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -108,10 +109,11 @@ def _tensor(*, shape: Any, origin_shape: Any, limits: Any, **rest: Any) -> Tenso
 def require_plain_name(name: str, longest: int = _LONGEST_NAME) -> None:
     """Refuse a name that is not that of one visible entry of a folder, on any system."""
     plain = name.isprintable() and _PORTABLE_NAME.fullmatch(name) and name.lower() != MANIFEST
-    if not plain or len(name.encode()) > longest:
+    encoded = name.encode(sys.getfilesystemencoding(), "replace")  # puts ? for what it cannot
+    if not plain or b"?" in encoded or len(encoded) > longest:
         raise ArgumentError(
-            f'a name must fit a folder: at most {longest} bytes, none of <>:"/\\|?* and no dot '
-            f"at either end, got {name[:longest]!r}"
+            f"a name must fit a folder: at most {longest} bytes of {sys.getfilesystemencoding()}, "
+            f'none of <>:"/\\|?* and no dot at either end, got {name[:longest]!r}'
         )
 
 

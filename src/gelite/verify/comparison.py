@@ -69,6 +69,7 @@ class Comparison(Report):
 
     rule: str
     tensors: dict[str, Verdict]
+    notes: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -79,7 +80,8 @@ class Comparison(Report):
 
     def to_json(self) -> dict[str, Any]:
         tensors = [verdict.to_json() for verdict in self.tensors.values()]
-        return {"version": 1, "passed": self.passed, "rule": self.rule, "tensors": tensors}
+        outcome = {"passed": self.passed, "rule": self.rule, "notes": self.notes}
+        return {"version": 1, **outcome, "tensors": tensors}
 
     def sheet(self) -> Sheet:
         rows = [_row(verdict) for verdict in self.tensors.values()]
@@ -93,7 +95,9 @@ class Comparison(Report):
             verdict = "FAIL: there was nothing to compare"
         brief = (*_BRIEF, "MaxUlpError")
         plotted = ("RelativeEuclideanDistance",)
-        return Sheet("Comparison", self.passed, [verdict], "tensor", rows, brief, plotted)
+        return Sheet(
+            "Comparison", self.passed, [verdict, *self.notes], "tensor", rows, brief, plotted
+        )
 
 
 def compare_tensors(

@@ -28,10 +28,13 @@ from gelite.verify.rules import DEFAULT_RULE, Rule, parse_rule
 
 Source: TypeAlias = PathLike | Mapping[str, Any] | np.ndarray[Any, Any] | np.generic
 _Item: TypeAlias = Tensor | Path  # a path is a raw file, whose dtype and shape are still open
+_Files: TypeAlias = defaultdict[tuple[str, int], list[Path]]  # by case and output
 
 _LONE = ""  # the name of a tensor that has none
 _TIMESTAMP = re.compile(r"(?<=\.\d)\.\d{10,}$|(?<=\.\d\d)\.\d{10,}$")
-_RESULT = re.compile(r"(?:(.+?)_)??(output|golden|expect_output)_(\d+)(?:_[^.]*)?(?:\.bin|\.npy)?")
+_RESULT = re.compile(
+    r"(?:(.+)_)?(golden|expect_output|(?<!expect_)output)_(\d+)(?:_[^.]*)?(?:\.bin|\.npy)?"
+)
 _LARGEST_RESTORED = 1 << 24
 
 
@@ -50,12 +53,16 @@ def compare(
     `layout`, such as `"NC1HWC0"` or `"FRACTAL_Z:HWCN"`, is the device layout of `actual`.
     """
     parsed = parse_rule(rule)
+    notes: tuple[str, ...] = ()
     if isinstance(expected, str | os.PathLike) and (cases := _golden_cases(Path(expected))):
         if not isinstance(actual, str | os.PathLike) or not Path(actual).exists():
             raise ArgumentError(f"{actual}: the device's results must be a folder or a file")
         if dtype or shape or layout:
             raise ArgumentError("a golden folder states dtypes, shapes and layouts by itself")
-        verdicts = list(_against_golden(Path(actual), *cases, rule))
+        outputs, goldens = _results(Path(actual), *cases)
+        if goldens and not outputs:
+            notes = (f"{actual} holds no output files, so its golden files were compared.",)
+        verdicts = list(_against_golden(outputs or goldens, *cases, rule))
     else:
         reading = _Reading(None if dtype is None else as_dtype(dtype), shape, layout)
         got, wanted = reading.items(actual), reading.items(expected)
@@ -69,7 +76,7 @@ def compare(
             reading.verdict(name, got.get(name), wanted.get(name), parsed)
             for name in dict.fromkeys([*wanted, *got])
         ]
-    return Comparison(rule, {verdict.name: verdict for verdict in verdicts})
+    return Comparison(rule, {verdict.name: verdict for verdict in verdicts}, notes)
 
 
 @dataclass(frozen=True)
@@ -180,9 +187,8 @@ def _golden_cases(path: Path) -> tuple[Path, list[CaseRecord]] | None:
 
 
 def _against_golden(
-    actual: Path, folder: Path, cases: list[CaseRecord], rule: str
+    results: _Files, folder: Path, cases: list[CaseRecord], rule: str
 ) -> Iterator[Verdict]:
-    results = _results(actual, folder, cases)
     for case in cases:
         if case.error:
             yield Verdict(case.name, (f"it has no golden data: {case.error}",))
@@ -195,16 +201,14 @@ def _against_golden(
                 elif files:
                     yield Verdict(name, (f"both {files[0]} and {files[1]} claim to be it",))
                 else:
-                    yield Verdict(name, (f"it is missing: there is no {name}.bin in {actual}",))
+                    yield Verdict(
+                        name, (f"it is missing: there is no {name}.bin among the results",)
+                    )
 
 
-def _results(
-    actual: Path, folder: Path, cases: list[CaseRecord]
-) -> defaultdict[tuple[str, int], list[Path]]:
-    """The device's files by case and output. Another golden folder may stand in for them."""
-    found: dict[bool, defaultdict[tuple[str, int], list[Path]]] = {
-        is_output: defaultdict(list) for is_output in (True, False)
-    }
+def _results(actual: Path, folder: Path, cases: list[CaseRecord]) -> tuple[_Files, _Files]:
+    """The device's files, and those of another golden folder, which may stand in for them."""
+    found: dict[bool, _Files] = {is_output: defaultdict(list) for is_output in (True, False)}
     names = {case.name for case in cases}
     if actual.is_file():
         if len(cases) != 1 or len(cases[0].outputs) != 1:
@@ -215,9 +219,10 @@ def _results(
             case = match[1] or path.parent.name
             if not match[1] and path.parent == actual and len(names) == 1:
                 case = cases[0].name
-            if match[2] == "output" or not path.resolve().is_relative_to(folder.resolve()):
+            own = match[2] != "output" and path.resolve().is_relative_to(folder.resolve())
+            if case in names and not own:
                 found[match[2] == "output"][case, int(match[3])].append(path)
-    return found[True] or found[False]
+    return found[True], found[False]
 
 
 def _judge_result(

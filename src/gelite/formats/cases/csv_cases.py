@@ -180,6 +180,11 @@ class _BareWords(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.Constant:
         return ast.Constant(_WORDS.get(node.id.lower(), node.id))
 
+    def visit_Constant(self, node: ast.Constant) -> ast.Constant:
+        if isinstance(node.value, int) and node.value.bit_length() > 64:
+            raise OverflowError  # Python cannot even print some of these
+        return node
+
 
 def _literal(row: _Row, column: str) -> Any:
     text = row.get(column, "").translate(_STRAIGHT_QUOTES)

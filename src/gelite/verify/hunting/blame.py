@@ -219,19 +219,21 @@ class Examiner:
             inputs = [read and next(arrays) for read in flatten(operation.inputs)]
             expected = run_operation(operation, inputs)[output_index(tensor)]
             own = self._judge(actual, expected, precision)
-            strays = [read for read, array in fed if not self._is_explained(read, array)]
+            remarks = tuple(filter(None, (self._discrepancy(read, array) for read, array in fed)))
         except Error:
             return None
         if not own.passed:
             return None
-        remarks = tuple(f"it computes correctly, but was given a wrong {read}" for read in strays)
-        return Finding(Status.BAD_INPUT if strays else Status.PASS, own, remarks)
+        return Finding(Status.BAD_INPUT if remarks else Status.PASS, own, remarks)
 
-    def _is_explained(self, tensor: str, received: Array) -> bool:
+    def _discrepancy(self, tensor: str, received: Array) -> str | None:
         known = tensor in self._held or tensor in self._trusted
         sent = self._known(tensor) if known else self._replay(self._region(tensor)[0], tensor)
         versions = [sent, *(x for each in self.corruptions for x in (each.before, each.after))]
-        return any(self._alike(received, version) for version in versions)
+        if any(self._alike(received, version) for version in versions):
+            return None
+        cause = f", which overflows {received.dtype}" if _overflows(sent, received) else ""
+        return f"it computes correctly, but was given a wrong {tensor}{cause}"
 
     def _check_conversion(self, kernel: Kernel) -> Corruption | None:
         """A conversion must not change the values, which takes no graph to check."""

@@ -203,6 +203,7 @@ class _Inspector:
         self._simulation, self._spared, self._progress = simulation, spared, progress
         self._backend = current_backend.get()
         self._lowered = simulation.replay()
+        self._negligible = 4 * float(ml_dtypes.finfo(simulation.precision).eps)
         self._stopped: tuple[str, ...] = ()
         self._out_of_range: set[str] = set()
         flow = simulation.flow
@@ -249,9 +250,11 @@ class _Inspector:
         status, remarks = Status.OK, []
         if lower and inherited:
             status, remarks = Status.INHERITED, [f"{inherited[0]} is out of range already"]
-        elif lower and breaches:
-            status = next(iter(breaches.values()))[0]
-            remarks = [remark for _, remark in breaches.values()]
+        elif lower:
+            # A tiny constant, such as an epsilon, may vanish without effect on the result.
+            harmed = own.distance > self._negligible
+            kinds = (kind for kind, _ in breaches.values() if harmed or kind is Status.OVERFLOW)
+            status, remarks = next(kinds, status), [remark for _, remark in breaches.values()]
         largest = max(map(peak, outputs.values()))
         return AuditedNode(name, step.node.type, status, own, total, largest, tuple(remarks))
 
@@ -265,7 +268,7 @@ class _Inspector:
             return Status.OVERFLOW, f"{tensor} reaches {largest:.3g}, beyond {float(info.max):.5g}"
         if largest < 16 * float(info.smallest_normal):
             lost = judge("", self._simulation.rounded(tensor, array), array, lenient).distance
-            if lost > 4 * float(info.eps):
+            if lost > self._negligible:
                 remark = f"{tensor} is at most {largest:.3g}, and rounding loses {lost:.2%} of it"
                 return Status.UNDERFLOW, remark
         return None
