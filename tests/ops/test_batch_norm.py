@@ -30,10 +30,26 @@ def test_variance_survives_a_mean_that_dwarfs_it(centre, data_format, backend):
     assert_close(result.y, (spread - 2.25) / np.sqrt(np.float32(5.1875)))
 
 
-def test_an_infinite_first_value_makes_only_its_channel_infinite(backend):
-    result = Fused([[[[np.inf, 1.0], [0.0, 3.0]]]], [1, 1], [0, 0])
-    np.testing.assert_array_equal(result.batch_mean, [np.inf, 2])
-    np.testing.assert_array_equal(result.batch_variance, [np.nan, 2])
+def in_layout(nchw, data_format):
+    return nchw.transpose(["NCHW".index(axis) for axis in data_format])
+
+
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+def test_variance_is_accurate_wherever_an_outlier_lies(data_format):
+    x = normal(1, 272, 16, 17) + 1000
+    np.fill_diagonal(x.reshape(272, 272), 0)
+    result = Fused(in_layout(x, data_format), *normal(2, 272), data_format=data_format)
+    assert_close(result.reserve_space_2, x.var((0, 2, 3), dtype=float).astype(np.float32))
+
+
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("side", [2, 64])
+def test_infinite_first_values_spoil_only_their_channel(side, data_format, backend):
+    x = np.full((1, 2, side, side), 3, np.float32)
+    x[0, 0, : side // 2] = np.inf
+    result = Fused(in_layout(x, data_format), [1, 1], [0, 0], data_format=data_format)
+    np.testing.assert_array_equal(result.batch_mean, [np.inf, 3])
+    np.testing.assert_array_equal(result.batch_variance, [np.nan, 0])
 
 
 def test_an_empty_batch_has_nan_statistics_and_zero_reserves(backend):
@@ -70,6 +86,8 @@ def test_bn_infer_takes_the_channel_axis_from_the_layout(backend):
         pytest.param((9, 5, 1, 31), "NCHW", id="short planes, spread"),
         pytest.param((7, 5, 1, 31), "NCHW", id="short planes, too few to spread"),
         pytest.param((9, 5, 1, 32), "NCHW", id="the shortest plane that stands alone"),
+        pytest.param((9, 11, 1, 255), "NCHW", id="the longest plane that spills"),
+        pytest.param((9, 11, 1, 256), "NCHW", id="the shortest plane with a burst"),
         pytest.param((301, 3, 1, 2), "NCHW", id="short planes, spread and repeated"),
         pytest.param((9, 70, 1, 17), "NCHW", id="short planes in several strips"),
         pytest.param((3, 2, 150, 151), "NCHW", id="pieces that cut planes"),

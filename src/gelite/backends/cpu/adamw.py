@@ -4,7 +4,8 @@ import numpy as np
 
 from gelite.backends.cpu.kernels import Operand, kernel
 from gelite.backends.cpu.planning import Steps, plans
-from gelite.backends.cpu.simd import Pointer, fma, maximum, spans, sqrt
+from gelite.backends.cpu.simd import Pointer, fma, maximum, span, spans, sqrt, zeros
+from gelite.backends.cpu.simd.alignment import lanes_to_boundary
 
 
 @kernel
@@ -32,14 +33,20 @@ def _adamw(
     rate, b1, b2 = np.float64(lr[0]), np.float64(beta1[0]), np.float64(beta2[0])
     kept, floor = 1 - rate * weight_decay[0], epsilon[0]
     step, unbiasing = rate / (beta1_power[0] * b1 - 1), 1 / (1 - beta2_power[0] * b2)
-    for at in spans(start, stop):
-        g = grad[at]
-        first = fma(m[at], b1, g * (sign * (1 - b1)))
-        second = u = fma(g * (1 - b2), g, v[at] * b2)
-        if max_grad_norm is not None:
-            u = maximum(max_grad_norm[at], second)
-        new_var[at] = fma(var[at], kept, first * step / (sqrt(u * unbiasing) + floor))
-        new_m[at], new_v[at] = first, second
+    aligned = min(start + lanes_to_boundary(var + start), stop)
+    # A vector's division waits for the next one's turn, by when its root is ready.
+    waiting, numerator, root = span(start, 0), zeros(var), zeros(var)
+    for begin, end in ((start, aligned), (aligned, stop)):
+        for at in spans(begin, end):
+            g = grad[at]
+            first = fma(m[at], b1, g * (sign * (1 - b1)))
+            second = u = fma(g * (1 - b2), g, v[at] * b2)
+            if max_grad_norm is not None:
+                u = maximum(max_grad_norm[at], second)
+            new_var[waiting] = fma(numerator / (root + floor), step, var[waiting] * kept)
+            new_m[at], new_v[at] = first, second
+            waiting, numerator, root = at, first, sqrt(u * unbiasing)
+    new_var[waiting] = fma(numerator / (root + floor), step, var[waiting] * kept)
 
 
 @plans("ApplyAdamW")

@@ -32,12 +32,14 @@ from gelite.backends.cpu.simd import (
     span,
     spans,
 )
+from gelite.backends.cpu.simd.alignment import lanes_to_boundary
 from gelite.core.dtypes import float32
 from gelite.core.rules import Ints, round_up
 from gelite.core.tensor_spec import Shape
 
 _SHORT_PLANE = 2 * LANES
 _SHORT_ROW = 16 * LANES
+_ROWS_TOGETHER = 4  # that share one reading of the tables
 _USES_OF_A_SPREAD_ROW = 8  # the fewest that repay making it
 
 
@@ -91,16 +93,16 @@ def _spread(start: int, stop: int, parameter: Pointer, sources: Pointer, table: 
 
 
 @inline
-def _affine(x: Vector, shift: Vector, factor: Vector, offset: Vector) -> Vector:
+def _affine(
+    x: Vector, shift: Vector, factor: Vector, offset: Vector, alpha: float | None
+) -> Vector:
     if shift is not None:
         x = x - shift
     if factor is not None:
-        if offset is not None:
-            return fma(x, factor, offset)
-        x = x * factor
-    if offset is not None:
+        x = x * factor if offset is None else fma(x, factor, offset)
+    elif offset is not None:
         x = x + offset
-    return x
+    return x if alpha is None else x * alpha
 
 
 @inline
@@ -119,22 +121,25 @@ def _planes(
     shift: Pointer,
     factor: Pointer,
     offset: Pointer,
-    alpha: float,
+    alpha: float | None,
+    short: int,
 ) -> None:
-    block, boundary = start // length % blocks, start - start % length
-    while start < stop:
-        boundary += length
-        end = min(boundary, stop)
+    """If planes are `short`, a chunk holds whole ones. They then go in whole vectors, as the next
+    plane mends what one spills."""
+    block, origin = start // length % blocks, start - start % length
+    while origin < stop:
         a, b, c = _entry(shift, block), _entry(factor, block), _entry(offset, block)
-        if stop - end < LANES:
-            for at in spans(start, end):
-                y[at] = _affine(x[at], a, b, c) * alpha
+        if short and origin + length + LANES <= stop:
+            for i in range(0, length, LANES):
+                y[span(origin + i)] = _affine(x[span(origin + i)], a, b, c, alpha)
         else:
-            # Whole vectors, aligned after the first. The next plane mends what the last spills.
-            y[span(start)] = _affine(x[span(start)], a, b, c) * alpha
-            for i in range(start - start % LANES + LANES, end, LANES):
-                y[span(i)] = _affine(x[span(i)], a, b, c) * alpha
-        start, block = end, block + 1 if block + 1 < blocks else 0
+            first, end = max(origin, start), min(origin + length, stop)
+            aligned = min(first + lanes_to_boundary(y + first), end)
+            for at in spans(first, aligned):
+                y[at] = _affine(x[at], a, b, c, alpha)
+            for at in spans(aligned, end):
+                y[at] = _affine(x[at], a, b, c, alpha)
+        origin, block = origin + length, block + 1 if block + 1 < blocks else 0
 
 
 @kernel
@@ -148,17 +153,23 @@ def _rows(
     shift: Pointer,
     factor: Pointer,
     offset: Pointer,
-    alpha: float,
+    alpha: float | None,
     width: int,
 ) -> None:
     for segment in range(start // length, (stop + length - 1) // length):
         first, end = max(segment * length, start), min((segment + 1) * length, stop)
         row = segment % blocks * width
-        for origin in range(first - first % length % width, end, width):
+        origin = first - first % length % width
+        while origin < end:
+            together = origin >= first and origin + _ROWS_TOGETHER * width <= end
             for at in spans(max(origin, first), min(origin + width, end)):
                 own = at + (row - origin)
                 a, b, c = _entry(shift, own), _entry(factor, own), _entry(offset, own)
-                y[at] = _affine(x[at], a, b, c) * alpha
+                y[at] = _affine(x[at], a, b, c, alpha)
+                if together:
+                    for i in range(1, _ROWS_TOGETHER):
+                        y[at + i * width] = _affine(x[at + i * width], a, b, c, alpha)
+            origin += (_ROWS_TOGETHER if together else 1) * width
 
 
 def transform(
@@ -174,8 +185,9 @@ def transform(
     tables = []
     for parameter in (shift, factor, offset):
         tables.append((yield from segments.table(parameter)))
-    arguments = x, y, segments.length, segments.blocks, *tables, alpha
+    arguments = x, y, segments.length, segments.blocks, *tables, None if alpha == 1 else alpha
     if segments.width == 1:
-        yield _planes.over(x.size)(*arguments)
+        short = segments.length < _SHORT_ROW
+        yield _planes.over(x.size, multiple=segments.length if short else 1)(*arguments, int(short))
     else:
         yield _rows.over(x.size)(*arguments, segments.width)

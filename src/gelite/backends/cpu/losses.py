@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.backends.cpu.groups import SUM_BLOCK
 from gelite.backends.cpu.kernels import Operand, kernel
-from gelite.backends.cpu.planning import Steps, expanded, plans, temporary
+from gelite.backends.cpu.planning import NoKernel, Steps, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
     Pointer,
     Span,
@@ -54,7 +54,8 @@ def _sigmoid_slope(p: Vector, t: Vector, sigma: float) -> Vector:
 @inline
 def _smooth_l1_loss(p: Vector, t: Vector, sigma: float) -> Vector:
     distance = abs(p - t)
-    return select(distance < sigma, distance / sigma * (distance * 0.5), distance - 0.5 * sigma)
+    curved = smaller(sigma, distance)
+    return fma(curved * (0.5 / sigma if sigma else 0.0), curved, distance - curved)
 
 
 @inline
@@ -107,6 +108,8 @@ def _sigmoid_grad(p: Operand, t: Operand, dout: Operand, y: Operand) -> Steps:
 
 @plans("SmoothL1Loss")
 def _smooth_l1(p: Operand, t: Operand, y: Operand, *, sigma: float) -> Steps:
+    if sigma and not 2.0**-120 < sigma < 2.0**120:
+        raise NoKernel  # float32 cannot hold the reciprocal
     yield _each.over(y.size)(_smooth_l1_loss, p, t, None, y, sigma)
 
 
