@@ -65,10 +65,11 @@ def _case(name: str, operator: Operator, arguments: dict[str, Any]) -> Case:
 def _same_shapes(operator: Operator) -> Sampler:
     """All that a signature tells about a custom operator: it may be an elementwise one."""
     schema = operator.schema
-    if operator.grade is not Grade.CUSTOM or not schema.inputs or _needs_more(schema):
+    if operator.grade is not Grade.CUSTOM:
+        raise UnsupportedError(f"{operator.label} works on streams, so it has no single cases")
+    if not schema.inputs or _needs_more(schema):
         raise UnsupportedError(
-            f"{operator.label}: gelite cannot guess its arguments; write a case file, or register "
-            "a function with gelite.verify.samples.sampler"
+            f"{operator.label}: gelite cannot guess its arguments; write a case file"
         )
 
     def draw_case(draw: Draw) -> dict[str, Any]:
