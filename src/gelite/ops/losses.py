@@ -64,7 +64,7 @@ def sigmoid_cross_entropy_grad(predict: Array, target: Array, dout: Array) -> An
     attrs=[Attr("sigma", Kind.FLOAT, 1.0, at_least(0))],
     grade=Grade.CONFIRMED,
 )
-def smooth_l1(predict: Array, label: Array, *, sigma: float) -> Array:
+def smooth_l1(predict: Array, label: Array, *, sigma: float) -> Any:
     """`d**2 / (2 * sigma)` where `|d| < sigma`, else `|d| - sigma / 2`, for `d = predict - label`.
 
     So `sigma` is PyTorch's `beta`, not Caffe's `sigma`. The inputs have one shape.
