@@ -16,9 +16,9 @@ from gelite.backends.cpu.simd import (
     Span,
     Vector,
     active,
-    bits_to_mask,
     cast,
     inline,
+    lane_numbers,
     mask_to_bits,
     offset_of,
     select,
@@ -154,11 +154,12 @@ def _dropout(
 def _apply_mask(
     start: int, stop: int, x: Pointer, mask: Pointer, keep_prob: Pointer, y: Pointer, bits: bool
 ) -> None:
-    prob = cast(keep_prob[0], np.float32)
-    scale, always, ever = 1.0 / prob, prob == 1.0, prob > 0.0
+    prob = np.float32(keep_prob[0])
+    scale, forced, allowed = np.float32(1) / prob, -np.int32(prob == 1), np.int32(prob > 0)
+    tested = cast(allowed, np.int32) << lane_numbers() if bits else cast(255 * allowed, np.int32)
     for at in spans(start, stop):
-        kept = bits_to_mask(mask[offset_of(at) // LANES]) if bits else mask[at] != 0
-        y[at] = select(kept & ever | always, x[at] * scale, 0.0)
+        flags = cast(mask[offset_of(at) // LANES], tested) if bits else cast(mask[at], tested)
+        y[at] = select((flags | forced) & tested != 0, x[at] * scale, 0.0)
 
 
 @plans("DropOutDoMask")

@@ -8,7 +8,7 @@ from gelite.backends.cpu.direct import FEW_ELEMENTS
 from gelite.backends.cpu.kernels import Operand, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.shapes import as_bits, copy_row
-from gelite.backends.cpu.simd import LANES, Pointer, cast, lane_numbers, offset_of, spans
+from gelite.backends.cpu.simd import Pointer, cast, lane_numbers, offset_of, spans
 
 
 @kernel
@@ -47,16 +47,19 @@ def _deal_channels(
     start: int, stop: int, x: Pointer, y: Pointer, group: int, run: int, width: int
 ) -> None:
     """An item is `group` channels of `y` in a row: one from each run of `x`."""
-    image, channel = divmod(start, run)
-    for item in range(start, stop):
-        source, target = x + (image * group * run + channel) * width, y + item * group * width
-        if width == 1:
-            for i in range(group):
-                target[i] = source[i * run]
-        else:
-            for i in range(group):
-                copy_row(target + i * width, source + i * run * width, width)
-        image, channel = (image, channel + 1) if channel + 1 < run else (image + 1, 0)
+    while start < stop:
+        image, channel = divmod(start, run)
+        count = min(run - channel, stop - start)
+        for i in range(group):
+            source = x + ((image * group + i) * run + channel) * width
+            target = y + (start * group + i) * width
+            if width == 1:
+                for j in range(count):
+                    target[j * group] = source[j]
+            else:
+                for j in range(count):
+                    copy_row(target + j * group * width, source + j * width, width)
+        start += count
 
 
 @plans("ShuffleChannel")
@@ -64,6 +67,6 @@ def _shuffle_channel(x: Operand, y: Operand, *, group: int) -> Steps:
     if y.size < FEW_ELEMENTS:
         raise NoKernel
     run, width = x.shape[1] // group, math.prod(x.shape[2:])
-    yield _deal_channels.over(x.shape[0] * run, cost=group * (width + LANES))(
+    yield _deal_channels.over(x.shape[0] * run, cost=group * (width + 2))(
         as_bits(x), as_bits(y), group, run, width
     )

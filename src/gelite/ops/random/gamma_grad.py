@@ -96,7 +96,7 @@ def _by_fraction(alpha: Array, x: Array) -> Array:
         ratio, ratio_slope = carried * inverse, carried_slope * inverse + carried * inverse_slope
         term, step = term * ratio + step * ratio_slope, step * ratio
         y += term
-    return np.where(np.isnan(y), np.inf, y)  # 1 / alpha overflowed, and so does the derivative
+    return y
 
 
 def _by_asymptotics(alpha: Array, x: Array) -> Array:
@@ -137,5 +137,8 @@ def random_gamma_grad(alpha: Array, sample: Array) -> Array:
         (_by_fraction, above),
         (_by_series, finite & ~central & ~above),
     ):
-        y[where] = method(alpha[where], x[where])
+        # Where 1 / alpha overflows, terms of both signs do, but the derivative is positive.
+        y[where] = np.nan_to_num(
+            method(alpha[where], x[where]), nan=np.inf, posinf=np.inf, neginf=np.inf
+        )
     return y

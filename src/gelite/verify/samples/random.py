@@ -18,7 +18,8 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.tensor_spec import Shape
-from gelite.verify.samples.drawing import Arguments, Draw, sampler
+from gelite.ops.random.gamma_grad import LARGE_ALPHA
+from gelite.verify.samples.drawing import Arguments, Draw, largest, sampler
 
 _WIDTHS = (float32, float16, float64)
 
@@ -97,7 +98,15 @@ def _poisson(draw: Draw) -> Arguments:
     return {"shape": shape, "rate": rate, "dtype": draw.choice(*_WIDTHS, *INDICES), **seeds(draw)}
 
 
-@sampler("RandomGammaGrad")
+def _gamma_grad_terms(arguments: Arguments) -> float:
+    """The series multiply `log(sample) - digamma(alpha)`, whose parts reach log(10) and cancel, by
+    a sum of about this size. float32 is computed in float64, where that does not show."""
+    alpha = arguments["alpha"][arguments["alpha"] > 0]
+    size = largest(math.e / alpha + np.sqrt(2 * np.minimum(alpha, LARGE_ALPHA)))
+    return math.log(10) * size if alpha.dtype == float64 else 0.0
+
+
+@sampler("RandomGammaGrad", terms=_gamma_grad_terms)
 def _gamma_grad(draw: Draw) -> Arguments:
     shape = draw.shape()
     alpha = _spread(draw, draw.choice(shape, draw.broadcastable(shape)), 0.1, 300)

@@ -16,20 +16,20 @@ from gelite.backends.cpu.simd import (
     Pointer,
     Vector,
     as_stored,
+    bits_to_mask,
     cast,
     count_lanes,
     deinterleave,
     exp,
     inline,
     is_double,
-    lane_numbers,
     log,
     lowest_bit,
     mask_to_bits,
     select,
     span,
 )
-from gelite.backends.cpu.simd.packing import deinterleave_blocks, highest_bit, packed
+from gelite.backends.cpu.simd.packing import deinterleave_blocks, highest_bit, store_packed
 from gelite.core import memory
 from gelite.core.dtypes import Array, int64
 from gelite.core.rules import round_up
@@ -43,6 +43,7 @@ from gelite.ops.random.bounded_normal import (
     hopeless_batch,
 )
 from gelite.ops.random.philox import values_per_block
+from gelite.ops.random.plain import element_total
 from gelite.ops.random.stream import Stream, reserved
 
 _WINDOW = 1 << 17  # values
@@ -67,6 +68,16 @@ def _exponential_candidates(values: Pointer, a: Vector, b: Vector, rate: Vector)
     x = as_stored(select(a < rate, rate - z, a - rate), values)
     exponent = as_stored(as_stored(-x * x, values) * 0.5, values)
     return z, (u <= as_stored(exp(exponent), values)) & (z < b)
+
+
+@inline
+def _completing_lane(bits: int, wanted: int) -> int:
+    """The lane at which `wanted` of the `bits` have been met, by bisection without branches."""
+    lane, step = 0, LANES // 2
+    while step:
+        lane += step * (count_lanes(bits_to_mask(bits & (1 << lane + step) - 1)) < wanted)
+        step //= 2
+    return lane
 
 
 @inline
@@ -96,7 +107,8 @@ def _pick(
     highs: Pointer,
     rates: Pointer,
 ) -> None:
-    """Use up a window. After too many rejections, nothing counts as consumed."""
+    """Use up a window; after too many rejections, nothing counts as consumed. `y` has a vector
+    to spare."""
     made, rejections, cursor = progress[_MADE], progress[_REJECTIONS], 0
     batch, last = made // length, window - 2 * LANES
     while made < total and cursor <= last:
@@ -116,12 +128,12 @@ def _pick(
             if rejections >= MOST_REJECTIONS + (method == NORMAL):
                 progress[_MADE], progress[_CONSUMED] = made, 0
                 return
-            y[span(made, total - made)] = packed(as_stored(z * scale, y) + mean, accepted)
+            store_packed(y + made, as_stored(z * scale, y) + mean, accepted)
             if made + found < end:
                 made, cursor = made + found, cursor + (LANES if method == NORMAL else 2 * LANES)
                 rejections = LANES - 1 - highest_bit(bits) if found else rejections
             else:
-                lane = packed(lane_numbers(), accepted)[end - made - 1]
+                lane = _completing_lane(bits, end - made)
                 cursor += _values_read(method, lane, 2 if is_double(y) else 4)
                 made, rejections = end, 0
         batch += 1
@@ -131,7 +143,7 @@ def _pick(
 @computes("ParameterizedTruncatedNormal")
 def _bounded_normal(shape: Array, *parameters: Array, state: Stream, **_: int) -> Array:
     batches, samplers = Batches.of(shape, *parameters), Samplers.of(*parameters)
-    y = memory.empty(tuple(shape.tolist()), parameters[0].dtype)
+    y = memory.empty((element_total(shape) + LANES,), parameters[0].dtype)[:-LANES]
     window = min(_WINDOW, round_up(4 * y.size, 4 * LANES))
     uniforms, normals = (memory.empty((window,), y.dtype) for _ in range(2))
     key, counter, progress = np.empty(1, np.uint64), np.empty(2, np.uint64), np.zeros(3, int64)
@@ -155,4 +167,4 @@ def _bounded_normal(shape: Array, *parameters: Array, state: Stream, **_: int) -
             if not progress[_CONSUMED]:
                 raise hopeless_batch(progress[_MADE] // batches.length, *parameters)
             origin = origin.advanced(int(progress[_CONSUMED]) // values_per_block(y.dtype))
-    return y
+    return y.reshape(shape.tolist())

@@ -33,12 +33,14 @@ from gelite.backends.cpu.simd import (
     select,
     span,
     spans,
+    store_selected,
+    view,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import packed
+from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core import memory
 from gelite.core.call import Call
-from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint32
+from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint8, uint32
 from gelite.core.rules import ceil_div
 from gelite.ops.random.choosing import multinomial_reservation, shuffle_reservation
 from gelite.ops.random.stream import Stream, reserved
@@ -46,6 +48,7 @@ from gelite.ops.random.stream import Stream, reserved
 _SAMPLE_TILE = 512
 _FEW_CLASSES = 64  # up to here, comparing a vector of draws with every total beats bisection
 _STRIP = 1 << 14  # elements of a mask that are counted, and then listed, together
+_VECTOR_BYTES = 4 * LANES
 _LOOKAHEAD = 32  # steps by which a random place is fetched before it is needed
 
 
@@ -176,10 +179,20 @@ def _copy_or_number(start: int, stop: int, x: Pointer, items: Pointer) -> None:
 
 
 @kernel
-def _take_rows(start: int, stop: int, x: Pointer, order: Pointer, y: Pointer, width: int) -> None:
+def _take_rows(
+    start: int, stop: int, x: Pointer, order: Pointer, y: Pointer, rows: int, width: int
+) -> None:
+    """Rows of `width` bytes. Where there is room, whole vectors run over into the next row."""
+    padded = (width + _VECTOR_BYTES - 1) // _VECTOR_BYTES * _VECTOR_BYTES
     for row in range(start, stop):
         prefetch(x, np.int64(order[min(row + _LOOKAHEAD // 2, stop - 1)]) * width)
-        copy_row(y + row * width, x + np.int64(order[row]) * width, width)
+        taken = np.int64(order[row])
+        source, target = x + taken * width, y + row * width
+        if min(rows - taken, stop - row) * width < padded:
+            copy_row(target, source, width)
+            continue
+        for i in range(0, padded, _VECTOR_BYTES):
+            view(target + i, np.uint32)[span(0)] = view(source + i, np.uint32)[span(0)]
 
 
 def _index_dtype(count: int) -> Any:
@@ -194,15 +207,18 @@ def _rows_reservation(call: Call) -> int:
 def _shuffle(x: Operand, key: Operand, counter: Operand, y: Operand, **_: int) -> Steps:
     if x.dtype == string or x.rank == 0 or x.shape[0] == 1:
         raise NoKernel
-    rows, row_bytes = x.shape[0], x.size // x.shape[0] * x.dtype.itemsize
-    unit = np.dtype(f"u{math.gcd(row_bytes, 8)}")
-    width, distances = row_bytes // unit.itemsize, temporary((rows - 1,), uint32)
-    x, y = (each.view((rows, width), unit) for each in (x, y))
-    items = y if width == 1 else temporary((rows,), _index_dtype(rows))
-    yield _copy_or_number.over(rows)(x if width == 1 else None, items)
-    yield from _shuffle_front(items, distances, key, counter)
-    if width > 1:
-        yield _take_rows.over(rows, cost=width + LANES)(x, items, y, width)
+    rows, width = x.shape[0], x.size // x.shape[0] * x.dtype.itemsize
+    distances = temporary((rows - 1,), uint32)
+    if width in (1, 2, 4, 8):
+        x, y = (each.view((rows,), np.dtype(f"u{width}")) for each in (x, y))
+        yield _copy_or_number.over(rows)(x, y)
+        yield from _shuffle_front(y, distances, key, counter)
+        return
+    order = temporary((rows,), _index_dtype(rows))
+    x, y = (each.view((rows, width), uint8) for each in (x, y))
+    yield _copy_or_number.over(rows)(None, order)
+    yield from _shuffle_front(order, distances, key, counter)
+    yield _take_rows.over(rows, cost=width / 4 + LANES)(x, order, y, rows, width)
 
 
 @kernel
@@ -220,8 +236,12 @@ def _list_true(start: int, stop: int, x: Pointer, size: int, ends: Pointer, foun
         count, end = ends[strip], ends[strip + 1]
         for at in spans(strip * _STRIP, min((strip + 1) * _STRIP, size)):
             places = cast(lane_numbers(), found) + offset_of(at)
-            found[span(count, end - count)] = packed(places, x[at])
-            count += count_lanes(x[at])
+            true, room = x[at], end - count
+            if room >= LANES:
+                store_packed(found + count, places, true)
+            elif room >= count_lanes(true):  # else another thread is changing x
+                store_selected(found + count, places, true)
+            count += count_lanes(true)
 
 
 @kernel

@@ -25,7 +25,7 @@ from gelite.backends.cpu.simd import (
     select,
     sqrt,
 )
-from gelite.backends.cpu.simd.packing import joined
+from gelite.backends.cpu.simd.packing import interleave_four, joined
 from gelite.backends.cpu.simd.philox import philox
 from gelite.ops.random.philox import SMALLEST_UNIFORM
 
@@ -86,8 +86,7 @@ def long_values(blocks: Blocks) -> Any:
 
 @inline
 def word_values(blocks: Blocks) -> Any:
-    even, odd = interleave(blocks[0], blocks[2]), interleave(blocks[1], blocks[3])
-    return interleave(even[0], odd[0]) + interleave(even[1], odd[1])
+    return interleave_four(blocks[0], blocks[1], blocks[2], blocks[3])
 
 
 @inline

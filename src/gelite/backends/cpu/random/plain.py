@@ -1,18 +1,16 @@
-"""Uniform, integer, normal and truncated normal values."""
+"""Uniform, integer and normal values."""
 
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from gelite.backends.cpu.kernels import Launch, Operand, Scratch, kernel
+from gelite.backends.cpu.kernels import Launch, Operand, kernel
 from gelite.backends.cpu.planning import Steps, plans
 from gelite.backends.cpu.random.drawing import draws
 from gelite.backends.cpu.random.philox import (
     Blocks,
     Start,
-    advanced,
-    blocks_at,
     blocks_from,
     long_values,
     normal_double_values,
@@ -29,16 +27,12 @@ from gelite.backends.cpu.simd import (
     Vector,
     cast,
     inline,
-    lowest_bit,
-    mask_to_bits,
+    interleave,
     smaller,
     span,
 )
-from gelite.core.dtypes import Array, DType, compute_dtype, float64, int64, uint32
+from gelite.core.dtypes import Array, float64, int64
 from gelite.ops.random.philox import WORD, values_per_block
-from gelite.ops.random.plain import BLOCKS_PER_TRUNCATED_VALUE, TRUNCATION
-
-_TILE = 4096  # values of TruncatedNormal whose short groups are made again together
 
 
 @inline
@@ -77,15 +71,12 @@ def _fill_floats(
     fill(start, stop, y, start_of(key, counter), read, width, steps)
 
 
-def _normal_reader(dtype: DType) -> Any:
-    return normal_double_values if dtype == float64 else normal_float_values
-
-
 def fill_floats(
     y: Operand | Array, key: Operand | Array, counter: Operand | Array, *, normal: bool
 ) -> Launch:
     uniform_reader = uniform_double_values if y.dtype == float64 else uniform_float_values
-    read = _normal_reader(y.dtype) if normal else uniform_reader
+    normal_reader = normal_double_values if y.dtype == float64 else normal_float_values
+    read = normal_reader if normal else uniform_reader
     width, steps = values_per_block(y.dtype), 2 ** int(ml_dtypes.finfo(y.dtype).nmant)
     return _fill_floats.over(y.size, cost=2 if normal else 1, multiple=width * LANES)(
         y, key, counter, read, Static(width), steps
@@ -118,7 +109,7 @@ def _stateless_normal(
 
 @inline
 def _high_product(a: Vector, b: Any) -> Vector:
-    """The high half of the product of lanes as wide as `b`."""
+    """The high half of the product of 32-bit numbers."""
     return cast(cast(a, np.uint64) * b >> 32, a)
 
 
@@ -152,9 +143,26 @@ def _int32_values(blocks: Blocks, bounds: Any) -> Any:
 
 
 @inline
+def _short_remainder(low: Vector, high: Vector, extent: Any, reciprocal: Any) -> Vector:
+    """Of a 64-bit number, in 32-bit lanes. The quotient is at most 3 too small."""
+    fine, coarse = np.uint32(reciprocal), np.uint32(reciprocal >> np.uint64(32))
+    quotient = high * coarse + _high_product(high, fine) + _high_product(low, coarse)
+    remainder = low - quotient * extent
+    remainder = smaller(remainder, remainder - extent - extent)
+    return smaller(remainder, remainder - extent)
+
+
+@inline
 def _int64_values(blocks: Blocks, bounds: Any) -> Any:
-    a, b = long_values(blocks)
-    return _in_range(a, _high_long_product, bounds), _in_range(b, _high_long_product, bounds)
+    low, extent, reciprocal = bounds
+    if extent > np.uint64(2**30):
+        a, b = long_values(blocks)
+        return _in_range(a, _high_long_product, bounds), _in_range(b, _high_long_product, bounds)
+    a, b = interleave(
+        _short_remainder(blocks[0], blocks[1], extent, reciprocal),
+        _short_remainder(blocks[2], blocks[3], extent, reciprocal),
+    )
+    return cast(a, np.uint64) + low, cast(b, np.uint64) + low
 
 
 @kernel
@@ -187,93 +195,4 @@ def _uniform_int(
     read, width = _int64_values if y.dtype == int64 else _int32_values, values_per_block(y.dtype)
     yield _fill_integers.over(y.size, multiple=width * LANES)(
         y, key, counter, read, Static(width), low, high
-    )
-
-
-@inline
-def _redo_groups(
-    groups: Pointer,
-    count: int,
-    y: Pointer,
-    stop: int,
-    origin: Start,
-    read: Any,
-    width: int,
-    buffers: Any,
-) -> None:
-    """Make up to `LANES` groups of TruncatedNormal afresh, reading blocks until all are full."""
-    candidates, kept, filled = buffers
-    offsets = groups[span(0, count)] * (BLOCKS_PER_TRUNCATED_VALUE * width)
-    filled[span(0)] = 0
-    fewest = 0
-    while fewest < width:
-        store_values(candidates, 0, width * LANES, read(blocks_at(origin, offsets, 0), 0))
-        offsets += 1
-        fewest = width
-        for lane in range(count):
-            n = min(filled[lane], width)
-            for i in range(width):
-                z = candidates[lane * width + i]
-                kept[2 * width * lane + n] = z
-                n += abs(z) < TRUNCATION
-            filled[lane], fewest = n, min(fewest, n)
-    for lane in range(count):
-        first = np.int64(groups[lane]) * width
-        y[span(first, min(width, stop - first))] = kept[span(2 * width * lane)]
-
-
-@kernel
-def _fill_truncated(
-    start: int,
-    stop: int,
-    y: Pointer,
-    key: Pointer,
-    counter: Pointer,
-    read: Any,
-    width: int,
-    short: Pointer,
-    candidates: Pointer,
-    kept: Pointer,
-    filled: Pointer,
-) -> None:
-    """Five groups in six are just their first block. The others are noted, and made again."""
-    origin, leaders = (
-        start_of(key, counter),
-        0x1111111111111111 if width == 4 else 0x5555555555555555,
-    )
-    spacing = BLOCKS_PER_TRUNCATED_VALUE
-    for tile in range(start, stop, _TILE):
-        end, count = min(tile + _TILE, stop), 0
-        for first in range(tile, end, width * LANES):
-            vectors = read(blocks_from(origin, first * spacing, width * spacing), 0)
-            store_values(y, first, end, vectors)
-            outside = lane = 0
-            for vector in vectors:
-                outside |= mask_to_bits(abs(vector) >= TRUNCATION) << lane
-                lane += LANES
-            outside |= outside >> 1
-            outside = (outside | outside >> 2 if width == 4 else outside) & leaders
-            while outside:
-                short[count] = (first - tile + lowest_bit(outside)) // width
-                outside &= outside - 1
-                count += 1
-        nearby = advanced(origin, tile * spacing)
-        for done in range(0, count, LANES):
-            some, buffers = min(count - done, LANES), (candidates, kept, filled)
-            _redo_groups(short + done, some, y + tile, end - tile, nearby, read, width, buffers)
-
-
-@draws("TruncatedNormal")
-def _truncated(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Steps:
-    width, wide = values_per_block(y.dtype), compute_dtype(y.dtype)
-    yield _fill_truncated.over(y.size, cost=3, multiple=_TILE)(
-        y,
-        key,
-        counter,
-        _normal_reader(y.dtype),
-        Static(width),
-        Scratch(uint32, _TILE // width),
-        Scratch(wide, width * LANES),
-        Scratch(wide, (2 * width + 1) * LANES),
-        Scratch(int64, LANES),
     )

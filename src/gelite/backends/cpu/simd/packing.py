@@ -2,10 +2,11 @@
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
+from gelite.backends.cpu.simd.access import address, encode
+from gelite.backends.cpu.simd.target import HAS_AVX2, LANES
 from gelite.backends.cpu.simd.values import (
+    I8,
     I32,
     I64,
     IR,
@@ -14,7 +15,6 @@ from gelite.backends.cpu.simd.values import (
     VectorType,
     always,
     primitive,
-    suffix,
 )
 
 
@@ -25,6 +25,27 @@ def joined(e: Emitter, low: Value, high: Value) -> IR:
     return e.b.bitcast(e.shuffle(low.ir, high.ir, order), ir.VectorType(I64, LANES))
 
 
+def _zipped(e: Emitter, a: IR, b: IR, run: int) -> list[IR]:
+    """Runs of lanes from `a` and `b` in turn, within every four lanes: the front two, the back."""
+    front = [(0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)][run - 1]
+    fours = range(0, LANES, 4)
+    return [e.shuffle(a, b, [i + j + back for i in fours for j in front]) for back in (0, 2)]
+
+
+@primitive(lambda *vectors: types.UniTuple(vectors[0], 4))
+def interleave_four(e: Emitter, a: Value, b: Value, c: Value, d: Value) -> IR:
+    """`a0 b0 c0 d0 a1 ...`, as four vectors. Few of its shuffles cross a 128-bit boundary."""
+    pairs = zip(_zipped(e, a.ir, b.ir, 1), _zipped(e, c.ir, d.ir, 1), strict=True)
+    rows = [row for first, second in pairs for row in _zipped(e, first, second, 2)]
+    halves = []
+    for i in range(0, LANES, 4):
+        lanes = [*range(i, i + 4), *range(LANES + i, LANES + i + 4)]
+        halves += [e.shuffle(rows[0], rows[1], lanes), e.shuffle(rows[2], rows[3], lanes)]
+    if LANES == 8:
+        return e.tuple(*halves)
+    return e.tuple(*(e.shuffle(halves[i], halves[i + 1], range(LANES)) for i in range(0, 8, 2)))
+
+
 @primitive(lambda a, b: types.UniTuple(a, 2))
 def deinterleave_blocks(e: Emitter, a: Value, b: Value) -> IR:
     """The even 128-bit blocks of `a` then `b`, and the odd ones."""
@@ -33,20 +54,47 @@ def deinterleave_blocks(e: Emitter, a: Value, b: Value) -> IR:
     return e.tuple(*(e.shuffle(a.ir, b.ir, lanes) for lanes in sides))
 
 
-@primitive(lambda vector, mask: vector)
-def packed(e: Emitter, vector: Value, mask: Value) -> IR:
-    """The lanes where `mask` holds, moved to the front; the rest are unspecified. Unlike
-    `store_selected`, it has no branches on any processor."""
-    b, kind = e.b, vector.ir.type
-    if HAS_AVX512:
-        name = f"llvm.experimental.vector.compress.{suffix(kind)}"
-        return e.call(name, kind, vector.ir, mask.ir, kind(ir.Undefined))
-    staging = cgutils.alloca_once_value(b, vector.ir)
-    first, count = b.bitcast(staging, kind.element.as_pointer()), I64(0)
+_HALF = LANES // 2
+
+# For each mask of 8 lanes, the numbers of the lanes that hold.
+_CHOSEN_LANES = b"".join(
+    bytes(lane for lane in range(8) if mask >> lane & 1).ljust(8, b"\0") for mask in range(256)
+)
+
+
+def _store_packed_halves(e: Emitter, pointer: Value, vector: Value, mask: IR) -> None:
+    """AVX2 can permute 8 lanes of 32 bits by a table."""
+    b, words = e.b, ir.VectorType(I32, _HALF)
+    table = e.context.insert_const_bytes(b.module, _CHOSEN_LANES, "chosen_lanes")
+    table = b.bitcast(table, ir.VectorType(I8, _HALF).as_pointer())
+    ranges = range(_HALF), range(_HALF, LANES)
+    masks = [b.zext(b.bitcast(e.shuffle(mask, mask, lanes), I8), I64) for lanes in ranges]
+    halves = [
+        e.call(
+            "llvm.x86.avx2.permd",
+            words,
+            b.bitcast(e.shuffle(vector.ir, vector.ir, lanes), words),
+            b.zext(b.load(b.gep(table, [bits]), align=1), words),
+        )
+        for lanes, bits in zip(ranges, masks, strict=True)
+    ]
+    whole = b.bitcast(e.shuffle(halves[0], halves[1], range(LANES)), vector.ir.type)
+    raw = encode(e, pointer.type, Value(whole, vector.type), as_vector=True)
+    for lanes, offset in zip(ranges, (I64(0), b.ctpop(masks[0])), strict=True):
+        half = e.shuffle(raw, raw, lanes)
+        b.store(half, address(e, pointer, offset, half.type), align=1)
+
+
+@primitive(always(types.none))
+def store_packed(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None:
+    """`store_selected` without branches. It may overwrite all of `LANES` elements."""
+    if HAS_AVX2 and _HALF * vector.element.bitwidth == 256:
+        _store_packed_halves(e, pointer, vector, mask.ir)
+        return
+    b, raw, count = e.b, encode(e, pointer.type, vector, as_vector=True), I64(0)
     for lane in map(I32, range(LANES)):
-        b.store(b.extract_element(vector.ir, lane), b.gep(first, [count]))
+        b.store(b.extract_element(raw, lane), address(e, pointer, count), align=1)
         count = b.add(count, b.zext(b.extract_element(mask.ir, lane), I64))
-    return b.load(staging)
 
 
 @primitive(always(types.int64))
