@@ -57,7 +57,8 @@ like_torch(lambda t, x, w: t.conv2d(x, w, groups=4), "Conv2D", FIRST, _normal(4,
 like_torch(lambda t, x, w: t.conv2d(x.movedim(3, 1), w, **TORCH_WINDOW).movedim(1, 3), "Conv2D",
            LAST, OIHW, strides=[1, 2, 1, 1], pads=[1, 1, 2, 2], dilations=[1, 1, 2, 1], groups=2,
            filter_format="NCHW")
-like_tensorflow(lambda tf, x, w: tf.nn.conv2d(x, w, [2, 3], TF_PADS), "Conv2D", LAST, HWIO, **UNEVEN)
+like_tensorflow(lambda tf, x, w: tf.nn.conv2d(x, w, [2, 3], TF_PADS), "Conv2D",
+                LAST, HWIO, **UNEVEN)
 
 GRAD_FIRST, GRAD_LAST = _normal(2, 6, 4, 8), _normal(2, 4, 2, 3)
 like_torch(lambda t, w, g: t.nn.grad.conv2d_input(FIRST.shape, w, g, **TORCH_WINDOW),

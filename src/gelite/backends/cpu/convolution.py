@@ -167,7 +167,7 @@ def _convolve(
         return
     groups, width = sizes.groups, channels // sizes.groups
     down, across = (channels, 1) if layout == "HWCN" else (1, depth)
-    yield contract(
+    yield from contract(
         Left(image, _steps(groups, sizes.inputs // groups), windows, cells),
         Right(weights, _steps(groups, width * across), down, across, width),
         Target(y, _steps(groups, width), _steps(pixels, channels)),
@@ -226,7 +226,7 @@ def _input_gradient(
     for tap, cell in enumerate(_window_cells(total, sizes, "HW")):
         right = Right(weights, _steps(groups, width * down) + tap * depth, down, 1, depth)
         target = Target(total, _steps(groups, depth) + cell, windows)
-        yield contract(left, right, target, Finish(residual=total), channels_per_batch=depth)
+        yield from contract(left, right, target, Finish(residual=total), channels_per_batch=depth)
     draft, afterwards = in_order(y, axis_order("NHWC", sizes.data_format))
     yield from _reframe(total, draft, -sizes.rows.before, -sizes.columns.before)
     yield from afterwards
@@ -248,7 +248,7 @@ def _filter_gradient(
     draft, afterwards = in_order(y, axis_order("HWCN", sizes.filter_format))
     groups, width = sizes.groups, sizes.outputs // sizes.groups
     cells = _window_cells(image, sizes, "HWC")
-    yield contract(
+    yield from contract(
         Left(image, _steps(groups, sizes.inputs // groups), cells, _windows(image, sizes)),
         Right(grad, _steps(groups, width), sizes.outputs, 1, width),
         Target(draft, _steps(groups, width), _steps(len(cells), sizes.outputs)),

@@ -4,7 +4,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.matmul.contraction import BLOCK_DEPTH, even_block, offsets, wanted_items
-from gelite.backends.cpu.matmul.panels import in_vectors, pack_panel
+from gelite.backends.cpu.matmul.panels import in_vectors, pack_panels
 from gelite.backends.cpu.matmul.products import Matrices
 from gelite.backends.cpu.planning import Steps, plans
 from gelite.backends.cpu.simd import (
@@ -26,15 +26,6 @@ from gelite.core.dtypes import float32
 from gelite.core.rules import Ints, ceil_div, round_up
 
 _BAND = 4 * TILE_ROWS  # the queries whose scores exist at one time
-
-
-@inline
-def _pack_matrix(
-    panels: Pointer, source: Pointer, down: int, across: int, depth: int, columns: int
-) -> None:
-    for j in range(0, columns, TILE_COLUMNS):
-        width = min(TILE_COLUMNS, columns - j)
-        pack_panel(panels + j * depth, source + j * across, down, across, depth, width)
 
 
 @inline
@@ -122,8 +113,8 @@ def _attend(
     for item in range(start, stop):
         head, index = divmod(item, (queries + block - 1) // block)
         own, end = starts + 5 * head, min((index + 1) * block, queries)
-        _pack_matrix(key_panels, key + own[1], key_down, key_across, depth, keys)
-        _pack_matrix(value_panels, value + own[2], value_down, value_across, keys, columns)
+        pack_panels(key_panels, depth, 0, key + own[1], key_down, key_across, depth, keys)
+        pack_panels(value_panels, keys, 0, value + own[2], value_down, value_across, keys, columns)
         for top in range(index * block, end, _BAND):
             rows, q = min(_BAND, end - top), query + own[0]
             _multiply_band(scores, q, query_rows + top, query_inner, key_panels, rows, depth, keys)

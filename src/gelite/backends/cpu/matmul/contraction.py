@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels import Launch, Operand, Scratch, kernel
+from gelite.backends.cpu.kernels import Operand, Scratch, kernel
 from gelite.backends.cpu.matmul.finishing import RESIDUAL, Finish, finish_rows
-from gelite.backends.cpu.matmul.panels import Right, in_vectors, pack_panel, packed
+from gelite.backends.cpu.matmul.panels import Right, in_vectors, pack_panels, packed
+from gelite.backends.cpu.planning import Steps
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints, ceil_div, round_up
 from gelite.core.settings import get_num_threads
@@ -28,9 +29,11 @@ from gelite.core.tensor_spec import Shape
 # Longer blocks would gather more rounding error than other libraries' sums do.
 BLOCK_DEPTH = 256
 # An item's rows of one block of k, and its unfinished sums, stay in the second-level cache.
-_MOST_ROWS, _MOST_COLUMNS = 264, 256
-# With a tile's rows or fewer, the time goes on reading the right factor, best done along its rows.
-_STREAMED_DEPTH, _STREAMED_COLUMNS = 16, 2048
+_PACKED_ROWS, _PACKED_COLUMNS = 96, 256
+# A block that packs for itself has more rows to spread that cost over.
+_MOST_ROWS, _MOST_COLUMNS = 264, 128
+_CACHED_ELEMENTS = 1 << 16
+_FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
 _ITEMS_PER_THREAD = 8
 _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
 
@@ -97,29 +100,34 @@ def _contract(
     activate: Any,
 ) -> None:
     """An item is a block of rows and columns. `batches` has the three starts of each batch."""
+    room = block_depth + 1  # or the panels would all fall into the same sets of the cache
     for item in range(start, stop):
         rest, column_block = divmod(item, (columns + block_columns - 1) // block_columns)
         batch, row_block = divmod(rest, (rows + block_rows - 1) // block_rows)
         top, first_column = row_block * block_rows, column_block * block_columns
         bottom, end = min(top + block_rows, rows), min(first_column + block_columns, columns)
         a, b = left + batches[3 * batch], right + batches[3 * batch + 1]
-        # While it works on one piece of a packed factor, the block fetches the next.
-        pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, LANES) * is_packed
         for k in range(0, depth, block_depth):
             count, last = min(block_depth, depth - k), k + block_depth >= depth
+            if not is_packed:
+                piece = b + (k * down + first_column * across)
+                pack_panels(staging, room, 0, piece, down, across, count, end - first_column)
+            # Each panel's tiles fetch its counterpart in the piece that is likely to come next.
+            next_k, shift = (0, end - first_column) if last and end < columns else (k + count, 0)
             for column in range(first_column, end, TILE_COLUMNS):
                 width = min(TILE_COLUMNS, end - column)
-                panel = ahead = staging
                 if is_packed:
                     panel = view(b, sums) + (column * depth + k * in_vectors(width))
-                    if column + width < end:
-                        ahead = panel + TILE_COLUMNS * depth
-                    elif last:
-                        ahead = view(b, sums) + end % columns * depth
+                    if column + width < end:  # packed ones are needed one at a time
+                        ahead = b + ((column + width) * depth + k * TILE_COLUMNS)
                     else:
-                        ahead = view(b, sums) + (first_column * depth + (k + count) * TILE_COLUMNS)
+                        ahead = b + ((first_column + shift) * depth + next_k * TILE_COLUMNS)
+                    pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
+                    stride = pace * count
                 else:
-                    pack_panel(panel, b + (k * down + column * across), down, across, count, width)
+                    panel = staging + (column - first_column) * room
+                    ahead = b + (next_k * down + (column + shift) * across)
+                    pace, stride = down, down if across == 1 else across
                 origin = batches[3 * batch + 2] + column
                 for row in range(top, bottom, TILE_ROWS):
                     height, tile = min(TILE_ROWS, bottom - row), sums
@@ -134,7 +142,7 @@ def _contract(
                         tile, TILE_COLUMNS, k > 0, a, left_rows + row, inner + k, panel, shape,
                         ahead, pace,
                     )  # fmt: skip
-                    ahead += pace * count
+                    ahead += stride
                     if last:
                         finish_rows(
                             y, origin, y_rows + row, tile, TILE_COLUMNS, height, width,
@@ -152,23 +160,21 @@ def wanted_items() -> int:
     return _ITEMS_PER_THREAD * get_num_threads()
 
 
+def _packs_first(rows: int, depth: int, right: Right) -> bool:
+    """Whether to pack the whole right factor, or else each piece just before its only use."""
+    large = depth * right.columns > _CACHED_ELEMENTS
+    return right.operand.value is not None or (rows > _MOST_ROWS and large)
+
+
 def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
     """The rows, depth and columns of a block."""
-    columns = right.columns
-    streamed = rows <= TILE_ROWS and right.across == 1 and right.operand.value is None
-    streamed &= columns >= 8 * TILE_COLUMNS and depth <= _STREAMED_DEPTH * BLOCK_DEPTH
-    height = even_block(rows, _MOST_ROWS, TILE_ROWS)
-    if streamed:
-        width = min(_STREAMED_COLUMNS, ceil_div(columns, get_num_threads()))
-        return height, _STREAMED_DEPTH, even_block(columns, width, TILE_COLUMNS)
-    width = even_block(columns, _MOST_COLUMNS, TILE_COLUMNS)
+    columns, is_packed = right.columns, _packs_first(rows, depth, right)
+    height = even_block(rows, _PACKED_ROWS if is_packed else _MOST_ROWS, TILE_ROWS)
+    width = even_block(columns, _PACKED_COLUMNS if is_packed else _MOST_COLUMNS, TILE_COLUMNS)
     while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items():
         if width > TILE_COLUMNS:
-            width -= TILE_COLUMNS
-        elif (
-            height > 8 * TILE_ROWS
-            and batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items() // 2
-        ):
+            width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
+        elif height > 10 * TILE_ROWS:
             height = even_block(rows, height // 2, TILE_ROWS)
         else:
             break
@@ -177,7 +183,7 @@ def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
 
 def contract(
     left: Left, right: Right, y: Target, finish: Finish, channels_per_batch: int = 0
-) -> Launch:
+) -> Steps:
     """`y = finish(left @ right)`. Column j of batch b is channel `b * channels_per_batch + j`."""
     if not channels_per_batch and not np.ptp(right.batches):  # one tall product shares its panels
         origin = np.zeros(1, np.int64)
@@ -185,17 +191,18 @@ def contract(
         y = Target(y.operand, origin, np.add.outer(y.batches, y.rows).ravel())
         right = right._replace(batches=right.batches[:1])
     batches, rows, depth, columns = len(y.batches), len(y.rows), len(left.inner), right.columns
-    dtype, is_packed = left.operand.dtype, right.operand.value is not None
-    factor, starts = packed(right, depth, dtype) if is_packed else (right.operand, right.batches)
+    dtype, is_packed = left.operand.dtype, _packs_first(rows, depth, right)
+    as_given = (right.operand, right.batches)
+    factor, starts = (yield from packed(right, depth, dtype)) if is_packed else as_given
     height, block_depth, width = _blocks(batches, rows, depth, right)
     items = batches * ceil_div(rows, height) * ceil_div(columns, width)
     products = batches * round_up(rows, TILE_ROWS) * depth * round_up(columns, LANES)
-    return _contract.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
+    yield _contract.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
         *(left.operand, factor, y.operand),
         *(np.stack([left.batches, starts, y.batches], axis=1), left.rows, left.inner, y.rows),
         *(rows, depth, columns, height, block_depth, width),
         *(int(is_packed), right.down, right.across, channels_per_batch),
-        Scratch(dtype, 0 if is_packed else block_depth * TILE_COLUMNS),
+        Scratch(dtype, 0 if is_packed else (block_depth + 1) * width),
         Scratch(dtype, height * width if depth > block_depth else TILE_ROWS * TILE_COLUMNS),
         *finish.arguments(y.operand),
     )

@@ -1,18 +1,21 @@
 """The right factor of a product, cut into panels: a tile's width of columns, row after row."""
 
+from collections.abc import Generator
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gelite.backends.cpu.kernels import Operand, kernel
+from gelite.backends.cpu.kernels import Launch, Operand, kernel
+from gelite.backends.cpu.planning import Step, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, span, transpose_square
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
 
-_ROWS_AHEAD = 16
+_ROWS_AHEAD = 8
+_PIECE = (64, 256)
 
 
 class Right(NamedTuple):
@@ -31,17 +34,26 @@ def in_vectors(count: int) -> int:
 
 
 @inline
-def pack_panel(
+def _copy_rows(
+    panels: Pointer, room: int, first: int, source: Pointer, down: int, depth: int, columns: int
+) -> None:
+    whole = columns - columns % TILE_COLUMNS
+    rest, width = panels + whole * room, in_vectors(columns - whole)
+    for k in range(depth):
+        row, target = source + k * down, panels + (first + k) * TILE_COLUMNS
+        for column in range(0, whole, TILE_COLUMNS):
+            for j in range(0, TILE_COLUMNS, LANES):
+                prefetch(row, _ROWS_AHEAD * down + column + j)
+                target[span(column * room + j)] = row[span(column + j)]
+        for j in range(0, width, LANES):
+            rest[span((first + k) * width + j)] = row[span(whole + j, columns - whole - j)]
+
+
+@inline
+def _turn_columns(
     panel: Pointer, source: Pointer, down: int, across: int, depth: int, columns: int
 ) -> None:
-    """Copy and widen `depth` rows of up to a tile's columns, filling whole vectors with zeros."""
     width = in_vectors(columns)
-    if across == 1:
-        for k in range(depth):
-            for j in range(0, width, LANES):
-                prefetch(source, (k + _ROWS_AHEAD) * down + j)
-                panel[span(k * width + j)] = source[span(k * down + j, columns - j)]
-        return
     if columns < width:
         for k in range(depth):
             panel[span((k + 1) * width - LANES)] = 0
@@ -59,6 +71,30 @@ def pack_panel(
                 panel[k * width + j] = source[k * down + j * across]
 
 
+@inline
+def pack_panels(
+    panels: Pointer,
+    room: int,
+    first: int,
+    source: Pointer,
+    down: int,
+    across: int,
+    depth: int,
+    columns: int,
+) -> None:
+    """Copy and widen `depth` rows into panels that have `room` rows, from their row `first` on.
+
+    The last panel is as many vectors wide as it needs, and filled up with zeros.
+    """
+    if across == 1:
+        _copy_rows(panels, room, first, source, down, depth, columns)
+        return
+    for column in range(0, columns, TILE_COLUMNS):
+        width = min(TILE_COLUMNS, columns - column)
+        panel = panels + (column * room + first * in_vectors(width))
+        _turn_columns(panel, source + column * across, down, across, depth, width)
+
+
 @kernel
 def _pack(
     start: int,
@@ -70,19 +106,26 @@ def _pack(
     across: int,
     depth: int,
     columns: int,
+    tall: int,
+    wide: int,
 ) -> None:
-    """An item is a panel."""
+    """An item is a piece of `tall` rows and `wide` columns."""
     for item in range(start, stop):
-        batch, index = divmod(item, (columns + TILE_COLUMNS - 1) // TILE_COLUMNS)
-        column = index * TILE_COLUMNS
-        pack_panel(
-            panels + (batch * in_vectors(columns) + column) * depth,
-            source + (batches[batch] + column * across),
-            down,
-            across,
-            depth,
-            min(TILE_COLUMNS, columns - column),
-        )
+        rest, column_band = divmod(item, (columns + wide - 1) // wide)
+        batch, row_band = divmod(rest, (depth + tall - 1) // tall)
+        k, j = row_band * tall, column_band * wide
+        target = panels + (batch * in_vectors(columns) + j) * depth
+        corner = source + (batches[batch] + k * down + j * across)
+        height, width = min(tall, depth - k), min(wide, columns - j)
+        pack_panels(target, depth, k, corner, down, across, height, width)
+
+
+def _packing(panels: Array | Operand, source: Array | Operand, right: Right, depth: int) -> Launch:
+    tall, wide = _PIECE if right.across == 1 else (depth, TILE_COLUMNS)
+    items = len(right.batches) * ceil_div(depth, tall) * ceil_div(right.columns, wide)
+    return _pack.over(items, cost=min(tall, depth) * min(wide, right.columns))(
+        panels, source, right.batches, right.down, right.across, depth, right.columns, tall, wide
+    )
 
 
 _packed: WeakValueDictionary[tuple[object, ...], Array] = WeakValueDictionary()
@@ -94,27 +137,28 @@ class _Panels(np.ndarray):
     source: Array
 
 
-def packed(right: Right, depth: int, dtype: DType) -> tuple[Array, Array]:
-    """The panels of a constant, and where each matrix starts among them. Plans share them."""
-    value = right.operand.value
-    assert value is not None
-    distinct, which = np.unique(right.batches, return_inverse=True)
-    size = depth * round_up(right.columns, LANES)
-    key = (id(value), distinct.tobytes(), depth, right.down, right.across, right.columns)
+def _constant_panels(value: Array, right: Right, depth: int, size: int, dtype: DType) -> Array:
+    key = (id(value), right.batches.tobytes(), depth, right.down, right.across, right.columns)
     panels = _packed.get(key)
     if panels is None:
-        raw = np.empty(len(distinct) * size * dtype.itemsize + ALIGNMENT, np.uint8)
-        panels = _Panels(len(distinct) * size, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+        raw = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
+        panels = _Panels(size, dtype, raw, -raw.ctypes.data % ALIGNMENT)
         panels.source = value
-        count = len(distinct) * ceil_div(right.columns, TILE_COLUMNS)
-        _pack.over(count, cost=depth * TILE_COLUMNS)(
-            panels,
-            np.ascontiguousarray(value),
-            distinct,
-            right.down,
-            right.across,
-            depth,
-            right.columns,
-        ).run()
+        _packing(panels, np.ascontiguousarray(value), right, depth).run()
         _packed[key] = panels
-    return panels, which * size
+    return panels
+
+
+def packed(
+    right: Right, depth: int, dtype: DType
+) -> Generator[Step, None, tuple[Array | Operand, Array]]:
+    """All the panels, and where each matrix starts among them. Those of a constant are made now,
+    and shared with other plans."""
+    distinct, which = np.unique(right.batches, return_inverse=True)
+    right, each = right._replace(batches=distinct), depth * round_up(right.columns, LANES)
+    size, value = len(distinct) * each, right.operand.value
+    if value is not None:
+        return _constant_panels(value, right, depth, size, dtype), which * each
+    panels = temporary((size,), dtype)
+    yield _packing(panels, right.operand, right, depth)
+    return panels, which * each

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gelite.backends.cpu.direct import FEW_ELEMENTS
 from gelite.backends.cpu.kernels import Operand
 from gelite.backends.cpu.matmul.contraction import Left, Target, contract, offsets
 from gelite.backends.cpu.matmul.finishing import Finish
 from gelite.backends.cpu.matmul.panels import Right
 from gelite.backends.cpu.matmul.staging import in_order, transposed, widened
+from gelite.backends.cpu.matmul.vectors import vector_products
 from gelite.backends.cpu.planning import Step, Steps, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.backends.cpu.strides import strides_of
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, float32
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.products import matrix_order, permuted
@@ -75,6 +77,16 @@ def _better_flipped(b: Matrices, y: Matrices) -> bool:
     return y.strides[-2] == 1 and rows >= min(LANES, columns) and b.operand.value is None
 
 
+def _is_vector_product(a: Matrices, b: Matrices) -> bool:
+    """Whether each matrix of `b` is worth streaming past a single row, and is not packed already."""
+    return (
+        (a.shape[-2], a.strides[-1], a.operand.dtype) == (1, 1, float32)
+        and 1 in b.strides[-2:]
+        and b.operand.value is None
+        and b.operand.size >= FEW_ELEMENTS
+    )
+
+
 def _product(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
     if not any(finish) and _better_flipped(b, y):
         a, b, y = b.flipped, a.flipped, y.flipped
@@ -90,7 +102,11 @@ def _product(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
         draft, afterwards = in_order(y.operand, tuple(np.argsort(y.order).tolist()))
         y = Matrices.of(draft, ())
     batch = y.shape[:-2]
-    yield contract(a.as_left(batch), b.as_right(batch), y.as_target(batch), finish)
+    operands = a.as_left(batch), b.as_right(batch), y.as_target(batch)
+    if _is_vector_product(a, b):
+        yield vector_products(*operands, finish)
+    else:
+        yield from contract(*operands, finish)
     yield from afterwards
 
 

@@ -25,6 +25,8 @@ TILE_ROWS = 6
 _TILE_VECTORS = max((REGISTERS - 1) // (TILE_ROWS + 1), 1)
 TILE_COLUMNS = _TILE_VECTORS * LANES
 _HEIGHTS = (1, 2, 4, TILE_ROWS)
+_UNROLLED = 4
+STEPS_PER_FETCH = max(_UNROLLED // _TILE_VECTORS, 1)
 
 
 def _first_that_holds(
@@ -90,15 +92,24 @@ def multiply_tile(
     def emit(height: int, columns: int) -> None:
         starts, across = [row_start(i) for i in range(height)], range(0, columns, LANES)
         totals = {(i, j): cgutils.alloca_once_value(b, zero) for i in range(height) for j in across}
-        with cgutils.for_range(b, depth) as loop:
-            line = address(e, ahead, b.mul(loop.index, e.scalar(pace)), I8)
-            e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
-            inner, first = item(inner_offsets, loop.index), b.mul(loop.index, I64(columns))
+
+        def step(k: IR) -> None:
+            inner, first = item(inner_offsets, k), b.mul(k, I64(columns))
             right = {j: item(panel, b.add(first, I64(j)), zero.type) for j in across}
             for i, start in enumerate(starts):
                 x = e.splat(item(start, inner))
                 for j in across:
                     b.store(multiply_add(x, right[j], b.load(totals[i, j])), totals[i, j])
+
+        unrolled = b.and_(depth, I64(-_UNROLLED))
+        with cgutils.for_range_slice(b, I64(0), unrolled, I64(_UNROLLED)) as (first, _):
+            for k in range(_UNROLLED):
+                if k % STEPS_PER_FETCH == 0:
+                    line = address(e, ahead, b.mul(b.add(first, I64(k)), e.scalar(pace)), I8)
+                    e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+                step(b.add(first, I64(k)))
+        with cgutils.for_range(b, b.and_(depth, I64(_UNROLLED - 1))) as rest:
+            step(b.add(unrolled, rest.index))
         with b.if_else(e.scalar(adding, types.boolean)) as (later, first_time):
             with later:
                 store(totals, add=True)
