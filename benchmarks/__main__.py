@@ -7,9 +7,12 @@ import os
 import re
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Collection
+from itertools import product
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,51 +21,60 @@ from benchmarks import report, worker
 from benchmarks.case import Case
 from benchmarks.cases import all_cases
 from benchmarks.report import Result
-from benchmarks.worker import Timing
 
-_SETTLE_SECONDS = 0.05  # for the last library's threads to stop spinning
+_ROUNDS = 4  # short turns spread a shared machine's moods evenly over the libraries
+_SETTLE_SECONDS = 0.06  # for the last library's threads to stop spinning
 
 
 class Workers:
-    def __init__(self, threads: int, seconds: float) -> None:
+    def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._seconds = seconds
         self._connections: dict[str, Connection] = {}
 
-    def time(self, library: str, case: Case) -> Timing | str:
+    def ask(self, library: str, request: str | float) -> Any:
         if library not in self._connections:
             context = multiprocessing.get_context("spawn")
             self._connections[library], far_end = context.Pipe()
             arguments = (library, self._threads, far_end)
             context.Process(target=worker.serve, args=arguments, daemon=True).start()
-        time.sleep(_SETTLE_SECONDS)
-        self._connections[library].send((case.name, self._seconds))
+            far_end.close()
+        self._connections[library].send(request)
         return self._connections[library].recv()
 
 
-def measure(case: Case, workers: Workers, libraries: Collection[str]) -> Result:
-    ours = workers.time("gelite", case)
+def measure(case: Case, workers: Workers, libraries: Collection[str], seconds: float) -> Result:
+    ours = workers.ask("gelite", case.name)
     if isinstance(ours, str):
         sys.exit(f"gelite failed on {case.name}: {ours}")
-    peers = {}
-    for library in (name for name in case.peers if name in libraries):
-        theirs = workers.time(library, case)
-        if isinstance(theirs, str):
-            print(f"  {library} cannot run {case.name}: {theirs[:100]!r}", file=sys.stderr)
-        elif not _agree(case, ours.digest, theirs.digest):
-            print(f"  {library} DISAGREES on {case.name}, and is left out", file=sys.stderr)
-        else:
-            peers[library] = theirs.seconds
+    digest, bytes_moved = ours
+    peers = [name for name in case.peers if name in libraries and _fit(case, workers, name, digest)]
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for _, library in product(range(_ROUNDS), ["gelite", *peers]):
+        time.sleep(_SETTLE_SECONDS)
+        for kind, samples in workers.ask(library, seconds / _ROUNDS).items():
+            times[library, kind] += samples
+    quartile = {key: float(np.quantile(samples, 0.25)) for key, samples in times.items()}
     return Result(
         case.group,
         case.operator,
         case.dtype,
         case.label,
-        ours.seconds,
-        peers,
-        ours.bytes_moved,
-        ours.share_of_copy,
+        quartile["gelite", "call"],
+        {name: quartile[name, "call"] for name in peers},
+        bytes_moved,
+        quartile["gelite", "copy"] / quartile["gelite", "out"] if case.memory_bound else None,
     )
+
+
+def _fit(case: Case, workers: Workers, library: str, digest: np.ndarray) -> bool:
+    """Whether a peer can run the case, and gets gelite's result."""
+    theirs = workers.ask(library, case.name)
+    if isinstance(theirs, str):
+        print(f"  {library} cannot run {case.name}: {theirs[:100]!r}", file=sys.stderr)
+        return False
+    if not (agrees := _agree(case, digest, theirs[0])):
+        print(f"  {library} DISAGREES on {case.name}, and is left out", file=sys.stderr)
+    return agrees
 
 
 def _agree(case: Case, ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -91,10 +103,10 @@ def main() -> None:
     libraries = [
         name for name in options.peers.split(",") if name and importlib.util.find_spec(name)
     ]
-    workers = Workers(options.threads, options.seconds)
+    workers = Workers(options.threads)
     results = []
     for case in cases:
-        results.append(measure(case, workers, libraries))
+        results.append(measure(case, workers, libraries, options.seconds))
         print(report.line(results[-1]), flush=True)
     print(*report.summary(results), sep="\n")
     if options.docs:

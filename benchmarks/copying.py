@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from gelite.backends.cpu.kernels import kernel
 from gelite.backends.cpu.simd import Pointer, spans
+from gelite.core import memory
+from gelite.core.dtypes import float32
 
 
 @kernel
@@ -14,6 +14,8 @@ def _copy(start: int, stop: int, source: Pointer, target: Pointer) -> None:
         target[at] = source[at]
 
 
-def threaded_copy(source: np.ndarray, target: np.ndarray) -> Callable[[], None]:
+def threaded_copy(nbytes: int) -> Callable[[], None]:
+    source, target = (memory.empty((nbytes // 4,), float32) for _ in range(2))
+    source[:] = target[:] = 1
     job = _copy.over(source.size)(source, target).bind({})
     return lambda: job.run(())

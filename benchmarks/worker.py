@@ -4,7 +4,7 @@ import importlib
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
@@ -14,28 +14,56 @@ import numpy as np
 from benchmarks.case import Case, Prepared
 
 
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    digest: np.ndarray
-    bytes_moved: int
-    share_of_copy: float | None = None
+class Contender:
+    """One library's way to run a case, called once so that its result can be checked."""
+
+    def __init__(
+        self, case: Case, library: str, module: Any, convert: Callable[[Any], Any]
+    ) -> None:
+        arrays = case.inputs()
+        arguments = [convert(x) if isinstance(x, np.ndarray) else x for x in arrays]
+        function = case.gelite if library == "gelite" else case.peers[library]
+        if library != "gelite":
+            arguments.insert(0, module)
+        prepared = isinstance(function, Prepared)
+        self._runs = {
+            "call": function.make(*arguments) if prepared else partial(function, *arguments)
+        }
+        outputs = _as_arrays(self._runs["call"]())
+        self.digest = np.array(case.digest(outputs[0]), np.float64)
+        self.bytes_moved = sum(x.nbytes for x in (*arrays, *outputs) if isinstance(x, np.ndarray))
+        if library == "gelite" and case.memory_bound:
+            from benchmarks.copying import threaded_copy
+
+            self._runs["out"] = partial(self._runs["call"], out=tuple(outputs))
+            self._runs["copy"] = threaded_copy(self.bytes_moved // 2)
+
+    def time(self, seconds: float) -> dict[str, list[float]]:
+        return {name: samples(run, seconds) for name, run in self._runs.items()}
 
 
 def serve(library: str, threads: int, connection: Connection) -> None:
-    """Answer each (case name, seconds) with a `Timing`, or with why the library cannot run it."""
+    """Answer a case's name with its digest and size, or with why the library cannot run it;
+    answer a number of seconds with the times of that case's calls."""
     import gelite
     from benchmarks.cases import all_cases
 
     gelite.set_num_threads(threads)
     cases = all_cases()
     module, convert = _open(library, threads)
-    while request := connection.recv():
-        name, seconds = request
-        try:
-            connection.send(_measure(cases[name], library, module, convert, seconds))
-        except Exception as error:
-            connection.send(f"{type(error).__name__}: {error}")
+    contender = None
+    with suppress(EOFError):
+        while True:
+            request = connection.recv()
+            if contender and not isinstance(request, str):
+                connection.send(contender.time(request))
+                continue
+            try:
+                contender = None  # first, to free its arrays
+                contender = Contender(cases[request], library, module, convert)
+                connection.send((contender.digest, contender.bytes_moved))
+            except Exception as error:
+                connection.send(f"{type(error).__name__}: {error}")
 
 
 def _open(library: str, threads: int) -> tuple[Any, Callable[[Any], Any]]:
@@ -55,52 +83,20 @@ def _open(library: str, threads: int) -> tuple[Any, Callable[[Any], Any]]:
     return module, lambda array: array
 
 
-def _measure(
-    case: Case, library: str, module: Any, convert: Callable[[Any], Any], seconds: float
-) -> Timing:
-    arrays = case.inputs()
-    arguments = [convert(x) if isinstance(x, np.ndarray) else x for x in arrays]
-    contender = case.gelite if library == "gelite" else case.peers[library]
-    if library != "gelite":
-        arguments.insert(0, module)
-    if isinstance(contender, Prepared):
-        run = contender.make(*arguments)
-    else:
-        run = partial(contender, *arguments)
-    outputs = _as_arrays(run())
-    digest = np.array(case.digest(outputs[0]), np.float64)
-    moved = sum(x.nbytes for x in (*arrays, *outputs) if isinstance(x, np.ndarray))
-    share = None
-    if library == "gelite" and case.memory_bound:
-        into = lower_quartile(partial(run, out=tuple(outputs)), seconds)
-        share = _copy_seconds(moved // 2, seconds) / into
-    del outputs
-    return Timing(lower_quartile(run, seconds), digest, moved, share)
-
-
 def _as_arrays(result: Any) -> list[np.ndarray]:
     items = result.values() if isinstance(result, dict) else result
     items = items if isinstance(result, dict | tuple | list) else [result]
     return [np.asarray(x.detach() if hasattr(x, "detach") else x) for x in items if x is not None]
 
 
-def _copy_seconds(nbytes: int, seconds: float) -> float:
-    """The time of a copy between used buffers, on all threads."""
-    from benchmarks.copying import threaded_copy
-
-    source, target = np.ones(nbytes // 4, np.float32), np.ones(nbytes // 4, np.float32)
-    return lower_quartile(threaded_copy(source, target), seconds)
-
-
-def lower_quartile(run: Callable[[], Any], seconds: float) -> float:
-    """Time `run` for about `seconds`, and at least five times; very short calls go in batches."""
-    run()
-    batch = max(1, int(1e-4 / _time(run, 1)))
-    samples: list[float] = []
+def samples(run: Callable[[], Any], seconds: float) -> list[float]:
+    """The times of calls for about `seconds`, and of at least two; short calls go in batches."""
     deadline = time.perf_counter() + seconds
-    while len(samples) < 5 or time.perf_counter() < deadline:
-        samples.append(_time(run, batch))
-    return float(np.quantile(samples, 0.25))
+    times = [_time(run, 1)]
+    batch = max(1, int(1e-4 / times[0]))
+    while len(times) < 2 or time.perf_counter() < deadline:
+        times.append(_time(run, batch))
+    return times
 
 
 def _time(run: Callable[[], Any], calls: int) -> float:

@@ -113,6 +113,13 @@ def test_float64_function_holds_its_error(name, ulps):
                 assert abs(result - exact) / np.spacing(abs(float(exact))) <= ulps, argument
 
 
+def test_exp_of_a_difference_errs_no_more_than_its_argument():
+    x = -np.random.default_rng(0).uniform(0, 104, 500_000).astype(np.float32)
+    exact = np.exp(x.astype(np.float64))
+    allowed = 1.5 * np.spacing(exact.astype(np.float32)).astype(float) + exact * np.spacing(-x)
+    assert (np.abs(applied(simd.exp_difference, x) - exact) <= allowed).all()
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh"])
 def test_special_arguments_follow_c(name, dtype):

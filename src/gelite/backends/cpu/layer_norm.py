@@ -109,11 +109,10 @@ def _normalize(
             for at in spans(width):
                 prefetch(x, row + offset_of(at) + batch * width)
                 value = fma(x[at + row] - origin, scale, shift)
-                if gamma is not None:
-                    value *= gamma[at + parameters]
-                if beta is not None:
-                    value += beta[at + parameters]
-                y[at + row] = value
+                factor = cast(1.0, value) if gamma is None else gamma[at + parameters]
+                y[at + row] = (
+                    value * factor if beta is None else fma(value, factor, beta[at + parameters])
+                )
 
 
 def _over_rows(

@@ -16,7 +16,7 @@ from gelite.backends.cpu.simd import (
     Vector,
     cast,
     exp,
-    exp_nonpositive,
+    exp_difference,
     inline,
     larger,
     load,
@@ -61,7 +61,7 @@ def row_weights(x: Pointer, width: int, peak: float, weights: Pointer, y: Pointe
         for at in spans(first, min(first + SUM_BLOCK, width)):
             prefetch(x, offset_of(at) + width)
             prefetch(y, offset_of(at))
-            weight = exp_nonpositive(x[at] - peak)
+            weight = exp_difference(x[at] - peak)
             if weights is not None:
                 weights[at] = weight
             partial_sum += within(at, weight)
@@ -136,7 +136,7 @@ def _softmax_columns(
             total = zeros(np.float64)
             for i in range(length):
                 shifted = tile[at + i * strip] - peak
-                weight = exp_nonpositive(shifted)
+                weight = exp_difference(shifted)
                 tile[at + i * strip] = shifted if logarithm else weight
                 total += cast(weight, total)
             factors[at] = log(cast(total, tile)) if logarithm else cast(1 / total, tile)

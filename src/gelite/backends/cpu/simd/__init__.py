@@ -41,7 +41,14 @@ from gelite.backends.cpu.simd.arithmetic import (
     zeros,
 )
 from gelite.backends.cpu.simd.codegen import Static, inline
-from gelite.backends.cpu.simd.functions import exp, exp_nonpositive, log, log1p, tanh
+from gelite.backends.cpu.simd.functions import (
+    exp,
+    exp_difference,
+    exp_nonpositive,
+    log,
+    log1p,
+    tanh,
+)
 from gelite.backends.cpu.simd.lanes import (
     bits_to_mask,
     count_lanes,
@@ -64,10 +71,10 @@ Span: TypeAlias = Any
 
 __all__ = [
     "LANES", "REGISTERS", "Pointer", "Span", "Static", "Vector", "active", "as_stored",
-    "bits_to_mask", "cast", "copysign", "count_lanes", "deinterleave", "exp", "exp_nonpositive",
-    "floor", "fma", "gather", "inline", "interleave", "is_double", "lane_numbers", "larger",
-    "length_of", "load", "log", "log1p", "lowest_bit", "mask_to_bits", "max_lanes", "maximum",
-    "min_lanes", "minimum", "offset_of", "polynomial", "prefetch", "reinterpret", "rint", "select",
-    "smaller", "span", "spans", "sqrt", "store_selected", "sum_lanes", "tanh", "transpose_square",
-    "view", "within", "zeros",
+    "bits_to_mask", "cast", "copysign", "count_lanes", "deinterleave", "exp", "exp_difference",
+    "exp_nonpositive", "floor", "fma", "gather", "inline", "interleave", "is_double",
+    "lane_numbers", "larger", "length_of", "load", "log", "log1p", "lowest_bit", "mask_to_bits",
+    "max_lanes", "maximum", "min_lanes", "minimum", "offset_of", "polynomial", "prefetch",
+    "reinterpret", "rint", "select", "smaller", "span", "spans", "sqrt", "store_selected",
+    "sum_lanes", "tanh", "transpose_square", "view", "within", "zeros",
 ]  # fmt: skip

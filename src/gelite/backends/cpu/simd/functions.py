@@ -37,7 +37,7 @@ _LOG_FLOAT = tuple(2 / n for n in range(3, 11, 2))
 _LOG_DOUBLE = tuple(2 / n for n in range(3, 23, 2))
 
 
-# exp_nonpositive scales its polynomial down and its power of two up by this many bits. The power
+# _exp_scaled scales its polynomial down and its power of two up by this many bits. The power
 # is then never subnormal, so it can be made by a shift, and one product still reaches every result.
 _HEADROOM = 64
 _SCALED_FLOAT = tuple(c * 2.0**-_HEADROOM for c in (1, 1, *_EXP_FLOAT))
@@ -45,14 +45,15 @@ _SCALED_DOUBLE = tuple(c * 2.0**-_HEADROOM for c in (1, 1, *_EXP_DOUBLE))
 
 
 @inline
-def _reduce(x: Any, bias: float) -> tuple[Any, Any, Any]:
+def _reduce(x: Any, bias: float, in_two_parts: bool) -> tuple[Any, Any, Any]:
     """A whole `n` and `r` with `x = n ln 2 + r`, and a float with `n + bias` in its low bits."""
     double = is_double(x)
     shifter = (1.5 * 2.0**52 if double else 1.5 * 2.0**23) + bias  # adding it rounds to a whole
     high, low = _LN2_DOUBLE if double else _LN2_FLOAT
     shifted = fma(x, _LOG2_E, shifter)
     n = shifted - shifter
-    return n, fma(n, -low, fma(n, -high, x)), shifted
+    r = fma(n, -low, fma(n, -high, x)) if in_two_parts else fma(n, -(high + low), x)
+    return n, r, shifted
 
 
 @inline
@@ -62,20 +63,34 @@ def _expm1_reduced(r: Any) -> Any:
 
 
 @inline
-def exp_nonpositive(x: Any) -> Any:
-    """`exp` for `x <= 0` or NaN, in fewer instructions."""
+def _exp_scaled(x: Any, in_two_parts: bool) -> Any:
     double = is_double(x)
     bias = (1023.0 if double else 127.0) + _HEADROOM
-    _, r, shifted = _reduce(larger(-746.0 if double else -104.0, x), bias)
+    _, r, shifted = _reduce(larger(-746.0 if double else -104.0, x), bias, in_two_parts)
     scaled = polynomial(r, _SCALED_DOUBLE) if double else polynomial(r, _SCALED_FLOAT)
     return scaled * low_bits_as_exponent(shifted)
+
+
+@inline
+def exp_nonpositive(x: Any) -> Any:
+    """`exp` for `x <= 0` or NaN, in fewer instructions."""
+    return _exp_scaled(x, True)
+
+
+@inline
+def exp_difference(x: Any) -> Any:
+    """`exp_nonpositive` in one instruction fewer, for an `x` that a subtraction has rounded.
+
+    Beyond its 1.5 ulp it errs no more than moving `x` by one ulp would.
+    """
+    return _exp_scaled(x, False)
 
 
 @inline
 def exp(x: Any) -> Any:
     """Within 1.5 ulp."""
     limit = 746.0 if is_double(x) else 104.0
-    n, r, _ = _reduce(smaller(limit, larger(-limit, x)), 0.0)
+    n, r, _ = _reduce(smaller(limit, larger(-limit, x)), 0.0, True)
     return ldexp(_expm1_reduced(r) + 1.0, n)
 
 
@@ -109,7 +124,7 @@ def log1p(x: Any) -> Any:
 @inline
 def tanh(x: Any) -> Any:
     """Within 3 ulp."""
-    _, r, shifted = _reduce(smaller(20.0, abs(x)) * 2.0, 1023.0 if is_double(x) else 127.0)
+    _, r, shifted = _reduce(smaller(20.0, abs(x)) * 2.0, 1023.0 if is_double(x) else 127.0, True)
     scale = low_bits_as_exponent(shifted)
     expm1 = fma(_expm1_reduced(r), scale, scale - 1.0)
     return copysign(expm1 / (expm1 + 2.0), x)
