@@ -19,6 +19,7 @@ from gelite.ops.shapes.reshaping import RESHAPING
 from gelite.ops.shapes.views import axis_order
 
 _TILE = 64  # rows and columns; a tile and its image stay in the first-level cache
+_THIN = 4  # a tile this narrow, as of an image's colours, moves faster element by element
 
 
 def as_bits(operand: Operand) -> Operand:
@@ -73,6 +74,11 @@ def _turn_tiles(
         source, target = x + offset_at(table, matrix, 0), y + offset_at(table, matrix, 1)
         top, left = tile % down * _TILE, tile // down * _TILE
         height, width = min(_TILE, rows - top), min(_TILE, columns - left)
+        if min(height, width) <= _THIN:
+            for i in range(top, top + height):
+                for j in range(left, left + width):
+                    target[j * y_stride + i] = source[i * x_stride + j]
+            continue
         # Lines that lie far apart evict each other, so they are the ones to finish at once.
         by_rows = x_stride >= y_stride
         for outer in range(0, height if by_rows else width, LANES):
