@@ -31,7 +31,7 @@ def test_philox_gives_its_published_block():
 
 @pytest.mark.parametrize("label", STATEFUL)
 def test_a_stream_continues_alike_on_either_backend_and_can_be_resumed(label):
-    arguments = SAMPLERS[label].draw(Draw(5, SAMPLERS[label].dtypes[0]))
+    arguments = SAMPLERS[label].draw(Draw(0, SAMPLERS[label].dtypes[0], large=True))
     schema = gelite.schema(label)
     attrs = {name: arguments.pop(name) for name in schema.attrs if name in arguments}
     attrs |= {"training": True} if label == "Dropout" else {}

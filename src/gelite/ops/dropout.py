@@ -1,7 +1,9 @@
 """Dropout, whole and in its two halves: drawing a mask, and applying one."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,12 @@ def keeps(words: Array, prob: float) -> Array:
         return np.full(words.shape, prob > 0.5)
     kept: Array = words.astype(float32) * 2.0**-32 + 2.0**-33 < np.float32(prob)
     return kept
+
+
+@lru_cache(maxsize=64)
+def words_kept(prob: float) -> int:
+    """How many of the 2**32 words keep an element, which are the smallest ones."""
+    return bisect_left(range(2**32), True, key=lambda word: not keeps(np.array(word, uint32), prob))
 
 
 def _drawn(origin: Origin, count: int, prob: float) -> Array:
@@ -126,7 +134,8 @@ def gen_byte_mask(shape: Array, prob: Array, *, state: Stream, **seeds: int) -> 
 
 
 def stateless_origin(seed: Array, offset: Array | None) -> Origin:
-    low, high, *_ = *(() if offset is None else offset.reshape(-1).tolist()), 0, 0
+    entries: list[int] = [] if offset is None else offset.reshape(-1).tolist()
+    low, high, *_ = *entries, 0, 0
     return Origin.of(seed.item(), low, high)
 
 
@@ -254,6 +263,11 @@ def keep_prob_and_scale(dropout_ratio: float, scale_train: bool) -> tuple[float,
     return float(np.float32(keep_prob)), float(np.float32(1 / keep_prob if scale_train else 1))
 
 
+def _is_proper_fraction(ratio: float) -> bool:
+    """Also once it is stored, in float32."""
+    return 0 < ratio < 1 and 0 < float(np.float32(ratio)) < 1
+
+
 def _dropout_infer(
     x: TensorSpec, *, alpha: float, beta: float, training: bool, **others: Any
 ) -> TensorSpec:
@@ -271,7 +285,7 @@ def _dropout_infer(
             "dropout_ratio",
             Kind.FLOAT,
             0.5,
-            Check("lie strictly between 0 and 1", lambda x: 0 < x < 1 and 0 < np.float32(x) < 1),
+            Check("lie strictly between 0 and 1", _is_proper_fraction),
         ),
         Attr("scale_train", Kind.BOOL, True),
         Attr("alpha", Kind.FLOAT, 1.0),

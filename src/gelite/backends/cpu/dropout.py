@@ -1,7 +1,5 @@
 """Kernels of the dropout family."""
 
-from bisect import bisect_left
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,8 +24,8 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.core.call import Call, flatten
-from gelite.core.dtypes import Array, int64, uint8, uint32, uint64
-from gelite.ops.dropout import keep_prob_and_scale, keeps, stateless_origin
+from gelite.core.dtypes import Array, int64, uint8, uint64
+from gelite.ops.dropout import keep_prob_and_scale, stateless_origin, words_kept
 from gelite.ops.random.plain import element_total
 from gelite.ops.random.stream import BLOCKS_PER_VALUE
 
@@ -35,14 +33,8 @@ _LANE_BITS = np.dtype(f"u{LANES // 8}")  # the bits of one vector's elements
 _STEP = 4 * LANES
 
 
-@lru_cache(maxsize=64)
-def _words_kept(prob: float) -> int:
-    """How many of the 2**32 words keep an element, which are the smallest ones."""
-    return bisect_left(range(2**32), True, key=lambda word: not keeps(np.array(word, uint32), prob))
-
-
 def _store_words_kept(prob: Array, limit: Array) -> None:
-    limit[0] = _words_kept(float(prob.item()))
+    limit[0] = words_kept(float(prob.item()))
 
 
 @inline
@@ -144,7 +136,7 @@ def _dropout(
     if not training:
         raise NoKernel  # the reference returns x itself
     keep_prob, scale = keep_prob_and_scale(dropout_ratio, scale_train)
-    limit = np.array([_words_kept(keep_prob)], int64)
+    limit = np.array([words_kept(keep_prob)], int64)
     yield _draw_kept.over(y.size, multiple=_STEP)(
         y, key, counter, limit, y.size, _as_products, x, scale
     )

@@ -32,6 +32,8 @@ _PICKLE_VERSION = 1
 class Stream:
     """Its public attributes show on `gelite.primitive` instances."""
 
+    _position: int
+
     def __init__(self, *, seed: int, seed2: int, **other_attrs: Any) -> None:
         unseeded = seed == seed2 == 0
         self._start(_from_entropy() if unseeded else Origin.of(seed, 0, seed2), 0, unseeded)

@@ -186,7 +186,7 @@ def _take_rows(
     padded = (width + _VECTOR_BYTES - 1) // _VECTOR_BYTES * _VECTOR_BYTES
     for row in range(start, stop):
         prefetch(x, np.int64(order[min(row + _LOOKAHEAD // 2, stop - 1)]) * width)
-        taken = np.int64(order[row])
+        taken: Any = np.int64(order[row])
         source, target = x + taken * width, y + row * width
         if min(rows - taken, stop - row) * width < padded:
             copy_row(target, source, width)
