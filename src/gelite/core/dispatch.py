@@ -44,6 +44,8 @@ class Dispatcher:
 
     def call(self, inputs: Tensors, attrs: Tensors, out: Any = None, state: Any = None) -> Any:
         """What `ops.<Name>` returns. Without `state`, this is the first call of an instance."""
+        if out is not None and type(out) is not ndarray and _holds_torch_tensor(out):
+            return _torch_bridge()(self, inputs, attrs, out, state)
         backend = current_backend.get()
         key = None if self._dynamic else self._quick_key(inputs, attrs, backend)
         plan = self._plans.get(key)
@@ -152,9 +154,17 @@ def _foreign_handler(inputs: Tensors, backend: str) -> Callable[..., Any] | None
             if handler := getattr(kind, "__gelite_call__", None):
                 return handler  # type: ignore[no-any-return]
             wants_torch = wants_torch or hasattr(kind, "__torch_function__")
-    if wants_torch:
-        return importlib.import_module("gelite.backends.torch_tensors").call  # type: ignore[no-any-return]
-    return None
+    return _torch_bridge() if wants_torch else None
+
+
+def _holds_torch_tensor(out: Any) -> bool:
+    items = out if isinstance(out, list | tuple) else (out,)
+    return any(hasattr(type(item), "__torch_function__") for item in items)
+
+
+@cache
+def _torch_bridge() -> Callable[..., Any]:
+    return importlib.import_module("gelite.backends.torch_tensors").call  # type: ignore[no-any-return]
 
 
 def _may_alias(array: Array, others: Sequence[Array | None]) -> bool:

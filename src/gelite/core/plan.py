@@ -20,7 +20,7 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError, Error, OutOfMemoryError, blaming
 from gelite.core.rules import shapes_agree
-from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 
 Tensors: TypeAlias = tuple[Any, ...]
 
@@ -202,15 +202,14 @@ def require_writable(name: str, array: Array) -> None:
     flags = array.flags
     if not flags.writeable:
         raise ArgumentError(f"{name} must be writable, got a read-only array")
-    if not flags.c_contiguous and _overlaps_itself(array):
-        raise ArgumentError(f"{name} is written to, so its elements must not overlap")
+    if not flags.c_contiguous:
+        require_separate_elements(name, array.shape, array.strides, array.itemsize)
 
 
-def _overlaps_itself(array: Array) -> bool:
-    extent = array.itemsize
-    for stride, dim in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+def require_separate_elements(name: str, shape: Shape, strides: Shape, itemsize: int) -> None:
+    extent = itemsize
+    for stride, dim in sorted(zip(map(abs, strides), shape, strict=True)):
         if dim > 1:
             if stride < extent:
-                return True
+                raise ArgumentError(f"{name} is written to, so its elements must not overlap")
             extent += stride * (dim - 1)
-    return False

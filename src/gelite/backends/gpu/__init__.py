@@ -1,0 +1,56 @@
+"""The GPU backend: Triton kernels on PyTorch tensors.
+
+A family's kernels are in the module that has its name, imported when first needed. `planning` says
+how to attach them to an operator, `tiling` how work is divided, and `language` how to write one.
+"""
+
+import importlib
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gelite.core.call import Call
+from gelite.core.errors import UnsupportedError
+from gelite.core.operator import Operator
+from gelite.core.plan import Plan
+
+
+@contextmanager
+def requiring_extra() -> Iterator[None]:
+    """Turn a failed import of PyTorch or Triton into a refusal."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "triton"):
+            raise
+        raise UnsupportedError(
+            f"the gpu backend needs {error.name}, which comes with gelite's `gpu` extra"
+        ) from None
+
+
+def plan(call: Call) -> Plan:
+    """A plan that runs kernels. The reference never stands in: that would copy to the CPU."""
+    require_kernel(call.operator)
+    from gelite.backends.gpu.planning import KernelPlan
+
+    return KernelPlan(call)
+
+
+def has_kernel(operator: Operator) -> bool:
+    if operator.base:
+        return has_kernel(operator.base)
+    family = f"{__name__}.{operator.family}"
+    if not importlib.util.find_spec(family):
+        return False
+    with requiring_extra():
+        importlib.import_module(family)
+        from gelite.backends.gpu.planning import LAUNCHERS  # here, as it brings PyTorch with it
+
+    return operator.label in LAUNCHERS
+
+
+def require_kernel(operator: Operator) -> None:
+    if not has_kernel(operator):
+        raise UnsupportedError(
+            "this operator has no GPU kernel; run it with CPU tensors on the cpu backend"
+        )

@@ -1,0 +1,118 @@
+"""Compile the kernels for an H100, without one: `python -m tests.gpu.compile_ahead [--all]`.
+
+Operators are planned and run as usual, but Triton stops each launch after `triton.compile`. So the
+kernels get the very arguments, and specialisations, that they would get on the device. The output
+is JSON. It needs a process of its own, in which TRITON_INTERPRET is not set.
+"""
+
+import importlib
+import json
+import pkgutil
+import re
+import sys
+from functools import partialmethod
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+
+import gelite
+from gelite import ops
+from gelite.backends import gpu
+from gelite.backends.gpu import launching
+
+# Before other modules read them: CPU tensors stand in for the device's, and are never touched.
+launching.DEVICE = "cpu"
+
+import torch  # noqa: E402
+
+from gelite.backends.gpu import calls  # noqa: E402
+from gelite.verify.samples import SAMPLERS, Draw  # noqa: E402
+from tests.gpu.support import LABELS, dtypes_of, run_on_gpu  # noqa: E402
+
+calls.INTERPRETED = True
+compiled = {}
+
+
+class AbsentH100:
+    """All that Triton asks of a driver before it launches."""
+
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+
+def compile_instead(kernel, *arguments, run, warmup, **options):
+    binary = run(kernel, *arguments, warmup=True, **options)
+    assert binary.asm["cubin"]
+    compiled.setdefault(f"{kernel.fn.__module__}.{kernel.__name__}", []).append(binary)
+
+
+def defined_kernels():
+    names = (f"{gpu.__name__}.{module.name}" for module in pkgutil.iter_modules(gpu.__path__))
+    return sorted(
+        f"{module}.{name}"
+        for module in names
+        for name, value in vars(importlib.import_module(module)).items()
+        if isinstance(value, triton.JITFunction) and name.endswith("_kernel")
+    )
+
+
+def compile_samples(thorough):
+    for index, label in enumerate(LABELS):
+        dtypes = dtypes_of(label)
+        kinds = [{}] * 6 + [{"large": True}, {"empty": True}] if thorough else [{}]
+        for seed, kind in enumerate(kinds, 0 if thorough else index):
+            run_on_gpu(label, SAMPLERS[label].draw(Draw(seed, dtypes[seed % len(dtypes)], **kind)))
+
+
+def bytes_loaded(run):
+    """How many bytes of global memory the code of the one kernel that `run` starts can read."""
+    before = {name: len(binaries) for name, binaries in compiled.items()}
+    run()
+    binary = next(each[-1] for name, each in compiled.items() if len(each) > before.get(name, 0))
+    loads = re.findall(r"ld\.global\S*?(?:\.v(\d))?\.b(\d+)", binary.asm["ptx"])
+    return (
+        sum(int(count or 1) * int(bits) // 8 for count, bits in loads)
+        * 32
+        * binary.metadata.num_warps
+    )
+
+
+def compile_other_paths():
+    """What the first sample of each operator leaves out. Returns the bytes read for a row."""
+    row, wide, one = torch.empty(64, 4096), torch.empty(2, 40_001), torch.empty(1, 1)
+    ops.Softmax(wide.half())
+    ops.LogSoftmax(one)
+    ops.LayerNormGrad(wide, wide, wide[:, :1], wide[:, :1], wide[0])
+    ops.LayerNormGrad(row, row, row[:, :1], row[:, :1], row[0])
+    ops.FusedBatchNormV2(torch.empty(4, 5, 6, 64).bfloat16(), row[0, :64], row[0, :64])
+    ops.BinaryCrossEntropy(row, row)
+    ops.Dropout(row, training=True)
+    for dtype in (np.int32, np.int64):
+        ops.RandomUniformInt([9], dtype(1), dtype(2))
+    return {
+        "Softmax": bytes_loaded(lambda: ops.Softmax(row)),
+        "SoftmaxGrad": bytes_loaded(lambda: ops.SoftmaxGrad(row, row)),
+        "LayerNorm": bytes_loaded(lambda: ops.LayerNormV4(row, [4096])),
+    }
+
+
+def install():
+    triton.runtime.driver.set_active(AbsentH100())
+    triton.JITFunction.run = partialmethod(compile_instead, run=triton.JITFunction.run)
+
+
+if __name__ == "__main__":
+    install()
+    compile_samples(thorough="--all" in sys.argv)
+    with gelite.use_backend("gpu"):
+        loaded = compile_other_paths()
+    json.dump(
+        {"defined": defined_kernels(), "compiled": sorted(compiled), "loaded": loaded}, sys.stdout
+    )

@@ -1,0 +1,159 @@
+"""Every GPU kernel against the reference, on cases drawn by its operator's sampler."""
+
+import numpy as np
+import pytest
+
+import gelite
+from gelite import ops
+from gelite.core.dtypes import DEVICE_FLOATS, bfloat16, float32
+from gelite.verify.samples import SAMPLERS, Draw
+from tests.gpu.support import (
+    DEVICE,
+    LABELS,
+    assert_gpu_matches_reference,
+    dtypes_of,
+    on_device,
+    on_host,
+    run_on_gpu,
+    torch,
+)
+from tests.support import assert_close, assert_matches_reference, run_sample
+
+each_label_and_dtype = pytest.mark.parametrize(
+    ("label", "dtype"), [(x, dtype) for x in LABELS for dtype in dtypes_of(x)], ids=str
+)
+
+
+def draw(label, seed, dtype=None, **kind):
+    dtype = dtypes_of(label)[0] if dtype is None else dtype
+    return SAMPLERS[label].draw(Draw(seed, dtype, **kind))
+
+
+def test_the_promised_operators_have_kernels():
+    families = {"softmax", "cross_entropy", "losses", "criteria", "layer_norm", "batch_norm"}
+    families |= {"lrn", "adamw", "dropout"}
+    promised = {label for label, each in SAMPLERS.items() if each.operator.family in families}
+    promised |= {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
+    assert promised <= set(LABELS)
+
+
+@each_label_and_dtype
+def test_gpu_matches_reference(label, dtype):
+    kinds = [{}, {"special": True}, {"empty": True}]
+    for seed, kind in enumerate(kinds, start=3 * dtypes_of(label).index(dtype)):
+        assert_gpu_matches_reference(label, draw(label, seed, dtype, **kind))
+
+
+@pytest.mark.slow
+@each_label_and_dtype
+def test_gpu_matches_reference_on_many_cases(label, dtype):
+    kinds = [{}] * 6 + [{"special": True}] * 3 + [{"empty": True}] * 2 + [{"large": True}]
+    for seed, kind in enumerate(kinds, start=100):
+        assert_gpu_matches_reference(label, draw(label, seed, dtype, **kind))
+
+
+@pytest.mark.parametrize("label", [x for x in LABELS if x != "ApplyAdamW"])
+def test_out_is_filled_and_nothing_beside_it(label):
+    arguments, margin = draw(label, 1), 4096
+    expected = run_sample(label, arguments, "reference")
+    buffers = [on_device(np.full(x.size + 2 * margin, 77, x.dtype)) for x in expected]
+    out = [
+        buffer[margin:-margin].view(x.shape) for buffer, x in zip(buffers, expected, strict=True)
+    ]
+    run_on_gpu(label, arguments, out=out)
+    assert_matches_reference(label, arguments, [on_host(x) for x in out])
+    assert all((x[:margin] == 77).all() and (x[-margin:] == 77).all() for x in buffers)
+
+
+class Fixed(Draw):
+    """Draws one given shape, cut or padded to a rank that the sampler allows."""
+
+    def __init__(self, seed, shape, **kind):
+        super().__init__(seed, float32, **kind)
+        self.dims = shape
+
+    def shape(self, *ranks, may_be_empty=True):
+        rank = min(ranks or [len(self.dims)], key=lambda rank: abs(rank - len(self.dims)))
+        return (*[1] * rank, *self.dims)[-rank:]
+
+
+@pytest.mark.parametrize("label", [x for x in LABELS if float32 in dtypes_of(x)])
+def test_groups_that_span_several_blocks_and_programs(label, small_tiles):
+    for seed, shape in enumerate([(3, 131), (37, 5)]):
+        assert_gpu_matches_reference(label, SAMPLERS[label].draw(Fixed(seed, shape)))
+
+
+@pytest.mark.parametrize("width", [16384, 16385])
+def test_rows_either_side_of_the_largest_block(width):
+    x = Draw(0, float32).tensor((2, width), scale=3)
+    x[0, : width - 5] = -np.inf
+    assert_gpu_matches_reference("Softmax", {"x": x})
+    labels = np.array([width - 1, 0])
+    assert_gpu_matches_reference(
+        "SparseSoftmaxCrossEntropyWithLogits", {"features": x, "labels": labels}
+    )
+
+
+@pytest.mark.parametrize("axes", [[0], [1], [0, 2], [1, 2], []])
+def test_softmax_over_any_axes(axes, small_tiles):
+    x = Draw(0, float32).tensor((3, 35, 2))
+    assert_gpu_matches_reference("Softmax", {"x": x, "axis": axes})
+    assert_gpu_matches_reference(
+        "SoftmaxGradExt", {"grad": x, "x1": x * x, "x2": x[0], "axis": axes}
+    )
+
+
+def test_a_scalar_is_a_group_of_one():
+    assert_gpu_matches_reference("LogSoftmax", {"logits": np.array(3, float32)})
+
+
+@pytest.mark.parametrize("spread", [1, 0])
+def test_norms_keep_their_accuracy_far_from_zero(spread):
+    x = Draw(0, float32).tensor((3, 5, 7, 9), scale=spread) + np.float32(10_000.1)
+    ones = np.ones(9, float32)
+    axes = {"begin_norm_axis": 1, "begin_params_axis": 3}
+    for label, arguments in [
+        ("LayerNorm", {"x": x, "gamma": ones, "beta": ones, **axes}),
+        ("FusedBatchNormV2", {"x": x, "scale": ones, "offset": ones}),
+    ]:
+        expected = run_sample(label, arguments, "reference")
+        for actual, wanted in zip(run_on_gpu(label, arguments), expected, strict=True):
+            assert_close(actual, wanted)
+
+
+@pytest.mark.parametrize("beta", [0.0, 2.0, 3.0, -1.0, 0.3])
+def test_lrn_powers_of_negative_sums(beta):
+    x = np.float32([0.5, 0.25, 0, 0, 3, 2]).reshape(1, 6, 1, 1)
+    assert_gpu_matches_reference("LRN", {"x": x, "depth_radius": 1, "bias": -1.5, "beta": beta})
+
+
+def test_bfloat16_rounds_to_nearest_even():
+    x = np.arange(2**16, dtype=np.uint16).view(bfloat16)[::7]
+    arguments = {"x": x, "mask": np.ones(x.size, np.uint8), "keep_prob": 2 / 3}  # times 1.5: ties
+    (actual,), (expected,) = (
+        run_on_gpu("DropOutDoMaskV3D", arguments),
+        run_sample("DropOutDoMaskV3D", arguments, "reference"),
+    )
+    np.testing.assert_array_equal(actual.astype(float32), expected.astype(float32))
+
+
+@pytest.mark.parametrize("dtype", DEVICE_FLOATS, ids=str)
+@pytest.mark.parametrize("position", [0, 2**31, 2**64 - 3, 2**128 - 3])
+def test_an_instance_continues_the_cpu_stream_bit_for_bit(dtype, position):
+    ours, theirs = (gelite.primitive("RandomUniform", dtype=dtype, seed=-1, seed2=5) for _ in "ab")
+    ours.position = theirs.position = position
+    for shape in ([33], [2, 3]):
+        with gelite.use_backend("gpu"):
+            actual = on_host(ours(shape))
+        with gelite.use_backend("reference"):
+            assert actual.tobytes() == theirs(shape).tobytes()
+    assert ours.position == theirs.position
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(DEVICE != "cuda", reason="the interpreter would take hours")
+def test_offsets_beyond_32_bits():
+    x = torch.zeros(2**19 + 1, 4096, dtype=torch.float16, device=DEVICE)
+    x[-1, -1] = 50
+    assert ops.Softmax(x)[-1, -2:].tolist() == [0, 1]
+    assert ops.SmoothL1Loss(x, x * 2)[-1, -2:].tolist() == [0, 49.5]
