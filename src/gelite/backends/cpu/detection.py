@@ -33,7 +33,7 @@ from gelite.backends.cpu.simd import (
     spans,
     zeros,
 )
-from gelite.backends.cpu.simd.bulk_stores import store_packed
+from gelite.backends.cpu.simd.packing import store_packed
 from gelite.backends.cpu.threads import Job
 from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
 from gelite.core.rules import ceil_div

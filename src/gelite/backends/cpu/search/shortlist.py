@@ -33,7 +33,7 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.backends.cpu.simd.bulk_stores import store_packed
+from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core.dtypes import int32
 
 NO_BAR = 2**31 - 1  # above every rank
