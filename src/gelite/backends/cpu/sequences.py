@@ -9,7 +9,6 @@ from gelite.backends.cpu.kernels import Operand, kernel
 from gelite.backends.cpu.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.shapes import as_bits, copy_row
 from gelite.backends.cpu.simd import Pointer, cast, lane_numbers, offset_of, spans
-from gelite.backends.cpu.simd.bulk_stores import LONG_COPY_BYTES, copy_elements
 
 
 @kernel
@@ -45,7 +44,7 @@ def _lin_space(*operands: Operand) -> Steps:
 
 @kernel
 def _deal_channels(
-    start: int, stop: int, x: Pointer, y: Pointer, group: int, run: int, width: int, long: bool
+    start: int, stop: int, x: Pointer, y: Pointer, group: int, run: int, width: int
 ) -> None:
     """An item is `group` channels of `y` in a row: one from each run of `x`."""
     while start < stop:
@@ -57,9 +56,6 @@ def _deal_channels(
             if width == 1:
                 for j in range(count):
                     target[j * group] = source[j]
-            elif long:
-                for j in range(count):
-                    copy_elements(target + j * group * width, source + j * width, width)
             else:
                 for j in range(count):
                     copy_row(target + j * group * width, source + j * width, width)
@@ -72,5 +68,5 @@ def _shuffle_channel(x: Operand, y: Operand, *, group: int) -> Steps:
         raise NoKernel
     run, width = x.shape[1] // group, math.prod(x.shape[2:])
     yield _deal_channels.over(x.shape[0] * run, cost=group * (width + 2))(
-        as_bits(x), as_bits(y), group, run, width, width * x.dtype.itemsize >= LONG_COPY_BYTES
+        as_bits(x), as_bits(y), group, run, width
     )

@@ -15,6 +15,7 @@ from gelite.backends.cpu.random.philox import (
     word_values,
 )
 from gelite.backends.cpu.random.plain import fill
+from gelite.backends.cpu.shapes import copy_row
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -36,7 +37,6 @@ from gelite.backends.cpu.simd import (
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.bulk_stores import LONG_COPY_BYTES, copy_elements
 from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core import memory
 from gelite.core.call import Call
@@ -182,14 +182,14 @@ def _copy_or_number(start: int, stop: int, x: Pointer, items: Pointer) -> None:
 def _take_rows(
     start: int, stop: int, x: Pointer, order: Pointer, y: Pointer, rows: int, width: int
 ) -> None:
-    """Rows of `width` bytes. Short ones go as whole vectors where there is room to run over."""
+    """Rows of `width` bytes. Where there is room, whole vectors run over into the next row."""
     padded = (width + _VECTOR_BYTES - 1) // _VECTOR_BYTES * _VECTOR_BYTES
     for row in range(start, stop):
         prefetch(x, np.int64(order[min(row + _LOOKAHEAD // 2, stop - 1)]) * width)
         taken: Any = np.int64(order[row])
         source, target = x + taken * width, y + row * width
-        if width >= LONG_COPY_BYTES or min(rows - taken, stop - row) * width < padded:
-            copy_elements(target, source, width)
+        if min(rows - taken, stop - row) * width < padded:
+            copy_row(target, source, width)
             continue
         for i in range(0, padded, _VECTOR_BYTES):
             view(target + i, np.uint32)[span(0)] = view(source + i, np.uint32)[span(0)]

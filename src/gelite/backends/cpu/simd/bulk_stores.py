@@ -1,7 +1,6 @@
 """Stores that give up a guarantee for speed."""
 
 from numba import types
-from numba.core import cgutils
 
 from gelite.backends.cpu.simd.access import address, encode
 from gelite.backends.cpu.simd.stretches import either
@@ -14,14 +13,6 @@ from gelite.backends.cpu.simd.values import (
     always,
     primitive,
 )
-
-LONG_COPY_BYTES = 512
-
-
-@primitive(always(types.none))
-def copy_elements(e: Emitter, target: Value, source: Value, count: Value) -> None:
-    """C's `memcpy`: a call that pays from `LONG_COPY_BYTES` on. The two must not overlap."""
-    cgutils.raw_memcpy(e.b, target.ir, source.ir, e.scalar(count), source.type.storage.itemsize)
 
 
 @primitive(always(types.none))
