@@ -19,6 +19,7 @@ from gelite.backends.cpu.simd import (
     lane_numbers,
     maximum,
     offset_of,
+    prefetch,
     select,
     span,
     spans,
@@ -29,7 +30,8 @@ from gelite.ops.pooling import argmax_sweeps, divisors, pool_sweeps, update_swee
 from gelite.ops.windows import Sweep
 
 _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
-_PIECE = 4096
+_PIECE = 2048
+_AHEAD = 512
 
 
 @inline
@@ -201,6 +203,8 @@ def _divide_pixels(
     for item in range(start, stop):
         count = counts[pixel]
         for at in spans(item * channels, (item + 1) * channels):
+            prefetch(x, offset_of(at) + _AHEAD)
+            prefetch(y, offset_of(at) + _AHEAD)
             y[at] = x[at] / count
         pixel = pixel + 1 if pixel + 1 < pixels else 0
 
@@ -213,6 +217,8 @@ def _divide_elements(
         phase = start % period
         end = min(stop, start + period - phase)
         for at in spans(start, end):
+            prefetch(x, offset_of(at) + _AHEAD)
+            prefetch(y, offset_of(at) + _AHEAD)
             y[at] = x[at] / counts[at + (phase - start)]
         start = end
 

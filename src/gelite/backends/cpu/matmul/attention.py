@@ -15,6 +15,7 @@ from gelite.backends.cpu.simd import (
     inline,
     larger,
     max_lanes,
+    select,
     spans,
     sum_lanes,
     within,
@@ -26,6 +27,8 @@ from gelite.core.dtypes import float32
 from gelite.core.rules import Ints, ceil_div, round_up
 
 _BAND = 4 * TILE_ROWS  # the queries whose scores exist at one time
+# Weights below exp of this are taken as 0: underflow is slow, and a mask brings plenty of it.
+_NEGLIGIBLE = -70.0
 
 
 @inline
@@ -70,7 +73,8 @@ def _weigh_scores(scores: Pointer, keys: int, peak: float) -> float:
     """Turn a row into `exp(scores - peak)`, and return its sum."""
     total = zeros(scores)
     for at in spans(keys):
-        weight = exp_nonpositive(scores[at] - peak)
+        shifted = scores[at] - peak
+        weight = select(shifted < _NEGLIGIBLE, 0.0, exp_nonpositive(larger(_NEGLIGIBLE, shifted)))
         scores[at] = weight
         total += within(at, weight)
     return sum_lanes(total)  # type: ignore[no-any-return]

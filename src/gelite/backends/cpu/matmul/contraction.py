@@ -28,13 +28,12 @@ from gelite.core.tensor_spec import Shape
 
 # Longer blocks would gather more rounding error than other libraries' sums do.
 BLOCK_DEPTH = 256
-# An item's rows of one block of k, and its unfinished sums, stay in the second-level cache.
-_PACKED_ROWS, _PACKED_COLUMNS = 96, 256
-# A block that packs for itself has more rows to spread that cost over.
+# Two pieces of the right factor and a block's unfinished sums fit the second-level cache.
 _MOST_ROWS, _MOST_COLUMNS = 264, 128
+_PACKED_ROWS = 96  # with no packing to spread over its rows, a block may be smaller
 _CACHED_ELEMENTS = 1 << 16
 _FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
-_ITEMS_PER_THREAD = 8
+_ITEMS_PER_THREAD = 16
 _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
 
 
@@ -107,48 +106,44 @@ def _contract(
         top, first_column = row_block * block_rows, column_block * block_columns
         bottom, end = min(top + block_rows, rows), min(first_column + block_columns, columns)
         a, b = left + batches[3 * batch], right + batches[3 * batch + 1]
+        origin = batches[3 * batch + 2] + first_column
         for k in range(0, depth, block_depth):
             count, last = min(block_depth, depth - k), k + block_depth >= depth
             if not is_packed:
                 piece = b + (k * down + first_column * across)
                 pack_panels(staging, room, 0, piece, down, across, count, end - first_column)
-            # Each panel's tiles fetch its counterpart in the piece that is likely to come next.
-            next_k, shift = (0, end - first_column) if last and end < columns else (k + count, 0)
-            for column in range(first_column, end, TILE_COLUMNS):
-                width = min(TILE_COLUMNS, end - column)
-                if is_packed:
-                    panel = view(b, sums) + (column * depth + k * in_vectors(width))
-                    if column + width < end:  # packed ones are needed one at a time
-                        ahead = b + ((column + width) * depth + k * TILE_COLUMNS)
-                    else:
-                        ahead = b + ((first_column + shift) * depth + next_k * TILE_COLUMNS)
-                    pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
-                    stride = pace * count
-                else:
-                    panel = staging + (column - first_column) * room
-                    ahead = b + (next_k * down + (column + shift) * across)
-                    pace, stride = down, down if across == 1 else across
-                origin = batches[3 * batch + 2] + column
-                for row in range(top, bottom, TILE_ROWS):
-                    height, tile = min(TILE_ROWS, bottom - row), sums
-                    if count < depth:
-                        tile += (column - first_column) * block_rows + (row - top) * TILE_COLUMNS
+            # Meanwhile the tiles fetch the piece of the right factor that is likely to come next.
+            next_k, next_column = (0, end) if last and end < columns else (k + count, first_column)
+            if is_packed:
+                coming, apart = b + (next_column * depth + next_k * TILE_COLUMNS), depth
+                pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
+                stride = pace * count
+            else:
+                coming, apart = b + (next_k * down + next_column * across), across
+                pace, stride = down, down if across == 1 else across
+            for row in range(top, bottom, TILE_ROWS):
+                height = min(TILE_ROWS, bottom - row)
+                band = sums + ((row - top) * block_columns if count < depth else 0)
+                for j in range(0, end - first_column, TILE_COLUMNS):
+                    width = in_vectors(min(TILE_COLUMNS, end - first_column - j))
+                    panel = staging + j * room
+                    if is_packed:
+                        panel = view(b, sums) + ((first_column + j) * depth + k * width)
                     if last:
-                        _fetch_rows(y + origin, y_rows + row, height)
+                        _fetch_rows(y + (origin + j), y_rows + row, height)
                         if parts & RESIDUAL:
-                            _fetch_rows(residual + origin, y_rows + row, height)
-                    shape = (height, count, in_vectors(width))
+                            _fetch_rows(residual + (origin + j), y_rows + row, height)
                     multiply_tile(
-                        tile, TILE_COLUMNS, k > 0, a, left_rows + row, inner + k, panel, shape,
-                        ahead, pace,
+                        band + j, block_columns, k > 0, a, left_rows + row, inner + k, panel,
+                        (height, count, width), coming + j * apart, pace,
                     )  # fmt: skip
-                    ahead += stride
-                    if last:
-                        finish_rows(
-                            y, origin, y_rows + row, tile, TILE_COLUMNS, height, width,
-                            batch * channels_per_batch + column,
-                            scale, bias, residual, parts, activate,
-                        )  # fmt: skip
+                coming += stride
+                if last:
+                    finish_rows(
+                        y, origin, y_rows + row, band, block_columns, height, end - first_column,
+                        batch * channels_per_batch + first_column,
+                        scale, bias, residual, parts, activate,
+                    )  # fmt: skip
 
 
 def even_block(size: int, at_most: int, multiple: int = 1) -> int:
@@ -170,7 +165,7 @@ def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
     """The rows, depth and columns of a block."""
     columns, is_packed = right.columns, _packs_first(rows, depth, right)
     height = even_block(rows, _PACKED_ROWS if is_packed else _MOST_ROWS, TILE_ROWS)
-    width = even_block(columns, _PACKED_COLUMNS if is_packed else _MOST_COLUMNS, TILE_COLUMNS)
+    width = even_block(columns, _MOST_COLUMNS, TILE_COLUMNS)
     while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items():
         if width > TILE_COLUMNS:
             width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
@@ -203,6 +198,6 @@ def contract(
         *(rows, depth, columns, height, block_depth, width),
         *(int(is_packed), right.down, right.across, channels_per_batch),
         Scratch(dtype, 0 if is_packed else (block_depth + 1) * width),
-        Scratch(dtype, height * width if depth > block_depth else TILE_ROWS * TILE_COLUMNS),
+        Scratch(dtype, (height if depth > block_depth else TILE_ROWS) * width),
         *finish.arguments(y.operand),
     )
