@@ -167,8 +167,9 @@ def network(x, gain):
     x = ops.Relu(normalised(ops.Conv2D(x, normal(4, 3, 3, 2) / 3, **FIRST), "NCHW"))
     x = ops.MaxPoolWithArgmaxV1(x, ksize=[1, 3, 2, 1], strides=[1, 1, 2, 1], pads=[1, 1, 0, 1]).y
     x = ops.Add(ops.Mul(x, gain), ops.Sub(x, normal(x.shape[3])))
+    x = ops.ConcatV2([x, ops.Mul(x, np.float32(2))], -3, N=2)
     x = ops.AvgPoolV2(x, ksize=[1, 1, 2, 1], strides=[1, 1, 1, 2], pads=[1, 0, 0, 0])
-    return ops.ReduceMean(ops.Conv2D(x, normal(5, 4, 2, 2) / 3, **FIRST), [-1, 2], keep_dims=True)
+    return ops.ReduceMean(ops.Conv2D(x, normal(5, 8, 2, 2) / 9, **FIRST), [-1, 2], keep_dims=True)
 
 
 def test_a_chain_stays_channel_last_after_one_transpose():

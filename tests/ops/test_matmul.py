@@ -43,8 +43,12 @@ def test_every_size_of_tile():
         (7, BLOCK_DEPTH + 1, 17),
         (601, 3 * BLOCK_DEPTH + 5, 531),
         (1, 700, 4100),
-        (TILE_ROWS, 33, 8 * TILE_COLUMNS),
-        (TILE_ROWS + 1, 33, 8 * TILE_COLUMNS),
+        (4, 333, 70),
+        (5, 333, 70),
+        (264, 300, 300),
+        (265, 300, 300),
+        (1, 63, 65),
+        (1, 64, 64),
         (900, 700, 1),
         (1, 5000, 1),
     ],
@@ -72,6 +76,12 @@ def test_every_permutation(sizes):
         x1, x2 = a.transpose(np.argsort(first)).copy(), b.transpose(np.argsort(second)).copy()
         y = ops.TransposeBatchMatMul(x1, x2, perm_x1=first, perm_x2=second, perm_y=last)
         assert np.array_equal(y, expected.transpose(last))
+
+
+def test_single_rows_in_a_batch_with_their_own_matrix_or_a_shared_one():
+    a = whole(3, 1, 70)
+    for b in (whole(3, 70, 65), whole(70, 65)):
+        np.testing.assert_array_equal(ops.BatchMatMul(a, b), a @ b)
 
 
 def test_integers_are_exact_and_wrap_around(backend):

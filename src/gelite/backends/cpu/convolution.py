@@ -3,6 +3,7 @@
 They are matrix products (see the note in `matmul.contraction`), but for the depthwise case.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,8 @@ def _reframe(x: Operand, y: Operand, top: int, left: int) -> Steps:
 
 def _padded_shape(sizes: Convolution) -> Shape:
     height, width = (x.before + x.size + x.after for x in (sizes.rows, sizes.columns))
-    cells = (x.size + x.places * x.taps for x in (sizes.rows, sizes.columns))
-    if height * width > max(4 * next(cells) * next(cells), _SMALL_IMAGE):
+    useful = math.prod(x.size + x.places * x.taps for x in (sizes.rows, sizes.columns))
+    if height * width > max(4 * useful, _SMALL_IMAGE):
         raise NoKernel  # nearly all of it would be padding that no window meets
     return sizes.batch, height, width, sizes.inputs
 
@@ -157,7 +158,12 @@ def _convolve(
     pixels, depth, channels = len(windows), len(cells), sizes.outputs
     depthwise = sizes.inputs == sizes.groups == channels > 1
     if depthwise and is_float(x.dtype) and depth <= _MOST_DEPTHWISE_TAPS:
-        by_tap = yield from transposed(weights, axis_order(layout, "HWCN"))
+        order, known = axis_order(layout, "HWCN"), weights.value
+        by_tap = (
+            (yield from transposed(weights, order))
+            if known is None
+            else known.transpose(order).copy()
+        )
         room = round_up(channels, LANES)
         yield _depthwise.over(ceil_div(pixels, _PIXELS), cost=depth * room)(
             *(image, by_tap, y, windows, cells, _steps(_PIXELS, channels), pixels, depth, channels),

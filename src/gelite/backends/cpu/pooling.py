@@ -30,8 +30,8 @@ from gelite.ops.pooling import argmax_sweeps, divisors, pool_sweeps, update_swee
 from gelite.ops.windows import Sweep
 
 _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
-_PIECE = 2048
-_AHEAD = 512
+_SHORTEST_PERIOD = 2048
+_AHEAD = 512  # elements
 
 
 @inline
@@ -149,9 +149,7 @@ def _argmax_rows(
                     w = left + j * columns[3]
                     cell, real = w + h * width, active(at) & (w >= 0) & (w < width)
                     seen = gather(image, cell, real)
-                    wins = real & (
-                        ~(seen <= best) & ((best == best) | (seen != seen)) | (best_cell < 0)
-                    )
+                    wins = real & ((seen > best) | (seen != seen) | (best_cell < 0))
                     best, best_cell = select(wins, seen, best), select(wins, cell, best_cell)
             y[at + item * places], argmax[at + item * places] = best, best_cell
 
@@ -232,5 +230,7 @@ def _avg_pool_update(x1: Operand, x2: Operand, y: Operand, **attrs: Any) -> Step
             x1, y, counts, counts.size, channels
         )
     else:  # a count for each element, of enough images to fill long runs of vectors
-        counts = np.tile(counts.repeat(channels), ceil_div(_PIECE, counts.size * channels))
+        counts = np.tile(
+            counts.repeat(channels), ceil_div(_SHORTEST_PERIOD, counts.size * channels)
+        )
         yield _divide_elements.over(y.size)(x1, y, counts, counts.size)

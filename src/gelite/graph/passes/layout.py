@@ -82,6 +82,15 @@ def _batch_norm(program: Program, step: Step) -> Value | None:
     return program.add(step.operator, [x, *others], _last_attrs(step.attrs), like=step).output
 
 
+def _concatenation(program: Program, step: Step) -> Value | None:
+    parts, axis = step.by_port
+    last = tuple(map(_already_last, parts))
+    if None in last:
+        return None
+    moved = ints(program, (_TO_FIRST[axis.spec.ints()[0]],))
+    return program.add(step.operator, [last, moved], step.attrs, like=step).output
+
+
 def _image_mean(program: Program, step: Step) -> None:
     """A mean over H and W leaves the same memory in either layout, so the chain ends here."""
     x, axes = _already_last(step.input("x")), step.input("axes").spec
@@ -101,6 +110,8 @@ def _elementwise(program: Program, step: Step) -> Value | None:
         shape: Shape = (1,) * (4 - x.spec.rank) + x.spec.shape
         if last := _already_last(x):
             inputs.append(last)
+        elif x.spec.size == 1:
+            inputs.append(x)
         elif x.spec.size != max(shape):
             return None
         elif x.constant is None:
@@ -115,6 +126,7 @@ _REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
     "MaxPoolV3": _pool,
     "AvgPoolV2": _pool,
     "MaxPoolWithArgmaxV1": _pool_without_argmax,
+    "ConcatV2": _concatenation,
     "ReduceMean": _image_mean,
     **dict.fromkeys(BATCH_NORMS, _batch_norm),
 }

@@ -11,6 +11,7 @@ A sum is formed in blocks of k whose length follows from the shapes alone. How r
 shared out does not touch it, so any number of threads gives the same bits.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +28,11 @@ from gelite.core.settings import get_num_threads
 from gelite.core.tensor_spec import Shape
 
 # Longer blocks would gather more rounding error than other libraries' sums do.
-BLOCK_DEPTH = 256
+BLOCK_DEPTH = 192
 # Two pieces of the right factor and a block's unfinished sums fit the second-level cache.
 _MOST_ROWS, _MOST_COLUMNS = 264, 128
 _PACKED_ROWS = 96  # with no packing to spread over its rows, a block may be smaller
+_THIN = 4
 _CACHED_ELEMENTS = 1 << 16
 _FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
 _ITEMS_PER_THREAD = 16
@@ -173,7 +175,10 @@ def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
             height = even_block(rows, height // 2, TILE_ROWS)
         else:
             break
-    return height, even_block(depth, BLOCK_DEPTH, LANES), width
+    # Others form thin products from dot products, which err less; so do short blocks.
+    thin = min(rows, columns) <= _THIN
+    longest = min(max(2 * math.isqrt(depth), 2 * LANES), BLOCK_DEPTH) if thin else BLOCK_DEPTH
+    return height, even_block(depth, longest, LANES), width
 
 
 def contract(

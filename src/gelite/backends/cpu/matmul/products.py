@@ -1,5 +1,6 @@
 """Planners of the matrix products."""
 
+import math
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -77,10 +78,11 @@ def _better_flipped(b: Matrices, y: Matrices) -> bool:
     return y.strides[-2] == 1 and rows >= min(LANES, columns) and b.operand.value is None
 
 
-def _is_vector_product(a: Matrices, b: Matrices) -> bool:
-    """Whether each matrix of `b` is worth streaming past a single row, and is not packed already."""
+def _is_vector_product(a: Matrices, b: Matrices, batch: Shape) -> bool:
+    """Whether each matrix of `b` meets just one row, and has not been packed in advance."""
     return (
         (a.shape[-2], a.strides[-1], a.operand.dtype) == (1, 1, float32)
+        and math.prod(b.shape[:-2]) == math.prod(batch)
         and 1 in b.strides[-2:]
         and b.operand.value is None
         and b.operand.size >= FEW_ELEMENTS
@@ -103,7 +105,7 @@ def _product(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
         y = Matrices.of(draft, ())
     batch = y.shape[:-2]
     operands = a.as_left(batch), b.as_right(batch), y.as_target(batch)
-    if _is_vector_product(a, b):
+    if _is_vector_product(a, b, batch):
         yield vector_products(*operands, finish)
     else:
         yield from contract(*operands, finish)
