@@ -29,6 +29,8 @@ from gelite.backends.cpu.simd import (
     fma,
     gather,
     inline,
+    offset_of,
+    prefetch,
     span,
     spans,
 )
@@ -167,6 +169,11 @@ def _rows(
                 a, b, c = _entry(shift, own), _entry(factor, own), _entry(offset, own)
                 y[at] = _affine(x[at], a, b, c, alpha)
                 if together:
+                    # Jumping between rows would hide the stream from the hardware's prefetcher.
+                    ahead = origin + (offset_of(at) - origin + width) * _ROWS_TOGETHER
+                    for i in range(_ROWS_TOGETHER):
+                        prefetch(x, ahead + i * LANES)
+                        prefetch(y, ahead + i * LANES)
                     for i in range(1, _ROWS_TOGETHER):
                         y[at + i * width] = _affine(x[at + i * width], a, b, c, alpha)
             origin += (_ROWS_TOGETHER if together else 1) * width
