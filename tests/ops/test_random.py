@@ -199,3 +199,19 @@ def test_choice_favours_no_pair():
 def test_refusals(backend, name, inputs, attrs, message):
     with pytest.raises(gelite.Error, match=f"^{name}: .*{message}"):
         getattr(ops, name)(*inputs, **attrs)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("batches", [1023, 1500])
+def test_many_batches_choose_their_samplers_like_a_few(batches, dtype):
+    name, rng = "ParameterizedTruncatedNormal", np.random.default_rng(0)
+    low = rng.uniform(-4, 4, batches)
+    high = low + rng.uniform(0.1, 3, batches)
+    low[::9], high[1::9] = -INF, INF
+    parameters = {"means": rng.uniform(-1, 1, batches), "stdevs": 1.5, "min": low, "max": high}
+    arguments = {key: np.array(value, dtype) for key, value in parameters.items()}
+    arguments |= {"shape": [batches, 2], **SEEDS}
+    assert_matches_reference(name, arguments, run_sample(name, arguments, "cpu"))
+    arguments["max"][-1] = -9
+    with pytest.raises(gelite.Error, match=r"min must be below max.* and -9"):
+        run_sample(name, arguments, "cpu")

@@ -22,10 +22,10 @@ from gelite.ops.random.stream import SEEDS, Stream, reserved
 
 NORMAL, UNIFORM, EXPONENTIAL = range(3)
 MOST_REJECTIONS = 1000  # in a row; the normal sampler allows one more
+WIDE_BOUND = 1.3  # standard deviations beyond which plain normal values are accepted often enough
 
 _NAMES = ("means", "stdevs", "min", "max")
 _REGROUPED_LENGTH = 100
-_WIDE_BOUND = 1.3  # standard deviations beyond which plain normal values are accepted often enough
 _WINDOW_BLOCKS = 4096
 
 
@@ -67,7 +67,7 @@ class Samplers(NamedTuple):
         b = (np.where(mirrored, low, high) - mean) / scale
         root = np.sqrt(a * a + 4)
         cutoff = 2 * rounded(np.exp, 0.5 + a * (a - root) / 4) / (a + root)
-        wide = (a < -_WIDE_BOUND) & (b >= 0) | (b > _WIDE_BOUND) & (a <= 0)
+        wide = (a < -WIDE_BOUND) & (b >= 0) | (b > WIDE_BOUND) & (a <= 0)
         method = np.where(wide, NORMAL, np.where(b - a < cutoff, UNIFORM, EXPONENTIAL))
         return Samplers(method.astype(int32), mean.copy(), scale, a, b, (a + root) / 2)
 

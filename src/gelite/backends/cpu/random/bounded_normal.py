@@ -10,6 +10,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels import kernel
 from gelite.backends.cpu.planning import computes
+from gelite.backends.cpu.random.bounded_samplers import choose_samplers
 from gelite.backends.cpu.random.plain import fill_floats
 from gelite.backends.cpu.simd import (
     LANES,
@@ -39,7 +40,6 @@ from gelite.ops.random.bounded_normal import (
     NORMAL,
     UNIFORM,
     Batches,
-    Samplers,
     hopeless_batch,
 )
 from gelite.ops.random.philox import values_per_block
@@ -142,7 +142,7 @@ def _pick(
 
 @computes("ParameterizedTruncatedNormal")
 def _bounded_normal(shape: Array, *parameters: Array, state: Stream, **_: int) -> Array:
-    batches, samplers = Batches.of(shape, *parameters), Samplers.of(*parameters)
+    batches, samplers = Batches.of(shape, *parameters), choose_samplers(*parameters)
     y = memory.empty((element_total(shape) + LANES,), parameters[0].dtype)[:-LANES]
     window = min(_WINDOW, round_up(4 * y.size, 4 * LANES))
     uniforms, normals = (memory.empty((window,), y.dtype) for _ in range(2))
