@@ -67,6 +67,20 @@ def test_python_numbers_take_the_dtype_of_their_neighbours():
     assert ops.SoftmaxGrad([0.5, 0.5], np.float16([1, 0])).dtype == np.float16
 
 
+def test_repeated_literals_are_converted_afresh_where_it_matters():
+    half = X.astype(np.float16)
+    for scale in (2.0, 3.0):
+        for x in (X, half):
+            expected = ops.SoftmaxGradExt(x, x, np.array(scale, x.dtype))
+            np.testing.assert_array_equal(ops.SoftmaxGradExt(x, x, scale), expected, strict=True)
+    for lost in (1e-9, 10**6, 10**6):
+        with pytest.warns(UserWarning, match="becomes"):
+            ops.SoftmaxGradExt(half, half, lost)
+    ops.Identity([1, 2])[0] = 9
+    assert ops.Identity([1, 2]).tolist() == [1, 2]
+    assert ops.Identity([True, 2.0]).dtype == np.float32
+
+
 def test_numpy_scalars_keep_their_dtype():
     assert ops.Softmax(np.float64(1)).dtype == np.float64
     with pytest.raises(TypeError, match=r"x2 must be .* got float64"):

@@ -54,9 +54,10 @@ class Call:
 
 def flatten(by_port: Iterable[Any]) -> tuple[Any, ...]:
     """The inputs in a row: dynamic ports spread out, and absent ones still holding their place."""
-    return tuple(
-        item for port in by_port for item in (port if isinstance(port, tuple) else (port,))
-    )
+    flat: list[Any] = []
+    for port in by_port:
+        flat += port if isinstance(port, tuple) else (port,)
+    return tuple(flat)
 
 
 def resolve(operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]) -> Call:

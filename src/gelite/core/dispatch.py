@@ -15,6 +15,7 @@ from gelite.core.arguments import accept_inputs, as_array, specs_of
 from gelite.core.call import ByPort, flatten, resolve
 from gelite.core.dtypes import Array, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
+from gelite.core.literals import KnownLiterals
 from gelite.core.operator import Operator
 from gelite.core.plan import Plan, Tensors, make_plan, require_writable
 from gelite.core.registry import lookup
@@ -37,6 +38,7 @@ class Dispatcher:
         self.operator = operator
         self.schema = schema = operator.schema
         self._plans: dict[Hashable, Plan] = {}
+        self._literals = KnownLiterals(schema)
         self._by_value = [i for i, port in enumerate(schema.inputs) if port.by_value]
         self._dynamic = any(port.dynamic for port in schema.inputs)
         self._mutates = any(port.mutable for port in schema.inputs)
@@ -52,8 +54,7 @@ class Dispatcher:
         if plan is None:
             if foreign := _foreign_handler(inputs, backend):
                 return foreign(self, inputs, attrs, out, state)
-            with blaming(self.schema.name):
-                by_port = accept_inputs(self.schema, inputs)
+            by_port = self._accept(inputs)
             plan, inputs = self._plan_for(by_port, attrs, backend), flatten(by_port)
         try:
             if state is None and self.operator.new_state:
@@ -71,6 +72,13 @@ class Dispatcher:
 
     def named(self, attrs: Tensors) -> dict[str, Any]:
         return dict(zip(self.schema.attrs, attrs, strict=True))
+
+    def _accept(self, inputs: Tensors) -> ByPort[Array]:
+        with blaming(self.schema.name):
+            if (accepted := self._literals.convert(inputs)) is None:
+                accepted = accept_inputs(self.schema, inputs)
+                self._literals.learn(inputs, accepted)
+        return accepted
 
     def _quick_key(self, inputs: Tensors, attrs: Tensors, backend: str) -> Hashable:
         """All that a plan depends on, or None unless the inputs are plain arrays."""
@@ -147,6 +155,8 @@ def _foreign_handler(inputs: Tensors, backend: str) -> Callable[..., Any] | None
     """Whoever takes the call over: a symbolic tensor's type, or the bridge to PyTorch."""
     wants_torch = backend == "gpu"
     for port in inputs:
+        if type(port) is ndarray or port is None:
+            continue
         for item in port if isinstance(port, list | tuple) else (port,):
             kind = type(item)
             if kind is int or kind is float or kind is ndarray:
