@@ -73,12 +73,12 @@ def _backends(operator: Operator) -> str:
     while operator.base:
         operator = operator.base
     cpu = "`cpu` (kernel)" if implementation_of(operator) else "`cpu` (NumPy)"
-    return f"`reference`, {cpu}" + ", `gpu`" * (operator.label in _gpu_labels())
+    return f"`reference`, {cpu}" + ", `gpu`" * (operator.label in gpu_labels())
 
 
 @cache
-def _gpu_labels() -> set[str]:
-    """Read from the source, so that the pages come out the same without PyTorch and Triton."""
+def gpu_labels() -> set[str]:
+    """The operators that the GPU backend's source names, as importing it takes Triton."""
     sources = (Path(gelite.__file__).parent / "backends" / "gpu").rglob("*.py")
-    decorators = re.findall(r"(?m)^@\w+\((\".*\")\)", "".join(path.read_text() for path in sources))
-    return set(re.findall(r'"([\w.]+)"', "".join(decorators)))
+    quoted = re.findall(r'"([\w.]+)"', "".join(path.read_text() for path in sources))
+    return {operator.label for operator in operators()} & set(quoted)

@@ -1,12 +1,11 @@
 """The `gelite` command: argument parsing and printing only."""
 
-import importlib.util
 import os
 import sys
 
 import typer
 
-from gelite.cli import catalogue
+from gelite.cli import audit, catalogue, compare, convert, golden, inspect, run, warmup
 from gelite.cli.console import EXIT_BAD_INPUT, complain
 from gelite.core.errors import Error
 
@@ -16,15 +15,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("ops")(catalogue.ops)
-for _name in ("run", "inspect", "golden", "compare", "convert", "audit", "warmup"):
-    if importlib.util.find_spec(f"gelite.cli.{_name}"):
-        app.command(_name)(getattr(importlib.import_module(f"gelite.cli.{_name}"), _name))
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for _command in (
+    run.run,
+    inspect.inspect,
+    golden.golden,
+    compare.compare,
+    audit.audit,
+    convert.convert,
+    catalogue.ops,
+    warmup.warmup,
+):
+    app.command()(_command)
 
 
 def main() -> None:
