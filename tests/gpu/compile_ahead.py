@@ -28,7 +28,7 @@ import torch  # noqa: E402
 
 from gelite.backends.gpu import calls  # noqa: E402
 from gelite.verify.samples import SAMPLERS, Draw  # noqa: E402
-from tests.gpu.support import LABELS, dtypes_of, run_on_gpu  # noqa: E402
+from tests.gpu.support import LABELS, Fixed, dtypes_of, run_on_gpu  # noqa: E402
 
 calls.INTERPRETED = True
 compiled = {}
@@ -66,9 +66,12 @@ def defined_kernels():
 def compile_samples(thorough):
     for index, label in enumerate(LABELS):
         dtypes = dtypes_of(label)
-        kinds = [{}] * 6 + [{"large": True}, {"empty": True}] if thorough else [{}]
-        for seed, kind in enumerate(kinds, 0 if thorough else index):
-            run_on_gpu(label, SAMPLERS[label].draw(Draw(seed, dtypes[seed % len(dtypes)], **kind)))
+        draws = [Draw(index, dtypes[index % len(dtypes)])]
+        if thorough:  # Triton compiles a size of 1 as a constant, which the interpreter does not
+            draws += [Draw(seed, dtype) for seed, dtype in enumerate(dtypes)]
+            draws += [Fixed(seed, dtypes[0], (1, 1)) for seed in range(2)]
+        for draw in draws:
+            run_on_gpu(label, SAMPLERS[label].draw(draw))
 
 
 def bytes_loaded(run):

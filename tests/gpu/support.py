@@ -7,7 +7,7 @@ import gelite
 from gelite.backends.gpu import has_kernel
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES
 from gelite.core.functions import function_of
-from gelite.verify.samples import SAMPLERS
+from gelite.verify.samples import SAMPLERS, Draw
 from tests.support import as_tuple, assert_matches_reference
 
 torch = pytest.importorskip("torch")
@@ -17,6 +17,18 @@ from gelite.backends.gpu.launching import DEVICE  # noqa: E402
 from gelite.backends.torch_views import array_view, tensor_view  # noqa: E402
 
 LABELS = sorted(label for label, sampler in SAMPLERS.items() if has_kernel(sampler.operator))
+
+
+class Fixed(Draw):
+    """Draws one given shape, cut or padded to a rank that the sampler allows."""
+
+    def __init__(self, seed, dtype, shape):
+        super().__init__(seed, dtype)
+        self.dims = shape
+
+    def shape(self, *ranks, may_be_empty=True):
+        rank = min(ranks or [len(self.dims)], key=lambda rank: abs(rank - len(self.dims)))
+        return (*[1] * rank, *self.dims)[-rank:]
 
 
 def dtypes_of(label):

@@ -10,6 +10,7 @@ from gelite.verify.samples import SAMPLERS, Draw
 from tests.gpu.support import (
     DEVICE,
     LABELS,
+    Fixed,
     assert_gpu_matches_reference,
     dtypes_of,
     on_device,
@@ -65,22 +66,10 @@ def test_out_is_filled_and_nothing_beside_it(label):
     assert all((x[:margin] == 77).all() and (x[-margin:] == 77).all() for x in buffers)
 
 
-class Fixed(Draw):
-    """Draws one given shape, cut or padded to a rank that the sampler allows."""
-
-    def __init__(self, seed, shape, **kind):
-        super().__init__(seed, float32, **kind)
-        self.dims = shape
-
-    def shape(self, *ranks, may_be_empty=True):
-        rank = min(ranks or [len(self.dims)], key=lambda rank: abs(rank - len(self.dims)))
-        return (*[1] * rank, *self.dims)[-rank:]
-
-
 @pytest.mark.parametrize("label", [x for x in LABELS if float32 in dtypes_of(x)])
 def test_groups_that_span_several_blocks_and_programs(label, small_tiles):
     for seed, shape in enumerate([(3, 131), (37, 5)]):
-        assert_gpu_matches_reference(label, SAMPLERS[label].draw(Fixed(seed, shape)))
+        assert_gpu_matches_reference(label, SAMPLERS[label].draw(Fixed(seed, float32, shape)))
 
 
 @pytest.mark.parametrize("width", [16384, 16385])
@@ -96,11 +85,38 @@ def test_rows_either_side_of_the_largest_block(width):
 
 @pytest.mark.parametrize("axes", [[0], [1], [0, 2], [1, 2], []])
 def test_softmax_over_any_axes(axes, small_tiles):
-    x = Draw(0, float32).tensor((3, 35, 2))
+    x = Draw(0, float32).tensor((2, 67, 3))
     assert_gpu_matches_reference("Softmax", {"x": x, "axis": axes})
     assert_gpu_matches_reference(
         "SoftmaxGradExt", {"grad": x, "x1": x * x, "x2": x[0], "axis": axes}
     )
+
+
+@pytest.mark.parametrize(("width", "parameter"), [(20, (20,)), (70, (70,)), (5, (2, 5))])
+def test_layer_norm_gradients_summed_over_many_rows(width, parameter, small_tiles):
+    source, statistics = Draw(0, float32), (21, 2, 1)
+    arguments = {
+        "dy": source.tensor((21, 2, width)),
+        "x": source.tensor((21, 2, width)),
+        "rstd": source.uniform(statistics, 0.5, 2),
+        "mean": source.tensor(statistics, scale=0.1),
+        "gamma": source.tensor(parameter),
+    }
+    assert_gpu_matches_reference("LayerNormGradV3", arguments)
+
+
+@pytest.mark.parametrize("shape", [(1, 70, 1, 3), (2, 70, 1, 1)])
+def test_channels_that_span_several_blocks(shape, small_tiles):
+    x, weights = Draw(0, float32).tensor(shape), Draw(1, float32).uniform(shape, 0, 0.03)
+    assert_gpu_matches_reference("LRNGrad", {"grads": x, "x": x, "y": weights, "depth_radius": 2})
+    assert_gpu_matches_reference(
+        "SoftmaxCrossEntropyWithLogits", {"features": x, "labels": weights}
+    )
+
+
+def test_partial_sums_that_span_several_blocks(small_tiles):
+    x = Draw(0, float32).tensor((65 * 64 + 1,))
+    assert_gpu_matches_reference("MseLoss", {"predict": x, "label": x * x})
 
 
 def test_a_scalar_is_a_group_of_one():
