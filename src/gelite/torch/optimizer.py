@@ -93,9 +93,8 @@ def _adamw_step(
     lr, decay, beta1, beta2, epsilon = map(number, rates)
     powers = (number(float(beta) ** steps_taken.item()) for beta in (beta1, beta2))
     ceiling = None if largest_v is None else widened(largest_v)
-    scalars = (*powers, lr, decay, beta1, beta2, epsilon)
-    amsgrad = ceiling is not None
-    ops.ApplyAdamW(*wide, *scalars, widened(grad), ceiling, amsgrad=amsgrad, maximize=maximize)
+    inputs = [*wide, *powers, lr, decay, beta1, beta2, epsilon, widened(grad), ceiling]
+    ops.ApplyAdamW(*inputs, amsgrad=ceiling is not None, maximize=maximize)
     for tensor, updated in zip((var, m, v), wide, strict=True):
         if updated is not tensor:
             tensor.copy_(updated)
