@@ -113,11 +113,11 @@ class Tail:
             return 1.0, np.asarray(term, float64)
         if not is_inference_norm(step) or step.inputs[0] is not value:
             return None
-        rank, constants = value.spec.rank, [x and x.constant for x in step.inputs[1:]]
+        rank, constants = value.spec.rank, [x.constant for x in step.inputs[1:] if x]
         if rank > 4 or channel_axes(rank, step.attrs["data_format"]) != (rank - 1,):
             return None
         known = [x.astype(float64) for x in constants if x is not None]
-        if len(known) < len(constants):
+        if len(known) < 4:
             return None
         scale, offset, mean, variance = known
         with np.errstate(all="ignore"):

@@ -51,24 +51,28 @@ def _copy_rows(
 
 @inline
 def _turn_columns(
-    panel: Pointer, source: Pointer, down: int, across: int, depth: int, columns: int
+    panels: Pointer,
+    room: int,
+    first: int,
+    source: Pointer,
+    down: int,
+    across: int,
+    depth: int,
+    columns: int,
 ) -> None:
-    width = in_vectors(columns)
-    if columns < width:
-        for k in range(depth):
-            panel[span((k + 1) * width - LANES)] = 0
-    if down == 1:
-        for j in range(0, width, LANES):
-            for k in range(0, depth, LANES):
-                corner = source + (j * across + k)
-                for line in range(LANES):
-                    prefetch(corner, (line + LANES) * across)
-                image = panel + (k * width + j)
-                transpose_square(image, width, corner, across, columns - j, depth - k)
-    else:
-        for k in range(depth):
-            for j in range(columns):
-                panel[k * width + j] = source[k * down + j * across]
+    for j in range(0, columns, LANES):
+        panel = j - j % TILE_COLUMNS
+        width, count = in_vectors(min(TILE_COLUMNS, columns - panel)), min(LANES, columns - j)
+        target, strip = panels + (panel * room + first * width + j - panel), source + j * across
+        squares = depth - depth % LANES if down == 1 and count == LANES else 0
+        for k in range(0, squares, LANES):
+            for line in range(LANES, 2 * LANES):
+                prefetch(strip, line * across + k)
+            transpose_square(target + k * width, width, strip + k, across, LANES, LANES)
+        for k in range(squares, depth):
+            target[span(k * width)] = 0
+            for i in range(count):
+                target[k * width + i] = strip[k * down + i * across]
 
 
 @inline
@@ -88,11 +92,8 @@ def pack_panels(
     """
     if across == 1:
         _copy_rows(panels, room, first, source, down, depth, columns)
-        return
-    for column in range(0, columns, TILE_COLUMNS):
-        width = min(TILE_COLUMNS, columns - column)
-        panel = panels + (column * room + first * in_vectors(width))
-        _turn_columns(panel, source + column * across, down, across, depth, width)
+    else:
+        _turn_columns(panels, room, first, source, down, across, depth, columns)
 
 
 @kernel

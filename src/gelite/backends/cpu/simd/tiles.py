@@ -25,8 +25,8 @@ TILE_ROWS = 6
 _TILE_VECTORS = max((REGISTERS - 1) // (TILE_ROWS + 1), 1)
 TILE_COLUMNS = _TILE_VECTORS * LANES
 _HEIGHTS = (1, 2, 4, TILE_ROWS)
-_UNROLLED = 4
-STEPS_PER_FETCH = max(_UNROLLED // _TILE_VECTORS, 1)
+# A turn of the loop does about 24 vector products, against which its own cost is small.
+STEPS_PER_FETCH = max(4 // _TILE_VECTORS, 1)
 
 
 def _first_that_holds(
@@ -42,6 +42,24 @@ def _first_that_holds(
             emit(size)
         with small:
             _first_that_holds(e, needed, smaller, emit)
+
+
+def _rolled_loop(e: Emitter, first: IR, end: IR, stride: int, body: Callable[[IR], None]) -> None:
+    """A loop that LLVM leaves as it is: unrolled, it compiles slowly and spills the tile."""
+    b = e.b
+    before, inside, after = b.block, b.append_basic_block(), b.append_basic_block()
+    b.cbranch(b.icmp_signed("<", first, end), inside, after)
+    b.position_at_end(inside)
+    index = b.phi(I64)
+    body(index)
+    following = b.add(index, I64(stride))
+    index.add_incoming(first, before)
+    index.add_incoming(following, b.block)
+    again = b.cbranch(b.icmp_signed("<", following, end), inside, after)
+    hints = ir.MDValue(b.module, [], name=str(len(b.module.metadata)))  # it must name itself first
+    hints.operands = (hints, b.module.add_metadata(["llvm.loop.unroll.disable"]))
+    again.set_metadata("llvm.loop", hints)
+    b.position_at_end(after)
 
 
 @primitive(always(types.none))
@@ -101,15 +119,17 @@ def multiply_tile(
                 for j in across:
                     b.store(multiply_add(x, right[j], b.load(totals[i, j])), totals[i, j])
 
-        unrolled = b.and_(depth, I64(-_UNROLLED))
-        with cgutils.for_range_slice(b, I64(0), unrolled, I64(_UNROLLED)) as (first, _):
-            for k in range(_UNROLLED):
-                if k % STEPS_PER_FETCH == 0:
-                    line = address(e, ahead, b.mul(b.add(first, I64(k)), e.scalar(pace)), I8)
-                    e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
-                step(b.add(first, I64(k)))
-        with cgutils.for_range(b, b.and_(depth, I64(_UNROLLED - 1))) as rest:
-            step(b.add(unrolled, rest.index))
+        def fetch_and_step(k: IR) -> None:
+            line = address(e, ahead, b.mul(k, e.scalar(pace)), I8)
+            e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+            for later in range(steps):
+                step(b.add(k, I64(later)))
+
+        steps = STEPS_PER_FETCH if height == TILE_ROWS else 1
+        even = b.sub(depth, b.urem(depth, I64(steps)))
+        _rolled_loop(e, I64(0), even, steps, fetch_and_step)
+        if steps > 1:
+            _rolled_loop(e, even, depth, 1, step)
         with b.if_else(e.scalar(adding, types.boolean)) as (later, first_time):
             with later:
                 store(totals, add=True)
