@@ -9,7 +9,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import product
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ from benchmarks.case import Case
 from benchmarks.cases import all_cases
 from benchmarks.report import Result
 
-_ROUNDS = 4  # short turns spread a shared machine's moods evenly over the libraries
+_ROUNDS = 3  # short turns spread a shared machine's moods evenly over the libraries
+_HOPELESS = 3  # a peer this many times slower than the fastest gets no further turn
 _SETTLE_SECONDS = 0.06  # for the last library's threads to stop spinning
 
 
@@ -49,10 +49,14 @@ def measure(case: Case, workers: Workers, libraries: Collection[str], seconds: f
     digest, bytes_moved = ours
     peers = [name for name in case.peers if name in libraries and _fit(case, workers, name, digest)]
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for _, library in product(range(_ROUNDS), ["gelite", *peers]):
-        time.sleep(_SETTLE_SECONDS)
-        for kind, samples in workers.ask(library, seconds / _ROUNDS).items():
-            times[library, kind] += samples
+    close = peers
+    for _ in range(_ROUNDS):
+        for library in ["gelite", *close]:
+            time.sleep(_SETTLE_SECONDS)
+            for kind, samples in workers.ask(library, seconds / _ROUNDS).items():
+                times[library, kind] += samples
+        best = {name: min(times[name, "call"]) for name in close}
+        close = [name for name in close if best[name] < _HOPELESS * min(best.values())]
     quartile = {key: float(np.quantile(samples, 0.25)) for key, samples in times.items()}
     return Result(
         case.group,
@@ -89,7 +93,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="a regex that case names must hold")
     parser.add_argument("--peers", default="torch,tensorflow,onnxruntime,numpy,faiss,cv2")
     parser.add_argument("--threads", type=int, default=gelite.get_num_threads())
-    parser.add_argument("--seconds", type=float, default=0.25, help="for each case and library")
+    parser.add_argument("--seconds", type=float, default=0.18, help="for each case and library")
     parser.add_argument("--list", action="store_true", help="only name the cases")
     parser.add_argument("--docs", type=Path, help="rewrite the table and chart in this folder")
     options = parser.parse_args()
