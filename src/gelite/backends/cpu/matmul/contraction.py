@@ -158,9 +158,9 @@ def wanted_items() -> int:
 
 
 def _packs_first(rows: int, depth: int, right: Right) -> bool:
-    """Whether to pack the whole right factor, or else each piece just before its only use."""
-    large = depth * right.columns > _CACHED_ELEMENTS
-    return right.operand.value is not None or (rows > _MOST_ROWS and large)
+    """Whether to pack the whole right factor, or else each piece just before it is used."""
+    repeats = 1 if depth * right.columns > _CACHED_ELEMENTS else 4  # small ones repack cheaply
+    return right.operand.value is not None or rows > repeats * _MOST_ROWS
 
 
 def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
