@@ -19,6 +19,7 @@ from tests.gpu.support import (
     torch,
 )
 from tests.support import assert_close, assert_matches_reference, run_sample
+from tools.reference_pages import gpu_labels
 
 each_label_and_dtype = pytest.mark.parametrize(
     ("label", "dtype"), [(x, dtype) for x in LABELS for dtype in dtypes_of(x)], ids=str
@@ -36,6 +37,10 @@ def test_the_promised_operators_have_kernels():
     promised = {label for label, each in SAMPLERS.items() if each.operator.family in families}
     promised |= {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
     assert promised <= set(LABELS)
+
+
+def test_the_manual_lists_the_operators_that_have_kernels():
+    assert gpu_labels() == {x for x in LABELS if SAMPLERS[x].operator.base is None}
 
 
 @each_label_and_dtype

@@ -431,3 +431,17 @@ def test_golden_files_do_not_pass_for_results_in_their_own_folder(results):
     assert "holds no output files" in repr(compare(copy, folder))
     shutil.copy(results[0] / "add_broadcast" / "output_0.bin", copy / "add_broadcast")
     assert len(failures(copy, folder)) == 14
+
+
+def test_transdata_crops_to_the_declared_output(tmp_path):
+    formats = {"src_format": "NC1HWC0", "dst_format": "NCHW"}
+    case = {
+        "op": "TransData",
+        "input_desc": [{"format": "NC1HWC0", "type": "float16", "shape": [1, 1, 2, 1, 16]}],
+        "output_desc": [{"format": "NCHW", "type": "float16", "shape": [1, 3, 2, 1]}],
+        "attr": [{"name": k, "type": "string", "value": v} for k, v in formats.items()],
+    }
+    (tmp_path / "case.json").write_text(json.dumps([case]))
+    golden(tmp_path / "case.json", tmp_path / "out")
+    src, dst = (np.fromfile(next(tmp_path.rglob(f"{x}_0*")), "e") for x in ("input", "golden"))
+    np.testing.assert_array_equal(dst.reshape(3, 2), src.reshape(2, 16)[:, :3].T)

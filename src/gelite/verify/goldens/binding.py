@@ -80,4 +80,6 @@ def settle_attrs(
     if len(typed) == 1 and typed[0] in ("dtype", "dst_type") and any(case.outputs[:1]):
         assert case.outputs[0] is not None
         attrs.setdefault(typed[0], case.outputs[0].dtype)
+    if "dst_shape" in schema.attrs and case.outputs and (result := case.outputs[0]):
+        attrs.setdefault("dst_shape", result.shape)  # what TransData must crop to
     return attrs
