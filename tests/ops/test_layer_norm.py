@@ -86,3 +86,11 @@ def test_empty_groups_have_nan_statistics():
 def test_refusals(call, message):
     with pytest.raises(gelite.Error, match=message):
         call()
+
+
+def test_a_long_sum_that_cancels_keeps_its_digits():
+    dy = np.random.default_rng(0).standard_normal((50_000, 1)).astype(np.float32)
+    dy = np.concatenate([dy, np.ones((1, 1), np.float32), -dy])
+    zeros = np.zeros_like(dy)
+    result = ops.LayerNormBetaGammaBackprop(dy, zeros + 2, zeros + 1, zeros, shape_gamma=[1])
+    assert_close(np.concatenate(result), np.float32([2, 1]))

@@ -29,7 +29,7 @@ from gelite.backends.cpu.simd import (
     within,
     zeros,
 )
-from gelite.core.dtypes import float32
+from gelite.core.dtypes import float32, float64
 from gelite.core.rules import Ints, ceil_div, round_up
 from gelite.core.tensor_spec import Shape
 from gelite.ops.layer_norm import GRADIENT_EPSILON, first_normalized_axis
@@ -232,8 +232,9 @@ def _gradients(
                 for_gamma = partial_sums + (item * span_of_sums + parameters)
                 for_beta = for_gamma + blocks * span_of_sums
                 for at in spans(width):
-                    gradient = dy[at + first]
-                    for_gamma[at] = fma(gradient, (x[at + first] - mean) * rstd, for_gamma[at])
+                    gradient = cast(dy[at + first], for_gamma)
+                    normalized = cast(x[at + first] - mean, for_gamma) * rstd
+                    for_gamma[at] = fma(gradient, normalized, for_gamma[at])
                     for_beta[at] += gradient
 
 
@@ -265,7 +266,9 @@ def _backward(
     gamma = yield from _over_rows(gamma, x.shape, first_axis)
     block = round_up(min(ceil_div(rows, 4), _ROWS_PER_PARTIAL_SUM * period), period)
     blocks = ceil_div(rows, block)
-    sums = temporary((2, blocks, period * width), float32) if pd_parameters else None
+    # Among a few long sums all may cancel, which would leave float32's rounding in plain sight.
+    summed_as = float64 if parameter_count < LANES else float32
+    sums = temporary((2, blocks, period * width), summed_as) if pd_parameters else None
     launch = _gradients.over(blocks, cost=block * (2 * width + 48))
     yield launch(*inputs, gamma, pd_x, sums, rows, block, width, period, int(rstd))
     if sums:

@@ -25,7 +25,9 @@ def _reshape(draw: Draw) -> Arguments:
 @forms("Flatten", "FlattenV2", "ExpandDims", "Unsqueeze")
 def _at_an_axis(draw: Draw) -> Arguments:
     shape = draw.shape()
-    return {"x": draw.tensor(shape), "axis": draw.axis(len(shape)), "axes": draw.axes(len(shape))}
+    start = draw.choice(0, -len(shape))  # counted from one end, they stay distinct at any rank
+    axes = [start + axis % len(shape) for axis in draw.axes(len(shape))]
+    return {"x": draw.tensor(shape), "axis": draw.axis(len(shape)), "axes": axes}
 
 
 @forms("Squeeze")
