@@ -31,6 +31,7 @@ from gelite.ops.windows import Sweep
 
 _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
 _SHORTEST_PERIOD = 2048
+_DIVISION_COST = 0.25  # little enough to give long chunks
 _AHEAD = 512  # elements
 
 
@@ -226,11 +227,11 @@ def _avg_pool_update(x1: Operand, x2: Operand, y: Operand, **attrs: Any) -> Step
     counts = round_to(divisors(update_sweeps(x1.shape, x2.shape, **attrs)), x1.dtype).ravel()
     channels = x1.shape[3] if attrs["data_format"] == "NHWC" else 1
     if channels >= LANES:
-        yield _divide_pixels.over(y.size // channels, cost=channels)(
+        yield _divide_pixels.over(y.size // channels, cost=channels * _DIVISION_COST)(
             x1, y, counts, counts.size, channels
         )
     else:  # a count for each element, of enough images to fill long runs of vectors
         counts = np.tile(
             counts.repeat(channels), ceil_div(_SHORTEST_PERIOD, counts.size * channels)
         )
-        yield _divide_elements.over(y.size)(x1, y, counts, counts.size)
+        yield _divide_elements.over(y.size, cost=_DIVISION_COST)(x1, y, counts, counts.size)
