@@ -66,7 +66,8 @@ def _expm1_reduced(r: Any) -> Any:
 def _exp_scaled(x: Any, in_two_parts: bool) -> Any:
     double = is_double(x)
     bias = (1023.0 if double else 127.0) + _HEADROOM
-    _, r, shifted = _reduce(larger(-746.0 if double else -104.0, x), bias, in_two_parts)
+    # At this floor the power of two is 0, so masked inputs do not underflow, which is slow.
+    _, r, shifted = _reduce(larger(-bias / _LOG2_E, x), bias, in_two_parts)
     scaled = polynomial(r, _SCALED_DOUBLE) if double else polynomial(r, _SCALED_FLOAT)
     return scaled * low_bits_as_exponent(shifted)
 
