@@ -55,9 +55,7 @@ def main() -> None:
             cold = _seconds(_run(GRAPHS / "minilm", "--weights", weights_file("minilm")), cache, 1)
         print(f"| `gelite run` on `minilm`, empty cache | {cold:.1f} s | under 20 s |")
         slowdown = _slowdown_beside_a_busy_core("minilm")
-        print(
-            f"| `minilm` beside a busy core: two threads' time over one's | {slowdown:.2f} | near 1 |"
-        )
+        print(f"| `minilm` beside a busy core, 2 threads' time over 1 | {slowdown:.2f} | near 1 |")
 
 
 if __name__ == "__main__":
