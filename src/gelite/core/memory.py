@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial
+from sys import getrefcount
 
 import numpy as np
 
@@ -26,19 +27,13 @@ _PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 class _Buffer:
-    __slots__ = ("_idle_count", "memory", "nbytes", "offset")
+    __slots__ = ("idle_count", "memory", "nbytes", "offset")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         self.offset = -self.memory.ctypes.data % ALIGNMENT
-        self._idle_count = sys.getrefcount(self.memory)
-
-    def serves(self, nbytes: int) -> bool:
-        return (
-            nbytes <= self.nbytes <= nbytes + nbytes // 4
-            and sys.getrefcount(self.memory) == self._idle_count
-        )
+        self.idle_count = getrefcount(self.memory)
 
 
 _pool: list[_Buffer] = []  # the most recently used comes last
@@ -47,27 +42,33 @@ _lock = threading.Lock()
 
 def empty(shape: Shape, dtype: DType) -> Array:
     """An uninitialised C-contiguous array."""
+    return allocator(shape, dtype)()
+
+
+def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
+    """`empty` for one shape, with the checks and the choice between pool and heap made once."""
     nbytes = math.prod(shape) * dtype.itemsize
-    if 0 < nbytes < _SMALLEST_POOLED:
-        return np.empty(shape, dtype)
-    require_allocatable(shape, dtype)
-    if nbytes == 0:
-        return np.empty(shape, dtype)
+    if not 0 < nbytes < _SMALLEST_POOLED:
+        require_allocatable(shape, dtype)
+    if nbytes < _SMALLEST_POOLED:
+        return partial(np.empty, shape, dtype)
+    return partial(_from_pool, shape, dtype, nbytes, nbytes + nbytes // 4)
+
+
+def _from_pool(shape: Shape, dtype: DType, nbytes: int, at_most: int) -> Array:
     with _lock:
         for buffer in reversed(_pool):
-            if buffer.serves(nbytes):
-                _pool.remove(buffer)
-                _pool.append(buffer)
+            if (
+                nbytes <= buffer.nbytes <= at_most
+                and getrefcount(buffer.memory) == buffer.idle_count
+            ):
+                if buffer is not _pool[-1]:
+                    _pool.remove(buffer)
+                    _pool.append(buffer)
                 break
         else:
             buffer = _grow(nbytes, shape, dtype)
         return np.ndarray(shape, dtype, buffer.memory, buffer.offset)
-
-
-def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
-    """`empty` for one shape, with the choice between pool and heap made in advance."""
-    small = 0 < math.prod(shape) * dtype.itemsize < _SMALLEST_POOLED
-    return partial(np.empty, shape, dtype) if small else partial(empty, shape, dtype)
 
 
 def contiguous(array: Array) -> Array:

@@ -17,6 +17,7 @@ from gelite.backends.cpu.simd import (
     cast,
     exp,
     exp_difference,
+    fma,
     inline,
     larger,
     load,
@@ -30,11 +31,12 @@ from gelite.backends.cpu.simd import (
     within,
     zeros,
 )
-from gelite.core.dtypes import compute_dtype, float64, is_float
+from gelite.core.dtypes import compute_dtype, float32, float64, is_float
 from gelite.core.rules import Ints, ceil_div
 from gelite.ops.softmax import joint_axes
 
 _TILE_ELEMENTS = 1 << 16  # of a strip of columns, so that it stays in the second-level cache
+_ROWS_SUMMED_TOGETHER = 4
 
 
 @inline
@@ -196,7 +198,7 @@ def _gradient_alone(g: Vector, p: Vector) -> Vector:
 
 @inline
 def _finish_softmax(g: Vector, p: Vector, total: Vector) -> Vector:
-    return g * p - total * p
+    return fma(-total, p, g * p)
 
 
 @inline
@@ -235,12 +237,9 @@ def _gradient_rows(
         for first in range(origin, end, SUM_BLOCK):
             partial_sum = zeros(g)
             for at in spans(first, min(first + SUM_BLOCK, end)):
-                prefetch(y, offset_of(at))
                 partial_sum += term(g[at], p[at])
             total += sum_lanes(partial_sum)
         for at in spans(origin, end):
-            prefetch(g, offset_of(at) + width)
-            prefetch(p, offset_of(at) + width)
             y[at] = _scaled(finish(g[at], p[at], cast(total, g)), scale, scale_is_full, at)
 
 
@@ -255,6 +254,7 @@ def _gradient_columns(
     inner: int,
     strip: int,
     totals: Pointer,
+    rounded: Pointer,
     term: Term,
     finish: Finish,
     scale: Pointer,
@@ -264,16 +264,19 @@ def _gradient_columns(
     for item in range(start, stop):
         column = item % strips * strip
         origin, count = item // strips * length * inner + column, min(strip, inner - column)
+        for first in range(0, length, _ROWS_SUMMED_TOGETHER):
+            for at in spans(count):
+                partial_sum = zeros(g)
+                for i in range(first, min(first + _ROWS_SUMMED_TOGETHER, length)):
+                    here = at + (origin + i * inner)
+                    partial_sum += term(g[here], p[here])
+                totals[at] = cast(partial_sum, totals) + (totals[at] if first else zeros(totals))
         for at in spans(count):
-            totals[at] = 0.0
+            rounded[at] = totals[at]
         for i in range(length):
             for at in spans(count):
                 here = at + (origin + i * inner)
-                totals[at] += cast(term(g[here], p[here]), totals)
-        for i in range(length):
-            for at in spans(count):
-                here = at + (origin + i * inner)
-                value = finish(g[here], p[here], cast(totals[at], g))
+                value = finish(g[here], p[here], rounded[at])
                 y[here] = _scaled(value, scale, scale_is_full, here)
 
 
@@ -301,8 +304,8 @@ def _gradient(
         else:
             strip = min(inner, 512)
             launch = _gradient_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
-            totals = Scratch(float64, strip)
-            yield launch(g, p, rest[-1], length, inner, strip, totals, *formula)
+            totals = Scratch(float64, strip), Scratch(float32, strip)
+            yield launch(g, p, rest[-1], length, inner, strip, *totals, *formula)
 
     yield from grouped(joint_axes(axes, y.rank), inputs, y, steps)
 
