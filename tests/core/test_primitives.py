@@ -1,3 +1,4 @@
+import copy
 import doctest
 import pickle
 import sys
@@ -24,6 +25,13 @@ def test_call_uses_the_current_attributes_also_after_pickling():
     lrn.depth_radius = 1
     for instance in (lrn, pickle.loads(pickle.dumps(lrn))):
         np.testing.assert_array_equal(instance(x=x), ops.LRN(x, depth_radius=1))
+
+
+def test_a_copy_has_a_state_of_its_own():
+    original = gelite.primitive("RandomUniform", dtype="float32", seed=1)
+    original([4])
+    twin = copy.copy(original)
+    np.testing.assert_array_equal(twin([4]), original([4]))
 
 
 def test_infer_with_unknown_dimensions_and_rank():

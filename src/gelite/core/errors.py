@@ -32,6 +32,30 @@ class OutOfMemoryError(Error, MemoryError, ValueError):
     """A result is too large to allocate."""
 
 
+class FileError(Error, OSError):
+    """The system could not read or write a file."""
+
+    def prefix(self, place: str) -> None:
+        pass  # an OSError makes its own message, which names the file
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file is not there."""
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Around a public function, makes the system's errors gelite's as well."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, Error) or error.errno is None:
+            raise
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
+        named = () if error.filename is None else (error.filename,)
+        raise kind(error.errno, error.strerror, *named) from None
+
+
 @contextmanager
 def blaming(place: str) -> Iterator[None]:
     """Name `place` in any refusal raised inside, so that a rule need not know who applies it."""

@@ -1,5 +1,6 @@
 """Operator instances: checked attributes, and state for the operators that have any."""
 
+import copy
 from typing import Any
 
 from gelite.core.arguments import accept_inputs, as_array
@@ -61,6 +62,9 @@ class Primitive:
                 setattr(self._state, name, value)
         else:
             self._adopt({**self._attrs, name: value})
+
+    def __copy__(self) -> "Primitive":
+        return copy.deepcopy(self)  # a copy that shared the state would move the original's
 
     def __dir__(self) -> list[str]:
         offered = (name for name in dir(self._state) if not name.startswith("_"))

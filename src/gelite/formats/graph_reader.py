@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from gelite.core.dtypes import Array, as_dtype
-from gelite.core.errors import ArgumentTypeError, Error, FormatError, UnsupportedError, blaming
+from gelite.core.errors import (
+    ArgumentTypeError,
+    Error,
+    FormatError,
+    UnsupportedError,
+    blaming,
+    file_errors,
+)
 from gelite.formats.atomic import PathLike
 from gelite.formats.ge_schema import ModelDef
 from gelite.formats.ge_values import Attrs, read_descriptor, read_tensor, stored_dtype
@@ -32,6 +39,7 @@ _FUSED = (
 )
 
 
+@file_errors()
 def load(
     path: PathLike,
     weights: PathLike | Mapping[str, Any] | None = None,

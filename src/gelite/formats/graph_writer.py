@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.dtypes import Array, uint8
-from gelite.core.errors import ArgumentTypeError, blaming
+from gelite.core.errors import ArgumentTypeError, blaming, file_errors
 from gelite.formats.atomic import PathLike, atomic_file
 from gelite.formats.ge_schema import ModelDef
 from gelite.formats.ge_values import Attrs, write_attr, write_descriptor, write_tensor
@@ -22,6 +22,7 @@ _SMALLEST_EXTERNAL = 4096
 _PLACE_ATTRS = ("location", "offset", "length")
 
 
+@file_errors()
 def save(graph: Graph, path: PathLike) -> None:
     """Write a graph as a binary `.air` file, with every attribute that it was read with.
 

@@ -5,11 +5,12 @@ import runpy
 import traceback
 from pathlib import Path
 
-from gelite.core.errors import ArgumentError, Error
+from gelite.core.errors import ArgumentError, Error, file_errors
 
 _loaded: set[Path] = set()
 
 
+@file_errors()
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Run the Python file at `path`, once in a process, so that its operators are registered."""
     file = Path(path).resolve()

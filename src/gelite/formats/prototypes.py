@@ -10,7 +10,7 @@ from typing import Any
 from gelite.core import dtypes
 from gelite.core.attributes import Attr, Kind
 from gelite.core.dtypes import DTypes, as_dtype, ge_number
-from gelite.core.errors import Error, FormatError, blaming
+from gelite.core.errors import Error, FormatError, blaming, file_errors
 from gelite.core.schema import Input, Output, Schema
 from gelite.formats.atomic import PathLike
 from gelite.formats.reg_op import Block, Clause, Item, blocks, words
@@ -42,6 +42,7 @@ _KINDS = {kind.value.lower(): kind for kind in Kind} | {
 }
 
 
+@file_errors()
 def read_prototypes(path: PathLike) -> dict[str, Schema]:
     """The `REG_OP` declarations of a C++ header by name, for `gelite.custom_operator`.
 
@@ -65,7 +66,7 @@ def read_prototypes(path: PathLike) -> dict[str, Schema]:
         if not schemas:
             raise FormatError("there is no REG_OP in this file")
     for note in notes:
-        warnings.warn(f"{path}: {note}", stacklevel=2)
+        warnings.warn(f"{path}: {note}", stacklevel=3)  # past the decorator
     return schemas
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gelite.core.arguments import as_array
 from gelite.core.dtypes import DType, as_dtype, canonical
-from gelite.core.errors import ArgumentError, Error, blaming
+from gelite.core.errors import ArgumentError, Error, blaming, file_errors
 from gelite.core.layouts import default_c0
 from gelite.formats import manifest, tensor_files
 from gelite.formats.atomic import PathLike
@@ -38,6 +38,7 @@ _RESULT = re.compile(
 _LARGEST_RESTORED = 1 << 24
 
 
+@file_errors()
 def compare(
     actual: Source,
     expected: Source,

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gelite.core.errors import ArgumentError, Error, blaming
+from gelite.core.errors import ArgumentError, Error, blaming, file_errors
 from gelite.core.operator import Grade
 from gelite.formats import manifest
 from gelite.formats.atomic import PathLike, atomic_folder, discard_folder, remove_unfinished
@@ -41,6 +41,7 @@ class GoldenRun:
         return {"version": 1, "out": str(self.out), "cases": cases}
 
 
+@file_errors()
 def golden(
     cases: PathLike | Sequence[PathLike] = (),
     out: PathLike = "golden",

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gelite.core.errors import ArgumentError, Error
+from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.formats.atomic import PathLike
 from gelite.formats.dumps import DumpTensor, Kernel, dump_folders, file_spelling, read_dump
 from gelite.formats.tensor_files import StoredTensor, write_tensors
@@ -22,6 +22,7 @@ class Conversion:
     errors: list[str] = field(default_factory=list)
 
 
+@file_errors()
 def convert_dump(
     dump: PathLike, out: PathLike, *, inputs: bool = False, keep_layout: bool = False
 ) -> Conversion:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gelite.core.dtypes import Array
-from gelite.core.errors import ArgumentError, Error
+from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import use_backend
 from gelite.formats.atomic import PathLike
 from gelite.formats.dumps import Dump, dump_folders, read_dump
@@ -102,6 +102,7 @@ class DumpComparison(Report):
         return None
 
 
+@file_errors()
 def compare_dump(
     dump: PathLike,
     model: Graph | PathLike,

@@ -12,7 +12,7 @@ import numpy as np
 
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array, as_dtype, bfloat16, float16, is_float, round_to
-from gelite.core.errors import ArgumentError, Error
+from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import current_backend, use_backend
 from gelite.formats.atomic import PathLike
 from gelite.graph.graph import Graph, flow_of
@@ -137,6 +137,7 @@ class Audit(Report):
         )
 
 
+@file_errors()
 def audit(
     model: Graph | PathLike,
     feeds: Feeds = None,
