@@ -35,19 +35,20 @@ from gelite.core.tensor_spec import Shape
 from gelite.ops.layer_norm import GRADIENT_EPSILON, first_normalized_axis
 
 _ROWS_PER_PARTIAL_SUM = 32
+_FETCH_AHEAD = 256  # elements; a whole row ahead would evict a wide one
 
 
 @inline
-def _moments(x: Pointer, width: int, origin: float, y: Pointer) -> tuple[float, float]:
-    """The means of `x - origin` and of its square. Meanwhile it fetches the row's output."""
+def _moments(x: Pointer, width: int, origin: float) -> tuple[float, float]:
+    """The means of `x - origin` and of its square."""
     total = squares = 0.0
     for first in range(0, width, SUM_BLOCK):
         stop = min(first + SUM_BLOCK, width)
         sum_a = sum_b = squares_a = squares_b = zeros(x)
         paired = stop - (stop - first) % (2 * LANES)
         for i in range(first, paired, 2 * LANES):
-            prefetch(y, i)
-            prefetch(y, i + LANES)
+            prefetch(x, i + _FETCH_AHEAD)
+            prefetch(x, i + _FETCH_AHEAD + LANES)
             a, b = x[span(i)] - origin, x[span(i + LANES)] - origin
             sum_a, squares_a = sum_a + a, fma(a, a, squares_a)
             sum_b, squares_b = sum_b + b, fma(b, b, squares_b)
@@ -90,10 +91,10 @@ def _normalize(
             origins[i] = guess * per_sample if abs(guess) < math.inf else 0.0
         for i in range(count):
             row = (first + i) * width
-            rest, variance = _moments(x + row, width, origins[i], y + row)
+            rest, variance = _moments(x + row, width, origins[i])
             if means is not None and 4 * rest * rest > variance:
                 origins[i] += rest
-                rest, variance = _moments(x + row, width, origins[i], y + row)
+                rest, variance = _moments(x + row, width, origins[i])
             rests[i] = rest = 0.0 if means is None else rest
             scales[i] = variance - rest * rest
         rows = span(0, count)
@@ -107,7 +108,6 @@ def _normalize(
             shift = -rests[i] * scale
             parameters = (first + i) % period * width if period > 1 else 0
             for at in spans(width):
-                prefetch(x, row + offset_of(at) + batch * width)
                 value = fma(x[at + row] - origin, scale, shift)
                 factor = cast(1.0, value) if gamma is None else gamma[at + parameters]
                 y[at + row] = (
