@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gelite.backends.cpu.kernels import kernel
+from gelite.backends.cpu.runtime.launch import kernel
 from gelite.backends.cpu.simd import Pointer, spans
 from gelite.core import memory
 from gelite.core.dtypes import float32

@@ -18,7 +18,7 @@ import triton
 
 import gelite
 from benchmarks.gpu_cases import Case, cases
-from gelite.backends.gpu.launching import DEVICE, INTERPRETED
+from gelite.backends.gpu.runtime.launching import DEVICE, INTERPRETED
 
 # In ulp of the largest value. Either backend may be 4 from the truth; PyTorch rounds more often.
 BACKEND_ULPS, PEER_ULPS = 8, 64

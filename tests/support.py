@@ -10,9 +10,9 @@ import pytest
 
 import gelite
 from gelite.core.dtypes import is_float
-from gelite.core.functions import function_of
+from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS
-from gelite.verify.samples.drawing import largest
+from gelite.verify.samples.draw import largest
 
 ROOT = Path(__file__).parent.parent
 RECORDED = ROOT / "tests" / "recorded"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.functions import signature_of
 from gelite.core.operator import Generation, Operator
 from gelite.core.pages import summary
 from gelite.core.registry import operators
 from gelite.core.schema import python_name
+from gelite.eager.functions import signature_of
 
 _HEADER = """\
 # Generated from the registry by `make generate`; edit the declarations instead.

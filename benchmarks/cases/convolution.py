@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.case import GRAPH_OPERATORS, Case, label_of, normal, onnx_node
 from gelite import ops
-from gelite.ops.windows import reordered
+from gelite.ops.image.windows import reordered
 
 # The image and the filter as NCHW, and the stride.
 LAYERS = [

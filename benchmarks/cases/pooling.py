@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.case import DTYPES, GRAPH_OPERATORS, Case, Prepared, label_of, normal, onnx_node
 from gelite import ops
-from gelite.ops.windows import reordered
+from gelite.ops.image.windows import reordered
 
 LAYOUTS = ("NCHW", "NHWC")
 IMAGE = (1, 64, 112, 112)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from gelite import ops
+from gelite._moved import keep_old_names
 from gelite.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -13,13 +14,17 @@ from gelite.core.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from gelite.core.primitive import Primitive, primitive, schema
 from gelite.core.schema import Schema
 from gelite.core.settings import get_num_threads, set_num_threads, use_backend
 from gelite.core.tensor_spec import TensorSpec
+from gelite.eager.namespaces import serve_operators
+from gelite.eager.primitive import Primitive, primitive, schema
 from gelite.ops.streams.message import Message
 
 __version__ = "0.1.0"
+
+serve_operators()
+keep_old_names()
 
 # Graphs need protobuf, which a program that only calls operators should not wait for.
 _IMPORTED_ON_USE = {
@@ -27,17 +32,17 @@ _IMPORTED_ON_USE = {
     "GraphBuilder": "gelite.graph.builder",
     "SymbolicTensor": "gelite.graph.builder",
     "custom_operator": "gelite.graph.custom",
-    "load": "gelite.formats.graph_reader",
+    "load": "gelite.formats.ge.reader",
     "load_plugin": "gelite.formats.plugins",
-    "read_prototypes": "gelite.formats.prototypes",
-    "save": "gelite.formats.graph_writer",
+    "read_prototypes": "gelite.formats.prototypes.reader",
+    "save": "gelite.formats.ge.writer",
 }
 
 if TYPE_CHECKING:
-    from gelite.formats.graph_reader import load
-    from gelite.formats.graph_writer import save
+    from gelite.formats.ge.reader import load
+    from gelite.formats.ge.writer import save
     from gelite.formats.plugins import load_plugin
-    from gelite.formats.prototypes import read_prototypes
+    from gelite.formats.prototypes.reader import read_prototypes
     from gelite.graph.builder import GraphBuilder, SymbolicTensor
     from gelite.graph.custom import custom_operator
     from gelite.graph.graph import Graph

@@ -11,13 +11,13 @@ import sys
 from contextlib import suppress
 from unittest import mock
 
-from gelite.backends.cpu import threads
+from gelite.backends.cpu.runtime import threads
 from gelite.backends.cpu.simd import codegen
 from gelite.core.dtypes import DEVICE_FLOATS
-from gelite.core.functions import function_of
 from gelite.core.registry import lookup, operators
+from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
-from gelite.verify.warming import warmable
+from gelite.verify.warmup import warmable
 
 
 class Compiled(Exception):

@@ -9,17 +9,13 @@ import pytest
 import gelite
 from gelite import TensorSpec, ops
 from gelite.backends import cpu
-from gelite.backends.cpu.direct import FEW_ELEMENTS
-from gelite.backends.cpu.elementwise.generator import FORMULAS
+from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.core.call import resolve
 from gelite.core.dtypes import HALVES, bfloat16, bool_, float16, float32
-from gelite.core.functions import function_of
-from gelite.core.registry import lookup
-from gelite.ops.elementwise.declaring import BROADCASTING
-from gelite.ops.elementwise.fused import fusable, step_of
+from gelite.core.registry import lookup, operators
+from gelite.eager.functions import function_of
+from gelite.ops.elementwise.fused import link_of
 from tests.support import assert_close
-
-fused = function_of(lookup("fused.Elementwise"))
 
 # Below -10 the slope of Gelu underflows in float32, and infinity times it is NaN, as in PyTorch.
 ODD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 2, 3, -3, 0.5, -2.5, 7, 1e-3, -9, 20]
@@ -37,7 +33,7 @@ def call_of(label, *inputs, **attrs):
 
 
 def has_kernel(call):
-    plan = cpu.plan(call)
+    plan = cpu.kernel_plan(call)
     return plan is not None and plan.fills_outputs
 
 
@@ -58,12 +54,13 @@ def worst_ulps(actual, expected, floor=0.0):
     return np.max(np.abs(actual[finite].astype(float) - expected[finite]) / ulps)
 
 
-def test_every_fusable_operator_has_a_formula():
-    assert BROADCASTING - {"FloorDiv", "FloorMod"} == set(FORMULAS)
-
-
 @pytest.mark.parametrize(
-    "name", [name for name in FORMULAS if name not in ("AddN", "Cast") and "Logical" not in name]
+    "name",
+    [
+        each.label
+        for each in operators()
+        if each.formula and each.label not in ("AddN", "Cast") and "Logical" not in each.label
+    ],
 )
 def test_each_formula_on_every_combination_of_odd_values(name):
     schema = lookup(name).schema
@@ -123,52 +120,41 @@ def test_cast_of_every_half_precision_value(source, target):
     assert_close(*both_backends("Cast", every, dst_type=target), ulps=0)
 
 
-def test_small_tensors_and_integers_compile_nothing():
-    small, ints = normal(FEW_ELEMENTS - 1), np.arange(2 * FEW_ELEMENTS)
-    assert not has_kernel(call_of("Gelu", small))
+def test_small_jobs_that_numpy_does_exactly_compile_nothing():
+    small = normal(FEW_ELEMENTS - 1)
+    assert not has_kernel(call_of("Add", small, small))
     assert not has_kernel(call_of("ReduceSum", small, np.array(0)))
-    assert not has_kernel(call_of("Add", ints, ints))
-    assert not has_kernel(call_of("Cast", normal(FEW_ELEMENTS), dst_type="float32"))
+    assert has_kernel(call_of("Softplus", normal(1)))
 
 
-def test_a_fused_chain_gives_the_bits_of_its_steps(backend):
-    x, row = normal(100, 67, dtype=float16) * 300, normal(67, dtype=float16, seed=1)
-    mask = normal(100, 1) > 0
-    square = ops.Mul(x, x)
-    assert np.isinf(square).any()  # so the chain must round where the steps do
-    wide = ops.Cast(ops.Sxpy(square, row), dst_type="float32")
-    chosen = ops.LogicalAnd(ops.Greater(x, row), mask)
-    expected = ops.SelectV2(chosen, ops.Muls(wide, value=0.1), ops.AddN([wide, wide, wide]))
-    program = [
-        "Mul 0 0", "Sxpy 3 1", "Cast 4 dst_type=float32", "Greater 0 1", "LogicalAnd 6 2",
-        "Muls 5 value=0.1", "AddN 5 5 5", "SelectV2 7 8 9",
-    ]  # fmt: skip
-    assert has_kernel(call_of("fused.Elementwise", [x, row, mask], program=program))
-    np.testing.assert_array_equal(fused([x, row, mask], program=program), expected, strict=True)
+@pytest.mark.parametrize("rows", [2, 100])
+def test_a_fused_chain_gives_the_bits_of_its_steps(rows):
+    def chain(x, row, mask):
+        wide = ops.Cast(ops.Sxpy(ops.Mul(x, x), row), dst_type="float32")
+        chosen = ops.LogicalAnd(ops.Greater(x, row), mask)
+        return ops.SelectV2(chosen, ops.Muls(wide, value=0.1), ops.AddN([wide, wide, wide]))
+
+    feeds = {
+        "x": normal(rows, 67, dtype=float16) * 300,
+        "row": normal(67, dtype=float16, seed=1),
+        "mask": normal(rows, 1) > 0,
+    }
+    expected = chain(**feeds)
+    assert np.isinf(expected).any()  # so the chain must round where the steps do
+    builder, steps = gelite.GraphBuilder(), []
+    graph = builder.build(chain(*(builder.input(k, x.shape, x.dtype) for k, x in feeds.items())))
+    actual = graph.run(feeds, observer=steps.append)["output0"]
+    assert [step.operator for step in steps] == ["Elementwise"]
+    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def test_which_calls_become_steps():
+def test_which_calls_become_links():
     x = normal(3)
-    assert step_of(call_of("Swish", x, scale=1.5), [4]) == "Swish 4 scale=1.5"
-    assert step_of(call_of("AddV2", x, x), [0, 0]) == "Add 0 0"
-    assert fusable(call_of("AddV2", x, x))
-    assert fusable(call_of("Cast", x, dst_type="float16"))
-    for call in (
-        call_of("Cast", x, dst_type="int32"),
-        call_of("Exp", x, base=2),
-        call_of("FloorDiv", x, x),
-        call_of("Relu6D", x),
-        call_of("Softmax", x),
-    ):
-        assert not fusable(call)
-
-
-@pytest.mark.parametrize(
-    "program", [[], [""], ["Add 0 2"], ["Softmax 0"], ["Muls 0 value=x"], ["Neg -1"], ["Neg 1"]]
-)
-def test_a_bad_program_is_refused(program):
-    with pytest.raises(gelite.Error, match=r"^Elementwise: program"):
-        fused([normal(5, 3), normal(3)], program=program)
+    assert link_of(call_of("Swish", x, scale=1.5)).formula.constants == (1.5,)
+    assert link_of(call_of("AddV2", x, x)).label == "Add"
+    assert link_of(call_of("Cast", x, dst_type="float16"))
+    for call in (call_of("Exp", x, base=2), call_of("Relu6D", x), call_of("Softmax", x)):
+        assert link_of(call) is None
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "int8"])

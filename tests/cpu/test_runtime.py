@@ -14,8 +14,8 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.backends.cpu import disk_cache
-from gelite.backends.cpu.kernels import Scratch, kernel
+from gelite.backends.cpu.runtime import disk_cache
+from gelite.backends.cpu.runtime.launch import Scratch, kernel
 from gelite.backends.cpu.simd.system import atomic_add, atomic_load
 
 SOFTMAX = """

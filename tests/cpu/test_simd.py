@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gelite.backends.cpu import simd
-from gelite.backends.cpu.kernels import kernel
+from gelite.backends.cpu.runtime.launch import kernel
 from gelite.backends.cpu.simd import LANES, span, spans
 from gelite.core.dtypes import round_to
 

@@ -9,9 +9,9 @@ import pytest
 from google.protobuf import text_format
 
 import gelite
-from gelite.formats import graph_writer
-from gelite.formats.ge_schema import ModelDef
-from gelite.formats.graph_reader import read_model
+from gelite.formats.ge import writer as graph_writer
+from gelite.formats.ge.reader import read_model
+from gelite.formats.ge.schema import ModelDef
 from tests.graph.support import assert_matches, const, example, floats, load, net_output, op, write
 
 MODEL, FEEDS, EXPECTED = example("mlp")

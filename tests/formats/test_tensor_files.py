@@ -10,7 +10,7 @@ from ml_dtypes import bfloat16, float8_e5m2
 
 import gelite
 from gelite.formats.atomic import atomic_file, atomic_folder, write_text
-from gelite.formats.tensor_files import open_tensors, read_raw, read_tensors, write_tensors
+from gelite.formats.tensors.tensor_files import open_tensors, read_raw, read_tensors, write_tensors
 
 TENSORS = {
     "scope/weight": np.arange(12, dtype=np.float32).reshape(3, 4).T,
@@ -101,7 +101,7 @@ def test_a_write_that_runs_out_of_room_leaves_what_was_there(tmp_path):
         (tmp_path / name).write_text("old")
     script = f"""
 import resource, numpy
-from gelite.formats.tensor_files import write_tensors
+from gelite.formats.tensors.tensor_files import write_tensors
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 for name in {names}:
     try:

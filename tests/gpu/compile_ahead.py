@@ -19,14 +19,14 @@ from triton.backends.compiler import GPUTarget
 import gelite
 from gelite import ops
 from gelite.backends import gpu
-from gelite.backends.gpu import launching
+from gelite.backends.gpu.runtime import launching
 
 # Before other modules read them: CPU tensors stand in for the device's, and are never touched.
 launching.DEVICE = "cpu"
 
 import torch  # noqa: E402
 
-from gelite.backends.gpu import calls  # noqa: E402
+from gelite.eager import gpu_calls as calls  # noqa: E402
 from gelite.verify.samples import SAMPLERS, Draw  # noqa: E402
 from tests.gpu.support import LABELS, Fixed, dtypes_of, run_on_gpu  # noqa: E402
 

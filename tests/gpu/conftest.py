@@ -22,6 +22,6 @@ def small_tiles(monkeypatch):
     """Shrink the tiles, so that small tensors take the paths of large ones."""
     sizes = {"HELD": 128, "STEP": 128, "USUAL": 64, "FLAT": 64}
     for name, size in sizes.items():
-        monkeypatch.setattr(f"gelite.backends.gpu.tiling.{name}_VALUES", size)
-    monkeypatch.setattr("gelite.backends.gpu.tiling.NEIGHBOURS", 4)
-    monkeypatch.setattr("gelite.backends.gpu.tiling.PROGRAMS", 4)
+        monkeypatch.setattr(f"gelite.backends.gpu.runtime.tiling.{name}_VALUES", size)
+    monkeypatch.setattr("gelite.backends.gpu.runtime.tiling.NEIGHBOURS", 4)
+    monkeypatch.setattr("gelite.backends.gpu.runtime.tiling.PROGRAMS", 4)

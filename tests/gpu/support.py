@@ -6,14 +6,14 @@ import pytest
 import gelite
 from gelite.backends.gpu import has_kernel
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES
-from gelite.core.functions import function_of
+from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.support import as_tuple, assert_matches_reference
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
-from gelite.backends.gpu.launching import DEVICE  # noqa: E402
+from gelite.backends.gpu.runtime.launching import DEVICE  # noqa: E402
 from gelite.backends.torch_views import array_view, tensor_view  # noqa: E402
 
 LABELS = sorted(label for label, sampler in SAMPLERS.items() if has_kernel(sampler.operator))

@@ -6,8 +6,8 @@ from google.protobuf import text_format
 import gelite
 from gelite.core import registry
 from gelite.core.operator import Grade
-from gelite.formats.ge_schema import WIRE_NUMBERS, GraphDef, ModelDef
-from gelite.formats.ge_values import write_attr
+from gelite.formats.ge.schema import WIRE_NUMBERS, GraphDef, ModelDef
+from gelite.formats.ge.values import write_attr
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"

@@ -7,10 +7,10 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core.arguments import accept_inputs
-from gelite.core.functions import function_of
 from gelite.core.schema import python_name
-from gelite.graph.binding import RUN_OPTIONS
+from gelite.eager.arguments import accept_inputs
+from gelite.eager.functions import function_of
+from gelite.graph.model.binding import RUN_OPTIONS
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.graph.support import floats
 from tests.support import as_tuple, assert_close, run_sample

@@ -13,7 +13,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.graph.graph import PLANS_KEPT
-from gelite.graph.stepping import run_operation, walk
+from gelite.graph.run.walk import run_operation, walk
 from tests.graph.support import const, data, example, floats, load, net_output, op, write
 
 

@@ -7,11 +7,11 @@ import pytest
 
 import gelite
 from gelite.core.call import resolve
-from gelite.core.functions import function_of
 from gelite.core.registry import operators
 from gelite.core.rules import shapes_agree
 from gelite.core.schema import python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.support import as_tuple, assert_matches_reference, copied, run_sample
 

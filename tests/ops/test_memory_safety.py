@@ -16,11 +16,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gelite
-from gelite.backends.cpu.kernels import Launch, Scratch
+from gelite.backends.cpu.runtime.launch import Launch, Scratch
 from gelite.core import memory
-from gelite.core.dispatch import Dispatcher
 from gelite.core.dtypes import is_integer
 from gelite.core.schema import python_name
+from gelite.eager.dispatch import Dispatcher
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.guarded import PLACEMENTS, guarded_copy, guarded_empty
 from tests.support import as_tuple, assert_matches_reference, run_sample

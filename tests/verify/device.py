@@ -6,7 +6,7 @@ import numpy as np
 import gelite
 from gelite.core import layouts
 from gelite.core.dtypes import is_float
-from gelite.graph.stepping import run_operation, walk
+from gelite.graph.run.walk import run_operation, walk
 
 WIRE = {"float32": 1, "float16": 2, "int32": 7, "int64": 8, "bool": 11, "bfloat16": 27}
 FORMATS = {"NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "FRACTAL_NZ": 29}

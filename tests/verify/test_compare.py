@@ -7,9 +7,9 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 import gelite
 from gelite.core.layouts import to_device
-from gelite.formats.tensor_files import write_tensors
+from gelite.formats.tensors.tensor_files import write_tensors
 from gelite.verify import compare
-from gelite.verify.rules import RULES
+from gelite.verify.judge.rules import RULES
 from tests.support import shared
 
 RNG = np.random.default_rng(0)

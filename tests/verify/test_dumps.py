@@ -5,10 +5,10 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.formats.dumps import DumpTensor, Kernel
-from gelite.formats.graph_reader import read_model
-from gelite.graph.flow import Flow
-from gelite.graph.ir import Model, Node
+from gelite.formats.ge.reader import read_model
+from gelite.formats.tensors.dumps import DumpTensor, Kernel
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump
 from gelite.verify.hunting.matching import Matching
 from tests.support import ROOT, shared

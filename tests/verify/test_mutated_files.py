@@ -15,7 +15,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.formats.cases import Case, read_cases
-from gelite.formats.tensor_files import read_tensors, write_tensors
+from gelite.formats.tensors.tensor_files import read_tensors, write_tensors
 from gelite.verify import compare, compare_dump, convert_dump, golden
 from gelite.verify.goldens import evaluation
 from tests.support import ROOT

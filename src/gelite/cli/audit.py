@@ -37,7 +37,7 @@ def audit(
 ) -> None:
     """Find where a lower precision breaks a graph, and which nodes to keep in float32."""
     from gelite import verify
-    from gelite.cli.feeding import gather_feeds
+    from gelite.cli.feeds import gather_feeds
 
     graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
     files = [*(inputs or ()), *(more_inputs or ())]

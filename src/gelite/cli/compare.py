@@ -52,7 +52,7 @@ def compare(
     if more_inputs and not inputs:
         raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
     if _is_graph(expected, actual):
-        from gelite.cli.feeding import gather_feeds
+        from gelite.cli.feeds import gather_feeds
 
         if dtype or shape or layout:
             raise ArgumentError("a dump states its dtypes, shapes and layouts by itself")

@@ -24,7 +24,7 @@ def convert(
 ) -> None:
     """Turn NPU dump files into .npy files, with their device layouts undone."""
     from gelite.verify import convert_dump
-    from gelite.verify.sheet import counted
+    from gelite.verify.reports.sheet import counted
 
     result = convert_dump(dump, folder, inputs=inputs, keep_layout=keep_layout)
     for line in (*result.notes, *result.errors):

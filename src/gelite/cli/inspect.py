@@ -29,8 +29,8 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
-    from gelite.formats.graph_drawing import write_drawing
-    from gelite.formats.graph_reader import read_model
+    from gelite.formats.ge.reader import read_model
+    from gelite.formats.graphviz import write_drawing
     from gelite.graph.summary import summarise
 
     summary = summarise(read_model(model, weights, allow_outside_paths=allow_outside_paths))
@@ -75,7 +75,7 @@ def _document(summary: "Summary") -> dict[str, Any]:
 def _print(summary: "Summary") -> None:
     from rich.filesize import decimal
 
-    from gelite.graph.problems import lines
+    from gelite.graph.model.problems import lines
     from gelite.graph.summary import tensor_text
 
     model, tensors = summary.model, summary.tensors

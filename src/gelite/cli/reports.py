@@ -9,7 +9,7 @@ from rich.table import Table
 from gelite.cli.console import EXIT_MISMATCH, out, print_json
 
 if TYPE_CHECKING:
-    from gelite.verify.sheet import Report, Row
+    from gelite.verify.reports.sheet import Report, Row
 
 RULE_HELP = (
     "mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "
@@ -56,7 +56,7 @@ def deliver(
 
 def print_report(report: "Report", *, every_row: bool = False) -> None:
     """A table (of the findings alone, if it is long), what is wrong, and the verdict."""
-    from gelite.verify.sheet import shown, worst_elements
+    from gelite.verify.reports.sheet import shown, worst_elements
 
     sheet = report.sheet()
     rows = sheet.rows if every_row else _selection(sheet.rows)

@@ -17,7 +17,7 @@ from gelite.core.dtypes import Array, canonical, float64, string
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gelite.graph.executor import Timing
+    from gelite.graph.run.executor import Timing
 
 _SLOWEST_SHOWN = 10
 
@@ -64,10 +64,10 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a graph; save its outputs, or compare them with expected ones."""
-    from gelite.cli.feeding import gather_feeds
-    from gelite.formats.tensor_files import open_tensors, write_tensors
-    from gelite.verify.comparison import compare_tensors
-    from gelite.verify.rules import parse_rule
+    from gelite.cli.feeds import gather_feeds
+    from gelite.formats.tensors.tensor_files import open_tensors, write_tensors
+    from gelite.verify.judge.comparison import compare_tensors
+    from gelite.verify.judge.rules import parse_rule
 
     parse_rule(rule)
     if dump and profile:
@@ -133,9 +133,9 @@ def _run_and_dump(
     training: bool,
     seed: int | None,
 ) -> dict[str, Array]:
-    from gelite.formats.graph_tensors import tensor_folder
-    from gelite.graph.specialise import Mode
-    from gelite.graph.stepping import Visit, walk
+    from gelite.formats.tensors.run_dump import tensor_folder
+    from gelite.graph.compile.construction import Mode
+    from gelite.graph.run.walk import Visit, walk
 
     with tensor_folder(folder) as write, progress_bar("dumping") as advance:
 

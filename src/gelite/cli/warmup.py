@@ -33,9 +33,9 @@ def warmup(
     as_json: JsonFlag = False,
 ) -> None:
     """Compile CPU kernels into the cache, so that later runs start at once."""
-    from gelite.backends.cpu import disk_cache
-    from gelite.cli.feeding import gather_feeds
-    from gelite.verify.warming import warm, warmable
+    from gelite.backends.cpu.runtime import disk_cache
+    from gelite.cli.feeds import gather_feeds
+    from gelite.verify.warmup import warm, warmable
 
     if model is None and (inputs or weights or shapes):
         raise ArgumentError("--input, --weights and --shape need --model")

@@ -29,6 +29,7 @@ class Kind(Enum):
     TYPES = "ListType"
     INT_ROWS = "ListListInt"
     FLOAT_ROWS = "ListListFloat"
+    OBJECT = "Object"  # any Python value, for operators that only gelite itself calls
 
     @property
     def item(self) -> "Kind | None":
@@ -124,6 +125,8 @@ _DESCRIPTIONS = {
 
 
 def _convert(kind: Kind, value: Any) -> Any:
+    if kind is Kind.OBJECT:
+        return value
     if kind is Kind.TENSOR:
         if not isinstance(value, np.ndarray | np.generic):
             raise TypeError

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from gelite.core.dtypes import DType, listed
+from gelite.core.dtypes import Array, DType, listed
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
+from gelite.core.formula import Formula, NoFormula, trace
 from gelite.core.operator import Operator
 from gelite.core.rules import MAX_RANK
 from gelite.core.schema import Input, Output, Schema, python_name
@@ -38,6 +39,45 @@ class Call:
         """The attributes as keyword arguments."""
         return _keywords(self.attrs)
 
+    @property
+    def ready(self) -> bool:
+        """Whether it can be planned: the input shapes are known, and the `by_value` data."""
+        return all(
+            spec.known and not (port.by_value and spec.value is None)
+            for port, given in zip(self.operator.schema.inputs, self.inputs, strict=True)
+            for spec in filter(None, flatten([given]))
+        )
+
+    @property
+    def updated_inputs(self) -> list[int | None]:
+        """For each output, the flat position of the mutable input that it is, or None."""
+        schema = self.operator.schema
+        positions = self.by_port(range(len(flatten(self.inputs))))
+        mutable = {
+            port.name: flatten([at])
+            for port, given, at in zip(schema.inputs, self.inputs, positions, strict=True)
+            if port.mutable and given is not None
+        }
+        spare = len(self.outputs) - len(schema.outputs)
+        return [
+            position
+            for port in schema.outputs
+            for position in mutable.get(port.name, [None] * (1 + spare * port.dynamic))
+        ]
+
+    def formula(self) -> Formula | None:
+        """The arithmetic of an elementwise call, on the inputs that are present."""
+        if self.operator.formula is None:
+            return None
+        dtypes = [
+            tuple(x.dtype for x in port) if isinstance(port, tuple) else port and port.dtype
+            for port in self.inputs
+        ]
+        try:
+            return trace(self.operator.formula, dtypes, self.keywords)
+        except NoFormula:
+            return None
+
     def by_port(self, flat: Sequence[Any]) -> tuple[Any, ...]:
         """Undo `flatten`."""
         items = iter(flat)
@@ -58,6 +98,21 @@ def flatten(by_port: Iterable[Any]) -> tuple[Any, ...]:
     for port in by_port:
         flat += port if isinstance(port, tuple) else (port,)
     return tuple(flat)
+
+
+def specs_of(schema: Schema, inputs: ByPort[Array]) -> ByPort[TensorSpec]:
+    """The specs of arrays, with a private copy of the data for the ports that are `by_value`."""
+
+    def spec(port: Input, given: Any) -> Any:
+        if isinstance(given, tuple):
+            return tuple(spec(port, item) for item in given)
+        if given is None:
+            return None
+        if port.by_value:
+            return TensorSpec.of(given.copy(), keep_value=True)
+        return TensorSpec.of(given)
+
+    return tuple(map(spec, schema.inputs, inputs))
 
 
 def resolve(operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]) -> Call:

@@ -14,15 +14,30 @@ check       Refuses bad data, such as a label out of range, before any backend r
             PyTorch tensors, so it keeps to what they share with arrays.
 translate   For a variant: returns the inputs and attributes of the operator that does the work.
             It gets TensorSpecs and passes them on untouched; a new input is an array.
+decompose   The same work as calls of other operators; see the note in `gelite.core.composition`.
 
 An operator with `new_state` is stateful. That function gets the attributes, and what it returns
 reaches the reference and the kernels as the keyword `state`.
+
+Note: traits
+------------
+Passes and backends ask the declaration what an operator is like, and keep no lists of names.
+
+view        The result is the first input under another shape.
+moves       Each element of the result is a copy of an element of an input of the same dtype, which
+            the other arguments pick. Views do that too.
+shape_only  It reads the shapes of its inputs, and not their data.
+broadcasts  It is elementwise, and its inputs broadcast as NumPy's do.
+formula     What a kernel of such an operator computes, and so what it costs; with one it can be
+            fused. See the note in `gelite.core.formula`.
+unchanged   Gets TensorSpecs and attributes, like `infer`. Returns the flat position of an input
+            that the result equals bit for bit if it has that input's shape and dtype, or None.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 from gelite.core.schema import Schema
 
@@ -35,6 +50,7 @@ class Grade(StrEnum):
     CONFIRMED = "confirmed by the vendor's published sources"
     PEER = "follows its PyTorch or TensorFlow namesake"
     DECIDED = "our choice, as no kernel is public"
+    ONNX = "follows ONNX, for whose models it exists"
     CUSTOM = "defined by a plugin"
 
 
@@ -45,17 +61,40 @@ class Generation(StrEnum):
     MAIN = "main"
     LATER = "later"
     FUSED = "fused"  # made by graph passes, and not offered to users
+    INTERNAL = "internal"  # for imported nodes that no GE operator fits; saved graphs may hold them
+
+
+class Options(TypedDict, total=False):
+    """The fields of an `Operator` that a declaration may leave out."""
+
+    choices: Sequence[str]
+    generation: Generation
+    widen: bool
+    check: Callable[..., None] | None
+    new_state: Callable[..., Any] | None
+    decompose: Callable[..., Any] | None
+    view: bool
+    moves: bool
+    shape_only: bool
+    broadcasts: bool
+    formula: Callable[..., Any] | None
+    unchanged: Callable[..., int | None] | None
+
+
+def first_input(*inputs: Any, **attrs: Any) -> int:
+    """The `unchanged` of an operator that copies its input whenever the shape stays the same."""
+    return 0
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """See the note above. `choices` lists, as sentences, the behaviour that gelite decided."""
+    """See the notes above. `choices` lists, as sentences, the behaviour that gelite decided."""
 
     schema: Schema
     family: str
     doc: str
     grade: Grade
-    choices: tuple[str, ...] = ()
+    choices: Sequence[str] = ()
     generation: Generation = Generation.MAIN
     infer: Callable[..., Any] | None = None
     reference: Callable[..., Any] | None = None
@@ -64,6 +103,13 @@ class Operator:
     new_state: Callable[..., Any] | None = None
     base: "Operator | None" = None
     translate: Translate | None = None
+    decompose: Callable[..., Any] | None = None
+    view: bool = False
+    moves: bool = False
+    shape_only: bool = False
+    broadcasts: bool = False
+    formula: Callable[..., Any] | None = None
+    unchanged: Callable[..., int | None] | None = None
 
     @property
     def name(self) -> str:
@@ -77,9 +123,18 @@ class Operator:
         return f"{self.generation}.{self.name}"
 
     @property
+    def public(self) -> bool:
+        return self.generation not in (Generation.FUSED, Generation.INTERNAL)
+
+    @property
+    def mutates(self) -> bool:
+        """Whether it updates an input in place."""
+        return any(port.mutable for port in self.schema.inputs)
+
+    @property
     def stateful(self) -> bool:
         """Whether two calls on the same inputs can differ, or leave a trace."""
-        return self.new_state is not None or any(port.mutable for port in self.schema.inputs)
+        return self.new_state is not None or self.mutates
 
     def __repr__(self) -> str:
         return f"<operator {self.label}>"

@@ -1,8 +1,7 @@
 """Plans: calls made ready to run on one backend, so that a repeated call does no checking."""
 
-import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -12,13 +11,12 @@ from gelite.core import memory
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import (
     Array,
-    complex64,
     complex128,
     float64,
     is_float,
     round_to,
 )
-from gelite.core.errors import ArgumentError, Error, OutOfMemoryError, blaming
+from gelite.core.errors import ArgumentError, Error, OutOfMemoryError
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 
@@ -31,6 +29,9 @@ class Plan(ABC):
     # True if `run` can write into arrays that the caller supplies, and otherwise makes new ones.
     # When false, the results may be views of the inputs, of any strides.
     fills_outputs = False
+    # The flat positions of the inputs whose memory the one output may take, if it has their spec.
+    may_overwrite: tuple[int, ...] = ()
+    runs_reference = False
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -42,27 +43,6 @@ class Plan(ABC):
         `inputs` is flat (see `flatten`) and must match the call's specs exactly. `outputs` may be
         given only if `fills_outputs`: C-contiguous, writable, and overlapping nothing.
         """
-
-
-def make_plan(call: Call, backend: str) -> Plan:
-    """Plan a call whose input shapes, and the values of its `by_value` inputs, are all known."""
-    with blaming(call.operator.name):
-        return _make_plan(call, backend)
-
-
-def _make_plan(call: Call, backend: str) -> Plan:
-    if call.base is not None:
-        return _TranslatedPlan(call, _make_plan(call.base, backend))
-    for spec in call.outputs:
-        if spec.known and backend != "gpu":
-            memory.require_allocatable(spec.shape, spec.dtype)
-    plan: Plan | None = None
-    if backend != "reference":
-        plan = importlib.import_module(f"gelite.backends.{backend}").plan(call)
-    plan = plan or FunctionPlan.of_reference(call)
-    if backend != "gpu" and any(port.mutable for port in call.operator.schema.inputs):
-        plan = _InPlacePlan(plan)
-    return _CheckedPlan(plan, call.operator.check) if call.operator.check else plan
 
 
 class FunctionPlan(Plan):
@@ -83,7 +63,9 @@ class FunctionPlan(Plan):
     def of_reference(call: Call) -> "FunctionPlan":
         operator = call.operator
         assert operator.reference is not None
-        return FunctionPlan(call, operator.reference, _widened if operator.widen else None)
+        plan = FunctionPlan(call, operator.reference, widened if operator.widen else None)
+        plan.runs_reference = True
+        return plan
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         keywords = self._keywords if state is None else {**self._keywords, "state": state}
@@ -116,18 +98,19 @@ def _fits(array: Array, spec: TensorSpec) -> bool:
     return shapes_agree(array.shape, spec.shape)
 
 
-def _widened(array: Array) -> Array:
+def widened(array: Array) -> Array:
+    # NumPy sums in the order of memory, which must not depend on how an input came about.
     if is_float(array.dtype):
-        return array.astype(float64, copy=False)
-    return array.astype(complex128) if array.dtype == complex64 else array
+        return array.astype(float64, order="C", copy=False)
+    return array.astype(complex128, order="C", copy=False) if array.dtype.kind == "c" else array
 
 
-class _TranslatedPlan(Plan):
+class TranslatedPlan(Plan):
     """Runs a variant through the plan of its base operator."""
 
     def __init__(self, call: Call, base: Plan) -> None:
         super().__init__(call)
-        self.fills_outputs = base.fills_outputs
+        self.fills_outputs, self.runs_reference = base.fills_outputs, base.runs_reference
         self._base = base
         own, wanted = flatten(call.inputs), flatten(base.call.inputs)
         positions = {id(spec): position for position, spec in enumerate(own) if spec}
@@ -136,18 +119,19 @@ class _TranslatedPlan(Plan):
         self._sources = [positions.get(id(spec), len(own) + i) for i, spec in enumerate(wanted)]
         if self._sources == list(range(len(own))):
             self.run = base.run  # type: ignore[method-assign]
+            self.may_overwrite = base.may_overwrite
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         known = inputs + self._constants
         return self._base.run(tuple(known[source] for source in self._sources), outputs, state)
 
 
-class _CheckedPlan(Plan):
+class CheckedPlan(Plan):
     """Applies the operator's check of the data before anything runs."""
 
     def __init__(self, plan: Plan, check: Callable[..., None]) -> None:
         super().__init__(plan.call)
-        self.fills_outputs = plan.fills_outputs
+        self.fills_outputs, self.runs_reference = plan.fills_outputs, plan.runs_reference
         self._plan = plan
         self._check = check
         self._keywords = plan.call.keywords
@@ -157,31 +141,43 @@ class _CheckedPlan(Plan):
         return self._plan.run(inputs, outputs, state)
 
 
-class _InPlacePlan(Plan):
-    """Updates the mutable inputs, which are all of the outputs, and returns those very arrays.
+class InPlacePlan(Plan):
+    """Updates the mutable inputs, and returns those very arrays among any ordinary outputs.
 
     A kernel gets each of them twice, as an input and as an output.
     """
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.call)
+        self.runs_reference = plan.runs_reference
         self._plan = plan
-        schema = plan.call.operator.schema
-        self._names = [port.name for port in schema.inputs]
-        self._mutable = [self._names.index(port.name) for port in schema.outputs]
+        self._sources = plan.call.updated_inputs
+        ports = zip(plan.call.operator.schema.inputs, plan.call.inputs, strict=True)
+        self._names = [port.name for port, given in ports for _ in flatten([given])]
+        self._mutable = [position for position in self._sources if position is not None]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
-        targets = tuple(inputs[position] for position in self._mutable)
+        targets = [inputs[position] for position in self._mutable]
         self._require_separate_and_writable(inputs)
         sources = tuple(
-            x.copy() if position not in self._mutable and _may_overlap(x, targets) else x
+            x.copy() if position not in self._mutable and may_overlap(x, targets) else x
             for position, x in enumerate(inputs)
         )
         if self._plan.fills_outputs and all(target.flags.c_contiguous for target in targets):
-            return self._plan.run(sources, targets, state)
-        for target, result in zip(targets, self._plan.run(sources, None, state), strict=True):
-            target[...] = result
-        return targets
+            outputs = tuple(
+                memory.empty(spec.shape, spec.dtype) if position is None else inputs[position]
+                for position, spec in zip(self._sources, self.call.outputs, strict=True)
+            )
+            return self._plan.run(sources, outputs, state)
+        results = [
+            x if position is not None and x is inputs[position] else _apart(x, inputs)
+            for position, x in zip(self._sources, self._plan.run(sources, None, state), strict=True)
+        ]
+        for index, position in enumerate(self._sources):
+            if position is not None:
+                inputs[position][...] = results[index]
+                results[index] = inputs[position]
+        return tuple(results)
 
     def _require_separate_and_writable(self, inputs: Tensors) -> None:
         for position in self._mutable:
@@ -194,8 +190,15 @@ class _InPlacePlan(Plan):
                 )
 
 
-def _may_overlap(array: Array | None, others: Tensors) -> bool:
-    return array is not None and any(np.may_share_memory(array, other) for other in others)
+def may_overlap(array: Array | None, others: Iterable[Array | None]) -> bool:
+    return array is not None and any(
+        other is not None and np.may_share_memory(array, other) for other in others
+    )
+
+
+def _apart(array: Array, others: Tensors) -> Array:
+    plain = array.flags.c_contiguous and array.flags.writeable
+    return array if plain and not may_overlap(array, others) else array.copy()
 
 
 def require_writable(name: str, array: Array) -> None:

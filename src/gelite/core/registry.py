@@ -3,11 +3,11 @@
 import difflib
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from gelite.core.attributes import Attr
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Generation, Grade, Operator, Translate
+from gelite.core.operator import Generation, Grade, Operator, Options, Translate
 from gelite.core.rules import like_first
 from gelite.core.schema import Input, Output, Schema
 
@@ -40,14 +40,15 @@ def lookup(label: str) -> Operator:
 
 def generations(name: str) -> list[Operator]:
     """Every operator that a graph node of type `name` could be, the main one first."""
-    labels = (name, f"{Generation.LATER}.{name}", f"{Generation.LEGACY}.{name}")
+    others = (Generation.LATER, Generation.LEGACY, Generation.INTERNAL)
+    labels = (name, *(f"{generation}.{name}" for generation in others))
     found = (_operators.get(label) for label in labels)
     return [each for each in found if each is not None and each.name == name]
 
 
 def operators(*, fused: bool = False) -> list[Operator]:
-    """The public operators by name; with `fused`, also those that only graph passes make."""
-    found = (op for op in _operators.values() if fused or op.generation is not Generation.FUSED)
+    """The public operators by name; with `fused`, also those that passes and importers make."""
+    found = (op for op in _operators.values() if fused or op.public)
     return sorted(found, key=lambda op: (op.name, op.label))
 
 
@@ -56,34 +57,26 @@ def operator(
     *,
     inputs: Sequence[Input],
     outputs: Sequence[Output],
+    grade: Grade,
     attrs: Sequence[Attr] = (),
     infer: Callable[..., Any] = like_first,
-    check: Callable[..., None] | None = None,
-    widen: bool = True,
-    new_state: Callable[..., Any] | None = None,
-    grade: Grade = Grade.PEER,
-    choices: Sequence[str] = (),
-    generation: Generation = Generation.MAIN,
+    **options: Unpack[Options],
 ) -> Callable[[_Function], _Function]:
     """Declare an operator. The decorated function is its reference, and the docstring its page.
 
-    The note in `gelite.core.operator` says what each function gets and returns.
+    The notes in `gelite.core.operator` describe the functions and the traits.
     """
 
     def declare(reference: _Function) -> _Function:
         register(
             Operator(
                 Schema.of(name, inputs, outputs, attrs),
-                _family(reference),
+                family_of(reference),
                 inspect.getdoc(reference) or "",
                 grade,
-                tuple(choices),
-                generation,
                 infer=infer,
                 reference=reference,
-                widen=widen,
-                check=check,
-                new_state=new_state,
+                **options,
             )
         )
         return reference
@@ -129,7 +122,7 @@ def variant(
     return declare
 
 
-def _family(function: Callable[..., Any]) -> str:
+def family_of(function: Callable[..., Any]) -> str:
     # A family is a module or package of gelite.ops; a backend keeps its kernels under that name.
     package, found, rest = function.__module__.partition("gelite.ops.")
     return rest.partition(".")[0] if found and not package else "custom"

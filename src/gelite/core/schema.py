@@ -2,11 +2,12 @@
 
 import keyword
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 from gelite.core.attributes import Attr
+from gelite.core.domains import Domain
 from gelite.core.dtypes import DTypes
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 
@@ -30,11 +31,14 @@ class Port:
 @dataclass(frozen=True, kw_only=True)
 class Input(Port):
     """An input. The shape rule can read the data of one that is `by_value`; one that is
-    `mutable` is updated in place, and comes back as the output of the same name."""
+    `mutable` is updated in place, and comes back as the output of the same name. One that is
+    `ignored` is never read, and may be empty. `domain` says which values are valid."""
 
     optional: bool = False
     by_value: bool = False
     mutable: bool = False
+    ignored: bool = False
+    domain: Domain | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

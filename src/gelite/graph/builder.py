@@ -5,21 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gelite.core.arguments import accept_inputs, as_array, from_literal, is_literal
+from gelite.core.arrays import as_array
 from gelite.core.call import ByPort, flatten
-from gelite.core.dispatch import Dispatcher
 from gelite.core.dtypes import Array, DType, as_dtype, ge_number
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
 from gelite.core.operator import Generation, Operator
 from gelite.core.schema import Port
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.graph.assign import ASSIGN
-from gelite.graph.binding import GENERATION_ATTR, RUN_OPTIONS, layout_port
+from gelite.eager.arguments import accept_inputs, from_literal, is_literal
+from gelite.eager.dispatch import Dispatcher
+from gelite.graph.compile.inference import infer_outputs
+from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.graph import Graph
-from gelite.graph.inference import infer_outputs
-from gelite.graph.ir import Descriptor, Model, Node, producer_name, tensor_name
-from gelite.graph.program import Program, Step, Value
-from gelite.graph.weights import constant_node
+from gelite.graph.model.assign import ASSIGN
+from gelite.graph.model.binding import GENERATION_ATTR, RUN_OPTIONS, layout_port
+from gelite.graph.model.ir import Descriptor, Model, Node, producer_name, tensor_name
+from gelite.graph.model.weights import constant_node
 
 # GE declares these as Int, although they name a type.
 _TYPES_STORED_AS_INT = {("Cast", "dst_type"), ("Shape", "dtype"), ("Size", "dtype")}

@@ -15,14 +15,14 @@ from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from gelite.core.settings import current_backend
 from gelite.core.tensor_spec import TensorSpec
-from gelite.graph.executor import Executable, Observer
-from gelite.graph.feeds import accept_feeds, accept_tensor
-from gelite.graph.flow import Flow
-from gelite.graph.inference import infer_specs
-from gelite.graph.ir import Model, is_tensor_name, producer_name, tensor_name
+from gelite.graph.compile.construction import Mode, Specialiser
+from gelite.graph.compile.inference import infer_specs
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import Model, is_tensor_name, producer_name, tensor_name
+from gelite.graph.model.problems import refuse, some_of
 from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, PASS_NAMES, PASSES
-from gelite.graph.problems import refuse, some_of
-from gelite.graph.specialise import Mode, Specialiser
+from gelite.graph.run.executor import Executable, Observer
+from gelite.graph.run.feeds import accept_feeds, accept_tensor
 
 PLANS_KEPT = 8
 

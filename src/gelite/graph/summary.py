@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gelite.core.tensor_spec import element_count
-from gelite.graph import ir
-from gelite.graph.flow import Flow, input_order
-from gelite.graph.inference import infer_specs
-from gelite.graph.ir import Descriptor, Model, Node
-from gelite.graph.problems import Problem
+from gelite.graph.compile.inference import infer_specs
+from gelite.graph.model import ir
+from gelite.graph.model.flow import Flow, input_order
+from gelite.graph.model.ir import Descriptor, Model, Node
+from gelite.graph.model.problems import Problem
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,9 @@
 """The operators, as functions: `ops.Softmax(x, axis=[-1])`.
 
-Each module here declares one family, with every operator's shape rule and reference beside it.
+Each module here declares operators of one family, with their shape rules and references beside
+them. `gelite.eager` makes the functions.
 """
 
-import importlib as _importlib
-import pkgutil as _pkgutil
+from gelite.core.families import import_all as _import_all
 
-from gelite.core.namespaces import serve as _serve
-from gelite.core.operator import Generation as _Generation
-
-for _module in _pkgutil.iter_modules(__path__):
-    _importlib.import_module(f"{__name__}.{_module.name}")
-
-_serve(globals(), _Generation.MAIN)
+_import_all(__name__)

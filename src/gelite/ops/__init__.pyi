@@ -638,6 +638,9 @@ def SoftmaxGradExt(grad: _In, x1: _In, x2: _In, *, axis: int | Sequence[int] = .
 def SoftmaxV2(x: _In, *, axes: int | Sequence[int] = ..., half_to_float: bool = ..., out: Any = ...) -> _Out:
     """Softmax under its later name, with `axes` for `axis`."""
 
+def Softplus(x: _In, *, out: Any = ...) -> _Out:
+    """`log(1 + exp(x))`."""
+
 class _SparseSoftmaxCrossEntropyWithLogitsOutputs(NamedTuple):
     loss: _Out
     backprop: _Out

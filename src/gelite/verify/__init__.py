@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "goldens.writing": ("GoldenRun", "golden"),
-    "comparison": ("Comparison", "Verdict"),
-    "sources": ("compare",),
+    "judge.comparison": ("Comparison", "Verdict"),
+    "judge.sources": ("compare",),
     "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
     "hunting.conversion": ("Conversion", "convert_dump"),
     "hunting.precision_audit": ("Audit", "audit"),
 }
 
 if TYPE_CHECKING:
-    from gelite.verify.comparison import Comparison, Verdict
     from gelite.verify.goldens.writing import GoldenRun, golden
     from gelite.verify.hunting.conversion import Conversion, convert_dump
     from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
     from gelite.verify.hunting.precision_audit import Audit, audit
-    from gelite.verify.sources import compare
+    from gelite.verify.judge.comparison import Comparison, Verdict
+    from gelite.verify.judge.sources import compare
 else:
 
     def __getattr__(name):

@@ -1,41 +1,52 @@
 """The CPU backend: Numba kernels with explicit vectors, on a team of threads.
 
-A family's kernels are in the module or package that has its name, imported when first needed.
-`planning` says how to attach them to an operator, `kernels` how to launch one, `simd` how to write
-one.
+A family's kernels are under its name in `kernels`, imported when first needed. `runtime.planning`
+says how to attach them to an operator, `runtime.launch` how to launch one, `simd` how to write one.
 """
 
-import importlib
-import importlib.util
 from collections.abc import Callable
-from functools import cache
 
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, direct_plan, is_small
+from gelite.core.backend import Backend, ComposedPlan
 from gelite.core.call import Call, flatten
+from gelite.core.composition import composition_of
+from gelite.core.families import import_all
 from gelite.core.operator import Operator
-from gelite.core.plan import Plan
-
-# For operators that ignore their last inputs, which are often passed empty.
-_INPUTS_READ = {"RotatedNMS": 2}
+from gelite.core.plan import FunctionPlan, Plan
+from gelite.ops.elementwise.fused import with_chains_fused
 
 
-def plan(call: Call) -> Plan | None:
-    """A plan that runs kernels, or None if the reference has to serve."""
-    read = call.inputs[: _INPUTS_READ.get(call.operator.label)]
-    if any(spec and spec.size == 0 for spec in (*flatten(read), *call.outputs)):
+class CpuBackend(Backend):
+    name = "cpu"
+    passes = None
+
+    def implement(self, call: Call) -> Plan:
+        """Kernels if there are any, or else the composition, or else the reference."""
+        if planned := kernel_plan(call):
+            return planned
+        if call.operator.decompose is None:
+            return FunctionPlan.of_reference(call)
+        composition = with_chains_fused(composition_of(call), lambda n: n > 0 and not is_small(n))
+        return ComposedPlan(call, self, composition)
+
+
+def kernel_plan(call: Call) -> Plan | None:
+    """A plan of the operator's own, or None if it has none for this call."""
+    ports = zip(call.operator.schema.inputs, call.inputs, strict=True)
+    read = flatten(given for port, given in ports if not port.ignored)
+    if any(spec and spec.size == 0 for spec in (*read, *call.outputs)):
         return None
+    if call.operator.view:
+        shape = call.outputs[0].shape
+        return direct_plan(call, lambda array, *_: array.reshape(shape))
     implementation = implementation_of(call.operator)
     return implementation(call) if implementation else None
 
 
 def implementation_of(operator: Operator) -> Callable[[Call], Plan | None] | None:
-    if not _import_family(operator.family):
-        return None
-    from gelite.backends.cpu.planning import IMPLEMENTATIONS  # here, as it brings Numba with it
+    import_all(f"{__name__}.kernels.{operator.family}")
+    if operator.formula and operator.label not in IMPLEMENTATIONS:
+        from gelite.backends.cpu.kernels.elementwise.planners import plan_formula  # brings Numba
 
+        return plan_formula
     return IMPLEMENTATIONS.get(operator.label)
-
-
-@cache
-def _import_family(family: str) -> bool:
-    name = f"{__name__}.{family}"
-    return bool(importlib.util.find_spec(name) and importlib.import_module(name))

@@ -4,15 +4,19 @@ A family's kernels are in the module that has its name, imported when first need
 how to attach them to an operator, `tiling` how work is divided, and `language` how to write one.
 """
 
-import importlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from gelite.core.backend import Backend
 from gelite.core.call import Call
+from gelite.core.dtypes import DType
 from gelite.core.errors import UnsupportedError
+from gelite.core.families import import_all
 from gelite.core.operator import Operator
 from gelite.core.plan import Plan
+from gelite.core.tensor_spec import Shape
 
 
 @contextmanager
@@ -28,23 +32,34 @@ def requiring_extra() -> Iterator[None]:
         ) from None
 
 
-def plan(call: Call) -> Plan:
-    """A plan that runs kernels. The reference never stands in: that would copy to the CPU."""
-    require_kernel(call.operator)
-    from gelite.backends.gpu.planning import KernelPlan
+class GpuBackend(Backend):
+    name = "gpu"
 
-    return KernelPlan(call)
+    def implement(self, call: Call) -> Plan:
+        """A plan that runs kernels. The reference never stands in: that would copy to the CPU."""
+        require_kernel(call.operator)
+        from gelite.backends.gpu.runtime.planning import KernelPlan
+
+        return KernelPlan(call)
+
+    def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
+        return lambda: None
+
+    def in_place(self, plan: Plan) -> Plan:
+        return plan
 
 
 def has_kernel(operator: Operator) -> bool:
     if operator.base:
         return has_kernel(operator.base)
-    family = f"{__name__}.{operator.family}"
+    family = f"{__name__}.kernels.{operator.family}"
     if not importlib.util.find_spec(family):
         return False
     with requiring_extra():
-        importlib.import_module(family)
-        from gelite.backends.gpu.planning import LAUNCHERS  # here, as it brings PyTorch with it
+        import_all(family)
+        from gelite.backends.gpu.runtime.planning import (
+            LAUNCHERS,  # here, as it brings PyTorch with it
+        )
 
     return operator.label in LAUNCHERS
 

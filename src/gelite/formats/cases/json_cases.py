@@ -15,7 +15,7 @@ from gelite.core.dtypes import Array, DType
 from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
 from gelite.formats.cases import model
 from gelite.formats.cases.model import BadCase, Case, Operand, is_list, wrong
-from gelite.formats.tensor_files import is_raw, read_raw, read_tensors
+from gelite.formats.tensors.tensor_files import is_raw, read_raw, read_tensors
 
 _Entry: TypeAlias = dict[str, Any]
 _ReadValues: TypeAlias = Callable[[str, DType], Array]

@@ -1,17 +1,17 @@
-"""The rewrites that make a program faster; the note in `gelite.graph.program` shows how."""
+"""The rewrites that make a program faster; the note in `gelite.graph.compile.program` shows how."""
 
 from collections.abc import Callable
 
+from gelite.graph.compile.program import Program
 from gelite.graph.passes.attention import fuse_attention
+from gelite.graph.passes.channels_last import put_channels_last
+from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
 from gelite.graph.passes.convolution import fuse_convolutions
 from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
-from gelite.graph.passes.layout import put_channels_last
+from gelite.graph.passes.lowering import lower_variants
 from gelite.graph.passes.matmul import fuse_products
-from gelite.graph.passes.merging import merge_common_subexpressions
 from gelite.graph.passes.no_ops import remove_no_ops
-from gelite.graph.passes.variants import lower_variants
-from gelite.graph.program import Program
 
 # In the order in which they run.
 PASSES: dict[str, Callable[[Program], None]] = {

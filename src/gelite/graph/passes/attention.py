@@ -5,6 +5,8 @@ keeps them wide would not reproduce.
 """
 
 from gelite.core.dtypes import float32
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.passes.epilogue import constant_factor, is_tame, other_input
 from gelite.graph.passes.matmul_operands import (
     after_reshapes,
     factor,
@@ -13,8 +15,6 @@ from gelite.graph.passes.matmul_operands import (
     same_matrices,
     through_transpose,
 )
-from gelite.graph.passes.matmul_tails import constant_factor, is_tame, other_input
-from gelite.graph.program import Program, Step, Value
 from gelite.ops.softmax import joint_axes
 
 

@@ -1,8 +1,8 @@
 """Moves a batch normalisation, a residual and an activation into an NHWC convolution."""
 
 from gelite.core.dtypes import DEVICE_FLOATS
-from gelite.graph.passes.matmul_tails import Tail
-from gelite.graph.program import Program
+from gelite.graph.compile.program import Program
+from gelite.graph.passes.epilogue import Tail
 
 
 def fuse_convolutions(program: Program) -> None:

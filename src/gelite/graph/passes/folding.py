@@ -7,10 +7,9 @@ import numpy as np
 from gelite.core.dtypes import Array
 from gelite.core.errors import blaming
 from gelite.core.plan import Tensors
-from gelite.graph.plans import plan_step
-from gelite.graph.program import Program, Step, Value
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.run.plans import plan_step
 
-_READS_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _ALWAYS_FOLDED_ELEMENTS = 1 << 20
 _LARGEST_COPIED_BYTES = 256 << 10
 
@@ -28,7 +27,7 @@ def folded(program: Program, step: Step, largest: int) -> list[Value]:
     if step.late or step.operator.stateful or any(x.spec.size > largest for x in step.outputs):
         return []
     inputs = [value for value in step.inputs if value]
-    if step.operator.name in _READS_ONLY_SHAPES:
+    if step.operator.shape_only:
         arrays = tuple(x and _stand_in(x) for x in step.inputs)
         return [program.constant(array) for array in _evaluate(step, arrays)]
     if any(value.constant is None for value in inputs):

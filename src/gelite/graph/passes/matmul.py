@@ -1,9 +1,9 @@
 """Moves transposes, a scale, a bias, a residual and an activation into a matrix product."""
 
 from gelite.core.dtypes import DEVICE_FLOATS
+from gelite.graph.compile.program import Program
+from gelite.graph.passes.epilogue import Tail
 from gelite.graph.passes.matmul_operands import factors, through_transpose
-from gelite.graph.passes.matmul_tails import Tail
-from gelite.graph.program import Program
 from gelite.ops.matmul.products import permuted, product_shape
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.composition import Traced, composed, op
+from gelite.core.domains import DIVISOR, NOT_NEGATIVE, POSITIVE
 from gelite.core.dtypes import (
     BASIC,
     COMPLEXES,
@@ -19,12 +21,14 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
+from gelite.core.formula import NoFormula, fma, named
+from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.cast import saturated
-from gelite.ops.elementwise.declaring import BROADCASTING, alike, elementwise
+from gelite.ops.elementwise.declaration import alike, elementwise, neutral
 from gelite.ops.operands import require_count
 
 _INEXACT = (*FLOATS, *COMPLEXES)
@@ -60,6 +64,11 @@ def _power(x1: Array, x2: Array) -> Any:
     return np.where((x2 < 0) & (np.abs(x1) != 1), 0, whole)
 
 
+@named
+def erf(x: Array) -> Any:
+    return np.vectorize(math.erf, otypes=[float])(x)
+
+
 def _with_number(ufunc: np.ufunc, x: Array, value: float) -> Any:
     if not is_integer(x.dtype):
         return ufunc(x, value)
@@ -68,18 +77,50 @@ def _with_number(ufunc: np.ufunc, x: Array, value: float) -> Any:
     return saturated(ufunc(x, value), x.dtype)
 
 
-elementwise("Add", "x1 x2", "`x1 + x2`.", np.add, BASIC)
-elementwise("Sub", "x1 x2", "`x1 - x2`.", np.subtract, NUMBERS)
-elementwise("Mul", "x1 x2", "`x1 * x2`.", np.multiply, BASIC, mixed=_MIXED)
+elementwise(
+    "Add",
+    "x1 x2",
+    "`x1 + x2`.",
+    np.add,
+    BASIC,
+    unchanged=neutral(-0.0, either_side=True),
+    grade=Grade.PEER,
+)
+elementwise(
+    "Sub", "x1 x2", "`x1 - x2`.", np.subtract, NUMBERS, unchanged=neutral(0.0), grade=Grade.PEER
+)
+elementwise(
+    "Mul",
+    "x1 x2",
+    "`x1 * x2`.",
+    np.multiply,
+    BASIC,
+    mixed=_MIXED,
+    unchanged=neutral(1.0, either_side=True),
+    grade=Grade.PEER,
+)
 for _name in ("Div", "RealDiv"):
-    elementwise(_name, "x1 x2", "`x1 / x2`.", _divide, NUMBERS, choices=[_FRACTIONS, _BY_ZERO])
+    elementwise(
+        _name,
+        "x1 x2",
+        "`x1 / x2`.",
+        _divide,
+        NUMBERS,
+        domains={"x2": DIVISOR},
+        unchanged=neutral(1.0),
+        choices=[_FRACTIONS, _BY_ZERO],
+        grade=Grade.PEER,
+    )
 elementwise(
     "FloorDiv",
     "x1 x2",
     "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
     _floored(np.floor_divide),
     REALS,
+    domains={"x2": DIVISOR},
+    formula=None,
     choices=[_BY_ZERO],
+    grade=Grade.PEER,
 )
 elementwise(
     "FloorMod",
@@ -87,12 +128,48 @@ elementwise(
     "The remainder of FloorDiv, which has the sign of `x2`.",
     _floored(np.mod),
     REALS,
+    domains={"x2": DIVISOR},
+    formula=None,
     choices=[_BY_ZERO],
+    grade=Grade.PEER,
 )
-elementwise("Pow", "x1 x2", "`x1 ** x2`.", _power, NUMBERS, mixed=_MIXED, choices=[_FRACTIONS])
-elementwise("Maximum", "x1 x2", "The larger of `x1` and `x2`; NaN if either is.", np.maximum, REALS)
-elementwise("Minimum", "x1 x2", "The lesser of `x1` and `x2`; NaN if either is.", np.minimum, REALS)
-elementwise("SquaredDifference", "x1 x2", "`(x1 - x2) ** 2`.", lambda a, b: (a - b) ** 2, REALS)
+elementwise(
+    "Pow",
+    "x1 x2",
+    "`x1 ** x2`.",
+    _power,
+    NUMBERS,
+    mixed=_MIXED,
+    domains={"x1": POSITIVE},
+    formula=np.power,
+    unchanged=neutral(1.0),
+    choices=[_FRACTIONS],
+    grade=Grade.PEER,
+)
+elementwise(
+    "Maximum",
+    "x1 x2",
+    "The larger of `x1` and `x2`; NaN if either is.",
+    np.maximum,
+    REALS,
+    grade=Grade.PEER,
+)
+elementwise(
+    "Minimum",
+    "x1 x2",
+    "The lesser of `x1` and `x2`; NaN if either is.",
+    np.minimum,
+    REALS,
+    grade=Grade.PEER,
+)
+elementwise(
+    "SquaredDifference",
+    "x1 x2",
+    "`(x1 - x2) ** 2`.",
+    lambda a, b: np.square(a - b),
+    REALS,
+    grade=Grade.PEER,
+)
 for _name, _symbol, _ufunc in [("Adds", "+", np.add), ("Muls", "*", np.multiply)]:
     elementwise(
         _name,
@@ -101,7 +178,9 @@ for _name, _symbol, _ufunc in [("Adds", "+", np.add), ("Muls", "*", np.multiply)
         partial(_with_number, _ufunc),
         NUMBERS,
         attrs=[Attr("value", Kind.FLOAT)],
+        unchanged=(lambda x, value: 0 if value == 1 else None) if _name == "Muls" else None,
         choices=[_FRACTIONS],
+        grade=Grade.PEER,
     )
 elementwise(
     "Axpy",
@@ -110,41 +189,67 @@ elementwise(
     lambda x1, x2, alpha: x1 + _with_number(np.multiply, x2, alpha),
     REALS,
     attrs=[Attr("alpha", Kind.FLOAT)],
+    formula=lambda x1, x2, alpha: fma(x2, alpha, x1),
     choices=[_FRACTIONS],
+    grade=Grade.PEER,
 )
 elementwise(
     "AxpyV2",
     "x1 x2 alpha",
     "`x1 + x2 * alpha`.",
-    lambda x1, x2, alpha: x1 + x2 * alpha,
+    lambda x1, x2, alpha: fma(x2, alpha, x1),
     REALS,
     mixed=_MIXED,
+    grade=Grade.PEER,
 )
 elementwise(
     "Sxpy",
     [*alike("x1 x2", REALS, _MIXED), Input("alpha", like="x1", also=_MIXED, optional=True)],
     "`x1 - x2 * alpha`, where `alpha` is 1 if absent.",
     lambda x1, x2, alpha: x1 - (x2 if alpha is None else x2 * alpha),
+    formula=lambda x1, x2, alpha: x1 - x2 if alpha is None else fma(-x2, alpha, x1),
     mixed=_MIXED,
+    grade=Grade.PEER,
 )
 
-elementwise("Neg", "x", "`-x`.", np.negative, NUMBERS)
-elementwise("Abs", "x", "`|x|`.", np.abs, REALS)
-elementwise("Square", "x", "`x * x`.", np.square, NUMBERS)
-elementwise("Floor", "x", "`x` rounded down to a whole number.", np.floor)
-elementwise("Ceil", "x", "`x` rounded up to a whole number.", np.ceil)
-elementwise("Sqrt", "x", "The square root of `x`.", np.sqrt, _INEXACT)
-elementwise("Rsqrt", "x", "`1 / sqrt(x)`.", lambda x: 1 / np.sqrt(x), _INEXACT)
-elementwise("Sin", "x", "The sine of `x`, which is in radians.", np.sin, _INEXACT)
-elementwise("Cos", "x", "The cosine of `x`, which is in radians.", np.cos, _INEXACT)
-elementwise("Erf", "x", "The error function of `x`.", np.vectorize(math.erf, otypes=[float]))
+elementwise("Neg", "x", "`-x`.", np.negative, NUMBERS, grade=Grade.PEER)
+elementwise("Abs", "x", "`|x|`.", np.abs, REALS, grade=Grade.PEER)
+elementwise("Square", "x", "`x * x`.", np.square, NUMBERS, grade=Grade.PEER)
+elementwise("Floor", "x", "`x` rounded down to a whole number.", np.floor, grade=Grade.PEER)
+elementwise("Ceil", "x", "`x` rounded up to a whole number.", np.ceil, grade=Grade.PEER)
+elementwise(
+    "Sqrt",
+    "x",
+    "The square root of `x`.",
+    np.sqrt,
+    _INEXACT,
+    domains={"x": NOT_NEGATIVE},
+    grade=Grade.PEER,
+)
+elementwise(
+    "Rsqrt",
+    "x",
+    "`1 / sqrt(x)`.",
+    lambda x: 1 / np.sqrt(x),
+    _INEXACT,
+    domains={"x": POSITIVE},
+    grade=Grade.PEER,
+)
+elementwise("Sin", "x", "The sine of `x`, which is in radians.", np.sin, _INEXACT, grade=Grade.PEER)
+elementwise(
+    "Cos", "x", "The cosine of `x`, which is in radians.", np.cos, _INEXACT, grade=Grade.PEER
+)
+elementwise("Erf", "x", "The error function of `x`.", erf, grade=Grade.PEER)
 elementwise(
     "Reciprocal",
     "x",
     "`1 / x`.",
     lambda x: _divide(np.ones((), x.dtype), x, "x"),
     NUMBERS,
+    domains={"x": DIVISOR},
+    formula=np.reciprocal,
     choices=[_FRACTIONS, _BY_ZERO],
+    grade=Grade.PEER,
 )
 
 
@@ -154,6 +259,12 @@ def _log_of_base(base: float) -> float:
 
 def _affine(x: Array, scale: float, shift: float) -> Array:
     return x if (scale, shift) == (1, 0) else scale * x + shift
+
+
+def _without_attributes(ufunc: np.ufunc, x: Array, base: float, scale: float, shift: float) -> Any:
+    if (base, scale, shift) != (-1, 1, 0):
+        raise NoFormula  # the function would magnify the float32 rounding of its argument
+    return ufunc(x)
 
 
 _BASE_SCALE_SHIFT = [
@@ -167,7 +278,9 @@ elementwise(
     "`base ** (scale * x + shift)`, where a `base` of -1 stands for e.",
     lambda x, base, scale, shift: np.exp(_affine(x, scale, shift) * _log_of_base(base)),
     _INEXACT,
+    formula=partial(_without_attributes, np.exp),
     attrs=_BASE_SCALE_SHIFT,
+    grade=Grade.PEER,
 )
 elementwise(
     "Log",
@@ -175,7 +288,10 @@ elementwise(
     "The logarithm of `scale * x + shift` to `base`, where -1 stands for e.",
     lambda x, base, scale, shift: np.log(_affine(x, scale, shift)) / _log_of_base(base),
     _INEXACT,
+    domains={"x": POSITIVE},
+    formula=partial(_without_attributes, np.log),
     attrs=_BASE_SCALE_SHIFT,
+    grade=Grade.PEER,
 )
 
 
@@ -196,14 +312,14 @@ def _add_n_infer(x: tuple[TensorSpec, ...], *, N: int | None) -> TensorSpec:
     outputs=[Output("y", like="x")],
     attrs=[Attr("N", Kind.INT, None)],
     infer=_add_n_infer,
+    broadcasts=True,
+    formula=lambda x, N: reduce(np.add, x),
     choices=["The inputs broadcast.", "`N` may be left out."],
+    grade=Grade.PEER,
 )
 def add_n(x: tuple[Array, ...], *, N: int | None) -> Any:
     """The sum of the `N` tensors in `x`."""
     return reduce(np.add, x)
-
-
-BROADCASTING.add("AddN")
 
 
 def bias_shape(x: Shape, data_format: str) -> Shape:
@@ -217,13 +333,15 @@ def _bias_add_infer(x: TensorSpec, bias: TensorSpec, *, data_format: str) -> Ten
     return x.with_shape(x.shape)
 
 
-@operator(
+@composed(
     "BiasAdd",
     inputs=alike("x bias", NUMBERS),
     outputs=[Output("y", like="x")],
     attrs=[Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC", "NCHW", "NDHWC", "NCDHW"))],
     infer=_bias_add_infer,
+    widen=False,
+    grade=Grade.PEER,
 )
-def bias_add(x: Array, bias: Array, *, data_format: str) -> Any:
+def bias_add(x: Traced, bias: Traced, *, data_format: str) -> Any:
     """`x` plus one `bias` for each channel: the last axis, or axis 1 if `data_format` is NC..."""
-    return x + bias.reshape(bias_shape(x.shape, data_format))
+    return x + op.Reshape(bias, bias_shape(x.shape, data_format))

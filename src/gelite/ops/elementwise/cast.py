@@ -17,9 +17,9 @@ from gelite.core.dtypes import (
     round_to,
     string,
 )
+from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator
 from gelite.core.schema import Input, Output
-from gelite.ops.elementwise.declaring import BROADCASTING
 
 _CONVERTIBLE = tuple(dtype for dtype in ALL if dtype != string)
 
@@ -46,7 +46,11 @@ def saturated(values: Array, dtype: DType) -> Array:
     ],
     infer=lambda x, dst_type, truncate: x.with_dtype(dst_type),
     widen=False,
+    broadcasts=True,
+    formula=lambda x, **_: x,
+    unchanged=first_input,
     choices=["A float outside the range of an integer type saturates, and NaN becomes 0."],
+    grade=Grade.PEER,
 )
 def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
     """`x` in the dtype `dst_type`, given by name or by its `ge::DataType` number.
@@ -69,6 +73,3 @@ def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
         return saturated(x, dst_type) if is_float(x.dtype) else x.astype(dst_type)
     exact_enough = is_float(x.dtype) or dst_type in (float32, float64)
     return round_to(x if exact_enough else x.astype(float64), dst_type)
-
-
-BROADCASTING.add("Cast")

@@ -1,136 +1,158 @@
-"""Several elementwise operators as one, which reads and writes memory once.
+"""Several elementwise operators as one, which reads and writes memory once."""
 
-A graph pass asks `fusable` of each call, and writes the program with `step_of`.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
-from gelite.core.dtypes import DEVICE_FLOATS, Array, bool_
-from gelite.core.errors import ArgumentError
+from gelite.core.composition import Composition, Part, Traced, composed, op
+from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_
+from gelite.core.formula import Formula
 from gelite.core.operator import Generation, Grade
-from gelite.core.plan import FunctionPlan
-from gelite.core.registry import lookup, operator
+from gelite.core.registry import lookup
 from gelite.core.rules import broadcast_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.elementwise.declaring import BROADCASTING
 
-_DTYPES = (*DEVICE_FLOATS, bool_)
+_Tensor = TypeVar("_Tensor", bound=Hashable)
+
+FUSABLE_DTYPES = (*DEVICE_FLOATS, bool_)
+
+# Each distinct chain is compiled, and a longer one would run out of registers.
+_MOST_LINKS = 16
+_MOST_INPUTS = 8
 
 
-class Step(NamedTuple):
-    """One operator of a program, and the numbers of the values that it reads."""
+class Link(NamedTuple):
+    """One operator of a chain. `operands` numbers the values at its inputs that are present: first
+    come the inputs of the chain, then the results of the links before it."""
 
-    call: Call
+    label: str
     operands: tuple[int, ...]
+    attrs: tuple[tuple[str, Any], ...]
+    dtype: DType
+    formula: Formula
 
 
-def fits_float32(name: str, attrs: Mapping[str, Any]) -> bool:
-    """Whether float32 arithmetic comes within a few ulp of this operator's reference."""
-    if name in ("Exp", "Log"):
-        return (attrs["base"], attrs["scale"], attrs["shift"]) == (-1, 1, 0)
-    return name not in ("FloorDiv", "FloorMod")
-
-
-def fusable(call: Call) -> bool:
-    """Whether `call` can be a step of `fused.Elementwise`."""
+def link_of(call: Call, operands: Iterable[int] = ()) -> Link | None:
+    """The call as a link, or None if it cannot be fused."""
     worker = call.base or call
-    name = worker.operator.label
-    return (
-        name in BROADCASTING
-        and fits_float32(name, worker.attrs)
-        and len(flatten(worker.inputs)) == len(flatten(call.inputs))
-        and all(spec.dtype in _DTYPES for spec in (*flatten(call.inputs), *call.outputs) if spec)
-    )
+    specs = [spec for spec in flatten(worker.inputs) if spec]
+    if worker.operator.formula is None or not specs:
+        return None
+    if call.base and [*map(id, specs)] != [id(spec) for spec in flatten(call.inputs) if spec]:
+        return None
+    if any(spec.dtype not in FUSABLE_DTYPES for spec in (*specs, *worker.outputs)):
+        return None
+    formula, dtype = worker.formula(), worker.outputs[0].dtype
+    attrs = tuple(worker.attrs.items())
+    return formula and Link(worker.operator.label, tuple(operands), attrs, dtype, formula)
 
 
-def step_of(call: Call, operands: Sequence[int]) -> str:
-    """A fusable call as a step. `operands` numbers its inputs, without the absent ones."""
-    worker = call.base or call
-    return " ".join([worker.operator.name, *map(str, operands), *_settings(worker)])
-
-
-def _settings(call: Call) -> list[str]:
-    return [
-        f"{name}={call.attrs[name]}"
-        for name, attr in call.operator.schema.attrs.items()
-        if attr.kind in (Kind.FLOAT, Kind.TYPE)
-        and (attr.required or call.attrs[name] != attr.as_stored(attr.default))
-    ]
-
-
-def steps_of(program: Sequence[str], inputs: Sequence[TensorSpec]) -> Iterator[Step]:
-    """Read a program, and check each step as if it were called alone."""
-    values = list(inputs)
-    for text in program:
-        try:
-            step = _read_step(text, values)
-        except (ValueError, IndexError) as error:
-            raise ArgumentError(f"program has a bad step {text!r}: {error}") from None
-        values += step.call.outputs
-        yield step
-
-
-def _read_step(text: str, values: Sequence[TensorSpec]) -> Step:
-    name, *words = text.split()
-    stepped = lookup(name)
-    operands = tuple(int(word) for word in words if word.isdecimal())
-    settings = dict(word.split("=") for word in words if not word.isdecimal())
-    attrs = {
-        key: float(value) if stepped.schema.attr(key).kind is Kind.FLOAT else value
-        for key, value in settings.items()
-    }
-    specs = tuple(values[number] for number in operands)
-    dynamic = any(port.dynamic for port in stepped.schema.inputs)
-    call = resolve(stepped, (specs,) if dynamic else specs, attrs)
-    if call.base or not fusable(call):
-        raise ArgumentError("it cannot be fused")
-    return Step(call, operands)
-
-
-def _infer(x: tuple[TensorSpec, ...], *, program: tuple[str, ...]) -> TensorSpec:
-    if not program:
-        raise ArgumentError("program must have a step, got none")
-    *_, last = steps_of(program, x)
-    result = last.call.outputs[0]
-    if broadcast_shape(y=result, **{f"x{i}": spec for i, spec in enumerate(x)}) != result.shape:
-        raise ArgumentError("program must read every input on the way to its last step")
-    return result
-
-
-@lru_cache(maxsize=256)
-def _plans_of(
-    program: tuple[str, ...], inputs: tuple[TensorSpec, ...]
-) -> list[tuple[FunctionPlan, tuple[int, ...]]]:
-    steps = steps_of(program, inputs)
-    return [(FunctionPlan.of_reference(call), operands) for call, operands in steps]
-
-
-@operator(
+@composed(
     "Elementwise",
-    inputs=[Input("x", _DTYPES, dynamic=True)],
-    outputs=[Output("y", _DTYPES)],
-    attrs=[Attr("program", Kind.STRINGS)],
-    infer=_infer,
+    inputs=[Input("x", FUSABLE_DTYPES, dynamic=True)],
+    outputs=[Output("y", FUSABLE_DTYPES)],
+    attrs=[Attr("chain", Kind.OBJECT)],
+    infer=lambda x, chain: TensorSpec(
+        broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)}), chain[-1].dtype
+    ),
     widen=False,
     grade=Grade.DECIDED,
     generation=Generation.FUSED,
 )
-def run_program(x: tuple[Array, ...], *, program: tuple[str, ...]) -> Array:
+def _run_chain(x: tuple[Traced, ...], *, chain: tuple[Link, ...]) -> Traced:
     """A chain or tree of elementwise operators over the inputs `x`, which broadcast.
 
-    Values are numbered: first the inputs, then the result of each step of `program`. A step is an
-    operator's name, the numbers of its inputs, and its attributes; the last one gives `y`. So
-    `["Mul 0 1", "Swish 2 scale=1.5", "Cast 3 dst_type=float16"]` takes two inputs. Each step
-    rounds to its own dtype, as it would alone.
+    The last link gives `y`. Each rounds to its own dtype, as it would alone.
     """
     values = list(x)
-    for plan, operands in _plans_of(program, tuple(map(TensorSpec.of, x))):
-        given = iter(operands)
-        inputs = tuple(spec and values[next(given)] for spec in flatten(plan.call.inputs))
-        values += plan.run(inputs)
+    for link in chain:
+        given = [values[number] for number in link.operands]
+        dynamic = lookup(link.label).schema.inputs[0].dynamic
+        values.append(op(link.label, *([given] if dynamic else given), **dict(link.attrs)))
     return values[-1]
+
+
+class Member(NamedTuple, Generic[_Tensor]):
+    """A step of a graph or a part of a composition, with the tensors that it reads and writes."""
+
+    call: Call
+    inputs: Sequence[_Tensor]
+    outputs: Sequence[_Tensor]
+
+
+class Chain(NamedTuple, Generic[_Tensor]):
+    """`positions` are those of its members, of which the last gives its result."""
+
+    positions: list[int]
+    inputs: list[_Tensor]
+    links: tuple[Link, ...]
+
+
+def find_chains(
+    members: Sequence[Member[_Tensor]], needed: Iterable[_Tensor]
+) -> Iterator[Chain[_Tensor]]:
+    """The chains of two or more among `members`, which are in running order; the last one first.
+
+    A tensor that is `needed` elsewhere can only end a chain.
+    """
+    readers: dict[_Tensor, set[int | None]] = defaultdict(set, {x: {None} for x in needed})
+    links: dict[int, Link] = {}
+    for position, member in enumerate(members):
+        for tensor in member.inputs:
+            readers[tensor].add(position)
+        if len(member.inputs) <= _MOST_INPUTS and (link := link_of(member.call)):
+            links[position] = link
+    sources = {members[position].outputs[0]: position for position in links}
+
+    def inputs_of(group: list[int]) -> list[_Tensor]:
+        read = (tensor for position in group for tensor in members[position].inputs)
+        return list(dict.fromkeys(x for x in read if sources.get(x) not in group))
+
+    def can_join(position: int, group: list[int]) -> bool:
+        # A smaller result would be computed again for each element that it is broadcast to.
+        own, last = members[position], members[group[-1]]
+        return (
+            readers[own.outputs[0]] <= {*group}
+            and len(inputs_of([position, *group])) <= _MOST_INPUTS
+            and own.call.outputs[0].size == last.call.outputs[0].size
+        )
+
+    taken: set[int] = set()
+    for last in (position for position in reversed(links) if position not in taken):
+        group = [last]
+        while len(group) < _MOST_LINKS:
+            before = (sources[x] for x in inputs_of(group) if x in sources)
+            if not (joining := [position for position in before if can_join(position, group)]):
+                break
+            group.insert(0, max(joining))
+        taken.update(group)
+        if len(group) > 1:
+            inputs = inputs_of(group)
+            values = [*inputs, *(members[position].outputs[0] for position in group)]
+            numbered = (
+                links[at]._replace(operands=tuple(map(values.index, members[at].inputs)))
+                for at in group
+            )
+            yield Chain(group, inputs, tuple(numbered))
+
+
+def with_chains_fused(composition: Composition, worth_it: Callable[[int], bool]) -> Composition:
+    """`worth_it` gets the number of elements in the result of a chain."""
+    members = [
+        Member(part.call, [x for x in part.inputs if x is not None], part.outputs)
+        for part in composition.parts
+    ]
+    parts = dict(enumerate(composition.parts))
+    for chain in find_chains(members, composition.results):
+        *inner, last = chain.positions
+        if worth_it(parts[last].call.outputs[0].size):
+            specs = tuple(filter(None, (composition.specs[number] for number in chain.inputs)))
+            call = resolve(lookup("fused.Elementwise"), (specs,), {"chain": chain.links})
+            parts[last] = Part(call, tuple(chain.inputs), parts[last].outputs)
+            for position in inner:
+                del parts[position]
+    return replace(composition, parts=list(parts.values()))

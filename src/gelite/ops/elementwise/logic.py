@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import ALL, BASIC, REALS, Array, bool_, string
-from gelite.core.registry import operator
+from gelite.core.composition import Traced, composed, op
+from gelite.core.dtypes import ALL, BASIC, REALS, bool_, string
+from gelite.core.operator import Grade
 from gelite.core.rules import common_shape, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.elementwise.declaring import alike, elementwise
+from gelite.ops.elementwise.declaration import alike, elementwise
 
 _TRUTH = Output("y", (bool_,))
 _CONDITION = Input("condition", (bool_,))
@@ -24,21 +25,26 @@ for _name, _symbol, _ufunc, _dtypes in [
     ("LogicalAnd", "and", np.logical_and, (bool_,)),
     ("LogicalOr", "or", np.logical_or, (bool_,)),
 ]:
-    elementwise(_name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH)
+    elementwise(
+        _name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH, grade=Grade.PEER
+    )
 
-elementwise("LogicalNot", "x", "`not x`.", np.logical_not, (bool_,))
+elementwise("LogicalNot", "x", "`not x`.", np.logical_not, (bool_,), grade=Grade.PEER)
 elementwise(
     "SelectV2",
-    [_CONDITION, *alike("then else", (*BASIC, string))],
+    [_CONDITION, *alike("then else", ALL)],
     "`then` where `condition` holds, and `else` elsewhere. In Python that input is `else_`.",
     np.where,
     output=Output("result", like="then"),
+    widen=False,
+    grade=Grade.PEER,
 )
 elementwise(
     "MaskedFill",
     [Input("x", BASIC), Input("mask", (bool_,)), Input("value", like="x")],
     "`value` where `mask` holds, and `x` elsewhere.",
     lambda x, mask, value: np.where(mask, value, x),
+    grade=Grade.PEER,
 )
 
 
@@ -53,17 +59,18 @@ def _select_infer(condition: TensorSpec, x1: TensorSpec, x2: TensorSpec) -> Tens
     return x1.with_shape(shape)
 
 
-@operator(
+@composed(
     "Select",
     inputs=[_CONDITION, *alike("x1 x2", ALL)],
     outputs=[Output("y", like="x1")],
     infer=_select_infer,
     widen=False,
+    grade=Grade.PEER,
 )
-def select(condition: Array, x1: Array, x2: Array) -> Any:
+def select(condition: Traced, x1: Traced, x2: Traced) -> Any:
     """`x1` where `condition` holds, and `x2` elsewhere.
 
     `x1` and `x2` have one shape, and `condition` has its leading axes: a vector picks whole rows.
     SelectV2 broadcasts in the usual way.
     """
-    return np.where(condition.reshape(condition_shape(condition.shape, x1.ndim)), x1, x2)
+    return op.SelectV2(op.Reshape(condition, condition_shape(condition.shape, x1.rank)), x1, x2)

@@ -8,6 +8,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import ALL, INDICES, Array
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import normalize_axis, require_rank, shapes_agree
 from gelite.core.schema import Input, Output
@@ -80,6 +81,8 @@ def _gather_check(
     infer=_gather_infer,
     check=_gather_check,
     widen=False,
+    moves=True,
+    grade=Grade.PEER,
 )
 def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int, **_: bool) -> Any:
     """The slices of `x` at `indices` along `axis`, which the axes of `indices` replace.
@@ -137,6 +140,7 @@ def _gather_elements_infer(x: TensorSpec, index: TensorSpec, *, dim: int) -> Ten
     check=lambda x, index, dim: _require_indices("index", index, -x.shape[dim], x.shape[dim]),
     widen=False,
     choices=["A negative index counts from the end."],
+    grade=Grade.PEER,
 )
 def gather_elements(x: Array, index: Array, *, dim: int) -> Array:
     """One element of `x` for each of `index`: with `dim=1`, `y[i, j] = x[i, index[i, j]]`."""

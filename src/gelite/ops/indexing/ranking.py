@@ -7,6 +7,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import INDICES, REALS, Array, DType, compute_dtype, float16, int32, int64
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import normalize_axis
 from gelite.core.schema import Input, Output
@@ -48,13 +49,13 @@ _ARG: dict[str, Any] = {
 }
 
 
-@operator("ArgMaxV2", **_ARG)
+@operator("ArgMaxV2", **_ARG, grade=Grade.PEER)
 def arg_max(x: Array, dimension: Array, *, dtype: DType) -> Any:
     """The position along `dimension` of the first maximum, or of the first NaN."""
     return _comparable(x).argmax(dimension.item())
 
 
-@operator("ArgMin", **_ARG)
+@operator("ArgMin", **_ARG, grade=Grade.PEER)
 def arg_min(x: Array, dimension: Array, *, dtype: DType) -> Any:
     """The position along `dimension` of the first minimum, or of the first NaN."""
     return _comparable(x).argmin(dimension.item())
@@ -95,6 +96,7 @@ def _top_k_infer(
     infer=_top_k_infer,
     widen=False,
     choices=["The result is in order, whatever `sorted` says."],
+    grade=Grade.PEER,
 )
 def top_k(x: Array, k: Array, *, sorted: bool, dim: int, largest: bool) -> tuple[Array, Array]:
     """The `k` largest elements along `dim`, or without `largest` the smallest, and their positions.

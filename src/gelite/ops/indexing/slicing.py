@@ -8,6 +8,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, at_least
 from gelite.core.dtypes import ALL, BASIC, Array
 from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, normalize_axes, require_min_rank
 from gelite.core.schema import Input, Output
@@ -136,6 +137,8 @@ def _strided_slice_infer(
     attrs=_MASKS,
     infer=_strided_slice_infer,
     widen=False,
+    moves=True,
+    grade=Grade.PEER,
 )
 def strided_slice(x: Array, *bounds: Array | None, **masks: int) -> Array:
     """`x` cut to `begin[i]:end[i]:strides[i]` along each `axes[i]`, as Python would slice it.
@@ -195,6 +198,9 @@ def _slice_infer(x: TensorSpec, offsets: TensorSpec, size: TensorSpec) -> Tensor
     outputs=[_Y],
     infer=_slice_infer,
     widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
 )
 def block(x: Array, offsets: Array, size: Array) -> Array:
     """The block of `x` that starts at `offsets` and has the shape `size`; -1 reaches the end."""
@@ -225,13 +231,13 @@ _TRIANGLE: dict[str, Any] = {
 }
 
 
-@operator("Tril", **_TRIANGLE)
+@operator("Tril", **_TRIANGLE, grade=Grade.PEER)
 def tril(x: Array, *, diagonal: int) -> Array:
     """The matrices in `x`, with zeros above `diagonal`: 0 is the main one, and 1 the next up."""
     return np.where(_diagonals(x) <= diagonal, x, np.zeros((), x.dtype)) if x.size else x
 
 
-@operator("Triu", **_TRIANGLE)
+@operator("Triu", **_TRIANGLE, grade=Grade.PEER)
 def triu(x: Array, *, diagonal: int) -> Array:
     """The matrices in `x`, with zeros below `diagonal`: 0 is the main one, and 1 the next up."""
     return np.where(_diagonals(x) >= diagonal, x, np.zeros((), x.dtype)) if x.size else x

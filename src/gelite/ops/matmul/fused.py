@@ -3,7 +3,7 @@
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation
+from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup, operator
 from gelite.core.rules import (
     Ints,
@@ -94,6 +94,7 @@ def _mat_mul_infer(
     attrs=[*_perms("x1", "x2", "y"), ACTIVATION],
     infer=_mat_mul_infer,
     generation=Generation.FUSED,
+    grade=Grade.PEER,
 )
 def _mat_mul(
     x1: Array,
@@ -148,6 +149,7 @@ def _attention_infer(
     attrs=[*_perms("query", "key", "value", "y"), Attr("scale", Kind.FLOAT, 1.0)],
     infer=_attention_infer,
     generation=Generation.FUSED,
+    grade=Grade.PEER,
 )
 def _attention(
     query: Array,

@@ -126,6 +126,7 @@ def _batch_mat_mul_infer(
     attrs=[*_ADJOINTS, _OFFSET_X],
     infer=_batch_mat_mul_infer,
     choices=_CHOICES,
+    grade=Grade.PEER,
 )
 def batch_mat_mul(
     x1: Array,

@@ -11,6 +11,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, dims_agree, require_rank, shape_from_value
 from gelite.core.schema import Input, Output
@@ -166,6 +167,7 @@ def _infer(shape: TensorSpec, *parameters: TensorSpec, **seeds: int) -> TensorSp
     widen=False,
     new_state=Stream,
     choices=["The result is TensorFlow's on one thread, whatever the number of threads."],
+    grade=Grade.PEER,
 )
 def parameterized_truncated_normal(
     shape: Array, *parameters: Array, state: Stream, **seeds: int

@@ -60,6 +60,7 @@ def _multinomial_infer(
     infer=_multinomial_infer,
     new_state=Stream,
     choices=["The result is TensorFlow's on one thread, whatever the number of threads."],
+    grade=Grade.PEER,
 )
 def multinomial(
     logits: Array, num_samples: Array, *, dtype: DType, state: Stream, **seeds: int
@@ -100,6 +101,7 @@ def _permutation(origin: Origin, count: int) -> Array:
     attrs=SEEDS,
     widen=False,
     new_state=Stream,
+    grade=Grade.PEER,
 )
 def random_shuffle(x: Array, *, state: Stream, **seeds: int) -> Array:
     """`x` with its first axis in a random order, the same as TensorFlow's.

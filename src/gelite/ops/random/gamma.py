@@ -3,6 +3,7 @@
 import numpy as np
 
 from gelite.core.dtypes import Array, float16, float32, float64
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.schema import Input, Output
 from gelite.ops.operands import index_input
@@ -46,6 +47,7 @@ def _gammas(alpha: Array, readers: Readers) -> Array:
     infer=lambda shape, alpha, **seeds: samples_spec(shape, alpha, alpha.dtype),
     widen=False,
     new_state=Stream,
+    grade=Grade.PEER,
 )
 def random_gamma(shape: Array, alpha: Array, *, state: Stream, **seeds: int) -> Array:
     """TensorFlow's samples of Gamma(`alpha`, 1), with the shape `shape + alpha.shape`.

@@ -9,6 +9,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import FLOATS, INDICES, Array, DType, compute_dtype, float32, int32, uint64
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_one_element, require_rank, shape_from_value
 from gelite.core.schema import Input, Output
@@ -58,6 +59,7 @@ def element_total(shape: Array) -> int:
     infer=_infer,
     widen=False,
     new_state=Stream,
+    grade=Grade.PEER,
 )
 def random_uniform(shape: Array, *, dtype: DType, state: Stream, **seeds: int) -> Array:
     """Uniform values in [0, 1), the same as TensorFlow's bit for bit.
@@ -79,6 +81,7 @@ def random_uniform(shape: Array, *, dtype: DType, state: Stream, **seeds: int) -
     infer=_infer,
     widen=False,
     new_state=Stream,
+    grade=Grade.PEER,
 )
 def random_standard_normal(shape: Array, *, dtype: DType, state: Stream, **seeds: int) -> Array:
     """Normal values of mean 0 and variance 1: TensorFlow's, but for the last bits.
@@ -114,6 +117,7 @@ def _require_range(shape: Array, low: Array, high: Array, **seeds: int) -> None:
     check=_require_range,
     widen=False,
     new_state=Stream,
+    grade=Grade.PEER,
 )
 def random_uniform_int(
     shape: Array, low: Array, high: Array, *, state: Stream, **seeds: int
@@ -141,6 +145,7 @@ def random_uniform_int(
     widen=False,
     new_state=Stream,
     choices=["`dtype` is accepted, as in later releases."],
+    grade=Grade.PEER,
 )
 def truncated_normal(shape: Array, *, dtype: DType, state: Stream, **seeds: int) -> Array:
     """Standard normal values, drawn again where the magnitude is 2 or more, as in TensorFlow.
@@ -191,6 +196,7 @@ def _stateless(name: str) -> Callable[[Any], Any]:
         attrs=[_DTYPE],
         infer=_stateless_infer,
         widen=False,
+        grade=Grade.PEER,
     )
 
 

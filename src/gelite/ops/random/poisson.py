@@ -8,6 +8,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, int64, is_float
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.schema import Input, Output
 from gelite.ops.operands import index_input
@@ -96,6 +97,7 @@ def _counts(rate: Array, readers: Readers, dtype: DType) -> Array:
         "A NaN rate is an error, and so is a rate of which 256 attempts give no count that fits "
         "in `dtype`. TensorFlow loops for ever on these."
     ],
+    grade=Grade.PEER,
 )
 def random_poisson(
     shape: Array, rate: Array, *, dtype: DType, state: Stream, **seeds: int

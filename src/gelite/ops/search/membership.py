@@ -3,6 +3,7 @@
 import numpy as np
 
 from gelite.core.dtypes import INDICES, Array, bool_, float32
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_one_element, require_rank, require_shape
 from gelite.core.schema import Input, Output
@@ -28,6 +29,7 @@ def _in_top_k_infer(predictions: TensorSpec, targets: TensorSpec, k: TensorSpec)
     infer=_in_top_k_infer,
     widen=False,
     choices=["`k` may be a scalar, or a vector of one element."],
+    grade=Grade.PEER,
 )
 def in_top_k(predictions: Array, targets: Array, k: Array) -> Array:
     """For each row of `predictions`, whether fewer than `k` classes beat the row's target.

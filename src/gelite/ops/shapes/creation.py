@@ -20,6 +20,7 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import (
     ceil_div,
@@ -31,7 +32,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.elementwise.declaring import promoted
+from gelite.ops.elementwise.declaration import promoted
 from gelite.ops.operands import constant_form, index_input, one_int
 
 _Y = Output("y", like="x")
@@ -50,20 +51,36 @@ def _shape_infer(x: TensorSpec, *, dtype: DType) -> TensorSpec:
     outputs=[Output("y", INDICES)],
     attrs=[Attr("dtype", Kind.TYPE, int32, one_of(*INDICES))],
     infer=_shape_infer,
+    shape_only=True,
     widen=False,
+    grade=Grade.PEER,
 )
 def shape_of(x: Array, *, dtype: DType) -> Array:
     """The dimensions of `x`, as a vector."""
     return np.array(x.shape, dtype)
 
 
-@operator("ZerosLike", inputs=[Input("x", BASIC)], outputs=[_Y], widen=False)
+@operator(
+    "ZerosLike",
+    inputs=[Input("x", BASIC)],
+    outputs=[_Y],
+    widen=False,
+    shape_only=True,
+    grade=Grade.PEER,
+)
 def zeros_like(x: Array) -> Array:
     """Zeros, with the shape and dtype of `x`."""
     return np.zeros(x.shape, x.dtype)
 
 
-@operator("OnesLike", inputs=[Input("x", BASIC)], outputs=[_Y], widen=False)
+@operator(
+    "OnesLike",
+    inputs=[Input("x", BASIC)],
+    outputs=[_Y],
+    widen=False,
+    shape_only=True,
+    grade=Grade.PEER,
+)
 def ones_like(x: Array) -> Array:
     """Ones, with the shape and dtype of `x`."""
     return np.ones(x.shape, x.dtype)
@@ -84,6 +101,7 @@ def _fill_infer(dims: TensorSpec, value: TensorSpec) -> TensorSpec:
     outputs=[Output("y", like="value")],
     infer=_fill_infer,
     widen=False,
+    grade=Grade.PEER,
 )
 def fill(dims: Array, value: Array) -> Array:
     """A tensor of shape `dims` that is `value` everywhere. A scalar `dims` makes a vector."""
@@ -131,6 +149,7 @@ def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> Ten
     outputs=[Output("y", like="start", also=_RANGE_DTYPES)],
     infer=_range_infer,
     widen=False,
+    grade=Grade.PEER,
 )
 def arange(start: Array, limit: Array, delta: Array) -> Any:
     """`start`, `start + delta`, and so on, stopping short of `limit`, in the widest input dtype.
@@ -157,6 +176,7 @@ def _range_d_infer(x: TensorSpec, *, start: float, limit: float, delta: float) -
     outputs=[_Y],
     attrs=[Attr(name, Kind.FLOAT) for name in ("start", "limit", "delta")],
     infer=_range_d_infer,
+    grade=Grade.PEER,
 )
 def arange_d(x: Array, *, start: float, limit: float, delta: float) -> Array:
     """Range by attributes: `start + x * delta`, where `x` holds 0, 1, 2... for each element."""
@@ -187,6 +207,7 @@ def _one_hot_infer(
     attrs=[Attr("axis", Kind.INT, -1)],
     infer=_one_hot_infer,
     widen=False,
+    grade=Grade.PEER,
 )
 def one_hot(x: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int) -> Array:
     """For each index in `x`, `depth` values along `axis`: `on_value` there, `off_value` elsewhere.

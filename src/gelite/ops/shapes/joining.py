@@ -8,6 +8,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, between
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
@@ -73,7 +74,10 @@ def _concat_infer(x: tuple[TensorSpec, ...], concat_dim: TensorSpec, *, N: int) 
     attrs=[_N],
     infer=_concat_infer,
     widen=False,
+    moves=True,
+    unchanged=lambda x, *_, **__: 0 if len(x) == 1 else None,
     choices=[_ANY_N],
+    grade=Grade.PEER,
 )
 def concat(x: tuple[Array, ...], concat_dim: Array, *, N: int) -> Array:
     """The `N` tensors in `x`, joined along their axis `concat_dim`.
@@ -108,7 +112,9 @@ def _pack_infer(x: tuple[TensorSpec, ...], *, axis: int, N: int) -> TensorSpec:
     attrs=[_AXIS, _N],
     infer=_pack_infer,
     widen=False,
+    moves=True,
     choices=[_ANY_N],
+    grade=Grade.PEER,
 )
 def pack(x: tuple[Array, ...], *, axis: int, N: int) -> Array:
     """The `N` tensors in `x`, which have one shape, stacked along the new axis `axis`."""
@@ -129,6 +135,8 @@ def _unpack_infer(x: TensorSpec, *, num: int, axis: int) -> list[TensorSpec]:
     attrs=[Attr("num", Kind.INT, check=between(0, _MOST_PARTS)), _AXIS],
     infer=_unpack_infer,
     widen=False,
+    moves=True,
+    grade=Grade.PEER,
 )
 def unpack(x: Array, *, num: int, axis: int) -> list[Array]:
     """The `num` slices of `x` along `axis`, each without that axis: the inverse of Pack."""
@@ -173,6 +181,9 @@ def _split_v_infer(
     attrs=[_NUM_SPLIT],
     infer=_split_v_infer,
     widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
 )
 def split_v(x: Array, size_splits: Array, split_dim: Array, *, num_split: int) -> list[Array]:
     """`x` cut along `split_dim` into parts of `size_splits`, where one -1 takes what remains.
@@ -208,6 +219,7 @@ def _split_infer(split_dim: TensorSpec, x: TensorSpec, *, num_split: int) -> lis
     attrs=[_NUM_SPLIT],
     infer=_split_infer,
     widen=False,
+    grade=Grade.PEER,
 )
 def split(split_dim: Array, x: Array, *, num_split: int) -> list[Array]:
     """`x` cut along `split_dim` into `num_split` equal parts."""

@@ -7,6 +7,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import BASIC, Array
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, dims_agree, require_one_element
 from gelite.core.schema import Input, Output
@@ -65,6 +66,7 @@ def _pad_infer(
     attrs=[_MODE, _CONTIGUOUS],
     infer=_pad_infer,
     widen=False,
+    grade=Grade.PEER,
 )
 def pad(
     x: Array,

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from gelite.core.attributes import Attr, Kind, at_least
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, normalize_axes, normalize_axis
 from gelite.core.schema import Input, Output
@@ -14,8 +15,6 @@ from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec, ele
 from gelite.ops.operands import index_input, int_list, one_int, unknown_dims
 
 _Rule: TypeAlias = Callable[..., Shape]
-
-RESHAPING: list[str] = []
 
 
 def _reshaping(
@@ -31,14 +30,15 @@ def _reshaping(
             attrs=attrs,
             infer=lambda x, *others, **given: x.with_shape(rule(x.shape, *others, **given)),
             widen=False,
+            view=True,
             choices=choices,
+            grade=Grade.PEER,
         )
         @wraps(rule)
         def reference(x: Array, *others: Array, **given: Any) -> Array:
             specs = (TensorSpec.of(other, keep_value=True) for other in others)
             return x.reshape(rule(x.shape, *specs, **given))
 
-        RESHAPING.append(name)
         return rule
 
     return declare

@@ -5,6 +5,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, normalize_axis, require_broadcasts_to, require_permutation
 from gelite.core.schema import Input, Output
@@ -29,7 +30,13 @@ def _transpose_infer(x: TensorSpec, perm: TensorSpec) -> TensorSpec:
 
 
 @operator(
-    "Transpose", inputs=[_X, index_input("perm")], outputs=[_Y], infer=_transpose_infer, widen=False
+    "Transpose",
+    inputs=[_X, index_input("perm")],
+    outputs=[_Y],
+    infer=_transpose_infer,
+    widen=False,
+    moves=True,
+    grade=Grade.PEER,
 )
 def transpose(x: Array, perm: Array) -> Array:
     """`x` with its axes reordered: axis `i` of `y` is axis `perm[i]` of `x`."""
@@ -60,6 +67,9 @@ def _broadcast_to_infer(x: TensorSpec, shape: TensorSpec) -> TensorSpec:
     outputs=[_Y],
     infer=_broadcast_to_infer,
     widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
 )
 def broadcast_to(x: Array, shape: Array) -> Array:
     """`x` broadcast to `shape`, in which -1 keeps the dimension that `x` has."""
@@ -81,7 +91,14 @@ def _tile_infer(x: TensorSpec, multiples: TensorSpec) -> TensorSpec:
 
 
 @operator(
-    "Tile", inputs=[_X, index_input("multiples")], outputs=[_Y], infer=_tile_infer, widen=False
+    "Tile",
+    inputs=[_X, index_input("multiples")],
+    outputs=[_Y],
+    infer=_tile_infer,
+    widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
 )
 def tile(x: Array, multiples: Array) -> Array:
     """`x` repeated `multiples[i]` times along axis `i`.
@@ -94,7 +111,15 @@ def tile(x: Array, multiples: Array) -> Array:
 constant_form("TileD", Attr("multiples", Kind.INTS), of="Tile")
 
 
-@operator("TensorMove", inputs=[_X], outputs=[_Y], widen=False)
+@operator(
+    "TensorMove",
+    inputs=[_X],
+    outputs=[_Y],
+    widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
+)
 def tensor_move(x: Array) -> Array:
     """A copy of `x`, which a later update of `x` in place does not reach."""
     return x.copy()

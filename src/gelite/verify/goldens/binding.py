@@ -11,8 +11,8 @@ from gelite.core.operator import Operator
 from gelite.core.registry import generations, lookup, operators
 from gelite.core.schema import Schema
 from gelite.formats.cases import Case, Operand
-from gelite.formats.placement import usual_origin_format
-from gelite.graph.binding import layout_port
+from gelite.formats.tensors.placement import usual_origin_format
+from gelite.graph.model.binding import layout_port
 
 
 def candidates(name: str) -> list[Operator]:

@@ -5,48 +5,13 @@ the elements depend on each other, the data itself.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
+from gelite.core.domains import Bounds, Situation
 from gelite.core.dtypes import Array
-from gelite.core.errors import ArgumentError
-from gelite.core.tensor_spec import Shape
-from gelite.formats.cases.model import Range
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """Valid elements lie in `valid`, ends included. Unless a case asks, they come from `usual`."""
-
-    valid: Range
-    usual: Range
-    whole: bool = False
-
-
-@dataclass(frozen=True)
-class Situation:
-    """The input's own shape, those of all inputs, and the data that is settled so far, by port."""
-
-    shape: Shape
-    shapes: Mapping[str, Shape]
-    values: Mapping[str, Array]
-    attrs: Mapping[str, Any]
-    output_shape: Shape | None
-    rng: np.random.Generator
-
-    def dim(self, port: str, axis: int) -> int:
-        """A size, or 1 if there is none, which the operator's own rule then refuses."""
-        shape = self.shapes.get(port, ())
-        return shape[axis] if -len(shape) <= axis < len(shape) else 1
-
-    def output(self) -> Shape:
-        if self.output_shape is None:
-            raise ArgumentError("the case must give its value, or the shape of the output")
-        return self.output_shape
-
 
 _Rule: TypeAlias = Callable[[Situation], Bounds | Array]
 

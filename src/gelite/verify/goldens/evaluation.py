@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.arguments import accept_inputs, specs_of
-from gelite.core.call import ByPort, Call, flatten, resolve
+from gelite.backends import REFERENCE
+from gelite.core.call import ByPort, Call, flatten, resolve, specs_of
+from gelite.core.domains import Situation, settle
 from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.operator import Grade, Operator
-from gelite.core.plan import make_plan
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
+from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
 from gelite.formats.cases.model import as_values
-from gelite.formats.placement import Placement, unpadded_shape, usual_origin_format
+from gelite.formats.tensors.placement import Placement, unpadded_shape, usual_origin_format
 from gelite.verify.goldens import values
 from gelite.verify.goldens.binding import assign_ports, candidates, settle_attrs
-from gelite.verify.goldens.domains import Situation, domain
+from gelite.verify.goldens.domains import domain
 
 MAX_ELEMENTS = 1 << 30
 
@@ -72,7 +73,7 @@ class _Evaluation:
         with blaming(self._operator.name):
             call = self._with_declared_dtypes(call)
             self._admit(sum(max(spec.size, 0) for spec in call.outputs))
-        plan = make_plan(call, "reference")
+        plan = REFERENCE.plan(call)
         with blaming(self._operator.name):
             results = plan.run(flatten(arguments), None, call.new_state())
             outputs = [self._output(index, x, call) for index, x in enumerate(results)]
@@ -149,7 +150,9 @@ class _Evaluation:
                 return placement.restore(data.reshape(operand.shape))
         else:
             custom = self._operator.grade is Grade.CUSTOM
-            found = None if custom else domain(self._operator.name, port, situation)
+            found = settle(next(p for p in self._schema.inputs if p.name == port).domain, situation)
+            if found is None and not custom:
+                found = domain(self._operator.name, port, situation)
             if found is None and any(p.by_value for p in self._schema.inputs if p.name == port):
                 raise ArgumentError(
                     "it decides the output's shape, so the case must give its value"

@@ -12,11 +12,10 @@ import numpy as np
 import gelite
 from gelite.core import dtypes
 from gelite.core.errors import ArgumentError, Error
-from gelite.formats import manifest
-from gelite.formats.cases import Case, Operand
-from gelite.formats.manifest import CaseRecord, TensorRecord
+from gelite.formats.cases import Case, Operand, manifest
+from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.plugins import load_plugin
-from gelite.formats.tensor_files import write_npy, write_raw
+from gelite.formats.tensors.tensor_files import write_npy, write_raw
 from gelite.verify.goldens.evaluation import Evaluated, Stored, evaluate
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
+from gelite.core.domains import Bounds
 from gelite.core.dtypes import Array, DType, is_integer, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
 from gelite.formats.cases.model import MSOPST_RANGE, Operand, Range
-from gelite.verify.goldens.domains import Bounds
 
 _USUAL_FLOATS: Range = (-1.0, 1.0)
 _USUAL_INTEGERS: Range = (-100, 100)

@@ -11,10 +11,9 @@ from typing import Any
 
 from gelite.core.errors import ArgumentError, Error, blaming, file_errors
 from gelite.core.operator import Grade
-from gelite.formats import manifest
 from gelite.formats.atomic import PathLike, atomic_folder, discard_folder, remove_unfinished
-from gelite.formats.cases import BadCase, Case, read_cases
-from gelite.formats.manifest import CaseRecord
+from gelite.formats.cases import BadCase, Case, manifest, read_cases
+from gelite.formats.cases.manifest import CaseRecord
 from gelite.formats.plugins import load_plugin
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.rendering import Job, Settings, render

@@ -16,15 +16,15 @@ from gelite.core.dtypes import Array, DType, float64, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.tensor_spec import TensorSpec
-from gelite.formats.dumps import Kernel
-from gelite.formats.tensor_files import StoredTensor
-from gelite.graph.flow import Flow
-from gelite.graph.ir import output_index, producer_name
-from gelite.graph.stepping import run_operation
-from gelite.verify.comparison import Verdict, coarsest, judge
+from gelite.formats.tensors.dumps import Kernel
+from gelite.formats.tensors.tensor_files import StoredTensor
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import output_index, producer_name
+from gelite.graph.run.walk import run_operation
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.replay import Adjust, Replay, peak
-from gelite.verify.rules import Rule, lenient, tolerance_of
+from gelite.verify.judge.comparison import Verdict, coarsest, judge
+from gelite.verify.judge.rules import Rule, lenient, tolerance_of
 
 _SPIKE = 8  # how far one element may exceed the tolerance, measured against the largest value
 _NOISE_MARGIN = 4

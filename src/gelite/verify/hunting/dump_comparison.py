@@ -8,18 +8,18 @@ from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import use_backend
 from gelite.formats.atomic import PathLike
-from gelite.formats.dumps import Dump, dump_folders, read_dump
-from gelite.formats.graph_reader import read_model
+from gelite.formats.ge.reader import read_model
+from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of
-from gelite.graph.ir import tensor_name
-from gelite.graph.problems import some_of
-from gelite.graph.stepping import Visit, walk
-from gelite.verify.comparison import Verdict, judge
+from gelite.graph.model.ir import tensor_name
+from gelite.graph.model.problems import some_of
+from gelite.graph.run.walk import Visit, walk
 from gelite.verify.hunting.blame import Corruption, Examiner, Finding, Status
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
-from gelite.verify.rules import lenient, parse_rule
-from gelite.verify.sheet import Cell, Report, Row, Sheet, counted
+from gelite.verify.judge.comparison import Verdict, judge
+from gelite.verify.judge.rules import lenient, parse_rule
+from gelite.verify.reports.sheet import Cell, Report, Row, Sheet, counted
 
 _BLAMED = (Status.FAULT, Status.BAD_INPUT)
 _LARGEST_SHOWN = 5

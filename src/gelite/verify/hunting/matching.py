@@ -8,9 +8,9 @@ from gelite.core.dtypes import Array, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.rules import shapes_agree
-from gelite.formats.dumps import DumpTensor, Kernel, file_spelling
-from gelite.graph.flow import Flow
-from gelite.graph.ir import Model, Node, output_index, producer_name, tensor_name
+from gelite.formats.tensors.dumps import DumpTensor, Kernel, file_spelling
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
 
 _CONVERSIONS = ("Cast", "TransData")
 _LONGEST_JOINED = 4096

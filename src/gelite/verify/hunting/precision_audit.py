@@ -16,10 +16,9 @@ from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import current_backend, use_backend
 from gelite.formats.atomic import PathLike
 from gelite.graph.graph import Graph, flow_of
-from gelite.graph.ir import output_index, tensor_name
-from gelite.graph.problems import some_of
-from gelite.graph.stepping import Visit, walk
-from gelite.verify.comparison import Verdict, judge
+from gelite.graph.model.ir import output_index, tensor_name
+from gelite.graph.model.problems import some_of
+from gelite.graph.run.walk import Visit, walk
 from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph, peak, run_adjusted
 from gelite.verify.hunting.simulation import (
     MAX_TRIALS,
@@ -28,8 +27,9 @@ from gelite.verify.hunting.simulation import (
     smallest_remedy,
     worst_error,
 )
-from gelite.verify.rules import lenient
-from gelite.verify.sheet import Cell, Report, Row, Sheet, counted
+from gelite.verify.judge.comparison import Verdict, judge
+from gelite.verify.judge.rules import lenient
+from gelite.verify.reports.sheet import Cell, Report, Row, Sheet, counted
 
 _TOLERANCES = {float16: 0.01, bfloat16: 0.05}
 _LOSSIEST_SHOWN = 5

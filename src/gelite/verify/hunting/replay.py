@@ -10,13 +10,13 @@ from gelite.core.call import flatten
 from gelite.core.dtypes import Array, is_float
 from gelite.core.plan import Tensors
 from gelite.formats.atomic import PathLike
-from gelite.formats.graph_reader import load
-from gelite.formats.tensor_files import read_tensors
-from gelite.graph.binding import Operation
-from gelite.graph.flow import Flow
+from gelite.formats.ge.reader import load
+from gelite.formats.tensors.tensor_files import read_tensors
 from gelite.graph.graph import Graph
-from gelite.graph.ir import tensor_name
-from gelite.graph.stepping import run_operation
+from gelite.graph.model.binding import Operation
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import tensor_name
+from gelite.graph.run.walk import run_operation
 
 Feeds: TypeAlias = Mapping[str, Any] | PathLike | None
 Progress: TypeAlias = Callable[[int, int], None]

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gelite.core.dtypes import Array, DType, as_dtype, is_float, round_to
 from gelite.core.errors import Error
-from gelite.graph.flow import Flow
-from gelite.graph.ir import producer_name
-from gelite.verify.comparison import Verdict, judge
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import producer_name
 from gelite.verify.hunting.replay import Replay
-from gelite.verify.rules import lenient
+from gelite.verify.judge.comparison import Verdict, judge
+from gelite.verify.judge.rules import lenient
 
 MAX_TRIALS = 100
 

@@ -1,8 +1,10 @@
 """Cases of the elementwise operators."""
 
 from functools import partial
+from typing import Any
 
 from gelite.core.attributes import Kind
+from gelite.core.call import resolve
 from gelite.core.dtypes import (
     BASIC,
     DEVICE_FLOATS,
@@ -11,25 +13,16 @@ from gelite.core.dtypes import (
     float16,
     float32,
     int32,
-    is_float,
 )
-from gelite.core.registry import lookup
-from gelite.core.schema import Schema, python_name
-from gelite.core.tensor_spec import Shape
-from gelite.ops.elementwise.declaring import BROADCASTING
-from gelite.verify.samples.drawing import Arguments, Draw, sampler
+from gelite.core.operator import Operator
+from gelite.core.registry import lookup, operators
+from gelite.core.rules import Ints
+from gelite.core.schema import python_name
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.elementwise.fused import Link, link_of
+from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, sampler
 
 _USUAL = (*DEVICE_FLOATS, int32)
-_DIVISORS = {
-    ("Div", "x2"), ("RealDiv", "x2"), ("FloorDiv", "x2"), ("FloorMod", "x2"), ("Reciprocal", "x"),
-}  # fmt: skip
-_POSITIVE = {("Sqrt", "x"), ("Rsqrt", "x"), ("Log", "x"), ("Pow", "x1")}
-_OWN_SAMPLERS = {"AddN", "Cast"}
-
-_PROGRAMS = [
-    ["Mul 0 1", "Add 2 1", "Relu 3"],
-    ["Less 0 1", "Muls 0 value=0.5", "SelectV2 2 3 1", "Cast 4 dst_type=float16"],
-]
 
 
 def _shapes(draw: Draw, count: int) -> list[Shape]:
@@ -40,33 +33,22 @@ def _shapes(draw: Draw, count: int) -> list[Shape]:
     return shapes
 
 
-def _operand(draw: Draw, schema: Schema, port: int, shape: Shape) -> Array:
-    place = (schema.name, schema.inputs[port].name)
-    if schema.inputs[port].dtypes == (bool_,):
-        return draw.tensor(shape, bool_)
-    if place in _POSITIVE:
-        return draw.uniform(shape, 0.1, 4)
-    if place in _DIVISORS and not is_float(draw.dtype):
-        return draw.integers(shape, 1, 9)
-    return draw.tensor(shape)
+def _operand(draw: Draw, operator: Operator, port: int, shape: Shape) -> Array:
+    declared = operator.schema.inputs[port]
+    dtype = draw.dtype if draw.dtype in declared.dtypes else declared.dtypes[0]
+    return draw.valid(operator.label, declared.name, shape, dtype)
 
 
-def _by_schema(schema: Schema, draw: Draw) -> Arguments:
+def _by_schema(operator: Operator, draw: Draw) -> Arguments:
+    schema = operator.schema
     arguments: Arguments = {
-        python_name(schema.inputs[port].name): _operand(draw, schema, port, shape)
+        python_name(schema.inputs[port].name): _operand(draw, operator, port, shape)
         for port, shape in enumerate(_shapes(draw, len(schema.inputs)))
     }
     for name, attr in schema.attrs.items():
         if attr.kind is Kind.FLOAT and (attr.required or draw.integer(0, 2) == 0):
             arguments[name] = draw.choice(0.25, 1.5, 2.0)
     return arguments
-
-
-for _name in sorted((BROADCASTING | {"AddV2", "Relu6D"}) - _OWN_SAMPLERS):
-    _schema = lookup(_name).schema
-    _dtypes = tuple(dtype for dtype in _USUAL if dtype in _schema.outputs[0].dtypes)
-    _fed = tuple(dtype for dtype in _USUAL if dtype in _schema.inputs[0].dtypes)
-    sampler(_name, dtypes=_fed or _dtypes)(partial(_by_schema, _schema))
 
 
 @sampler("AddN", dtypes=_USUAL)
@@ -97,5 +79,27 @@ def _select(draw: Draw) -> Arguments:
 
 @sampler("fused.Elementwise", dtypes=DEVICE_FLOATS)
 def _fused(draw: Draw) -> Arguments:
+    x = TensorSpec((), draw.dtype)
+    mask = x.with_dtype(bool_)
+
+    def link(label: str, operands: Ints, *specs: TensorSpec, **attrs: Any) -> Link | None:
+        return link_of(resolve(lookup(label), specs, attrs), operands)
+
+    arithmetic = (link("Mul", (0, 1), x, x), link("Add", (2, 1), x, x), link("Relu", (3,), x))
+    choice = (
+        link("Less", (0, 1), x, x),
+        link("Muls", (0,), x, value=0.5),
+        link("SelectV2", (2, 3, 1), mask, x, x),
+        link("Cast", (4,), x, dst_type=float16),
+    )
     inputs = [draw.tensor(shape) for shape in _shapes(draw, 2)]
-    return {"x": inputs, "program": draw.choice(*_PROGRAMS)}
+    return {"x": inputs, "chain": draw.choice(arithmetic, choice)}
+
+
+# The declaration says all that is needed of any other operator whose inputs broadcast.
+for _operator in operators(fused=True):
+    if (_operator.base or _operator).broadcasts and _operator.label not in SAMPLERS:
+        _schema = _operator.schema
+        _dtypes = tuple(dtype for dtype in _USUAL if dtype in _schema.outputs[0].dtypes)
+        _fed = tuple(dtype for dtype in _USUAL if dtype in _schema.inputs[0].dtypes)
+        sampler(_operator.label, dtypes=_fed or _dtypes)(partial(_by_schema, _operator))

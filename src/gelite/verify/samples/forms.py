@@ -9,7 +9,7 @@ import numpy as np
 from gelite.core.dtypes import INDICES, DTypes, float16, float32, int64
 from gelite.core.registry import lookup
 from gelite.core.schema import Schema
-from gelite.verify.samples.drawing import Arguments, Draw, sampler
+from gelite.verify.samples.draw import Arguments, Draw, sampler
 
 _Drawer: TypeAlias = Callable[[Draw], Arguments]
 

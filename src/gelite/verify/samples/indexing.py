@@ -4,7 +4,7 @@ import numpy as np
 
 from gelite.core.dtypes import INDICES, float16
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.drawing import Arguments, Draw
+from gelite.verify.samples.draw import Arguments, Draw
 from gelite.verify.samples.forms import forms
 
 

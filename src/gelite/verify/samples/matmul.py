@@ -10,7 +10,7 @@ from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.fused import ACTIVATIONS
 from gelite.ops.matmul.products import matrix_order, permuted
-from gelite.verify.samples.drawing import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 
 
 def sum_terms(length: int, left: Array, right: Array, result: DType | None = None) -> float:

@@ -1,7 +1,7 @@
 """Cases of the reductions."""
 
 from gelite.core.dtypes import DEVICE_FLOATS, bool_, int32
-from gelite.verify.samples.drawing import Arguments, Draw
+from gelite.verify.samples.draw import Arguments, Draw
 from gelite.verify.samples.forms import forms
 
 _USUAL = (*DEVICE_FLOATS, int32)

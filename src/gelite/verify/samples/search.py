@@ -15,7 +15,7 @@ from gelite.ops.search.stages import (
     VALUE,
     WAYS,
 )
-from gelite.verify.samples.drawing import Arguments, Draw, sampler
+from gelite.verify.samples.draw import Arguments, Draw, sampler
 
 
 @sampler("InTopKV2")

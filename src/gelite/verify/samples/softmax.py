@@ -6,7 +6,7 @@ from gelite.core.dtypes import Array, float16, is_float
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.softmax import log_softmax, softmax
-from gelite.verify.samples.drawing import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 
 
 def _shape_and_axes(draw: Draw) -> tuple[Shape, Ints]:

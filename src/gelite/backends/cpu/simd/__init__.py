@@ -61,7 +61,7 @@ from gelite.backends.cpu.simd.lanes import (
     min_lanes,
     sum_lanes,
 )
-from gelite.backends.cpu.simd.stretches import active, length_of, offset_of, span, spans, within
+from gelite.backends.cpu.simd.span_type import active, length_of, offset_of, span, spans, within
 from gelite.backends.cpu.simd.target import LANES, REGISTERS
 
 # These exist only inside compiled code, so to a type checker they are just names.

@@ -9,7 +9,7 @@ from numba.np.numpy_support import as_dtype
 
 from gelite.backends.cpu.simd.halves import narrow, shaped, widen
 from gelite.backends.cpu.simd.lanes import transposed
-from gelite.backends.cpu.simd.stretches import clamped, either, is_whole, mask_of, parts
+from gelite.backends.cpu.simd.span_type import clamped, either, is_whole, mask_of, parts
 from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
 from gelite.backends.cpu.simd.values import (
     ADDRESS,

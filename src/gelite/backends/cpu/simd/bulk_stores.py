@@ -3,7 +3,7 @@
 from numba import types
 
 from gelite.backends.cpu.simd.access import address, encode
-from gelite.backends.cpu.simd.stretches import either
+from gelite.backends.cpu.simd.span_type import either
 from gelite.backends.cpu.simd.target import LANES
 from gelite.backends.cpu.simd.values import (
     I32,

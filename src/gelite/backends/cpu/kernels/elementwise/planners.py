@@ -1,0 +1,72 @@
+"""Which elementwise calls get the generated kernel, and which a bare NumPy call."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.elementwise.generator import launch
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, direct_plan, is_small
+from gelite.backends.cpu.runtime.launch import Operand
+from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
+from gelite.core.call import Call, flatten
+from gelite.core.dtypes import HALVES, bool_
+from gelite.core.plan import Plan
+from gelite.ops.elementwise.fused import Link, link_of
+
+_MOST_INPUTS = 32  # beyond this, compiling takes many seconds
+
+# NumPy rounds these correctly in every type of its own, so they need no detour through float64.
+_EXACT = frozenset({
+    np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.negative, np.abs, np.square,
+    np.sqrt, np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal,
+    np.logical_and, np.logical_or, np.logical_not,
+})  # fmt: skip
+
+
+def plan_formula(call: Call) -> Plan | None:
+    """The plan of any operator that has a formula."""
+    inputs = [spec for spec in flatten(call.inputs) if spec]
+    link = link_of(call, range(len(inputs))) if len(inputs) <= _MOST_INPUTS else None
+    only_truths = all(spec.dtype == bool_ for spec in inputs)
+    if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
+        ufunc: Any = call.operator.reference
+        return direct_plan(call, np.errstate(all="ignore")(lambda *x: np.asarray(ufunc(*x))))
+    return link and _overwriting(call, partial(_single, link))
+
+
+def _is_exact_ufunc(call: Call) -> bool:
+    if call.operator.reference not in _EXACT:
+        return False
+    first, *others = (spec.dtype for spec in flatten(call.inputs))
+    return first not in HALVES and first.kind != "c" and all(dtype == first for dtype in others)
+
+
+def _overwriting(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+    """Each span of the result is stored after its inputs were loaded, so it may replace one."""
+    if plan := plan_steps(call, planner):
+        plan.may_overwrite = tuple(range(len(flatten(call.inputs))))
+    return plan
+
+
+def _single(link: Link, *operands: Any, **_: Any) -> Steps:
+    *inputs, y = filter(None, flatten(operands))
+    yield launch((link,), inputs, y)
+
+
+def _chain(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Steps:
+    if not is_small(y.size):
+        yield launch(chain, x, y)
+        return
+    # The kernels of the links give the same bits, and have usually been compiled already.
+    values = list(x)
+    for link in chain:
+        inputs = [values[number] for number in link.operands]
+        values.append(
+            y if len(values) == len(x) + len(chain) - 1 else temporary(y.shape, link.dtype)
+        )
+        yield launch((link._replace(operands=tuple(range(len(inputs)))),), inputs, values[-1])
+
+
+IMPLEMENTATIONS["fused.Elementwise"] = lambda call: _overwriting(call, _chain)

@@ -1,0 +1,274 @@
+"""Kernels of convolution and its gradients, which work on channel-last images.
+
+They are matrix products (see the note in `matmul.contraction`), but for the depthwise case.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.matmul.epilogue import Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
+from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
+from gelite.backends.cpu.kernels.matmul.staging import (
+    Staging,
+    in_order,
+    sum_dtype,
+    transposed,
+    widened,
+)
+from gelite.backends.cpu.kernels.shapes.transpose import copy_row
+from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, zeros
+from gelite.core.dtypes import Array, is_float
+from gelite.core.rules import ceil_div, round_up
+from gelite.core.tensor_spec import Shape
+from gelite.ops.image.convolution import Convolution, convolution
+from gelite.ops.image.windows import axis_order, reordered
+
+_PIXELS = 4  # that the depthwise kernel sums at once
+_MOST_DEPTHWISE_TAPS = 256  # its sums are not cut into blocks
+_SMALL_IMAGE = 1 << 20
+
+
+@inline
+def _clear(y: Pointer, first: int, end: int) -> None:
+    for at in spans(first, end):
+        y[at] = 0
+
+
+@kernel
+def _reframe_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    x_height: int,
+    x_width: int,
+    y_height: int,
+    y_width: int,
+    top: int,
+    left: int,
+) -> None:
+    """An item is a row of `y`. Widths count elements."""
+    for row in range(start, stop):
+        image, h = divmod(row, y_height)
+        target, first, end = y + row * y_width, 0, 0
+        if top <= h < top + x_height:
+            first, end = max(left, 0), min(left + x_width, y_width)
+            source = x + ((image * x_height + h - top) * x_width + first - left)
+            copy_row(target + first, source, end - first)
+        _clear(target, 0, first)
+        _clear(target, end, y_width)
+
+
+def _reframe(x: Operand, y: Operand, top: int, left: int) -> Steps:
+    """Pad or crop: `x` goes into `y` with its corner at (top, left), and zeros around it."""
+    batch, height, width, channels = y.shape
+    yield _reframe_rows.over(batch * height, cost=width * channels)(
+        x, y, x.shape[1], x.shape[2] * channels, height, width * channels, top, left * channels
+    )
+
+
+def _padded_shape(sizes: Convolution) -> Shape:
+    height, width = (x.before + x.size + x.after for x in (sizes.rows, sizes.columns))
+    useful = math.prod(x.size + x.places * x.taps for x in (sizes.rows, sizes.columns))
+    if height * width > max(4 * useful, _SMALL_IMAGE):
+        raise NoKernel  # nearly all of it would be padding that no window meets
+    return sizes.batch, height, width, sizes.inputs
+
+
+def _channels_last(x: Operand, sizes: Convolution) -> Staging:
+    return transposed(x, axis_order(sizes.data_format, "NHWC"))
+
+
+def _padded(x: Operand, sizes: Convolution) -> Staging:
+    """The image with channels last, padded, and in the type of its sums."""
+    x = yield from _channels_last(x, sizes)
+    if x.shape == _padded_shape(sizes):
+        return (yield from widened(x))
+    image = temporary(_padded_shape(sizes), sum_dtype(x.dtype))
+    yield from _reframe(x, image, sizes.rows.before, sizes.columns.before)
+    return image
+
+
+def _windows(image: Operand, sizes: Convolution) -> Array:
+    """Where the window of each output pixel starts in the padded image."""
+    batch, down, across, _ = strides_of(image.shape)
+    shape = (sizes.batch, sizes.rows.places, sizes.columns.places)
+    return offsets(shape, (batch, down * sizes.rows.stride, across * sizes.columns.stride))
+
+
+def _window_cells(image: Operand, sizes: Convolution, axes: str) -> Array:
+    """Where each cell of a group's window lies from its start, with `axes` of H, W and C."""
+    _, down, across, _ = strides_of(image.shape)
+    shape = (sizes.rows.taps, sizes.columns.taps, sizes.inputs // sizes.groups)
+    strides = (down * sizes.rows.dilation, across * sizes.columns.dilation, 1)
+    return offsets(reordered(shape, "HWC", axes), reordered(strides, "HWC", axes))
+
+
+def _steps(count: int, stride: int) -> Array:
+    return offsets((count,), (stride,))
+
+
+@kernel
+def _depthwise(
+    start: int,
+    stop: int,
+    x: Pointer,
+    weights: Pointer,
+    y: Pointer,
+    windows: Pointer,
+    cells: Pointer,
+    y_rows: Pointer,
+    pixels: int,
+    taps: int,
+    channels: int,
+    sums: Pointer,
+    scale: Pointer,
+    bias: Pointer,
+    residual: Pointer,
+    parts: int,
+    activate: Any,
+) -> None:
+    """An item is four output pixels, which share their loads of the weights."""
+    stride = in_vectors(channels)
+    for first in range(start * _PIXELS, stop * _PIXELS, _PIXELS):
+        own, count = windows + first, min(_PIXELS, pixels - first)
+        x0, x1 = x + own[0], x + own[min(1, count - 1)]
+        x2, x3 = x + own[min(2, count - 1)], x + own[count - 1]
+        for at in spans(channels):
+            s0 = s1 = s2 = s3 = zeros(x)
+            for tap in range(taps):
+                weight, cell = weights[at + tap * channels], at + cells[tap]
+                s0, s1 = fma(x0[cell], weight, s0), fma(x1[cell], weight, s1)
+                s2, s3 = fma(x2[cell], weight, s2), fma(x3[cell], weight, s3)
+            sums[at], sums[at + stride] = s0, s1
+            sums[at + 2 * stride], sums[at + 3 * stride] = s2, s3
+        finish_rows(
+            y, first * channels, y_rows, sums, stride, count, channels, 0,
+            scale, bias, residual, parts, activate,
+        )  # fmt: skip
+
+
+def _convolve(
+    x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
+) -> Steps:
+    image = yield from _padded(x, sizes)
+    finish = yield from finish.staged()
+    windows, layout = _windows(image, sizes), sizes.filter_format
+    cells = _window_cells(image, sizes, layout.replace("N", ""))
+    pixels, depth, channels = len(windows), len(cells), sizes.outputs
+    depthwise = sizes.inputs == sizes.groups == channels > 1
+    if depthwise and is_float(x.dtype) and depth <= _MOST_DEPTHWISE_TAPS:
+        order, known = axis_order(layout, "HWCN"), weights.value
+        by_tap = (
+            (yield from transposed(weights, order))
+            if known is None
+            else known.transpose(order).copy()
+        )
+        room = round_up(channels, LANES)
+        yield _depthwise.over(ceil_div(pixels, _PIXELS), cost=depth * room)(
+            *(image, by_tap, y, windows, cells, _steps(_PIXELS, channels), pixels, depth, channels),
+            Scratch(image.dtype, _PIXELS * room),
+            *finish.arguments(y),
+        )
+        return
+    groups, width = sizes.groups, channels // sizes.groups
+    down, across = (channels, 1) if layout == "HWCN" else (1, depth)
+    yield from contract(
+        Left(image, _steps(groups, sizes.inputs // groups), windows, cells),
+        Right(weights, _steps(groups, width * across), down, across, width),
+        Target(y, _steps(groups, width), _steps(pixels, channels)),
+        finish,
+        channels_per_batch=width,
+    )
+
+
+@plans("Conv2D")
+def _conv2d(
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None,
+    offset_w: None,
+    y: Operand,
+    *,
+    offset_x: int,
+    **attrs: Any,
+) -> Steps:
+    sizes = convolution(x.shape, weights.shape, **attrs)
+    draft, afterwards = in_order(y, axis_order("NHWC", sizes.data_format))
+    yield from _convolve(x, weights, draft, sizes, Finish(bias=bias))
+    yield from afterwards
+
+
+@plans("fused.Conv2D")
+def _fused_conv2d(
+    x: Operand,
+    weights: Operand,
+    scale: Operand | None,
+    bias: Operand | None,
+    residual: Operand | None,
+    y: Operand,
+    *,
+    activation: str | None,
+    **attrs: Any,
+) -> Steps:
+    sizes = convolution(x.shape, weights.shape, **attrs)
+    return _convolve(x, weights, y, sizes, Finish(scale, bias, residual, activation))
+
+
+@plans("Conv2DBackpropInputD")
+def _input_gradient(
+    weights: Operand, grad: Operand, y: Operand, *, input_size: Shape = (), **attrs: Any
+) -> Steps:
+    """One product a tap, each added to the cells that the tap reads."""
+    sizes = convolution(y.shape, weights.shape, **attrs)
+    total = temporary(_padded_shape(sizes), sum_dtype(grad.dtype))
+    grad = yield from widened((yield from _channels_last(grad, sizes)))
+    weights = yield from transposed(weights, axis_order(sizes.filter_format, "NHWC"))
+    groups, windows = sizes.groups, _windows(total, sizes)
+    width, depth = sizes.outputs // groups, sizes.inputs // groups
+    left = Left(grad, _steps(groups, width), _steps(len(windows), sizes.outputs), _steps(width, 1))
+    down = weights.size // sizes.outputs
+    yield host(np.ndarray.fill, total, 0)
+    for tap, cell in enumerate(_window_cells(total, sizes, "HW")):
+        right = Right(weights, _steps(groups, width * down) + tap * depth, down, 1, depth)
+        target = Target(total, _steps(groups, depth) + cell, windows)
+        yield from contract(left, right, target, Finish(residual=total), channels_per_batch=depth)
+    draft, afterwards = in_order(y, axis_order("NHWC", sizes.data_format))
+    yield from _reframe(total, draft, -sizes.rows.before, -sizes.columns.before)
+    yield from afterwards
+
+
+@plans("Conv2DBackpropInput")
+def _backprop_input(size: Operand, *operands: Operand, **attrs: Any) -> Steps:
+    return _input_gradient(*operands, **attrs)
+
+
+@plans("Conv2DBackpropFilterD")
+def _filter_gradient(
+    x: Operand, grad: Operand, y: Operand, *, filter_size: Shape = (), **attrs: Any
+) -> Steps:
+    """The forward product's left factor, transposed, times the gradient."""
+    sizes = convolution(x.shape, y.shape, **attrs)
+    image = yield from _padded(x, sizes)
+    grad = yield from _channels_last(grad, sizes)
+    draft, afterwards = in_order(y, axis_order("HWCN", sizes.filter_format))
+    groups, width = sizes.groups, sizes.outputs // sizes.groups
+    cells = _window_cells(image, sizes, "HWC")
+    yield from contract(
+        Left(image, _steps(groups, sizes.inputs // groups), cells, _windows(image, sizes)),
+        Right(grad, _steps(groups, width), sizes.outputs, 1, width),
+        Target(draft, _steps(groups, width), _steps(len(cells), sizes.outputs)),
+        Finish(),
+    )
+    yield from afterwards
+
+
+@plans("Conv2DBackpropFilter")
+def _backprop_filter(x: Operand, size: Operand, grad: Operand, y: Operand, **attrs: Any) -> Steps:
+    return _filter_gradient(x, grad, y, **attrs)

@@ -1,0 +1,215 @@
+"""Sums, means and extremes.
+
+Each run of neighbouring axes is reduced in a pass of its own, on (outer, length, inner). Where a
+pass would have too few items for the threads, it reduces pieces of the length, and another pass
+follows. Sums are kept in float64. The pieces depend only on the shape, and so do the bits.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from gelite.backends.cpu.kernels.groups import Groups
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    cast,
+    count_lanes,
+    inline,
+    load,
+    max_lanes,
+    maximum,
+    min_lanes,
+    minimum,
+    span,
+    spans,
+    sum_lanes,
+)
+from gelite.core.dtypes import DType, compute_dtype, float64, is_float
+from gelite.core.rules import Ints, ceil_div
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.reductions.reduce import reduced_axes
+
+_STRIP = 1024  # columns, whose running results stay in the first-level cache
+_PIECE_ELEMENTS = 1 << 16
+_ENOUGH_ITEMS = 64
+
+
+@inline
+def _add(a: Vector, b: Vector) -> Vector:
+    return a + b
+
+
+@inline
+def _larger(a: Vector, b: Vector) -> Vector:
+    return maximum(a, b)
+
+
+@inline
+def _smaller(a: Vector, b: Vector) -> Vector:
+    return minimum(a, b)
+
+
+@inline
+def _total(lanes: Vector) -> Any:
+    return sum_lanes(lanes)
+
+
+@inline
+def _largest(lanes: Vector) -> Any:
+    return math.nan if count_lanes(lanes != lanes) else max_lanes(lanes)
+
+
+@inline
+def _smallest(lanes: Vector) -> Any:
+    return math.nan if count_lanes(lanes != lanes) else min_lanes(lanes)
+
+
+class _Fold(NamedTuple):
+    identity: float
+    combine: Callable[[Vector, Vector], Vector]
+    across_lanes: Callable[[Vector], Any]
+
+
+_SUM = _Fold(0.0, _add, _total)
+_FOLDS = {
+    "ReduceSum": _SUM,
+    "ReduceMean": _SUM,
+    "ReduceMax": _Fold(-math.inf, _larger, _largest),
+    "ReduceMin": _Fold(math.inf, _smaller, _smallest),
+}
+
+
+@kernel
+def _reduce_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    like: Pointer,
+    length: int,
+    piece: int,
+    scale: float,
+    identity: float,
+    combine: Any,
+    across_lanes: Any,
+) -> None:
+    """An item is a piece of a row. `like` has the type in which to combine."""
+    row, first = divmod(start * piece, (length + piece - 1) // piece * piece)
+    for item in range(start, stop):
+        source, count = x + (row * length + first), min(piece, length - first)
+        a = b = c = d = cast(identity, like)
+        unrolled = count - count % (4 * LANES)
+        for i in range(0, unrolled, 4 * LANES):
+            a = combine(a, cast(source[span(i)], like))
+            b = combine(b, cast(source[span(i + LANES)], like))
+            c = combine(c, cast(source[span(i + 2 * LANES)], like))
+            d = combine(d, cast(source[span(i + 3 * LANES)], like))
+        if unrolled:
+            a = combine(combine(a, b), combine(c, d))
+        for at in spans(unrolled, count):
+            a = combine(a, cast(load(source, at, identity), like))
+        y[item] = across_lanes(a) * scale
+        row, first = (row, first + piece) if first + piece < length else (row + 1, 0)
+
+
+@kernel
+def _reduce_columns(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    running: Pointer,
+    length: int,
+    piece: int,
+    inner: int,
+    scale: float,
+    identity: float,
+    combine: Any,
+) -> None:
+    """An item is a piece of the rows in a strip of columns."""
+    strips, pieces = (inner + _STRIP - 1) // _STRIP, (length + piece - 1) // piece
+    for item in range(start, stop):
+        result, column = item // strips, item % strips * _STRIP
+        first, width = result % pieces * piece, min(_STRIP, inner - column)
+        source = x + ((result // pieces * length + first) * inner + column)
+        height = min(piece, length - first)
+        for i in range(0, width, LANES):
+            running[span(i)] = cast(identity, running)
+        for top in range(0, height, 8):
+            for i in range(0, width, LANES):
+                value = running[span(i)]
+                for row in range(top, min(top + 8, height)):
+                    value = combine(value, cast(source[span(row * inner + i, width - i)], running))
+                running[span(i)] = value
+        for at in spans(width):
+            y[at + (result * inner + column)] = running[at] * scale
+
+
+def _passes(shape: Shape, axes: Ints) -> list[Groups]:
+    """One pass for each run of reduced axes, the innermost first."""
+    sized = [(axis in axes, dim) for axis, dim in enumerate(shape) if dim > 1]
+    passes, outer, inner = [], math.prod(shape), 1
+    for reduced, run in groupby(reversed(sized), key=lambda pair: pair[0]):
+        size = math.prod(dim for _, dim in run)
+        outer //= size
+        if reduced:
+            passes.append(Groups(outer, size, inner))
+        else:
+            inner *= size
+    return passes
+
+
+def _piece_length(groups: Groups) -> int:
+    if groups.outer * ceil_div(groups.inner, _STRIP) >= _ENOUGH_ITEMS:
+        return groups.length
+    return min(groups.length, _PIECE_ELEMENTS // min(groups.inner, _STRIP))
+
+
+def _reduce(
+    name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
+) -> Steps:
+    gone = reduced_axes(
+        TensorSpec(axes.shape, axes.dtype, axes.value), x.rank, noop_with_empty_axes
+    )
+    pending = _passes(x.shape, gone)
+    if not is_float(x.dtype) or is_small(x.size) or not pending:
+        raise NoKernel
+    fold = _FOLDS[name]
+    wide = float64 if fold is _SUM else compute_dtype(x.dtype)
+    scale = y.size / x.size if name == "ReduceMean" else 1.0
+    while pending:
+        groups = pending.pop(0)
+        piece = _piece_length(groups)
+        left = groups._replace(length=ceil_div(groups.length, piece))
+        if left.length > 1:
+            pending.insert(0, left)
+        target = temporary(left, wide) if pending else y
+        yield from _pass(fold, wide, groups, piece, 1.0 if pending else scale, x, target)
+        x = target
+
+
+def _pass(
+    fold: _Fold, wide: DType, groups: Groups, piece: int, scale: float, x: Operand, y: Operand
+) -> Steps:
+    _, length, inner = groups
+    running = Scratch(wide, _STRIP)
+    if inner == 1:
+        yield _reduce_rows.over(y.size, cost=piece + 2 * LANES)(
+            x, y, running, length, piece, scale, *fold
+        )
+    else:
+        count = y.size // inner * ceil_div(inner, _STRIP)
+        yield _reduce_columns.over(count, cost=piece * max(min(inner, _STRIP), LANES))(
+            x, y, running, length, piece, inner, scale, fold.identity, fold.combine
+        )
+
+
+for _name in _FOLDS:
+    plans(_name)(partial(_reduce, _name))

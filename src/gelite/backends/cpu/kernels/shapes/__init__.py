@@ -1,0 +1,1 @@
+"""Kernels of the operators that rearrange, join, split and create tensors."""

@@ -1,0 +1,332 @@
+"""Kernels of the softmax family."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.groups import SUM_BLOCK, Groups, grouped, rows_in_batch
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, expanded, plans
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Span,
+    Vector,
+    cast,
+    exp,
+    exp_difference,
+    fma,
+    inline,
+    larger,
+    load,
+    log,
+    max_lanes,
+    offset_of,
+    prefetch,
+    span,
+    spans,
+    sum_lanes,
+    within,
+    zeros,
+)
+from gelite.core.dtypes import compute_dtype, float32, float64, is_float
+from gelite.core.rules import Ints, ceil_div
+from gelite.ops.softmax import joint_axes
+
+_TILE_ELEMENTS = 1 << 16  # of a strip of columns, so that it stays in the second-level cache
+_ROWS_SUMMED_TOGETHER = 4
+
+
+@inline
+def row_peak(x: Pointer, width: int) -> float:
+    """The largest value of a row. It may miss a NaN, which the sum of weights then picks up."""
+    even = odd = cast(-math.inf, x)
+    paired = width - width % (2 * LANES)
+    for i in range(0, paired, 2 * LANES):
+        even, odd = larger(even, x[span(i)]), larger(odd, x[span(i + LANES)])
+    for at in spans(paired, width):
+        even = larger(even, load(x, at, -math.inf))
+    return max_lanes(larger(even, odd))  # type: ignore[no-any-return]
+
+
+@inline
+def row_weights(x: Pointer, width: int, peak: float, weights: Pointer, y: Pointer) -> float:
+    """The sum of `exp(x - peak)`, storing the terms unless `weights` is None.
+
+    This is the pass with arithmetic to spare, so it fetches the next row, and this one's output.
+    """
+    total = 0.0
+    for first in range(0, width, SUM_BLOCK):
+        partial_sum = zeros(x)
+        for at in spans(first, min(first + SUM_BLOCK, width)):
+            prefetch(x, offset_of(at) + width)
+            prefetch(y, offset_of(at))
+            weight = exp_difference(x[at] - peak)
+            if weights is not None:
+                weights[at] = weight
+            partial_sum += within(at, weight)
+        total += sum_lanes(partial_sum)
+    return total
+
+
+@kernel
+def _softmax_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    width: int,
+    batch: int,
+    peaks: Pointer,
+    totals: Pointer,
+    staging: Pointer,
+    staging_is_y: int,
+) -> None:
+    """Softmax, or without `staging` its logarithm."""
+    for first in range(start, stop, batch):
+        count = min(batch, stop - first)
+        source, target = x + first * width, y + first * width
+        for i in range(count):
+            peaks[i] = row_peak(source + i * width, width)
+        for i in range(count):
+            row, out = source + i * width, target + i * width
+            if staging is None:
+                totals[i] = row_weights(row, width, peaks[i], None, out)
+            if staging is not None:
+                weights = staging + (first * staging_is_y + i) * width
+                totals[i] = 1 / row_weights(row, width, peaks[i], weights, out)
+        if staging is None:
+            totals[span(0)] = log(totals[span(0, count)])
+        for i in range(count):
+            peak, total = peaks[i], totals[i]
+            for at in spans(i * width, (i + 1) * width):
+                if staging is None:
+                    target[at] = (source[at] - peak) - total
+                if staging is not None:
+                    target[at] = staging[at + first * staging_is_y * width] * total
+
+
+@kernel
+def _softmax_columns(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    length: int,
+    inner: int,
+    strip: int,
+    tile: Pointer,
+    factors: Pointer,
+    logarithm: bool,
+) -> None:
+    """An item is a strip of columns. It is copied to `tile`, because rows that lie a power of two
+    apart would evict each other from the cache between passes."""
+    strips = (inner + strip - 1) // strip
+    for item in range(start, stop):
+        column = item % strips * strip
+        origin, count = item // strips * length * inner + column, min(strip, inner - column)
+        for i in range(length):
+            for at in spans(count):
+                prefetch(x, origin + (i + 4) * inner + offset_of(at))
+                tile[at + i * strip] = x[at + (origin + i * inner)]
+        for at in spans(count):
+            peak = tile[at]
+            for i in range(1, length):
+                peak = larger(peak, tile[at + i * strip])
+            total = zeros(np.float64)
+            for i in range(length):
+                shifted = tile[at + i * strip] - peak
+                weight = exp_difference(shifted)
+                tile[at + i * strip] = shifted if logarithm else weight
+                total += cast(weight, total)
+            factors[at] = log(cast(total, tile)) if logarithm else cast(1 / total, tile)
+        for i in range(length):
+            for at in spans(count):
+                prefetch(y, origin + (i + 4) * inner + offset_of(at))
+                value, factor = tile[at + i * strip], factors[at]
+                y[at + (origin + i * inner)] = value - factor if logarithm else value * factor
+
+
+def _strip_width(groups: Groups) -> int:
+    vectors = min(max(_TILE_ELEMENTS // groups.length // LANES, 2), 15)
+    return min(groups.inner, vectors * LANES)
+
+
+def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Steps:
+    outer, length, inner = groups
+    compute = compute_dtype(x.dtype)
+    if inner > 1:
+        strip = _strip_width(groups)
+        scratch = Scratch(compute, length * strip), Scratch(compute, strip)
+        launch = _softmax_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
+        yield launch(x, y, length, inner, strip, *scratch, logarithm)
+        return
+    batch = rows_in_batch(length)
+    # The weights wait for their sum in y itself, unless that would round them.
+    staging = None if logarithm else y if y.dtype == compute else Scratch(compute, batch * length)
+    statistics = Scratch(compute, LANES)
+    launch = _softmax_rows.over(outer, cost=2 * length + 32, multiple=batch)
+    yield launch(x, y, length, batch, statistics, statistics, staging, int(staging is y))
+
+
+@plans("SoftmaxV2")
+def _softmax(x: Operand, y: Operand, *, axes: Ints, half_to_float: bool) -> Steps:
+    return grouped(joint_axes(axes, x.rank), [x], y, partial(_forward, logarithm=False))
+
+
+@plans("LogSoftmaxV2")
+def _log_softmax(x: Operand, y: Operand, *, axes: Ints) -> Steps:
+    return grouped(joint_axes(axes, x.rank), [x], y, partial(_forward, logarithm=True))
+
+
+# Every gradient is `finish(g, p, sum(term(g, p)))`, for the gradient g and the forward output p.
+Term = Callable[[Vector, Vector], Vector]
+Finish = Callable[[Vector, Vector, Vector], Vector]
+
+
+@inline
+def _product(g: Vector, p: Vector) -> Vector:
+    return g * p
+
+
+@inline
+def _gradient_alone(g: Vector, p: Vector) -> Vector:
+    return g
+
+
+@inline
+def _finish_softmax(g: Vector, p: Vector, total: Vector) -> Vector:
+    return fma(-total, p, g * p)
+
+
+@inline
+def _finish_log_softmax(g: Vector, p: Vector, total: Vector) -> Vector:
+    return g - exp(p) * total
+
+
+@inline
+def _finish_confusion(g: Vector, p: Vector, total: Vector) -> Vector:
+    return g - total
+
+
+@inline
+def _scaled(value: Vector, scale: Pointer, scale_is_full: int, at: Span) -> Vector:
+    if scale is None:
+        return value
+    return value * (scale[at] if scale_is_full else cast(scale[0], value))
+
+
+@kernel
+def _gradient_rows(
+    start: int,
+    stop: int,
+    g: Pointer,
+    p: Pointer,
+    y: Pointer,
+    width: int,
+    term: Term,
+    finish: Finish,
+    scale: Pointer,
+    scale_is_full: int,
+) -> None:
+    for row in range(start, stop):
+        origin, end = row * width, (row + 1) * width
+        total = 0.0
+        for first in range(origin, end, SUM_BLOCK):
+            partial_sum = zeros(g)
+            for at in spans(first, min(first + SUM_BLOCK, end)):
+                partial_sum += term(g[at], p[at])
+            total += sum_lanes(partial_sum)
+        for at in spans(origin, end):
+            y[at] = _scaled(finish(g[at], p[at], cast(total, g)), scale, scale_is_full, at)
+
+
+@kernel
+def _gradient_columns(
+    start: int,
+    stop: int,
+    g: Pointer,
+    p: Pointer,
+    y: Pointer,
+    length: int,
+    inner: int,
+    strip: int,
+    totals: Pointer,
+    rounded: Pointer,
+    term: Term,
+    finish: Finish,
+    scale: Pointer,
+    scale_is_full: int,
+) -> None:
+    strips = (inner + strip - 1) // strip
+    for item in range(start, stop):
+        column = item % strips * strip
+        origin, count = item // strips * length * inner + column, min(strip, inner - column)
+        for first in range(0, length, _ROWS_SUMMED_TOGETHER):
+            for at in spans(count):
+                partial_sum = zeros(g)
+                for i in range(first, min(first + _ROWS_SUMMED_TOGETHER, length)):
+                    here = at + (origin + i * inner)
+                    partial_sum += term(g[here], p[here])
+                totals[at] = cast(partial_sum, totals) + (totals[at] if first else zeros(totals))
+        for at in spans(count):
+            rounded[at] = totals[at]
+        for i in range(length):
+            for at in spans(count):
+                here = at + (origin + i * inner)
+                value = finish(g[here], p[here], rounded[at])
+                y[here] = _scaled(value, scale, scale_is_full, here)
+
+
+def _gradient(
+    axes: Ints,
+    g: Operand,
+    p: Operand,
+    y: Operand,
+    term: Term,
+    finish: Finish,
+    scale: Operand | None = None,
+) -> Steps:
+    if not is_float(y.dtype):
+        raise NoKernel
+    scale_is_full = scale is not None and scale.size > 1
+    inputs = []
+    for operand in (g, p, scale) if scale and scale_is_full else (g, p):
+        inputs.append((yield from expanded(operand, y.shape)))
+
+    def steps(groups: Groups, g: Operand, p: Operand, *rest: Operand) -> Steps:
+        outer, length, inner = groups
+        formula = term, finish, rest[0] if scale_is_full else scale, int(scale_is_full)
+        if inner == 1:
+            yield _gradient_rows.over(outer, cost=2 * length + 16)(g, p, rest[-1], length, *formula)
+        else:
+            strip = min(inner, 512)
+            launch = _gradient_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
+            totals = Scratch(float64, strip), Scratch(float32, strip)
+            yield launch(g, p, rest[-1], length, inner, strip, *totals, *formula)
+
+    yield from grouped(joint_axes(axes, y.rank), inputs, y, steps)
+
+
+@plans("SoftmaxGrad")
+def _softmax_grad(p: Operand, g: Operand, y: Operand, *, axes: Ints) -> Steps:
+    return _gradient(axes, g, p, y, _product, _finish_softmax)
+
+
+@plans("LogSoftmaxGrad")
+def _log_softmax_grad(g: Operand, p: Operand, y: Operand, *, axis: Ints) -> Steps:
+    return _gradient(axis, g, p, y, _gradient_alone, _finish_log_softmax)
+
+
+@plans("ConfusionSoftmaxGrad")
+def _confusion_softmax_grad(g: Operand, p: Operand, y: Operand) -> Steps:
+    return _gradient((-1,), g, p, y, _product, _finish_confusion)
+
+
+@plans("SoftmaxGradExt")
+def _softmax_grad_ext(
+    g: Operand, p: Operand, scale: Operand, y: Operand, *, axis: Ints, keep_dims: bool
+) -> Steps:
+    return _gradient(axis, g, p, y, _product, _finish_softmax, scale)

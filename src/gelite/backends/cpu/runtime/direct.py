@@ -1,0 +1,64 @@
+"""Plans that are one NumPy call, with its arguments worked out in advance.
+
+They serve views, and tensors too small to repay the compilation of a kernel.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from gelite.core.call import Call
+from gelite.core.dtypes import Array
+from gelite.core.plan import Plan, Tensors
+
+_Maker: TypeAlias = Callable[[Call], Callable[..., Array] | None]
+
+IMPLEMENTATIONS: dict[str, Callable[[Call], Plan | None]] = {}
+
+# NumPy gets through fewer elements than this in a few microseconds.
+FEW_ELEMENTS = 4096
+
+# Tests turn this on, to reach the kernels with small tensors.
+kernels_at_any_size = False
+
+
+def is_small(size: int, below: int = FEW_ELEMENTS) -> bool:
+    """Whether NumPy should take a job of `size` elements. All such thresholds are tested here."""
+    return size < below and not kernels_at_any_size
+
+
+class _DirectPlan(Plan):
+    def __init__(self, call: Call, function: Callable[..., Array]) -> None:
+        super().__init__(call)
+        self._function = function
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        return (self._function(*inputs),)
+
+
+def direct_plan(call: Call, function: Callable[..., Array]) -> Plan:
+    return _DirectPlan(call, function)
+
+
+def directly(*labels: str) -> Callable[[_Maker], _Maker]:
+    """Serve the calls that the operator's planner, if it has one by now, leaves to the reference.
+
+    The decorated function turns a call into a function from its inputs to its output, or None.
+    """
+
+    def implement(label: str, make: _Maker) -> None:
+        with_kernels = IMPLEMENTATIONS.get(label)
+
+        def plan(call: Call) -> Plan | None:
+            if with_kernels and (planned := with_kernels(call)):
+                return planned
+            function = make(call)
+            return _DirectPlan(call, function) if function else None
+
+        IMPLEMENTATIONS[label] = plan
+
+    def register(make: _Maker) -> _Maker:
+        for label in labels:
+            implement(label, make)
+        return make
+
+    return register

@@ -1,0 +1,156 @@
+"""The two ways to give an operator a CPU implementation.
+
+`@plans` is for operators whose work follows from shapes and attributes. The function runs once for
+each such combination. It gets an `Operand` for every input and then every output, and the
+attributes by keyword, and it yields the steps: launches, and `host` for a little NumPy. Running
+the plan then costs about a microsecond a step.
+
+`@computes` is for the rest: outputs whose size depends on data, and state. The function is called
+like the reference on every run, with C-contiguous arrays in their own dtypes, calls `run` on its
+launches, and returns the outputs.
+
+An operator with neither, a planner that raises `NoKernel`, and any call with an empty tensor, run
+the reference.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
+from gelite.backends.cpu.runtime.launch import Launch, Operand
+from gelite.core import memory
+from gelite.core.call import Call, flatten
+from gelite.core.dtypes import Array, DType
+from gelite.core.plan import FunctionPlan, Plan, Tensors
+from gelite.core.registry import lookup
+from gelite.core.tensor_spec import Shape
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class NoKernel(Exception):
+    """Raised by a planner to leave a case, such as an integer dtype, to the reference."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """A step in Python: `function` gets arrays in place of the operands among `arguments`."""
+
+    function: Callable[..., object]
+    arguments: tuple[Any, ...]
+
+    def bind(self, positions: dict[object, int]) -> Callable[[Tensors], None]:
+        def resolved(argument: Any, arrays: Tensors) -> Any:
+            if not isinstance(argument, Operand):
+                return argument
+            flat = arrays[positions[argument.buffer]].reshape(-1)
+            return flat.view(argument.dtype).reshape(argument.shape)
+
+        def run(arrays: Tensors) -> None:
+            with np.errstate(all="ignore"):
+                self.function(*(resolved(argument, arrays) for argument in self.arguments))
+
+        return run
+
+
+Step: TypeAlias = Launch | Host
+Steps: TypeAlias = Iterator[Step]
+
+
+def host(function: Callable[..., object], *arguments: Any) -> Host:
+    return Host(function, arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class _Temporary:
+    shape: Shape
+    dtype: DType
+
+
+def temporary(shape: Shape, dtype: DType) -> Operand:
+    """An uninitialised array that lives for one run of the plan."""
+    return Operand(shape, dtype, buffer=_Temporary(shape, dtype))
+
+
+def expanded(operand: Operand, shape: Shape) -> Generator[Step, None, Operand]:
+    """`x = yield from expanded(x, shape)`: the operand broadcast to `shape`, copied if need be."""
+    if operand.size == np.prod(shape):
+        return operand.view(shape)
+    copy = temporary(shape, operand.dtype)
+    yield host(np.copyto, copy, operand)
+    return copy
+
+
+def plans(*labels: str) -> Callable[[_Function], _Function]:
+    return _registrar(labels, plan_steps)
+
+
+def computes(*labels: str) -> Callable[[_Function], _Function]:
+    return _registrar(
+        labels, lambda call, function: FunctionPlan(call, function, memory.contiguous)
+    )
+
+
+def _registrar(
+    labels: Iterable[str], make: Callable[[Call, Any], Plan | None]
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        for label in labels:
+            IMPLEMENTATIONS[lookup(label).label] = lambda call: make(call, function)
+        return function
+
+    return register
+
+
+def plan_steps(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+    inputs, outputs = (
+        [Operand(spec.shape, spec.dtype, spec.value) if spec else None for spec in specs]
+        for specs in (flatten(call.inputs), call.outputs)
+    )
+    try:
+        steps = list(planner(*call.by_port(inputs), *outputs, **call.keywords))
+    except NoKernel:
+        return None
+    return _KernelPlan(call, [*inputs, *outputs], steps)
+
+
+class _KernelPlan(Plan):
+    fills_outputs = True
+
+    def __init__(self, call: Call, operands: list[Operand | None], steps: list[Step]) -> None:
+        super().__init__(call)
+        positions = {operand.buffer: i for i, operand in enumerate(operands) if operand}
+        used = dict.fromkeys(
+            argument.buffer
+            for step in steps
+            for argument in step.arguments
+            if isinstance(argument, Operand)
+        )
+        temporaries = [buffer for buffer in used if isinstance(buffer, _Temporary)]
+        positions |= {buffer: i for i, buffer in enumerate(temporaries, len(operands))}
+        input_count = len(operands) - len(call.outputs)
+        # An input that no step reads, such as a weight that was packed, may have any strides.
+        self._read = [positions[buffer] for buffer in used if positions[buffer] < input_count]
+        self._outputs = [memory.allocator(spec.shape, spec.dtype) for spec in call.outputs]
+        self._temporaries = [memory.allocator(each.shape, each.dtype) for each in temporaries]
+        self._steps = [
+            step.bind(positions).run if isinstance(step, Launch) else step.bind(positions)
+            for step in steps
+        ]
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        for position in self._read:
+            if not inputs[position].flags.c_contiguous:
+                copy: Array = memory.contiguous(inputs[position])
+                inputs = (*inputs[:position], copy, *inputs[position + 1 :])
+        if outputs is None:
+            outputs = tuple([allocate() for allocate in self._outputs])
+        arrays = inputs + outputs
+        for allocate in self._temporaries:
+            arrays += (allocate(),)
+        for step in self._steps:
+            step(arrays)
+        return outputs

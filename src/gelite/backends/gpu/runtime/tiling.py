@@ -1,0 +1,130 @@
+"""How work is divided among programs. Every block size and warp count is chosen here.
+
+A reduction sees its tensor as (outer, length, inner). A group is the `length` values at one outer
+and one inner index: a row if `inner` is 1, and otherwise a column. A program takes a tile of
+neighbouring groups, and walks along them a block at a time.
+
+The sizes follow from an H100's registers and cache lines, not from measurement. None depends on the
+device at hand, and no kernel uses atomics, so the order of every sum is fixed by the shapes.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from gelite.backends.gpu.runtime.launching import launch
+from gelite.core.rules import Ints, ceil_div
+
+HELD_VALUES = 16384  # the largest tile that stays in registers, for one or two tensors
+STEP_VALUES = 8192  # the tile for groups longer than that
+USUAL_VALUES = 2048  # the tile for short groups, and for streaming
+FLAT_VALUES = 1024  # the block of an element-by-element kernel
+NEIGHBOURS = 32  # columns in a tile: 128 bytes of float32
+PROGRAMS = 1056  # eight for each of 132 multiprocessors
+
+
+class Groups(NamedTuple):
+    total: int  # outer * inner
+    length: int
+    inner: int = 1
+
+    @staticmethod
+    def along(shape: Ints, first: int, end: int) -> "Groups":
+        """The groups that span the axes from `first` up to `end`."""
+        inner = math.prod(shape[end:])
+        return Groups(math.prod(shape[:first]) * inner, math.prod(shape[first:end]), inner)
+
+
+class Tile(NamedTuple):
+    """Known when a kernel is compiled. Its last axis is the one that is contiguous in memory."""
+
+    groups: int
+    block: int
+    axis: int  # the one along a group
+    whole: bool  # whether one block covers a group
+
+
+class Tiling(NamedTuple):
+    """A grid of tiles by parts. The parts of a tile take turns at its blocks."""
+
+    groups: Groups
+    tile: Tile
+    parts: int = 1
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.groups.total, self.tile.groups)
+
+    def launch(self, kernel: Any, *arguments: Any, programs: int | None = None) -> None:
+        """Run a kernel whose first parameters are `groups` and `TILE`."""
+        grid = (self.tiles if programs is None else programs, self.parts)
+        warps = min(max(self.tile.groups * self.tile.block // 512, 1), 16)
+        launch(kernel, grid, warps, self.groups, self.tile, *arguments)
+
+
+def holding(groups: Groups, crowded: bool = False) -> Tiling:
+    """For kernels that pass over a group more than once, and so keep it in registers if it fits.
+
+    A `crowded` kernel keeps twice as much for each value.
+    """
+    share = 2 if crowded else 1
+    return Tiling(groups, _tile(groups, HELD_VALUES // share, STEP_VALUES // share))
+
+
+def streaming(groups: Groups) -> Tiling:
+    """For kernels that pass once, and so can split a few long groups among many programs."""
+    tile = _tile(groups, USUAL_VALUES, USUAL_VALUES)
+    wanted = ceil_div(PROGRAMS, max(Tiling(groups, tile).tiles, 1))
+    return Tiling(groups, tile, max(min(wanted, ceil_div(groups.length, tile.block)), 1))
+
+
+def persistent_programs(tiling: Tiling) -> int:
+    """How many programs to start where each takes many tiles, and leaves one partial sum."""
+    return min(tiling.tiles, PROGRAMS // 2)
+
+
+def flat_programs(size: int) -> int:
+    return ceil_div(size, FLAT_VALUES)
+
+
+def launch_flat(kernel: Any, size: int, *arguments: Any) -> None:
+    """Run a kernel whose first parameters are `size` and `BLOCK` over that many elements."""
+    launch(kernel, (flat_programs(size),), 4, size, FLAT_VALUES, *arguments)
+
+
+def launch_along(
+    kernel: Any, axes: Ints, inputs: list[Any], output: torch.Tensor, *arguments: Any
+) -> None:
+    """Run a kernel over the groups that span the sorted `axes` of `output`.
+
+    Inputs have its shape; any but the first may be absent or a single number. Axes that are not
+    neighbours are moved to the end first, and back afterwards.
+    """
+    shape, rank = output.shape, output.ndim
+    axes = tuple(axis for axis in axes if shape[axis] != 1)
+    groups = Groups.along(shape, *((axes[0], axes[-1] + 1) if axes else (rank, rank)))
+    if groups.length == math.prod(shape[axis] for axis in axes):
+        holding(groups).launch(kernel, *inputs, output, *arguments)
+        return
+    last = tuple(range(rank - len(axes), rank))
+    moved = [
+        x.movedim(axes, last).contiguous() if x is not None and x.shape == shape else x
+        for x in inputs
+    ]
+    result = output.new_empty(moved[0].shape)
+    launch_along(kernel, last, moved, result, *arguments)
+    output.copy_(result.movedim(last, axes))
+
+
+def _tile(groups: Groups, held: int, step: int) -> Tile:
+    fewest = min(_power_of_two(groups.inner), NEIGHBOURS)
+    block = _power_of_two(groups.length)
+    whole = block * fewest <= held
+    block = block if whole else step // fewest
+    count = max(min(USUAL_VALUES // block, _power_of_two(groups.total)), fewest)
+    return Tile(count, block, int(groups.inner == 1), whole)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()

@@ -1,0 +1,117 @@
+"""Turns `--input`, `--shape` and `--random` into the feeds of a graph."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gelite.core import memory
+from gelite.core.dtypes import Array, bool_, float32, is_integer, string
+from gelite.core.errors import ArgumentError, blaming
+from gelite.core.rules import MAX_RANK, shapes_agree
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
+from gelite.graph.graph import Graph, flow_of
+from gelite.graph.model.problems import some_of
+from gelite.graph.run.feeds import accept_feeds
+
+
+def gather_feeds(
+    graph: Graph,
+    inputs: Sequence[str] | None,
+    shapes: Sequence[str] | None = None,
+    *,
+    random: bool = False,
+    seed: int = 0,
+) -> dict[str, Array]:
+    """The graph's inputs. Tensors that name variables set them, and any others are passed over."""
+    variables = flow_of(graph).variables
+    specs = {**graph.inputs, **variables}
+    shaped = dict(_shaped(text, specs) for text in shapes or ())
+    specs |= shaped
+    found: dict[str, Array] = {}
+    for text in inputs or ():
+        tensors = _read(text, specs)
+        if twice := [name for name in tensors if name in found]:
+            raise ArgumentError(f"{text}: {some_of(twice)} is supplied by an earlier --input too")
+        found |= tensors
+    for name, spec in shaped.items():
+        if name in found and not shapes_agree(found[name].shape, spec.shape):
+            raise ArgumentError(
+                f"--shape gives {name!r} {spec.shape}, its file {found[name].shape}"
+            )
+    if random:
+        generator = np.random.default_rng(seed)
+        for name in graph.inputs:
+            if name not in found:
+                with blaming(f"input {name!r}"):
+                    found[name] = _drawn(generator, name, specs[name])
+    graph.variables.update({name: found.pop(name) for name in variables if name in found})
+    try:
+        return accept_feeds(graph.inputs, found)
+    except ArgumentError as error:
+        hint = "; use --input or --random" * (len(found) < len(graph.inputs))
+        raise ArgumentError(f"{error}{hint}") from None
+
+
+def _shaped(text: str, specs: Mapping[str, TensorSpec]) -> tuple[str, TensorSpec]:
+    name, equals, listed = text.rpartition("=")
+    dims = [dim.strip() for dim in listed.strip("[]()").replace("x", ",").split(",") if dim.strip()]
+    if not equals or len(dims) > MAX_RANK or not all(x.isdecimal() and len(x) < 19 for x in dims):
+        raise ArgumentError(f"--shape must look like name=1,128, got {text!r}")
+    if name not in specs:
+        raise _no_such_input(f"--shape {text}", [name], specs)
+    declared, shape = specs[name], tuple(map(int, dims))
+    if declared.shape != UNKNOWN_RANK and not shapes_agree(declared.shape, shape):
+        raise ArgumentError(f"--shape {text}: input {name!r} must have shape {declared.shape}")
+    return name, declared.with_shape(shape)
+
+
+def _read(text: str, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
+    name, equals, file = text.partition("=")
+    if equals and (name in specs or not Path(text).exists()):
+        if name not in specs:
+            raise _no_such_input(f"--input {text}", [name], specs)
+        return {name: _read_one(Path(file).expanduser(), name, specs[name])}
+    if Path(text).suffix.lower() == ".bin" and is_raw(text):
+        raise ArgumentError(f"{text}: say which input a raw file is for, as in name={text}")
+    stored = open_tensors(text)
+    if Path(text).suffix.lower() == ".npy" and len(specs) == 1:
+        stored = dict(zip(specs, stored.values(), strict=False))
+    if stored.keys().isdisjoint(specs) and (stored or specs):
+        raise _no_such_input(text, list(stored), specs)
+    return {name: tensor.load() for name, tensor in stored.items() if name in specs}
+
+
+def _read_one(path: Path, name: str, spec: TensorSpec) -> Array:
+    if is_raw(path):
+        if spec.shape == UNKNOWN_RANK or spec.shape.count(-1) > 1:
+            raise ArgumentError(f"{path}: input {name!r} {_needs_shape(name, spec)}")
+        return read_raw(path, spec.dtype, spec.shape)
+    stored = open_tensors(path, spec.dtype)
+    if name not in stored and len(stored) != 1:
+        raise ArgumentError(f"{path}: it must hold one tensor, or one called {name!r}")
+    return (stored.get(name) or next(iter(stored.values()))).load()
+
+
+def _drawn(generator: np.random.Generator, name: str, spec: TensorSpec) -> Array:
+    """Values that most operators take: floats from [0, 1), and otherwise 0 or 1."""
+    if not spec.known:
+        raise ArgumentError(f"it {_needs_shape(name, spec)}")
+    if spec.dtype == string:
+        raise ArgumentError("strings cannot be drawn at random")
+    memory.require_allocatable(spec.shape, max(float32, spec.dtype, key=lambda x: x.itemsize))
+    if spec.dtype == bool_ or is_integer(spec.dtype):
+        return np.asarray(generator.integers(0, 2, spec.shape, np.uint8)).astype(spec.dtype)
+    return np.asarray(generator.random(spec.shape, np.float32)).astype(spec.dtype, copy=False)
+
+
+def _needs_shape(name: str, spec: TensorSpec) -> str:
+    return f"is declared with the open shape {spec.shape}; give the sizes with --shape {name}=..."
+
+
+def _no_such_input(place: str, names: list[str], specs: Mapping[str, TensorSpec]) -> ArgumentError:
+    return ArgumentError(
+        f"{place}: the graph has no input {some_of(names) or 'in this empty file'}; "
+        f"its inputs are: {some_of(list(specs), 10) or 'none'}"
+    )

@@ -1,0 +1,143 @@
+"""What a backend is, and the part of planning that all of them share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from gelite.core import memory
+from gelite.core.call import Call, flatten, resolve, specs_of
+from gelite.core.composition import Composition, Part, composition_of
+from gelite.core.dtypes import Array, DType, round_to
+from gelite.core.errors import blaming
+from gelite.core.lru import LRU
+from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, TranslatedPlan
+from gelite.core.tensor_spec import Shape
+
+_PLANS_PER_LATE_CALL = 64
+
+
+class Backend(ABC):
+    """Plans calls and allocates their results.
+
+    `passes` names the graph passes that it wants; None is all of them.
+    """
+
+    name: str
+    passes: frozenset[str] | None = frozenset()
+
+    def plan(self, call: Call) -> Plan:
+        """Plan a call whose input shapes, and the values of its `by_value` inputs, are known."""
+        with blaming(call.operator.name):
+            return self._plan(call)
+
+    def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
+        """A source of uninitialised tensors. It refuses at once what could never fit."""
+        return memory.allocator(shape, dtype)
+
+    @abstractmethod
+    def implement(self, call: Call) -> Plan:
+        """The work of a call that is no variant, on data that has passed the operator's check."""
+
+    def in_place(self, plan: Plan) -> Plan:
+        """`plan`, made to update the operator's mutable inputs."""
+        return InPlacePlan(plan)
+
+    def _plan(self, call: Call) -> Plan:
+        operator = call.operator
+        if call.base is not None:
+            plan: Plan = TranslatedPlan(call, self._plan(call.base))
+        else:
+            for spec in call.outputs:
+                if spec.known:
+                    self.allocator(spec.shape, spec.dtype)
+            plan = self.implement(call)
+            plan = self.in_place(plan) if operator.mutates else plan
+        return CheckedPlan(plan, operator.check) if operator.check else plan
+
+
+class LatePlan(Plan):
+    """Plans when the data arrives, for a call that lacks a shape or some `by_value` data."""
+
+    def __init__(self, call: Call, plan: Callable[[Call], Plan]) -> None:
+        super().__init__(call)
+        self._plan = plan
+        self._plans: LRU[Plan] = LRU(_PLANS_PER_LATE_CALL)
+        self._by_value = [i for i, p in enumerate(call.operator.schema.inputs) if p.by_value]
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        operator, by_port = self.call.operator, self.call.by_port(inputs)
+        values = flatten(by_port[position] for position in self._by_value)
+        key: Hashable = (
+            *((x.shape, x.dtype) for x in inputs if x is not None),
+            *(x.tobytes() for x in values if x is not None),
+        )
+        plan = self._plans.get(key)
+        if plan is None:
+            call = resolve(operator, specs_of(operator.schema, by_port), self.call.attrs)
+            plan = self._plans.put(key, self._plan(call))
+        return plan.run(inputs, None, state)
+
+
+class ComposedPlan(Plan):
+    """Runs the parts of a composition in turn. With `wide`, the plans of the parts keep float64 for
+    float32, and the results are rounded here."""
+
+    def __init__(
+        self,
+        call: Call,
+        backend: Backend,
+        composition: Composition | None = None,
+        *,
+        wide: bool = False,
+    ) -> None:
+        super().__init__(call)
+        composition = composition or composition_of(call)
+        self.parts = [
+            (
+                backend.plan(part.call) if part.call.ready else LatePlan(part.call, backend.plan),
+                part,
+            )
+            for part in composition.parts
+        ]
+        self._results = composition.results
+        self._wide = wide
+        self._initial: list[Array | None] = [None] * len(composition.specs)
+        for number, exact in composition.constants.items():
+            spec = composition.specs[number]
+            assert spec is not None
+            self._initial[number] = exact if wide and spec.dtype == "float32" else spec.value
+        self._filling = {
+            part.outputs: [self._results.index(number) for number in part.outputs]
+            for plan, part in self.parts
+            if plan.fills_outputs and {*part.outputs} <= {*self._results}
+        }
+        self.fills_outputs = sum(map(len, self._filling)) == len(self._results)
+        self.runs_reference = any(plan.runs_reference for plan, _ in self.parts)
+        last_read = {x: part.outputs for part in composition.parts for x in part.inputs}
+        self._dead = {
+            part.outputs: [
+                x
+                for x in part.inputs
+                if x and last_read[x] == part.outputs and x not in self._results
+            ]
+            for part in composition.parts
+        }
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        tensors = [*inputs, *self._initial[len(inputs) :]]
+        for plan, part in self.parts:
+            places = self._filling.get(part.outputs) if outputs else None
+            targets = tuple(outputs[place] for place in places) if outputs and places else None
+            results = plan.run(_gathered(tensors, part), targets)
+            for number, result in zip(part.outputs, results, strict=True):
+                tensors[number] = result
+            for number in self._dead[part.outputs]:
+                tensors[number] = None
+        results = tuple(tensors[number] for number in self._results)
+        if self._wide:
+            return tuple(map(round_to, results, (spec.dtype for spec in self.call.outputs)))
+        return results
+
+
+def _gathered(tensors: list[Any], part: Part) -> Tensors:
+    return tuple(None if number is None else tensors[number] for number in part.inputs)

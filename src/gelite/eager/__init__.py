@@ -1,0 +1,1 @@
+"""Calls from Python: arguments, dispatch, the generated functions and the PyTorch bridge."""

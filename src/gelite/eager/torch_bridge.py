@@ -1,0 +1,140 @@
+"""Calls with PyTorch tensors, and calls on the gpu backend: the dispatcher hands both over.
+
+CPU tensors go back to the dispatcher as arrays over the same memory.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gelite.backends import gpu
+from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, blaming
+from gelite.core.plan import Tensors
+from gelite.core.schema import Input, Schema
+from gelite.core.settings import current_backend
+from gelite.eager.dispatch import Dispatcher
+
+with gpu.requiring_extra():
+    import torch
+
+    from gelite.backends.torch_views import array_view, tensor_view
+
+_HOST = torch.device("cpu")
+_OUT = Input("out", mutable=True)
+
+
+def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, state: Any) -> Any:
+    """`Dispatcher.call`, for arguments among which there may be tensors."""
+    schema, backend = dispatcher.schema, current_backend.get()
+    usual = out is None and backend != "gpu" and not dispatcher.operator.stateful
+    if usual and (arrays := _plain_arrays(inputs)):
+        return dispatcher.package(_as_tensors(schema, dispatcher.call(arrays, attrs)))
+    with blaming(schema.name):
+        inputs = tuple(map(_accepted, schema.inputs, inputs))
+        targets = _targets(schema, inputs, _accepted(_OUT, out))
+        device = _common_device(schema, inputs, targets)
+        on_gpu = backend == "gpu" or device not in (None, _HOST)
+        if on_gpu and backend == "reference":
+            raise UnsupportedError(f"the reference backend takes CPU tensors, got some on {device}")
+    if on_gpu:
+        with gpu.requiring_extra():
+            from gelite.eager import gpu_calls as calls  # here, as it brings Triton with it
+        results = calls.run(dispatcher, inputs, attrs, targets, state, device)
+    else:
+        results = _run_on_arrays(dispatcher, inputs, attrs, out, state)
+    if targets:
+        # Autograd must notice if a tensor that it saved has been overwritten.
+        torch.autograd.graph.increment_version([x for x in targets if isinstance(x, torch.Tensor)])
+    return dispatcher.package(targets or results)
+
+
+def _plain_arrays(inputs: Tensors) -> Tensors | None:
+    """A short cut for CPU tensors that need no further look; None if there is any other input."""
+    for x in inputs:
+        if x is not None and not (type(x) is torch.Tensor and x.is_cpu and not x.requires_grad):
+            return None
+    try:
+        return tuple([None if x is None else array_view("x", x) for x in inputs])
+    except ArgumentTypeError:
+        return None
+
+
+def _accepted(port: Input, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_accepted(port, item) for item in value] if _has_tensors(value) else value
+    if not isinstance(value, torch.Tensor):
+        if hasattr(type(value), "__torch_function__"):
+            raise ArgumentTypeError(f"{port.name} must be a tensor, got a {type(value).__name__}")
+        return value
+    if value.requires_grad and torch.is_grad_enabled():
+        raise UnsupportedError(
+            f"{port.name} requires grad, which gelite.ops does not record; "
+            "use gelite.torch, or detach it, or call under torch.no_grad()"
+        )
+    if value.layout != torch.strided or value.is_nested:
+        raise ArgumentTypeError(f"{port.name} must be a dense tensor, got a sparse or nested one")
+    if value.is_conj() or value.is_neg():
+        if port.mutable:
+            raise ArgumentError(f"{port.name} is written to, so it must not be a conjugate view")
+        return value.resolve_conj().resolve_neg()
+    return value
+
+
+def _has_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
+    return any(hasattr(type(item), "__torch_function__") for item in items)
+
+
+def _targets(schema: Schema, inputs: Tensors, out: Any) -> Tensors:
+    """What the call writes to and returns: `out`, or the mutable inputs, or nothing."""
+    mutable = tuple(x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable)
+    if out is None:
+        return mutable
+    if mutable:
+        raise ArgumentError("out cannot be given, because the inputs are updated in place")
+    return tuple(out) if isinstance(out, list | tuple) else (out,)
+
+
+def _common_device(schema: Schema, inputs: Tensors, targets: Tensors) -> torch.device | None:
+    """The device of the call, or None if no tensor asks for one."""
+    places: dict[torch.device, str] = {}
+    for port, value in (*zip(schema.inputs, inputs, strict=True), (_OUT, targets)):
+        for device in _devices(port, value):
+            places.setdefault(device, port.name)
+    if len(places) > 1:
+        found = " and ".join(f"{name} on {device}" for device, name in places.items())
+        raise ArgumentError(f"tensors must be on one device, got {found}")
+    return next(iter(places), None)
+
+
+def _devices(port: Input, value: Any) -> Iterator[torch.device]:
+    """Where the data at a port lies, but for shapes and scalars on the host, which go anywhere."""
+    for item in value if isinstance(value, list | tuple) else (value,):
+        if isinstance(item, torch.Tensor | np.ndarray):
+            device = item.device if isinstance(item, torch.Tensor) else _HOST
+            if device != _HOST or port.mutable or (item.ndim and not port.by_value):
+                yield device
+
+
+def _run_on_arrays(
+    dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, state: Any
+) -> Tensors:
+    schema = dispatcher.schema
+    with blaming(schema.name):
+        arrays, destination = tuple(map(_viewed, schema.inputs, inputs)), _viewed(_OUT, out)
+    returned = dispatcher.call(arrays, attrs, destination, state)
+    return () if _targets(schema, inputs, out) else _as_tensors(schema, returned)
+
+
+def _as_tensors(schema: Schema, returned: Any) -> Tensors:
+    try:
+        return tuple(map(tensor_view, returned if isinstance(returned, tuple) else (returned,)))
+    except ArgumentTypeError as error:  # `blaming` would double the cost of this
+        error.prefix(schema.name)
+        raise
+
+
+def _viewed(port: Input, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_viewed(port, item) for item in value] if _has_tensors(value) else value
+    return array_view(port.name, value) if isinstance(value, torch.Tensor) else value

@@ -1,0 +1,1 @@
+"""Declarations of operators, as the vendor's tools write them."""

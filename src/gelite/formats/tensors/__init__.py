@@ -1,0 +1,1 @@
+"""Files that hold tensors, NPU dumps among them."""

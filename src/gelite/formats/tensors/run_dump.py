@@ -1,0 +1,46 @@
+"""Writes every tensor of a run, under the names that the vendor's compare tool looks for."""
+
+import csv
+import io
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError
+from gelite.formats.atomic import atomic_folder
+from gelite.formats.tensors.tensor_files import write_npy
+
+_LONGEST_NAME_BYTES = 255
+_REPLACED = re.compile(r"[ ./\\\x00-\x1f]")
+
+
+@contextmanager
+def tensor_folder(path: Path) -> Iterator[Callable[[str, Sequence[Array]], None]]:
+    """Gives a function that writes a node's outputs as `<node>.<index>.<timestamp>.npy`.
+
+    The folder appears when the block ends. A name that is too long for a file is replaced by the
+    timestamp, and `mapping.csv` pairs the two.
+    """
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise ArgumentError(f"{path}: tensors are dumped only into a new or empty folder")
+    stamp = time.time_ns() // 1000
+    renamed = io.StringIO()
+    with atomic_folder(path) as draft:
+
+        def write(node: str, outputs: Sequence[Array]) -> None:
+            nonlocal stamp
+            for index, array in enumerate(outputs):
+                stamp += 1  # which also keeps apart `a/b` and `a_b`
+                name = f"{_REPLACED.sub('_', node)}.{index}.{stamp}.npy"
+                if len(name.encode()) > _LONGEST_NAME_BYTES:
+                    csv.writer(renamed, lineterminator="\n").writerow([f"{stamp}.npy", name])
+                    name = f"{stamp}.npy"
+                with (draft / name).open("wb") as stream:
+                    write_npy(stream, array)
+
+        yield write
+        if renamed.tell():
+            (draft / "mapping.csv").write_text(renamed.getvalue(), "utf-8")

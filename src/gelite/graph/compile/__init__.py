@@ -1,0 +1,1 @@
+"""From a model to a program, with every tensor's spec inferred."""

@@ -1,0 +1,110 @@
+"""From a flow and the specs of its feeds to a program, with every tensor's spec inferred."""
+
+import zlib
+from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError, Error
+from gelite.core.tensor_spec import TensorSpec
+from gelite.graph.compile.program import Program, Step, Value, digest
+from gelite.graph.model.binding import Operation
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import output_index, producer_name, tensor_name
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The options of a run that operators see."""
+
+    training: bool = False
+    seed: int | None = None
+
+
+def attrs_for(operation: Operation, mode: Mode) -> Mapping[str, Any]:
+    """The attributes of an operation, with those that the options of a run supply."""
+    declared = operation.operator.schema.attrs
+    if not (mode.training and "training" in declared and declared["training"].from_context):
+        return operation.attrs
+    options: dict[str, Any] = {"training": True}
+    if mode.seed is not None:
+        # Each node gets a stream of its own, and never the pair (0, 0), which asks for entropy.
+        options |= {"seed": mode.seed, "seed2": zlib.crc32(operation.node.name.encode()) + 1}
+    return {**operation.attrs, **{name: x for name, x in options.items() if name in declared}}
+
+
+class Specialiser:
+    """Builds a program node by node. `feeds` has the inputs, and the variables that are set."""
+
+    def __init__(
+        self,
+        flow: Flow,
+        feeds: Mapping[str, TensorSpec],
+        backend: str,
+        mode: Mode,
+        shared: MutableMapping[bytes, Array] | None = None,
+    ) -> None:
+        self.program = Program(backend, shared)
+        self.program.constant_elements = sum(array.size for array in flow.constants.values())
+        self.steps: dict[str, Step] = {}
+        self._flow = flow
+        self._mode = mode
+        self.program.feeds = {name: Value(x.with_shape(x.shape)) for name, x in feeds.items()}
+        self._sources = dict(self.program.feeds)
+
+    def build(self, results: Sequence[str], *, dead_nodes: bool) -> Program:
+        """The program for `results`; with `dead_nodes`, it computes all else that it can too."""
+        needed = self._flow.needed(results)
+        for node in self._flow.order:
+            if node.name in needed:
+                self.add(node.name)
+            elif dead_nodes and self.can_add(node.name):
+                with suppress(Error):  # nothing needs it, so it is no reason to refuse the graph
+                    self.add(node.name)
+        for tensor in results:
+            self.program.add_result(self.value(tensor))
+        for step in self.steps.values():
+            if step.operator.new_state or (dead_nodes and not step.active):
+                self.program.keep_in_order(step)
+        return self.program
+
+    def can_add(self, name: str) -> bool:
+        return all(self.has(producer_name(tensor)) for tensor in self._flow.reads(name))
+
+    def add(self, name: str) -> None:
+        """Add a node, after those that it reads from."""
+        if name in self._flow.constants:
+            key = digest(tensor_name(name))
+            self._sources[name] = self.program.constant(self._flow.constants[name], key)
+        elif operation := self._flow.operations.get(name):
+            inputs = tuple(map(self._port, operation.inputs))
+            attrs = attrs_for(operation, self._mode)
+            self.steps[name] = Step(name, operation.operator, inputs, attrs, operation.outputs_read)
+
+    def has(self, name: str) -> bool:
+        return name in self.steps or name in self._sources
+
+    def value(self, tensor: str) -> Value:
+        name, index = producer_name(tensor), output_index(tensor)
+        if not self.has(name) and name in self._flow.variables:
+            raise unset_variable(name)
+        outputs: Sequence[Value] = ()
+        if self.has(name):
+            outputs = self.steps[name].outputs if name in self.steps else [self._sources[name]]
+        if index >= len(outputs):
+            raise ArgumentError(f"node {name!r} has {len(outputs)} outputs, so no {tensor!r}")
+        return outputs[index]
+
+    def _port(self, port: Any) -> Any:
+        return (
+            tuple(map(self.value, port)) if isinstance(port, tuple) else port and self.value(port)
+        )
+
+
+def unset_variable(name: str) -> ArgumentError:
+    return ArgumentError(
+        f"node {name!r}: the variable is read, but graph files hold no value for it; "
+        "give it one among the weights"
+    )

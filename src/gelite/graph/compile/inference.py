@@ -1,0 +1,46 @@
+"""The specs of a graph's tensors from the declared shapes alone, past whatever cannot run."""
+
+from gelite.core.errors import Error
+from gelite.core.tensor_spec import TensorSpec
+from gelite.graph.compile.construction import Mode, Specialiser
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import tensor_name
+from gelite.graph.model.problems import Problem
+from gelite.graph.passes.folding import folded
+
+_LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
+
+
+def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
+    """The spec of each tensor that has one, and the needed nodes that break their shape rule."""
+    specs = {tensor_name(name): spec for name, spec in (flow.inputs | flow.variables).items()}
+    specs |= {tensor_name(name): TensorSpec.of(array) for name, array in flow.constants.items()}
+    specialiser = Specialiser(flow, flow.inputs | flow.variables, "reference", Mode())
+    needed = flow.needed()
+    problems = []
+    for node in flow.order:
+        if not specialiser.can_add(node.name):
+            continue
+        try:
+            specialiser.add(node.name)
+            if step := specialiser.steps.get(node.name):
+                for index, value in enumerate(infer_outputs(specialiser.program, step)):
+                    specs[tensor_name(node.name, index)] = value.spec.with_shape(value.spec.shape)
+        except Error as error:
+            if node.name in needed:
+                reason = str(error).removeprefix(f"node {node.name!r}: ")
+                problems.append(Problem(node.name, type(error)(reason)))
+    if not problems and not flow.problems(needed):
+        for tensor in flow.outputs:
+            try:
+                specialiser.value(tensor)
+            except Error as error:
+                problems.append(Problem(None, error))
+    return specs, problems
+
+
+def infer_outputs(program: Program, step: Step) -> tuple[Value, ...]:
+    """The outputs of a new step, after small constants have taken the place of those they can."""
+    step.outputs = tuple(folded(program, step, _LARGEST_FOLDED)) or step.outputs
+    return step.outputs

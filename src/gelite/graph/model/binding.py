@@ -1,0 +1,189 @@
+"""From a node to the operator that it means, with inputs by port and checked attributes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gelite.core.attributes import Attr
+from gelite.core.call import ByPort
+from gelite.core.errors import ArgumentTypeError, Error, UnsupportedError, blaming
+from gelite.core.operator import Generation, Operator
+from gelite.core.registry import generations, lookup
+from gelite.core.rules import Ints
+from gelite.core.schema import Input, Schema
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.graph.model.ir import Descriptor, Node, typed_attr
+from gelite.ops.softmax import joint_axes
+
+GENERATION_ATTR = "_gelite_generation"  # left by the builder, where ports alone might not tell
+RUN_OPTIONS = ("training", "seed", "seed2")  # attributes that come from the options of a run
+
+_CONTROL_FLOW = frozenset(
+    """If StatelessIf While StatelessWhile For Case StatelessCase PartitionedCall
+    StatefulPartitionedCall Switch RefSwitch StreamSwitch Merge RefMerge StreamMerge Enter RefEnter
+    Exit RefExit NextIteration RefNextIteration LoopCond""".split()  # noqa: SIM905
+)
+_ORDINARY_LAYOUTS = ("", "ND", "RESERVED", "FORMAT_RESERVED")
+
+
+def _from_axis_on(x: TensorSpec, *, axes: Ints, **attrs: Any) -> Any:
+    first = min(joint_axes(axes, x.rank), default=0)
+    return [x], {"axes": tuple(range(first, x.rank)), **attrs}
+
+
+# ONNX's Softmax up to opset 12, which GE's importer marks with `need_fusion`.
+_JOINT_SOFTMAX = replace(
+    lookup("SoftmaxV2"),
+    generation=Generation.FUSED,
+    base=lookup("SoftmaxV2"),
+    translate=_from_axis_on,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A node that computes. `inputs` holds the names of tensors."""
+
+    node: Node
+    operator: Operator
+    inputs: ByPort[str]
+    attrs: Mapping[str, Any]
+    outputs_read: int = 0  # one more than the highest index that anything refers to
+
+
+def is_control_flow(node: Node) -> bool:
+    return bool(node.subgraphs) or node.type in _CONTROL_FLOW
+
+
+def bind(node: Node, outputs_read: int) -> Operation:
+    """The node as a use of the generation of its operator that fits it best."""
+    if is_control_flow(node):
+        raise UnsupportedError(
+            f"{node.type} is control flow, which gelite cannot run yet; "
+            "export the model with its branches and loops traced out"
+        )
+    joint = node.type == _JOINT_SOFTMAX.name and typed_attr(node.attrs, "need_fusion", 0) == 1
+    candidates = [_JOINT_SOFTMAX] if joint else generations(node.type)
+    if not candidates:
+        shown = node.type if node.type.isidentifier() else repr(node.type)
+        raise UnsupportedError(
+            f"gelite has no operator {shown}; a plugin can define it (see --plugin)"
+        )
+    if len(candidates) > 1:
+        known = {name for each in candidates for name in each.schema.attrs if name in node.attrs}
+        candidates.sort(key=lambda each: _misfit(node, each, known))
+    refusals: list[Error] = []
+    for operator in candidates:
+        try:
+            with blaming(node.type):
+                return _bind_to(operator, node, outputs_read)
+        except Error as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
+def _misfit(node: Node, operator: Operator, known_attrs: set[str]) -> tuple[int, ...]:
+    schema = operator.schema
+    strangers = sum(_place(schema.inputs, name) is None for name in _port_names(node).values())
+    return (
+        typed_attr(node.attrs, GENERATION_ATTR, "") != operator.generation,
+        len(known_attrs - schema.attrs.keys()) + strangers,
+        bool(node.output_descs) and len(node.output_descs) != len(schema.outputs),
+    )
+
+
+def _bind_to(operator: Operator, node: Node, outputs_read: int) -> Operation:
+    schema = operator.schema
+    if outputs_read > len(schema.outputs) and not any(port.dynamic for port in schema.outputs):
+        raise ArgumentTypeError(
+            f"there are {len(schema.outputs)} outputs, but output {outputs_read - 1} is read"
+        )
+    positions = _positions(schema, node)
+    inputs: list[Any] = []
+    for port, taken in zip(schema.inputs, positions, strict=True):
+        tensors = tuple(filter(None, (node.inputs[position] for position in taken)))
+        if not tensors and not port.optional and not port.dynamic:
+            raise ArgumentTypeError(f"input {port.name} is required")
+        inputs.append(tensors if port.dynamic else tensors[0] if tensors else None)
+    given = {}
+    for name, attr in schema.attrs.items():
+        if attr.from_context and name in RUN_OPTIONS:
+            continue
+        value: Any = _from_layout(attr, schema, node, positions) if attr.from_context else None
+        if value is None and name in node.attrs:
+            value = node.attrs[name]
+            value = () if value is None and attr.kind.item else value
+        if value is None and attr.from_context and name == "dst_shape" and node.output_descs:
+            shape = node.output_descs[0].shape
+            value = None if shape in ((), UNKNOWN_RANK) else shape
+        if value is not None:
+            given[name] = value
+    return Operation(node, operator, tuple(inputs), schema.accept_attrs(given), outputs_read)
+
+
+def _positions(schema: Schema, node: Node) -> list[list[int]]:
+    """For each port, the positions among the node's inputs that feed it."""
+    ports = schema.inputs
+    fed = [position for position, tensor in enumerate(node.inputs) if tensor]
+    names = _port_names(node)
+    places = {position: _place(ports, names.get(position, "")) for position in fed}
+    taken: list[list[int]] = [[] for _ in ports]
+    named = sorted((place, position) for position, place in places.items() if place)
+    if len({place for place, _ in named}) == len(fed):
+        for (port_index, _), position in named:
+            taken[port_index].append(position)
+        return taken
+    dynamic = sum(port.dynamic for port in ports)
+    if dynamic > 1:
+        raise ArgumentTypeError("with several dynamic ports, the node must name its inputs")
+    count = len(node.inputs) if dynamic else fed[-1] + 1
+    if count > len(ports) and not dynamic:
+        raise ArgumentTypeError(f"there are {len(ports)} inputs, got {count}")
+    start = 0
+    for port_index, port in enumerate(ports):
+        width = max(count - len(ports) + 1, 0) if port.dynamic else 1
+        taken[port_index] = list(range(start, min(start + width, count)))
+        start += width
+    return taken
+
+
+def _port_names(node: Node) -> dict[int, str]:
+    for stem in ("_input_name", "_input_name_idx"):
+        names, positions = node.attrs.get(f"{stem}_key"), node.attrs.get(f"{stem}_value")
+        if isinstance(names, tuple) and isinstance(positions, tuple):
+            pairs = zip(positions, names, strict=False)
+            return {at: name for at, name in pairs if type(at) is int and type(name) is str}
+    return {position: desc.name for position, desc in enumerate(node.input_descs) if desc.name}
+
+
+def _place(ports: Sequence[Input], name: str) -> tuple[int, int] | None:
+    """The port that a name such as `bias` or `x3` means, and the index within a dynamic one."""
+    for index, port in enumerate(ports):
+        if name == port.name and not port.dynamic:
+            return index, 0
+    for index, port in enumerate(ports):
+        suffix = name.removeprefix(port.name)
+        if port.dynamic and suffix != name and suffix.isdecimal() and len(suffix) < 10:
+            return index, int(suffix)
+    return None
+
+
+def layout_port(attr: Attr, schema: Schema) -> int | None:
+    """The input whose layout is the value of `attr`, or -1 for the first output."""
+    names = [port.name for port in schema.inputs]
+    if attr.from_context and attr.name == "filter_format":
+        return names.index("filter") if "filter" in names else -1
+    if attr.from_context and attr.name == "data_format":
+        images = (x for x in schema.inputs if not x.by_value and x.name != "filter")
+        return next((names.index(port.name) for port in images), -1)
+    return None
+
+
+def _from_layout(attr: Attr, schema: Schema, node: Node, positions: list[list[int]]) -> str | None:
+    port = layout_port(attr, schema)
+    if port is None:
+        return None
+    descs, taken = (node.output_descs, [0]) if port < 0 else (node.input_descs, positions[port])
+    desc = descs[taken[0]] if taken and taken[0] < len(descs) else Descriptor()
+    layouts = (desc.layout, typed_attr(desc.attrs, "origin_format", ""))
+    return next((x for x in layouts if x not in _ORDINARY_LAYOUTS), None)

@@ -1,0 +1,190 @@
+"""The flow of data through a model: what each node is, and what it reads.
+
+Note: writes
+------------
+Assign, and operators that update an input in place, write to a tensor. Here each write makes a
+new tensor, the writer's output, and the nodes after it read that one. So nothing later on has to
+think about aliasing, feeds are never modified, and a run that fails leaves no variable changed.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from gelite.core.call import flatten
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
+from gelite.core.registry import generations
+from gelite.core.rules import MAX_RANK
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.graph.model import ir
+from gelite.graph.model.assign import ASSIGN, bind_assign
+from gelite.graph.model.binding import Operation, bind
+from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
+from gelite.graph.model.ordering import predecessors, running_order, wiring_problems
+from gelite.graph.model.problems import Problem
+
+
+class Flow:
+    """Making one never raises: whatever is wrong is kept for `problems`."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.nodes = {node.name: node for node in model.nodes}
+        self.inputs: dict[str, TensorSpec] = {}
+        self.variables: dict[str, TensorSpec] = {}
+        self.constants: dict[str, Array] = {}
+        self.operations: dict[str, Operation] = {}
+        self._faults: dict[str, Error] = {}
+        self._written: dict[str, str] = {}  # a writer's output, and the tensor that it stands for
+        self._latest: dict[str, str] = {}
+        self._fatal = [Problem(None, UnsupportedError(text)) for text in model.obstacles]
+        self._fatal += wiring_problems(model)
+        self.order, cycles = running_order(self.nodes, _writes)
+        self._fatal += cycles
+        read = _outputs_read(model)
+        miswired = {problem.node for problem in self._fatal}
+        for node in (node for node in self.order if node.name not in miswired):
+            try:
+                self._take(node, read.get(node.name, 0))
+            except Error as error:
+                self._faults[node.name] = error.with_traceback(None)
+        self.inputs = {x: self.inputs[x] for x in input_order(model.nodes) if x in self.inputs}
+        self.outputs = [self.latest(tensor) for tensor in model.outputs]
+        self.updates = {
+            name: self._latest[tensor_name(name)]
+            for name in self.variables
+            if tensor_name(name) in self._latest
+        }
+
+    def latest(self, tensor: str) -> str:
+        """The tensor that holds the value of `tensor` after every write so far."""
+        return self._latest.get(tensor, tensor)
+
+    def reads(self, name: str) -> list[str]:
+        """The tensors whose values a node needs."""
+        operation = self.operations.get(name)
+        return list(filter(None, flatten(operation.inputs))) if operation else []
+
+    def needed(self, fetched: Iterable[str] = ()) -> set[str]:
+        """The nodes that the outputs, the variables and the `fetched` tensors depend on."""
+        pending = [producer_name(x) for x in (*self.outputs, *self.updates.values(), *fetched)]
+        pending += [node.name for node in self.order if node.type == "NetOutput"]
+        if not self.outputs:
+            pending += self.nodes
+        found: set[str] = set()
+        while pending:
+            name = pending.pop()
+            if name in self.nodes and name not in found:
+                found.add(name)
+                pending += predecessors(self.nodes[name])
+                pending += map(producer_name, self.reads(name))
+        return found
+
+    def runnable(self) -> set[str]:
+        """The nodes, dead ones too, that have no fault and depend on none that has."""
+        found: set[str] = set()
+        for node in self.order:
+            sources = map(producer_name, self.reads(node.name))
+            if node.name not in self._faults and found.issuperset(sources):
+                found.add(node.name)
+        return found
+
+    def problems(self, among: set[str] | None = None) -> list[Problem]:
+        """Those of the whole graph, and those of the nodes `among` (by default, the needed)."""
+        if self.model.obstacles:  # its nodes do not mean what they say, so only files are judged
+            return self._fatal + [Problem(x.name, x.fault) for x in self.model.nodes if x.fault]
+        among = self.needed() if among is None else among
+        return self._fatal + [
+            Problem(*fault) for fault in self._faults.items() if fault[0] in among
+        ]
+
+    def _take(self, node: Node, outputs_read: int) -> None:
+        if node.fault:
+            raise node.fault
+        if node.type in ir.SCHEDULING_TYPES:
+            if outputs_read:
+                raise FormatError(f"{node.type} has no output, but one is read")
+        elif node.type in ir.INPUT_TYPES | ir.VARIABLE_TYPES | ir.CONSTANT_TYPES:
+            if outputs_read > 1:
+                raise FormatError(f"there is one output, but output {outputs_read - 1} is read")
+            self._take_source(node)
+        else:
+            self._take_operation(node, outputs_read)
+
+    def _take_source(self, node: Node) -> None:
+        if node.type in ir.INPUT_TYPES:
+            self.inputs[node.name] = declared_spec(node)
+        elif node.type in ir.VARIABLE_TYPES:
+            self.variables[node.name] = declared_spec(node)
+        elif node.value is None:
+            raise FormatError("the constant has no value")
+        else:
+            self.constants[node.name] = node.value
+
+    def _take_operation(self, node: Node, outputs_read: int) -> None:
+        if node.type == "Assign":
+            targets = [self._origin(tensor) for tensor in node.inputs[:1] if tensor]
+            owner = producer_name(targets[0]) if targets else ""
+            if owner in self.variables and node.attrs.get("validate_shape") is False:
+                self.variables[owner] = self.variables[owner].with_shape(UNKNOWN_RANK)
+            declared = self.variables.get(owner) or self.inputs.get(owner)
+            operation = bind_assign(node, declared, outputs_read)
+        else:
+            operation = bind(node, outputs_read)
+            targets = [self._origin(tensor) for tensor in _mutated(operation)]
+        if self._latest:
+            operation = replace(operation, inputs=tuple(map(self._current, operation.inputs)))
+        self.operations[node.name] = operation
+        for index, target in enumerate(targets):
+            self._written[tensor_name(node.name, index)] = target
+            self._latest[target] = tensor_name(node.name, index)
+
+    def _origin(self, tensor: str) -> str:
+        return self._written.get(tensor, tensor)
+
+    def _current(self, port: Any) -> Any:
+        if isinstance(port, tuple):
+            return tuple(map(self._current, port))
+        return port and self.latest(self._origin(port))
+
+
+def input_order(nodes: Iterable[Node]) -> list[str]:
+    """The names of the inputs, by their `index`, or where that is missing by their position."""
+    positions = {}
+    for position, node in enumerate(node for node in nodes if node.type in ir.INPUT_TYPES):
+        positions[node.name] = ir.typed_attr(node.attrs, "index", position)
+    return sorted(positions, key=positions.__getitem__)
+
+
+def declared_spec(node: Node) -> TensorSpec:
+    """The shape and dtype of an input or a variable."""
+    if not node.output_descs or node.output_descs[0].dtype is None:
+        raise UnsupportedError(f"{node.type} must be described with a dtype that gelite supports")
+    desc = node.output_descs[0]
+    if len(desc.shape) > MAX_RANK:
+        raise ArgumentError(f"{node.type} may have at most {MAX_RANK} dimensions")
+    return TensorSpec(desc.shape, desc.dtype)
+
+
+def _writes(node: Node) -> bool:
+    return node.type == ASSIGN.name or any(
+        port.mutable for operator in generations(node.type) for port in operator.schema.inputs
+    )
+
+
+def _mutated(operation: Operation) -> list[str]:
+    """The tensors that an operation updates, in the order of the outputs that they become."""
+    schema = operation.operator.schema
+    fed = {p.name: x for p, x in zip(schema.inputs, operation.inputs, strict=True) if p.mutable}
+    return [x for port in schema.outputs if isinstance(x := fed.get(port.name), str)]
+
+
+def _outputs_read(model: Model) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for tensors in (*(node.inputs for node in model.nodes), model.outputs):
+        for tensor in tensors:
+            if tensor and ir.is_tensor_name(tensor):
+                name = producer_name(tensor)
+                counts[name] = max(counts.get(name, 0), output_index(tensor) + 1)
+    return counts

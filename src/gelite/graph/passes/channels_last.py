@@ -1,0 +1,131 @@
+"""Keeps images channel-last, as the kernels want them, along chains of NCHW steps.
+
+A convolution becomes an NHWC one between two transposes. A step that follows is rewritten in the
+same way, and takes its input from before the last transpose, which drops out once nothing reads it.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gelite.core.rules import Ints, normalize_axes
+from gelite.core.tensor_spec import Shape
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
+from gelite.graph.passes.matmul_operands import ints, order_of, reshaped
+from gelite.ops.image.pooling import argmax_sweeps
+from gelite.ops.image.windows import axis_order
+from gelite.ops.matmul.products import permuted
+from gelite.ops.norm.batch_norm import channel_axes
+
+_TO_LAST, _TO_FIRST = axis_order("NCHW", "NHWC"), axis_order("NHWC", "NCHW")
+
+
+def put_channels_last(program: Program) -> None:
+    for step in program.steps():
+        rewrite = _REWRITES.get(step.operator.label, _elementwise)
+        if last := rewrite(program, step):
+            program.replace(step.output, _transposed(program, last, _TO_FIRST, step))
+
+
+def _transposed(program: Program, x: Value, order: Ints, like: Step) -> Value:
+    if x.constant is not None:
+        return program.derive(("transpose", order), [x], lambda array: array.transpose(order))
+    return program.add("Transpose", [x, ints(program, order)], like=like).output
+
+
+def _already_last(x: Value) -> Value | None:
+    transpose = x.producer("Transpose")
+    return transpose.input("x") if transpose and order_of(transpose) == _TO_FIRST else None
+
+
+def _last_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    by_axis = attrs.keys() & {"ksize", "strides", "dilations"}
+    moved = {name: permuted(attrs[name], _TO_LAST) for name in by_axis}
+    return {**attrs, **moved, "data_format": "NHWC"}
+
+
+def _convolution(program: Program, step: Step) -> Value | None:
+    if step.attrs["data_format"] != "NCHW":
+        return None
+    x, weights, *others = step.by_port
+    layout = step.attrs["filter_format"] or "NCHW"
+    if layout == "NCHW" and weights.constant is not None:  # a window is then read in memory order
+        weights, layout = _transposed(program, weights, _TO_LAST, step), "NHWC"
+    x = _already_last(x) or _transposed(program, x, _TO_LAST, step)
+    attrs = {**_last_attrs(step.attrs), "filter_format": layout}
+    return program.add(step.operator, [x, weights, *others], attrs, like=step).output
+
+
+def _pool(program: Program, step: Step) -> Value | None:
+    x = _already_last(step.input("x"))
+    if not x or step.attrs["data_format"] != "NCHW":
+        return None
+    return program.add(step.operator, [x], _last_attrs(step.attrs), like=step).output
+
+
+def _pool_without_argmax(program: Program, step: Step) -> Value | None:
+    x = _already_last(step.input("x"))
+    if not x or step.outputs[1].uses or max(step.attrs["dilation"]) > 1:
+        return None
+    rows, columns = argmax_sweeps(step.input("x").spec.shape, **step.attrs)
+    attrs = {name: step.attrs[name] for name in ("ksize", "strides", "ceil_mode")}
+    attrs |= {"pads": (rows.before, rows.after, columns.before, columns.after)}
+    return program.add("MaxPoolV3", [x], {**attrs, "data_format": "NHWC"}, like=step).output
+
+
+def _batch_norm(program: Program, step: Step) -> Value | None:
+    x, *others = step.by_port
+    x = _already_last(x)
+    if not x or not is_inference_norm(step) or channel_axes(4, step.attrs["data_format"]) != (1,):
+        return None
+    return program.add(step.operator, [x, *others], _last_attrs(step.attrs), like=step).output
+
+
+def _concatenation(program: Program, step: Step) -> Value | None:
+    parts, axis = step.by_port
+    last = tuple(map(_already_last, parts))
+    if None in last:
+        return None
+    moved = ints(program, (_TO_FIRST[axis.spec.ints()[0]],))
+    return program.add(step.operator, [last, moved], step.attrs, like=step).output
+
+
+def _image_mean(program: Program, step: Step) -> None:
+    """A mean over H and W leaves the same memory in either layout, so the chain ends here."""
+    x, axes = _already_last(step.input("x")), step.input("axes").spec
+    if x and axes.size and normalize_axes(axes.ints(), 4) == (2, 3):
+        mean = program.add(step.operator, [x, ints(program, (1, 2))], step.attrs, like=step)
+        program.replace(step.output, reshaped(program, mean.output, step.output.spec.shape, step))
+
+
+def _elementwise(program: Program, step: Step) -> Value | None:
+    """Follows its inputs, if each is channel-last already or varies along one axis at most."""
+    if not any(x and _already_last(x) for x in step.inputs) or not step.operator.broadcasts:
+        return None
+    if step.output.spec.rank != 4 or None in step.inputs:
+        return None
+    inputs = []
+    for x in filter(None, step.inputs):
+        shape: Shape = (1,) * (4 - x.spec.rank) + x.spec.shape
+        if last := _already_last(x):
+            inputs.append(last)
+        elif x.spec.size == 1:
+            inputs.append(x)
+        elif x.spec.size != max(shape):
+            return None
+        elif x.constant is None:
+            inputs.append(reshaped(program, x, permuted(shape, _TO_LAST), step))
+        else:
+            inputs.append(program.constant(x.constant.reshape(permuted(shape, _TO_LAST))))
+    return program.add(step.operator, step.call.by_port(inputs), step.attrs, like=step).output
+
+
+_REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
+    "Conv2D": _convolution,
+    "MaxPoolV3": _pool,
+    "AvgPoolV2": _pool,
+    "MaxPoolWithArgmaxV1": _pool_without_argmax,
+    "ConcatV2": _concatenation,
+    "ReduceMean": _image_mean,
+    **dict.fromkeys(BATCH_NORMS, _batch_norm),
+}

@@ -1,0 +1,102 @@
+"""The short form in which an elementwise operator is declared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, Unpack
+
+import numpy as np
+
+from gelite.core.attributes import Attr
+from gelite.core.domains import Domain
+from gelite.core.dtypes import FLOATS, DType, DTypes, compute_dtype, float64, is_float, is_integer
+from gelite.core.operator import Grade, Operator, Options
+from gelite.core.registry import register
+from gelite.core.rules import broadcast_shape
+from gelite.core.schema import Input, Output, Schema
+from gelite.core.tensor_spec import TensorSpec
+
+_LARGEST_SEARCHED = 4096
+
+
+def elementwise(
+    name: str,
+    ports: str | Sequence[Input],
+    doc: str,
+    reference: Callable[..., Any],
+    dtypes: DTypes = FLOATS,
+    *,
+    grade: Grade,
+    mixed: DTypes = (),
+    domains: Mapping[str, Domain] | None = None,
+    output: str | Output = "y",
+    attrs: Sequence[Attr] = (),
+    **options: Unpack[Options],
+) -> None:
+    """Declare an operator whose inputs broadcast. Unless it is given another `formula`, or None,
+    its kernel comes from `reference`: see the note in `gelite.core.formula`.
+
+    `ports` may just list names. Those inputs share one of `dtypes`, except that any but the first
+    may be one of `mixed`. An `output` that is only named has the dtype that they promote to.
+    """
+    inputs = alike(ports, dtypes, mixed) if isinstance(ports, str) else ports
+    inputs = [replace(port, domain=(domains or {}).get(port.name, port.domain)) for port in inputs]
+    if isinstance(output, str):
+        output = Output(output, like=inputs[0].name, also=mixed)
+
+    def infer(*specs: TensorSpec | None, **_: Any) -> TensorSpec:
+        given = {port.name: spec for port, spec in zip(inputs, specs, strict=True) if spec}
+        if output.also:
+            dtype = promoted(*(spec.dtype for spec in given.values()))
+        else:
+            dtype = given[output.like].dtype if output.like else output.dtypes[0]
+        return TensorSpec(broadcast_shape(**given), dtype)
+
+    if len(inputs) > 1:
+        doc += " The inputs broadcast."
+    if output.also:
+        doc += " Different dtypes are promoted, as in PyTorch."
+    schema = Schema.of(name, inputs, [output], attrs)
+    options = {"formula": reference, "broadcasts": True, **options}
+    register(
+        Operator(schema, "elementwise", doc, grade, infer=infer, reference=reference, **options)
+    )
+
+
+def alike(names: str, dtypes: DTypes, mixed: DTypes = ()) -> list[Input]:
+    """Inputs with the dtype of the first."""
+    first, *others = names.split()
+    return [Input(first, dtypes), *(Input(name, like=first, also=mixed) for name in others)]
+
+
+def neutral(number: float, *, either_side: bool = False) -> Callable[..., int | None]:
+    """The `unchanged` of a binary operator for which `number` on the right does nothing."""
+
+    def unchanged(x1: TensorSpec, x2: TensorSpec, **_: Any) -> int | None:
+        return 0 if _is_all(x2, number) else 1 if either_side and _is_all(x1, number) else None
+
+    return unchanged
+
+
+def _is_all(spec: TensorSpec, number: float) -> bool:
+    array = spec.value
+    if array is None or array.size > _LARGEST_SEARCHED:
+        return False
+    if not is_float(array.dtype):
+        return is_integer(array.dtype) and bool((array == int(number)).all())
+    wide = array.astype(float64)
+    return bool(((wide == number) & (np.signbit(wide) == np.signbit(number))).all())
+
+
+def promoted(*dtypes: DType) -> DType:
+    """The dtype for a result of all these: any float outranks any integer."""
+    return reduce(_promoted_pair, dtypes)
+
+
+def _promoted_pair(first: DType, second: DType) -> DType:
+    if first == second:
+        return first
+    inexact = [dtype for dtype in (first, second) if is_float(dtype) or dtype.kind == "c"]
+    if len(inexact) == 1:
+        return inexact[0]
+    return np.promote_types(compute_dtype(first), compute_dtype(second))

@@ -1,0 +1,121 @@
+"""Resizing batches of images, with TensorFlow's rules for where a pixel lies."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.dtypes import DEVICE_FLOATS, REALS, Array, DType, float32, float64
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
+from gelite.core.rules import require_rank, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.operands import constant_form, index_input, with_dim
+
+_INPUTS = [Input("x", REALS), index_input("size")]
+_SIZE = Attr("size", Kind.INTS)
+_GRID = [Attr("align_corners", Kind.BOOL, False), Attr("half_pixel_centers", Kind.BOOL, False)]
+_FORMAT = Attr("data_format", Kind.STRING, "NCHW", one_of("NCHW", "NHWC"), from_context=True)
+
+
+def _resize_infer(
+    x: TensorSpec,
+    size: TensorSpec,
+    *,
+    align_corners: bool,
+    half_pixel_centers: bool,
+    data_format: str,
+    dtype: DType | None = None,
+) -> TensorSpec:
+    require_rank("x", x, 4)
+    require_shape("size", size, (2,))
+    if align_corners and half_pixel_centers:
+        raise ArgumentError("align_corners and half_pixel_centers must not both be true")
+    rows = data_format.index("H")
+    if 0 in x.shape[rows : rows + 2]:
+        raise ArgumentError(f"x must have a height and a width of at least 1, got {x.shape}")
+    new: Shape = (UNKNOWN, UNKNOWN)
+    if size.value is not None and min(new := size.ints()) < 1:
+        raise ArgumentError(f"size must hold a height and a width of at least 1, got {list(new)}")
+    shape = (*x.shape[:rows], *new, *x.shape[rows + 2 :])
+    return TensorSpec(shape, x.dtype if dtype is None else dtype)
+
+
+def _positions(old: int, new: int, align_corners: bool, offset: float, dtype: DType) -> Array:
+    """Where the point `offset` of each new pixel falls among the old ones."""
+    lost = align_corners and new > 1
+    scale = dtype.type(old - lost) / dtype.type(new - lost)
+    positions: Array = (np.arange(new, dtype=dtype) + offset) * scale
+    return positions
+
+
+@operator(
+    "ResizeBilinearV2",
+    inputs=_INPUTS,
+    outputs=[Output("y", DEVICE_FLOATS)],
+    attrs=[*_GRID, Attr("dtype", Kind.TYPE, float32, one_of(*DEVICE_FLOATS)), _FORMAT],
+    infer=_resize_infer,
+    grade=Grade.PEER,
+)
+def resize_bilinear(
+    x: Array,
+    size: Array,
+    *,
+    align_corners: bool,
+    half_pixel_centers: bool,
+    dtype: DType,
+    data_format: str,
+) -> Array:
+    """The images `x` at the height and width `size`, interpolated linearly, in `dtype`.
+
+    New pixel `i` is read at `i * old / new`. With `align_corners` the corner pixels coincide; with
+    `half_pixel_centers` the image borders do, as with PyTorch's `align_corners=False`.
+
+    >>> ops.ResizeBilinearV2([[[[0.0, 4.0]]]], [1, 4], half_pixel_centers=True)
+    array([[[[0., 1., 3., 4.]]]], dtype=float32)
+    """
+    offset = 0.5 * half_pixel_centers
+    y = x.astype(float64, copy=False)
+    for axis, new in enumerate(size.tolist(), data_format.index("H")):
+        old = x.shape[axis]
+        at = np.clip(_positions(old, new, align_corners, offset, float64) - offset, 0, old - 1)
+        before, after = (y.take(side(at).astype(int), axis) for side in (np.floor, np.ceil))
+        y = before + (after - before) * (at % 1).reshape(with_dim((1, 1, 1, 1), axis, new))
+    return y
+
+
+@operator(
+    "ResizeNearestNeighborV2",
+    inputs=_INPUTS,
+    outputs=[Output("y", like="x")],
+    attrs=[*_GRID, _FORMAT],
+    infer=_resize_infer,
+    widen=False,
+    grade=Grade.PEER,
+)
+def resize_nearest(
+    x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool, data_format: str
+) -> Any:
+    """The images `x` at the height and width `size`, each pixel copied from an old one.
+
+    New pixel `i` is the old `floor(i * old / new)`, as in PyTorch's mode "nearest". With
+    `half_pixel_centers`, `i + 0.5` stands for `i`; with `align_corners`, the corner pixels
+    coincide and the position is rounded. Positions are computed in float32.
+    """
+    for axis, new in reversed(list(enumerate(size.tolist(), data_format.index("H")))):
+        old = x.shape[axis]
+        at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32)
+        nearest = np.floor(at.astype(float64) + 0.5 * align_corners).astype(int)
+        x = x.take(np.minimum(nearest, old - 1), axis)
+    return x
+
+
+constant_form(
+    "ResizeBilinearV2D",
+    _SIZE,
+    of="ResizeBilinearV2",
+    keeping=["align_corners", "half_pixel_centers", "data_format"],
+)
+constant_form("ResizeNearestNeighborV2D", _SIZE, of="ResizeNearestNeighborV2")

@@ -1,0 +1,187 @@
+"""The losses that PyTorch's `nll_loss` and `mse_loss` export to, and their gradients."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.dtypes import FLOATS, INDICES, Array
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
+from gelite.core.rules import (
+    broadcast_shape,
+    require_broadcasts_to,
+    require_one_element,
+    require_rank,
+    require_shape,
+)
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec
+
+_REDUCTION = Attr("reduction", Kind.STRING, "mean", one_of("none", "mean", "sum"))
+_IGNORE_INDEX = Attr("ignore_index", Kind.INT, -100)
+_PAIR = [Input("predict", FLOATS), Input("label", like="predict")]
+
+
+def _mse_infer(predict: TensorSpec, label: TensorSpec, *, reduction: str) -> TensorSpec:
+    shape = broadcast_shape(predict=predict, label=label)
+    return predict.with_shape(shape if reduction == "none" else ())
+
+
+@operator(
+    "MseLoss",
+    inputs=_PAIR,
+    outputs=[Output("y", like="predict")],
+    attrs=[_REDUCTION],
+    infer=_mse_infer,
+    grade=Grade.PEER,
+)
+def mse_loss(predict: Array, label: Array, *, reduction: str) -> Any:
+    """`(predict - label) ** 2`, or its mean or sum. The inputs broadcast."""
+    squares = np.square(predict - label)
+    if reduction == "none":
+        return squares
+    return squares.sum() / (squares.size if reduction == "mean" else 1)
+
+
+def _mse_grad_infer(
+    predict: TensorSpec, label: TensorSpec, dout: TensorSpec, *, reduction: str
+) -> TensorSpec:
+    shape = broadcast_shape(predict=predict, label=label)
+    if dout.size != 1:
+        require_broadcasts_to("dout", dout, shape, "predict")
+    return predict.with_shape(shape)
+
+
+@operator(
+    "MseLossGrad",
+    inputs=[*_PAIR, Input("dout", like="predict")],
+    outputs=[Output("y", like="predict")],
+    attrs=[_REDUCTION],
+    infer=_mse_grad_infer,
+    grade=Grade.PEER,
+)
+def mse_loss_grad(predict: Array, label: Array, dout: Array, *, reduction: str) -> Any:
+    """`2 * (predict - label) * dout`, divided by the number of elements for the mean."""
+    gradient = 2 * (predict - label) * (dout.reshape(()) if dout.size == 1 else dout)
+    return gradient / (gradient.size if reduction == "mean" else 1)
+
+
+def _sample_shape(x: TensorSpec, target: TensorSpec, weight: TensorSpec | None) -> Shape:
+    require_rank("x", x, 1, 2)
+    if x.rank == 1:
+        require_one_element("target", target)
+    else:
+        require_shape("target", target, x.shape[:1], "the rows of x")
+    if weight:
+        require_shape("weight", weight, x.shape[-1:], "the classes of x")
+    return x.shape[:-1]
+
+
+def _require_classes(x: Any, target: Any, ignore_index: int) -> None:
+    classes = x.shape[-1]
+    wrong = target[(target != ignore_index) & ((target < 0) | (target >= classes))]
+    if len(wrong):
+        raise ArgumentError(
+            f"target must lie in [0, {classes}) or be ignore_index, got {int(wrong[0])}"
+        )
+
+
+def _counted(target: Array, weight: Array | None, ignore_index: int) -> tuple[Array, Array, Array]:
+    """The row, class and weight of each sample that is not ignored."""
+    rows = np.flatnonzero(target != ignore_index)
+    classes = target.ravel()[rows]
+    return rows, classes, np.ones(len(rows)) if weight is None else weight[classes]
+
+
+def _nll_infer(
+    x: TensorSpec, target: TensorSpec, weight: TensorSpec | None, *, reduction: str, **_: int
+) -> tuple[TensorSpec, TensorSpec]:
+    samples = _sample_shape(x, target, weight)
+    return x.with_shape(samples if reduction == "none" else ()), x.with_shape(())
+
+
+@operator(
+    "NLLLoss",
+    inputs=[Input("x", FLOATS), Input("target", INDICES), Input("weight", like="x", optional=True)],
+    outputs=[Output("y", like="x"), Output("total_weight", like="x")],
+    attrs=[_REDUCTION, _IGNORE_INDEX],
+    infer=_nll_infer,
+    check=lambda x, target, *_, ignore_index, **__: _require_classes(x, target, ignore_index),
+    choices=["`total_weight` is the same for every `reduction`."],
+    grade=Grade.PEER,
+)
+def nll_loss(
+    x: Array, target: Array, weight: Array | None, *, reduction: str, ignore_index: int
+) -> tuple[Any, Any]:
+    """`-weight[target] * x[target]` for each row of log-probabilities, or their mean or sum.
+
+    Rows whose target is `ignore_index` give 0. The mean divides by `total_weight`, the sum of the
+    other rows' weights.
+
+    >>> ops.NLLLoss([[-1.0, -2.0], [-3.0, -4.0]], [1, 0]).y
+    array(2.5, dtype=float32)
+    """
+    rows, classes, weights = _counted(target, weight, ignore_index)
+    losses = np.zeros(target.size)
+    losses[rows] = -weights * np.atleast_2d(x)[rows, classes]
+    total_weight = weights.sum()
+    if reduction == "none":
+        return losses.reshape(x.shape[:-1]), total_weight
+    return losses.sum() / (total_weight if reduction == "mean" else 1), total_weight
+
+
+def _nll_grad_infer(
+    x: TensorSpec,
+    y_grad: TensorSpec,
+    target: TensorSpec,
+    weight: TensorSpec,
+    total_weight: TensorSpec,
+    *,
+    reduction: str,
+    ignore_index: int,
+) -> TensorSpec:
+    samples = _sample_shape(x, target, weight)
+    if reduction == "none" and samples:
+        require_shape("y_grad", y_grad, samples, "the rows of x")
+    else:
+        require_one_element("y_grad", y_grad)
+    require_one_element("total_weight", total_weight)
+    return x.with_shape(x.shape)
+
+
+@operator(
+    "NLLLossGrad",
+    inputs=[
+        Input("x", FLOATS),
+        Input("y_grad", like="x"),
+        Input("target", INDICES),
+        Input("weight", like="x"),
+        Input("total_weight", like="x"),
+    ],
+    outputs=[Output("x_grad", like="x")],
+    attrs=[_REDUCTION, _IGNORE_INDEX],
+    infer=_nll_grad_infer,
+    check=lambda x, _, target, *__, **attrs: _require_classes(x, target, attrs["ignore_index"]),
+    grade=Grade.PEER,
+)
+def nll_loss_grad(
+    x: Array,
+    y_grad: Array,
+    target: Array,
+    weight: Array,
+    total_weight: Array,
+    *,
+    reduction: str,
+    ignore_index: int,
+) -> Array:
+    """The gradient of NLLLoss: `-weight[target] * y_grad` at each row's target, and 0 elsewhere.
+
+    For the mean, it is divided by `total_weight`. Only the shape of `x` matters.
+    """
+    rows, classes, weights = _counted(target, weight, ignore_index)
+    scale = y_grad.ravel() / (total_weight.reshape(()) if reduction == "mean" else 1)
+    x_grad = np.zeros(x.shape)
+    np.atleast_2d(x_grad)[rows, classes] = -weights * np.broadcast_to(scale, target.size)[rows]
+    return x_grad

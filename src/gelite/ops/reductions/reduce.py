@@ -1,0 +1,142 @@
+"""Sums, means and extremes over axes, and running sums. Integers wrap around on overflow."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind
+from gelite.core.dtypes import NUMBERS, REALS, Array, DTypes, bool_, is_integer
+from gelite.core.operator import Grade
+from gelite.core.registry import operator, variant
+from gelite.core.rules import Ints, normalize_axes, normalize_axis, require_one_element
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
+
+_Y = Output("y", like="x")
+_KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
+_NOOP = "noop_with_empty_axes"
+
+
+def reduced_axes(axes: TensorSpec, rank: int, noop_with_empty_axes: bool) -> Ints:
+    """The axes that a reduction removes, counted from 0. A scalar accepts 0 and -1."""
+    named = normalize_axes(int_list("axes", axes), max(rank, 1))
+    if not named and not noop_with_empty_axes:
+        return tuple(range(rank))
+    return named if rank else ()
+
+
+def _reduce_infer(
+    x: TensorSpec, axes: TensorSpec, *, keep_dims: bool, noop_with_empty_axes: bool
+) -> TensorSpec:
+    if axes.value is None and keep_dims:
+        return x.with_shape(unknown_dims(x.rank))
+    gone = reduced_axes(axes, x.rank, noop_with_empty_axes)
+    dims = enumerate(x.shape)
+    return x.with_shape(1 if i in gone else dim for i, dim in dims if keep_dims or i not in gone)
+
+
+def _reduction(
+    name: str, doc: str, formula: Callable[..., Any], dtypes: DTypes, *d_attrs: Attr
+) -> None:
+    """Declare `name` and its D form. `formula` takes an array, a tuple of axes and `keepdims`."""
+
+    def reference(x: Array, axes: Array, *, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
+        gone = reduced_axes(TensorSpec.of(axes, keep_value=True), x.ndim, noop_with_empty_axes)
+        return formula(x, gone, keepdims=keep_dims)
+
+    def translate(x: TensorSpec, *, axes: Ints, **attrs: bool) -> Any:
+        return [x, constant("axes", axes)], {_NOOP: False, **attrs}
+
+    reference.__doc__ = (
+        f"{doc}\n\nWith `keep_dims`, the reduced axes stay, with size 1. Empty `axes` leave `x` "
+        f"as it is, or\nwithout `{_NOOP}` mean every axis."
+    )
+    translate.__doc__ = f"{name}, with `axes` given by attribute. By default, `[]` is every axis."
+    x = Input("x", dtypes)
+    operator(
+        name,
+        inputs=[x, index_input("axes")],
+        outputs=[_Y],
+        attrs=[_KEEP_DIMS, Attr(_NOOP, Kind.BOOL, True)],
+        infer=_reduce_infer,
+        grade=Grade.PEER,
+    )(reference)
+    attrs = [Attr("axes", Kind.INTS), _KEEP_DIMS, *d_attrs]
+    variant(f"{name}D", of=name, inputs=[x], attrs=attrs)(translate)
+
+
+def _mean(x: Array, axes: Ints, *, keepdims: bool) -> Any:
+    total, count = x.sum(axes, keepdims=keepdims), math.prod(x.shape[axis] for axis in axes)
+    if is_integer(x.dtype):
+        return np.sign(total) * (np.abs(total) // max(count, 1))
+    return total / count
+
+
+def _max(x: Array, axes: Ints, *, keepdims: bool) -> Any:
+    lowest = np.iinfo(x.dtype).min if is_integer(x.dtype) else -np.inf
+    return x.max(axes, keepdims=keepdims, initial=lowest)
+
+
+def _min(x: Array, axes: Ints, *, keepdims: bool) -> Any:
+    highest = np.iinfo(x.dtype).max if is_integer(x.dtype) else np.inf
+    return x.min(axes, keepdims=keepdims, initial=highest)
+
+
+_reduction("ReduceSum", "The sum of `x` over `axes`.", np.sum, NUMBERS)
+_reduction("ReduceProd", "The product of `x` over `axes`.", np.prod, NUMBERS)
+_reduction(
+    "ReduceMean",
+    "The mean of `x` over `axes`: NaN for no floats, and rounded towards zero for integers.",
+    _mean,
+    NUMBERS,
+    Attr(_NOOP, Kind.BOOL, False),
+)
+_reduction(
+    "ReduceMax",
+    "The maximum of `x` over `axes`: NaN if there is one, and the lowest value for no elements.",
+    _max,
+    REALS,
+)
+_reduction(
+    "ReduceMin",
+    "The minimum of `x` over `axes`: NaN if there is one, and the highest value for no elements.",
+    _min,
+    REALS,
+)
+_reduction("ReduceAll", "Whether all of `x` is true over `axes`.", np.all, (bool_,))
+_reduction("ReduceAny", "Whether any of `x` is true over `axes`.", np.any, (bool_,))
+
+
+def _cumsum_infer(x: TensorSpec, axis: TensorSpec, **_: bool) -> TensorSpec:
+    require_one_element("axis", axis)
+    if axis.value is not None:
+        normalize_axis(axis.ints()[0], x.rank)
+    return x.with_shape(x.shape)
+
+
+@operator(
+    "Cumsum",
+    inputs=[Input("x", NUMBERS), index_input("axis")],
+    outputs=[_Y],
+    attrs=[Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False)],
+    infer=_cumsum_infer,
+    grade=Grade.PEER,
+)
+def cumsum(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+    """Running sums along `axis`, from its end if `reverse`, without the element if `exclusive`.
+
+    >>> ops.Cumsum([1, 2, 3], 0, exclusive=True, reverse=True)
+    array([5, 3, 0], dtype=int32)
+    """
+    y = np.zeros(x.shape, x.dtype)
+    terms, sums = (np.moveaxis(each, axis.item(), 0)[:: -1 if reverse else 1] for each in (x, y))
+    if exclusive:
+        terms, sums = terms[:-1], sums[1:]
+    np.cumsum(terms, 0, x.dtype, out=sums)
+    return y
+
+
+constant_form("CumsumD", Attr("axis", Kind.INT), of="Cumsum")

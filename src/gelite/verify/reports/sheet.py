@@ -1,0 +1,93 @@
+"""A result laid out as a table, from which the terminal, CSV and HTML reports are all made."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from gelite.formats.atomic import PathLike
+from gelite.verify.judge.metrics import Measurement
+
+Cell: TypeAlias = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Row:
+    """A `flagged` row is a finding, and a `notable` one deserves a look."""
+
+    name: str
+    status: str
+    cells: dict[str, Cell]
+    remarks: Sequence[str] = ()
+    measurement: Measurement | None = None
+    flagged: bool = False
+    notable: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`summary` starts with the verdict. `brief` names the columns that fit on a screen, and
+    `plotted` those drawn along the rows."""
+
+    title: str
+    passed: bool
+    summary: list[str]
+    subject: str
+    rows: list[Row]
+    brief: Sequence[str]
+    plotted: Sequence[str]
+
+
+class Report(ABC):
+    """What a comparison or an audit found. It is true if it passed, so that `assert` works."""
+
+    @property
+    @abstractmethod
+    def passed(self) -> bool: ...
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+
+    @abstractmethod
+    def sheet(self) -> Sheet: ...
+
+    def write_csv(self, path: PathLike) -> None:
+        from gelite.verify.reports.csv_report import write_csv
+
+        write_csv(Path(path), self.sheet())
+
+    def write_html(self, path: PathLike) -> None:
+        from gelite.verify.reports.html_report import write_html
+
+        write_html(Path(path), self.sheet())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sheet().summary)
+
+
+def shown(column: str, cell: Cell) -> str:
+    """A cell as people read it."""
+    if isinstance(cell, float):
+        return f"{cell:.6f}" if column.endswith("CosineSimilarity") else f"{cell:.3g}"
+    return "" if cell is None else str(cell)
+
+
+def worst_elements(row: Row) -> list[str]:
+    worst = row.measurement.worst if row.measurement else []
+    return [
+        f"at {list(each.index)}: got {_exactly(each.actual)}, expected {_exactly(each.expected)}"
+        for each in worst
+    ]
+
+
+def _exactly(value: float) -> str:
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

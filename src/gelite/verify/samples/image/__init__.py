@@ -1,0 +1,1 @@
+"""Cases of convolution, pooling and the other operators on images."""

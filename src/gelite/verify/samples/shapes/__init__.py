@@ -1,0 +1,1 @@
+"""Cases of the operators that rearrange, join, split and create tensors."""
