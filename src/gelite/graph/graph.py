@@ -109,7 +109,7 @@ class Graph:
         with self._planning:
             if key not in self._plans:
                 flow = self._flow
-                results = [*flow.outputs, *accept_fetches(flow, fetched), *flow.updates.values()]
+                results = [*output_names(flow).values(), *accept_fetches(flow, fetched), *flow.updates.values()]
                 specs = {name: TensorSpec.of(array) for name, array in arrays.items()}
                 specialiser = Specialiser(flow, specs, backend, mode, self._shared)
                 program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)
@@ -137,15 +137,18 @@ def flow_of(graph: Graph) -> Flow:
 
 
 def output_names(flow: Flow) -> dict[str, str]:
-    """The tensor behind each of `output0`, `output1`, ..."""
-    return {f"output{index}": tensor for index, tensor in enumerate(flow.outputs)}
+    """The tensor behind each of `output0`, `output1`, ..., or of the model's own names."""
+    names = flow.model.output_names or [f"output{index}" for index in range(len(flow.outputs))]
+    return dict(zip(names, flow.outputs, strict=True))
 
 
 def accept_fetches(flow: Flow, names: Iterable[str]) -> list[str]:
     """The tensors that hold, at the end of a run, what these names of tensors or nodes mean."""
     tensors = []
     for name in names:
-        if is_tensor_name(name) and producer_name(name) in flow.nodes:
+        if name in flow.model.aliases:
+            tensors.append(flow.latest(flow.model.aliases[name]))
+        elif is_tensor_name(name) and producer_name(name) in flow.nodes:
             tensors.append(flow.latest(name))
         elif name in flow.nodes:
             tensors.append(flow.latest(tensor_name(name)))

@@ -45,11 +45,21 @@ class Node:
     value: Array | None = None  # of a constant
     fault: Error | None = None  # why the reader could not supply what the node needs
     source: Any = None  # the reader's own record, from which a writer restores the rest
+    origin: str = ""  # the imported node that this is all or part of
+
+    @property
+    def label(self) -> str:
+        """The name by which messages and reports know it."""
+        return self.origin or self.name
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The main graph of a file. `kind` says what the file is; `obstacles`, why it cannot run."""
+    """A graph of a file. `kind` says what the file is; `obstacles`, why it cannot run.
+
+    An imported model calls its outputs `output_names`, and `aliases` maps its own names of tensors
+    to ours. `subgraphs` has every graph that a node names, however deeply nested.
+    """
 
     name: str
     nodes: tuple[Node, ...]
@@ -57,6 +67,9 @@ class Model:
     kind: str = "graph built in Python"
     obstacles: tuple[str, ...] = ()
     source: Any = None
+    output_names: tuple[str, ...] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    subgraphs: Mapping[str, "Model"] = field(default_factory=dict)
 
 
 def typed_attr(attrs: Mapping[str, Any], name: str, default: T) -> T:
