@@ -9,7 +9,8 @@ from rich.table import Table
 from gelite.cli.console import EXIT_MISMATCH, out, print_json
 
 if TYPE_CHECKING:
-    from gelite.verify.reports.sheet import Report, Row
+    from gelite.verify.reports.report import Report
+    from gelite.verify.reports.sheet import Row
 
 RULE_HELP = (
     "mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "

@@ -19,7 +19,8 @@ from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.rules import lenient, parse_rule
-from gelite.verify.reports.sheet import Cell, Report, Row, Sheet, counted
+from gelite.verify.reports.report import Report
+from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
 _BLAMED = (Status.FAULT, Status.BAD_INPUT)
 _LARGEST_SHOWN = 5

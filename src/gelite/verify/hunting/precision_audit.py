@@ -29,7 +29,8 @@ from gelite.verify.hunting.simulation import (
 )
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.rules import lenient
-from gelite.verify.reports.sheet import Cell, Report, Row, Sheet, counted
+from gelite.verify.reports.report import Report
+from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
 _TOLERANCES = {float16: 0.01, bfloat16: 0.05}
 _LOSSIEST_SHOWN = 5

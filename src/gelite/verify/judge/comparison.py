@@ -13,7 +13,8 @@ from gelite.formats.tensors.placement import squeezed
 from gelite.formats.tensors.tensor_files import pieces
 from gelite.verify.judge.metrics import Measurement, Tensor, measure
 from gelite.verify.judge.rules import DEFAULT_RULE, Caution, Rule, exact, parse_rule
-from gelite.verify.reports.sheet import Cell, Report, Row, Sheet, counted
+from gelite.verify.reports.report import Report
+from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
 _BRIEF = ("dtype", "shape", "CosineSimilarity", "MaxAbsoluteError", "MaxRelativeError")
 

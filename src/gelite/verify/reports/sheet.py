@@ -1,12 +1,9 @@
 """A result laid out as a table, from which the terminal, CSV and HTML reports are all made."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from gelite.formats.atomic import PathLike
 from gelite.verify.judge.metrics import Measurement
 
 Cell: TypeAlias = str | int | float | None
@@ -37,37 +34,6 @@ class Sheet:
     rows: list[Row]
     brief: Sequence[str]
     plotted: Sequence[str]
-
-
-class Report(ABC):
-    """What a comparison or an audit found. It is true if it passed, so that `assert` works."""
-
-    @property
-    @abstractmethod
-    def passed(self) -> bool: ...
-
-    @abstractmethod
-    def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
-
-    @abstractmethod
-    def sheet(self) -> Sheet: ...
-
-    def write_csv(self, path: PathLike) -> None:
-        from gelite.verify.reports.csv_report import write_csv
-
-        write_csv(Path(path), self.sheet())
-
-    def write_html(self, path: PathLike) -> None:
-        from gelite.verify.reports.html_report import write_html
-
-        write_html(Path(path), self.sheet())
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        return "\n".join(self.sheet().summary)
 
 
 def shown(column: str, cell: Cell) -> str:
