@@ -91,7 +91,7 @@ UNRUNNABLE = {
     'no "graph"': b'{"op": "Add"}',
     r"dynamo.pbtxt.*supply the .air": b'node {\n name: "a"\n op: "Const"\n}',
     "ONNX-style picture.*ge_proto": b"ir_version: 6\ngraph {\n node {\n }\n}",
-    "an ONNX model": b"\x08\x08\x12\x07pytorch",
+    "the ONNX model has no graph": b"\x08\x08\x12\x07pytorch",
     "a zip archive": (MODEL.parent / "inputs.npz").read_bytes(),
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
     "it is no graph": b"Dear reader,\n",

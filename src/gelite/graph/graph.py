@@ -109,7 +109,11 @@ class Graph:
         with self._planning:
             if key not in self._plans:
                 flow = self._flow
-                results = [*output_names(flow).values(), *accept_fetches(flow, fetched), *flow.updates.values()]
+                results = [
+                    *output_names(flow).values(),
+                    *accept_fetches(flow, fetched),
+                    *flow.updates.values(),
+                ]
                 specs = {name: TensorSpec.of(array) for name, array in arrays.items()}
                 specialiser = Specialiser(flow, specs, backend, mode, self._shared)
                 program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)

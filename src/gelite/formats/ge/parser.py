@@ -50,6 +50,14 @@ class GraphFile:
         return (f"this is a {self.kind}, which only an NPU can run; {_SUPPLY}",) * self.compiled
 
 
+def holds_onnx(path: Path) -> bool:
+    """By its first bytes, so that an ONNX model may have any name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return bool(_ONNX_BINARY.match(stream.read(_SNIFFED_BYTES)))
+
+
 def parse_graph_file(path: Path) -> GraphFile:
     if path.is_dir():
         raise FormatError("this is a folder; name the graph file in it, such as model.air")
@@ -80,11 +88,6 @@ def _refuse_other_files(start: bytes) -> None:
             raise FormatError(f"this is no graph, but {kind}; {_SUPPLY}")
     if start[4:9] == b"\0\0\0\0{":
         raise FormatError(f"this is no graph, but a .safetensors file of weights; {_SUPPLY}")
-    if _ONNX_BINARY.match(start):
-        raise UnsupportedError(
-            "this is an ONNX model, and gelite runs GE graphs; supply the .air export, or a "
-            "ge_proto text dump that atc writes for this model with DUMP_GE_GRAPH=1"
-        )
 
 
 def _parse_binary(content: bytes) -> GraphFile:

@@ -14,7 +14,7 @@ from gelite.core.errors import (
     file_errors,
 )
 from gelite.formats.atomic import PathLike
-from gelite.formats.ge.parser import parse_graph_file
+from gelite.formats.ge.parser import holds_onnx, parse_graph_file
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import Attrs, read_descriptor, read_tensor, stored_dtype
 from gelite.formats.ge.weight_files import WeightFiles
@@ -65,6 +65,12 @@ def read_model(
 ) -> Model:
     """The main graph of any file that holds one, compiled and fused ones included."""
     path = _path(path)
+    if holds_onnx(path):
+        from gelite.formats.onnx.reader import read_onnx_model  # `onnx` is slow to import
+
+        with blaming(str(path)):
+            model = read_onnx_model(path, allow_outside_paths=allow_outside_paths)
+        return _weighted(model, weights)
     with blaming(str(path)):
         file = parse_graph_file(path)
         if not file.message.graph or not file.message.graph[0].op:
@@ -82,7 +88,11 @@ def read_model(
     ends = [node for node in nodes if node.type == "NetOutput"]
     outputs = [x for node in ends for x in node.inputs if x] if ends else graph.output
     model = Model(graph.name or message.name, nodes, tuple(outputs), file.kind, obstacles, message)
-    if weights is None or obstacles:
+    return _weighted(model, weights)
+
+
+def _weighted(model: Model, weights: PathLike | Mapping[str, Any] | None) -> Model:
+    if weights is None or model.obstacles:
         return model
     tensors = weights if isinstance(weights, Mapping) else read_tensors(_path(weights))
     return with_weights(model, tensors)

@@ -1,0 +1,343 @@
+"""From ONNX's graphs to a model of GE nodes.
+
+Note: names
+-----------
+A node without a name is called `<type>_<k>`, k counting such nodes, as atc does. Of the GE nodes
+that an ONNX node becomes, the one that computes its first output has its name, the others have
+`<name>/<type>`, and all have it as their `origin`.
+
+Note: refusals
+--------------
+A node that cannot be lowered stays as a node with a `fault`, and the import goes on, so that one
+message can name them all. The types of its outputs are then guesses, and what goes wrong further on
+for want of them is not reported.
+"""
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+
+from gelite.core.dtypes import float32
+from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
+from gelite.core.families import import_all
+from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
+from gelite.formats.ge.weight_files import WeightFiles
+from gelite.formats.onnx import schemas, values
+from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
+from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
+from gelite.graph.model.ir import Descriptor, Model, Node
+
+KIND = "ONNX model"
+
+_DEEPEST_NESTING = 40
+_UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
+
+
+def import_model(proto: onnx.ModelProto, files: WeightFiles | None = None) -> Model:
+    """`files` reads external data. Whatever cannot be lowered is a node's `fault`."""
+    import_all("gelite.formats.onnx.lowerings")
+    graph, emitter = proto.graph, Emitter()
+    if not graph.output:
+        raise FormatError("the graph has no outputs")
+    functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
+    shared = Shared(files, functions)
+    scope = Scope(shared, _opsets(proto.opset_import), ChainMap())
+    with emitter.recording():
+        scope.add_inputs(graph)
+        scope.add_graph(graph)
+        outputs = scope.outputs(graph)
+    edges = tuple(map(edge, outputs.values()))
+    descs = tuple(Descriptor(x.spec.shape, x.dtype) for x in outputs.values())
+    end = Node(shared.names.claim("NetOutput"), "NetOutput", edges, input_descs=descs)
+    return Model(
+        values.text_of(graph.name) or "graph",
+        (*emitter.nodes(), end),
+        edges,
+        KIND,
+        output_names=tuple(outputs),
+        aliases={name: edge(x) for name, x in scope.values.items() if isinstance(x, Tensor)},
+        subgraphs=shared.subgraphs,
+    )
+
+
+class Names:
+    """Hands out names that no other node has."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while self._counts[name]:
+            name = f"{wanted}_{self._counts[wanted]}"
+            self._counts[wanted] += 1
+        self._counts[name] = 1
+        return name
+
+
+@dataclass
+class Shared:
+    """What all the graphs and function calls of a model have in common."""
+
+    files: WeightFiles | None
+    functions: Mapping[tuple[str, str, str], FunctionProto]
+    names: Names = field(default_factory=Names)
+    subgraphs: dict[str, Model] = field(default_factory=dict)
+    guessed: set[Part] = field(default_factory=set)  # refused nodes, and all that follows them
+    unnamed: int = 0
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A graph or a call of a function. In a call, `arguments` has the caller's attributes."""
+
+    shared: Shared
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Any]
+    prefix: str = ""
+    arguments: Mapping[str, AttributeProto] | None = None
+    depth: int = 0
+
+    def add_inputs(self, graph: GraphProto) -> None:
+        """An input that has an initializer is a constant, as it is to atc."""
+        constants = {x.name for x in graph.initializer}
+        constants |= {x.values.name for x in graph.sparse_initializer}
+        for index, declared in enumerate(x for x in graph.input if x.name not in constants):
+            with self._source(declared.name) as name:
+                tensor = current_emitter().input(values.spec_of(declared.type))
+                tensor.part.node = replace(tensor.part.node, attrs={"index": index})
+                self.values[name] = tensor
+
+    def add_graph(self, graph: GraphProto) -> None:
+        emitter, files = current_emitter(), self.shared.files
+        for dense in graph.initializer:
+            with self._source(dense.name) as name:
+                self.values[name] = emitter.constant(values.read_tensor(dense, files))
+        for sparse in graph.sparse_initializer:
+            with self._source(sparse.values.name) as name:
+                self.values[name] = emitter.constant(values.read_sparse_tensor(sparse, files))
+        named = [(self._name_of(proto), proto) for proto in graph.node]
+        for name, proto in _in_order(named):
+            self._add_node(name, proto)
+
+    def outputs(self, graph: GraphProto) -> dict[str, Tensor]:
+        found = {}
+        for name in (values.text_of(x.name) for x in graph.output):
+            with blaming(f"output {name!r}"):
+                found[name] = self._read(name)
+                if not isinstance(found[name], Tensor):
+                    raise UnsupportedError("gelite's graphs return no sequences or optionals")
+        return found
+
+    def inline(self, graph: GraphProto, inputs: Sequence[Any], prefix: str) -> list[Any]:
+        """Lower a subgraph into the graph that is being recorded, and return its outputs."""
+        if len(inputs) != len(graph.input):
+            raise FormatError(
+                f"the subgraph must have {len(inputs)} inputs, got {len(graph.input)}"
+            )
+        bound = {x.name: value for x, value in zip(graph.input, inputs, strict=True)}
+        inner = self._nested(values=self.values.new_child(bound), prefix=prefix)
+        inner.add_graph(graph)
+        return [inner._read(x.name) for x in graph.output]
+
+    def expand(self, node: OnnxNode) -> list[Any]:
+        schema = schemas.schema_of(node.domain, node.type, node.opset)
+        return self._call(node, schemas.function_body(node, schema))
+
+    def _call(self, node: OnnxNode, function: FunctionProto) -> list[Any]:
+        if len(node.inputs) > len(function.input):
+            raise FormatError(f"there are {len(function.input)} inputs, got {len(node.inputs)}")
+        bound = dict.fromkeys(function.input) | dict(zip(function.input, node.inputs, strict=False))
+        inner = self._nested(
+            opsets={**self.opsets, **_opsets(function.opset_import)},
+            values=ChainMap(bound),
+            prefix=f"{node.name}/",
+            arguments={x.name: x for x in function.attribute_proto} | dict(node.attributes),
+        )
+        for proto in function.node:
+            with blaming(f"in its definition, {proto.op_type}"):
+                inner._bind(proto, inner._lower(node.name, proto))
+        return [inner.values.get(name) for name in function.output]
+
+    def _nested(self, **changes: Any) -> "Scope":
+        if self.depth >= _DEEPEST_NESTING:
+            raise FormatError(f"functions and subgraphs nest more than {_DEEPEST_NESTING} deep")
+        return replace(self, depth=self.depth + 1, **changes)
+
+    def _name_of(self, proto: NodeProto) -> str:
+        if proto.name:
+            return self.prefix + values.text_of(proto.name)
+        self.shared.unnamed += 1
+        return f"{self.prefix}{values.text_of(proto.op_type)}_{self.shared.unnamed - 1}"
+
+    @contextmanager
+    def _source(self, raw_name: str) -> Iterator[str]:
+        """Around the making of an input or a constant, which gets the name of its tensor."""
+        name = values.text_of(raw_name)
+        if not name or name in self.values.maps[0]:
+            raise FormatError(f"each input and initializer needs a name of its own, got {name!r}")
+        try:
+            yield name
+        except Error as error:
+            (self.values[name],) = self._placeholder("Const", (), 1, error)
+        self.values[name].part.name = self.shared.names.claim(self.prefix + name)
+
+    def _add_node(self, name: str, proto: NodeProto) -> None:
+        emitter = current_emitter()
+        first = len(emitter.parts)
+        tensors = list(_tensors(self.values.get(x) for x in proto.input))
+        guessed = any(x.part in self.shared.guessed for x in tensors)
+        kind = values.text_of(proto.op_type)
+        try:
+            with blaming(kind):
+                results = self._lower(name, proto)
+                # A node that only hands a tensor on should still be found under its name.
+                fresh = {part for part in emitter.parts[first:] if not part.name}
+                if results and isinstance(results[0], Tensor) and results[0].part not in fresh:
+                    results[0] = ge.Identity(results[0])
+        except Error as error:
+            excused = guessed and not isinstance(error, NoOperator)
+            fault = None if excused else error.with_traceback(None)
+            results = list(self._placeholder(kind, tensors, len(proto.output), fault))
+        self._bind(proto, results)
+        parts = [part for part in emitter.parts[first:] if not part.name]
+        main = results[0].part if results and isinstance(results[0], Tensor) else None
+        for part in parts:
+            part.origin = name
+            part.name = self.shared.names.claim(
+                name if part is main else f"{name}/{part.node.type}"
+            )
+        if guessed:
+            self.shared.guessed.update(parts)
+
+    def _placeholder(
+        self, kind: str, inputs: Sequence[Tensor], count: int, fault: Error | None
+    ) -> tuple[Tensor, ...]:
+        emitter = current_emitter()
+        if fault:
+            outputs = emitter.add(Node("", kind, fault=fault), inputs, [_UNKNOWN] * max(count, 1))
+        else:  # it keeps the edges by which the faults behind it are found
+            outputs = emitter.add(Node("", "AddN"), inputs, [_UNKNOWN]) * max(count, 1)
+        self.shared.guessed.add(outputs[0].part)
+        return outputs
+
+    def _bind(self, proto: NodeProto, results: Sequence[Any]) -> None:
+        for name, result in zip(proto.output, results, strict=False):
+            if name:
+                self.values[values.text_of(name)] = result
+
+    def _read(self, name: str) -> Any:
+        if name not in self.values:
+            raise FormatError(f"nothing computes the tensor {name!r}")
+        return self.values[name]
+
+    def _lower(self, name: str, proto: NodeProto) -> list[Any]:
+        domain, kind = _domain(proto.domain), values.text_of(proto.op_type)
+        function = self.shared.functions.get((proto.domain, kind, proto.overload))
+        if domain not in self.opsets and not (domain or function):
+            raise FormatError("the model does not say which opset it uses")
+        node = OnnxNode(
+            name,
+            kind,
+            domain,
+            self.opsets.get(domain, 1),
+            tuple(self._read(x) if x else None for x in _trimmed(proto.input)),
+            tuple(map(values.text_of, _trimmed(proto.output))),
+            dict(self._attributes(proto)),
+            self,
+        )
+        results = self._call(node, function) if function else self._lower_operator(node)
+        for index in filter(node.wants, range(len(node.outputs))):
+            if index >= len(results) or results[index] is None:
+                raise UnsupportedError(f"gelite cannot compute its output {index}")
+        return results
+
+    def _lower_operator(self, node: OnnxNode) -> list[Any]:
+        schema = schemas.schema_of(node.domain, node.type, node.opset)
+        function = LOWERINGS.get((node.domain, node.type))
+        if function is None and not schemas.has_function_body(schema):
+            where = f" of the domain {node.domain!r}" if node.domain else ""
+            raise NoOperator(
+                f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
+            )
+        if schema is not None:
+            schemas.check_node(node, schema)
+        if function is None:
+            return self.expand(node)
+        schemas.check_signature(node, function)
+        attrs = {}
+        for key, attribute in node.attributes.items():
+            with blaming(f"attribute {key}"):
+                attrs[key] = values.read_attribute(attribute, self.shared.files)
+        try:
+            results = function(node, *node.inputs, **attrs)
+        except NotKnownYet as missing:
+            raise UnsupportedError(f"gelite must know {missing} before the model runs") from None
+        except Error:
+            raise
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise FormatError(
+                f"its inputs and attributes do not fit together: {error!r}"
+            ) from error
+        return list(results) if isinstance(results, list | tuple) else [results]
+
+    def _attributes(self, proto: NodeProto) -> Iterator[tuple[str, AttributeProto]]:
+        for attribute in proto.attribute:
+            name = values.text_of(attribute.name)
+            if not attribute.ref_attr_name or self.arguments is None:
+                yield name, attribute
+            elif attribute.ref_attr_name in self.arguments:
+                given = AttributeProto()
+                given.CopyFrom(self.arguments[attribute.ref_attr_name])
+                given.name = name
+                yield name, given
+
+
+class NoOperator(UnsupportedError):
+    """A refusal that stands whatever the types of the node's inputs are."""
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else values.text_of(name)
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(x.domain): min(max(x.version, 0), 1 << 30) for x in imports}
+
+
+def _trimmed(names: Sequence[str]) -> list[str]:
+    kept = list(names)
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
+
+
+def _tensors(items: Iterable[Any]) -> Iterator[Tensor]:
+    return (item for item in items if isinstance(item, Tensor))
+
+
+def _reads(proto: NodeProto) -> Iterator[str]:
+    yield from proto.input
+    for attribute in proto.attribute:
+        if attribute.HasField("g"):
+            yield from (x.name for x in attribute.g.output)
+            yield from (name for inner in attribute.g.node for name in _reads(inner))
+
+
+def _in_order(named: Sequence[tuple[str, NodeProto]]) -> Sequence[tuple[str, NodeProto]]:
+    """ONNX asks for sorted nodes, but tools that edit graphs often append theirs."""
+    producers = {x: at for at, (_, proto) in enumerate(named) for x in proto.output if x}
+    needs = {
+        at: [producers[x] for x in _reads(proto) if x in producers]
+        for at, (_, proto) in enumerate(named)
+    }
+    if any(source > at for at, sources in needs.items() for source in sources):
+        with suppress(CycleError):  # then some node reads what nothing has computed
+            return [named[at] for at in TopologicalSorter(needs).static_order()]
+    return named
