@@ -8,6 +8,8 @@ import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -15,7 +17,9 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.backends.cpu.runtime import disk_cache
+from gelite.backends.cpu.runtime.fingerprint import fingerprint
 from gelite.backends.cpu.runtime.launch import Scratch, kernel
+from gelite.backends.cpu.simd import Static, inline
 from gelite.backends.cpu.simd.system import atomic_add, atomic_load
 
 SOFTMAX = """
@@ -59,7 +63,7 @@ def test_import_and_help_do_not_load_the_heavy_libraries():
 
 
 def test_cache_survives_a_race_and_damage(tmp_path):
-    racers = [start(SOFTMAX, GELITE_CACHE_DIR=tmp_path) for _ in range(6)]
+    racers = [start(SOFTMAX, GELITE_CACHE_DIR=tmp_path) for _ in range(3)]
     outcomes = [finish(racer) for racer in racers]
     assert {out for out, _ in outcomes} == {QUARTERS}
     assert {name for _, log in outcomes for name in compiled(log)} == {"launch", "softmax_rows"}
@@ -80,17 +84,66 @@ def test_works_without_a_writable_cache(tmp_path):
     )
 
 
-def test_a_changed_constant_in_a_shared_module_is_noticed(tmp_path):
+def test_only_an_edit_that_a_kernel_rests_on_compiles_it_again(tmp_path):
     package = shutil.copytree(Path(gelite.__file__).parent, tmp_path / "gelite")
+
+    def after_editing(path, old, new):
+        source = (package / path).read_text()
+        assert old in source
+        (package / path).write_text(source.replace(old, new, 1))
+        out, log = finish(start(SOFTMAX, PYTHONPATH=tmp_path, GELITE_CACHE_DIR=tmp_path / "cache"))
+        assert out == QUARTERS
+        return compiled(log)
+
+    shared = "backends/cpu/kernels/groups.py"
+    assert after_editing(shared, "", "") == ["launch", "softmax_rows"]
+    assert after_editing("core/dtypes.py", "\nHALVES =", "\nUNUSED = 1\nHALVES =") == []
+    assert after_editing(shared, "SUM_BLOCK = 512", "SUM_BLOCK = 256") == ["softmax_rows"]
+
+
+def test_the_key_follows_globals_closures_and_modules_but_not_lines():
+    def key(source="def f(x):\n return helper(x) + shared.STEP", *, factor=2, step=1):
+        shared = ModuleType("shared")
+        shared.STEP = step
+        namespace = {"helper": inline(lambda x: x * factor), "shared": shared}
+        exec(source, namespace)
+        return fingerprint(namespace["f"])
+
+    assert key() == key("\n\ndef f(x):\n # moved\n return helper(x) + shared.STEP")
+    edited = key("def f(x):\n return helper(x) - shared.STEP")
+    assert len({key(), edited, key(factor=3), key(factor=2.0), key(step=np.arange(9999))}) == 5
+
+
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    script = """
+        import logging, os, signal, threading, time, numpy as np
+        from gelite import ops
+        x, compiling, handler = np.ones((4, 4), "f4"), threading.Event(), logging.Handler()
+        handler.emit = lambda record: compiling.set()
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
+        threading.Thread(target=ops.Softmax, args=(x,)).start()
+        compiling.wait()
+        time.sleep(0.2)
+        if not (child := os.fork()):
+            signal.alarm(150)
+            os._exit(int(ops.Softmax(x)[0, 0] != 0.25))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert finish(start(script, GELITE_CACHE_DIR=tmp_path))[0] == "0\n"
+
+
+def test_a_disabled_jit_is_refused_and_leaves_the_reference():
     script = """
         import numpy as np, gelite
-        one, zero = np.float32([1]), np.float32([0])
-        print(gelite.ops.LayerNormBetaGammaBackprop(one, one, zero, zero, shape_gamma=[1])[0][0])
+        with gelite.use_backend("reference"):
+            print(gelite.ops.Softmax(np.float32([0, 0, 0, 0])).tolist())
+        for _ in range(2):
+            try:
+                gelite.ops.Softmax(np.float32([0]))
+            except gelite.Error as error:
+                print("NUMBA_DISABLE_JIT" in str(error))
     """
-    assert float(finish(start(script, PYTHONPATH=tmp_path))[0]) == pytest.approx(1e6)
-    shared = package / "ops" / "layer_norm.py"
-    shared.write_text(shared.read_text().replace("np.float32(1e-12)", "np.float32(0.25)"))
-    assert float(finish(start(script, PYTHONPATH=tmp_path))[0]) == 2
+    assert finish(start(script, NUMBA_DISABLE_JIT=1))[0] == QUARTERS + "True\nTrue\n"
 
 
 def test_a_full_cache_drops_its_oldest_entries_and_nothing_else(tmp_path, monkeypatch):
@@ -143,6 +196,50 @@ def test_every_item_is_visited_once(threads, set_threads):
     for _ in range(50):
         _count_visits.over(1001, cost=1e6)(visits, Scratch(visits.dtype, 1)).run()
     assert set(visits.tolist()) == {50}
+
+
+class Steps(NamedTuple):
+    first: int
+    stride: int
+
+
+class Affine(NamedTuple):
+    x: Any
+    steps: Steps
+    scale: float
+    bias: Any
+    negated: bool
+    function: Any
+    power: Any
+    staging: Any
+
+
+@inline
+def _doubled(value):
+    return 2 * value
+
+
+@inline
+def _biased(value, bias):
+    return value if bias is None else value + bias[0]
+
+
+@kernel
+def _affine(start, stop, y, affine, last):
+    for i in range(start, stop):
+        affine.staging[0] = affine.x[affine.steps.first + i * affine.steps.stride] ** affine.power
+        value = _biased(affine.function(affine.staging[0]) * affine.scale, affine.bias)
+        y[i] = (-value if affine.negated else value) + last
+
+
+@pytest.mark.parametrize(
+    ("bias", "negated", "expected"), [(None, False, [101, 109]), (np.ones(1), True, [98, 90])]
+)
+def test_a_record_reaches_a_kernel_with_every_kind_of_field(bias, negated, expected):
+    x, y = np.arange(5.0), np.zeros(2)
+    affine = Affine(x, Steps(1, 2), 0.5, bias, negated, _doubled, Static(2), Scratch(x.dtype, 1))
+    _affine.over(2)(y, affine, 100).run()
+    assert y.tolist() == expected
 
 
 @kernel

@@ -6,6 +6,7 @@ sets the number of cases for each operator; above the default, every dtype takes
 
 import os
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -16,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gelite
-from gelite.backends.cpu.runtime.launch import Launch, Scratch
+from gelite.backends.cpu.runtime.launch import Launch, Scratch, is_record
 from gelite.core import memory
 from gelite.core.dtypes import is_integer
 from gelite.core.schema import python_name
@@ -51,11 +52,13 @@ def guarded_allocations(placement):
         memory.require_allocatable(shape, dtype)
         return np.empty(shape, dtype) if dtype.kind in "SUT" else empty(shape, dtype)
 
+    def guarded(argument):
+        if isinstance(argument, Scratch):
+            return empty((argument.count,), argument.dtype)
+        return argument._make(map(guarded, argument)) if is_record(argument) else argument
+
     def bind_guarded(launch, positions):
-        arguments = (
-            empty((x.count,), x.dtype) if isinstance(x, Scratch) else x for x in launch.arguments
-        )
-        return bind(Launch(launch.kernel, launch.count, launch.grain, tuple(arguments)), positions)
+        return bind(replace(launch, arguments=tuple(map(guarded, launch.arguments))), positions)
 
     gelite.set_num_threads(1)
     try:

@@ -12,20 +12,24 @@ describes a launch on `rows` items. Its arguments reach the kernel like this:
     None, a bool, a str,         compiled in: a test of one costs nothing, and code that needs an
     an `inline` function,        argument not to be None is dropped if it is; but each value
     or Static(value)             makes one more specialisation to compile
+    a NamedTuple of these        the same record, at the cost of its fields (but no str among them)
+
+Numba drops a branch on `x is None` only where `x` is an argument. So hand a record's optional field
+to an `inline` function that tests it.
 
 Nothing checks bounds, so a kernel may rely only on what the shape rule and `check` have enforced.
 """
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.compiler import kernel_address, note_sources
+from gelite.backends.cpu.runtime.compiler import kernel_address
 from gelite.backends.cpu.runtime.threads import Job
-from gelite.backends.cpu.simd.codegen import ABSOLUTE, IN_SCRATCH, Parameter, Static
+from gelite.backends.cpu.simd.codegen import ABSOLUTE, IN_SCRATCH, Parameter, Record, Static
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
@@ -75,15 +79,10 @@ class Scratch:
 
 
 class Kernel:
-    """A function that is compiled once for each combination of dtypes and static arguments.
+    """A function that is compiled once for each combination of dtypes and static arguments."""
 
-    For a generated function, `source` is the text that tells it from others of its name.
-    """
-
-    def __init__(self, function: Callable[..., None], source: str = "") -> None:
-        note_sources(function)
+    def __init__(self, function: Callable[..., None]) -> None:
         self._function = function
-        self._source = source
         self._entries: dict[tuple[Any, ...], int] = {}
 
     def over(self, count: int, *, cost: float = 1, multiple: int = 1) -> Callable[..., "Launch"]:
@@ -95,10 +94,16 @@ class Kernel:
         return lambda *arguments: Launch(self, count, round_up(grain, multiple), arguments)
 
     def entry(self, parameters: tuple[Parameter, ...]) -> int:
-        key = tuple((type(p), p) for p in parameters)  # NumPy holds that float64 == float
+        key = tuple(map(_key, parameters))
         if key not in self._entries:
-            self._entries[key] = kernel_address(self._function, parameters, self._source)
+            self._entries[key] = kernel_address(self._function, parameters)
         return self._entries[key]
+
+
+def _key(parameter: Parameter) -> tuple[Any, ...]:
+    if isinstance(parameter, Record):
+        return parameter.kind, *map(_key, parameter.fields)
+    return type(parameter), parameter  # NumPy holds that float64 == float
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
@@ -120,28 +125,50 @@ class Launch:
 
     def bind(self, positions: Mapping[object, int]) -> Job:
         """Compile if need be. `positions` places each operand's buffer in the tuple of arrays."""
-        parameters: list[Parameter] = []
-        words: list[int] = []
-        scratch_bytes = 0
-        for argument in self.arguments:
-            if isinstance(argument, Operand):
-                parameters.append(argument.dtype)
-                words += (positions[argument.buffer], 0)
-            elif isinstance(argument, np.ndarray):
-                assert argument.flags.c_contiguous
-                parameters.append(argument.dtype)
-                words += (ABSOLUTE, argument.ctypes.data)
-            elif isinstance(argument, Scratch):
-                parameters.append(argument.dtype)
-                words += (IN_SCRATCH, scratch_bytes)
-                scratch_bytes += round_up(argument.count * argument.dtype.itemsize, ALIGNMENT)
-            elif isinstance(argument, int | np.integer) and not isinstance(argument, bool):
-                parameters.append(int)
-                words.append(int(argument))
-            elif isinstance(argument, float | np.floating):
-                parameters.append(float)
-                words += struct.unpack("q", struct.pack("d", argument))
-            else:
-                parameters.append(argument if isinstance(argument, Static) else Static(argument))
-        entry = self.kernel.entry(tuple(parameters))
-        return Job(entry, self.count, self.grain, scratch_bytes, words, self.arguments)
+        block = _ArgumentBlock(positions)
+        entry = self.kernel.entry(tuple(map(block.add, self.arguments)))
+        return Job(entry, self.count, self.grain, block.scratch_bytes, block.words, self.arguments)
+
+
+class _ArgumentBlock:
+    """Arguments as the words that `codegen.compile_kernel` describes."""
+
+    def __init__(self, positions: Mapping[object, int]) -> None:
+        self._positions = positions
+        self.words: list[int] = []
+        self.scratch_bytes = 0
+
+    def add(self, argument: Any) -> Parameter:
+        if isinstance(argument, Operand):
+            self.words += (self._positions[argument.buffer], 0)
+            return argument.dtype
+        if isinstance(argument, np.ndarray):
+            assert argument.flags.c_contiguous
+            self.words += (ABSOLUTE, argument.ctypes.data)
+            return argument.dtype
+        if isinstance(argument, Scratch):
+            self.words += (IN_SCRATCH, self.scratch_bytes)
+            self.scratch_bytes += round_up(argument.count * argument.dtype.itemsize, ALIGNMENT)
+            return argument.dtype
+        if isinstance(argument, int | np.integer) and not isinstance(argument, bool):
+            self.words.append(int(argument))
+            return int
+        if isinstance(argument, float | np.floating):
+            self.words += struct.unpack("q", struct.pack("d", argument))
+            return float
+        if is_record(argument):
+            return Record(type(argument), tuple(map(self.add, argument)))
+        return argument if isinstance(argument, Static) else Static(argument)
+
+
+def is_record(argument: Any) -> bool:
+    return isinstance(argument, tuple) and hasattr(argument, "_fields")
+
+
+def operands_among(arguments: Iterable[Any]) -> Iterator[Operand]:
+    """Those inside records too."""
+    for argument in arguments:
+        if isinstance(argument, Operand):
+            yield argument
+        elif is_record(argument):
+            yield from operands_among(argument)

@@ -20,7 +20,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
-from gelite.backends.cpu.runtime.launch import Launch, Operand
+from gelite.backends.cpu.runtime.launch import Launch, Operand, operands_among
 from gelite.core import memory
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType
@@ -124,10 +124,7 @@ class _KernelPlan(Plan):
         super().__init__(call)
         positions = {operand.buffer: i for i, operand in enumerate(operands) if operand}
         used = dict.fromkeys(
-            argument.buffer
-            for step in steps
-            for argument in step.arguments
-            if isinstance(argument, Operand)
+            operand.buffer for step in steps for operand in operands_among(step.arguments)
         )
         temporaries = [buffer for buffer in used if isinstance(buffer, _Temporary)]
         positions |= {buffer: i for i, buffer in enumerate(temporaries, len(operands))}

@@ -4,8 +4,10 @@ Numba does the compiling. Taking its LLVM module from there lets a later process
 no compiler warmed up, and lets threads call it without Python.
 """
 
+import copy
 import ctypes
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,15 +16,50 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 
 from gelite.backends.cpu.simd import target
 from gelite.backends.cpu.simd.values import ADDRESS, I32, I64, IR, PointerType
 from gelite.core.dtypes import DType
+from gelite.core.errors import UnsupportedError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+if numba.config.DISABLE_JIT:
+    raise UnsupportedError(
+        "the cpu backend's kernels must be compiled, which NUMBA_DISABLE_JIT forbids; "
+        'unset it, or use the "reference" backend'
+    )
+
+
+class _UnlinkedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Optimised LLVM code and no more. Numba would also generate and load machine code for each
+    kernel and each function that it inlines, none of which would ever run."""
+
+    def _finalize_final_module(self) -> None:
+        self._verify_declare_only_symbols()
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        without_environments = copy.copy(self._codegen)
+        without_environments.set_env = lambda name, environment: None
+        return without_environments
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, context: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, context, _UnlinkedLibrary(context.codegen(), "gelite"), *others)
+
+
 _OPTIONS = {
+    "pipeline_class": _Compiler,
     "_nrt": False,  # nothing allocates, so the code needs no runtime
     "error_model": "numpy",
     "no_cpython_wrapper": True,
@@ -38,7 +75,7 @@ IN_SCRATCH, ABSOLUTE = -1, -2
 
 VERSION = (
     f"{numba.__version__} {llvm.llvm_version_info} {target.TRIPLE} {target.CPU} {target.FEATURES} "
-    f"{_TUPLE_ITEMS} {_ARRAY_DATA}"
+    f"{sys.implementation.cache_tag} {_TUPLE_ITEMS} {_ARRAY_DATA}"
 )
 
 
@@ -54,8 +91,16 @@ class Static:
     value: Any
 
 
-# A pointer to elements of a dtype, an int, a float, or a constant.
-Parameter: TypeAlias = DType | type[int] | type[float] | Static
+@dataclass(frozen=True)
+class Record:
+    """A NamedTuple of class `kind`. Its fields are passed one by one, like other arguments."""
+
+    kind: type
+    fields: tuple["Parameter", ...]
+
+
+# A pointer to elements of a dtype, an int, a float, a constant, or a record of these.
+Parameter: TypeAlias = DType | type[int] | type[float] | Static | Record
 
 
 def compile_kernel(function: Callable[..., None], parameters: Sequence[Parameter]) -> bytes:
@@ -66,10 +111,12 @@ def compile_kernel(function: Callable[..., None], parameters: Sequence[Parameter
     """
 
     def arguments(b: Any, words: IR, arrays: IR, scratch: IR, start: IR, stop: IR) -> list[IR]:
-        offsets = iter(range(0, 16 * len(parameters), 8))
+        passed = list(_passed(x for x in parameters if not isinstance(x, Static)))
+        offsets = iter(range(0, 16 * len(passed), 8))
         values = [start, stop]
-        for parameter in parameters:
+        for parameter in passed:
             if isinstance(parameter, Static):
+                values.append(_placeholder(parameter))
                 continue
             word = _word_at(b, words, I64(next(offsets)))
             if isinstance(parameter, np.dtype):
@@ -84,6 +131,17 @@ def compile_kernel(function: Callable[..., None], parameters: Sequence[Parameter
 def compile_function(function: Callable[..., int], arity: int) -> bytes:
     """Compile a function from int64s to an int64."""
     return _compile(function, [int] * arity, arity, lambda builder, *words: list(words))
+
+
+def _passed(parameters: Iterable[Parameter]) -> Iterator[Parameter]:
+    for parameter in parameters:
+        yield from _passed(parameter.fields) if isinstance(parameter, Record) else (parameter,)
+
+
+def _placeholder(field: Static) -> IR:
+    """A record has a slot even for a constant, whose value the kernel knows from its type."""
+    kind = cpu_target.target_context.get_argument_type(_field_type(field))
+    return kind(int(field.value) if isinstance(field.value, int) else None)
 
 
 def _word_at(b: Any, base: IR, offset: IR) -> IR:
@@ -105,9 +163,22 @@ def _base_address(b: Any, position: IR, arrays: IR, scratch: IR) -> IR:
 def _numba_type(parameter: Parameter) -> Any:
     if isinstance(parameter, Static):
         return types.Omitted(parameter.value)
+    if isinstance(parameter, Record):
+        return types.BaseTuple.from_types(list(map(_field_type, parameter.fields)), parameter.kind)
     if isinstance(parameter, np.dtype):
         return PointerType(parameter)
     return types.float64 if parameter is float else types.int64
+
+
+def _field_type(parameter: Parameter) -> Any:
+    if not isinstance(parameter, Static):
+        return _numba_type(parameter)
+    value = parameter.value
+    if isinstance(value, int):
+        return types.literal(value)
+    if value is None or hasattr(value, "py_func"):
+        return numba.typeof(value)
+    raise TypeError(f"a record cannot hold {value!r}; pass it as an argument of its own")
 
 
 def _compile(

@@ -4,10 +4,11 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd.access import address
-from gelite.backends.cpu.simd.target import IS_X86
-from gelite.backends.cpu.simd.values import I64, IR, Emitter, Value, always, primitive
+from gelite.backends.cpu.simd.target import IS_ARM, IS_X86
+from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Value, always, primitive
 
 _ORDER = "seq_cst"
+_FULL_SYSTEM = 15  # the only option of Arm's `isb`
 
 
 @primitive(always(types.int64))
@@ -45,3 +46,5 @@ def pause(e: Emitter) -> None:
     """Tell the processor that this is a waiting loop."""
     if IS_X86:
         e.call("llvm.x86.sse2.pause", ir.VoidType())
+    elif IS_ARM:  # `isb`, since `yield` does nothing on cores without hardware threads
+        e.call("llvm.aarch64.isb", ir.VoidType(), I32(_FULL_SYSTEM))

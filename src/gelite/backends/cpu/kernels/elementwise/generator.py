@@ -163,7 +163,7 @@ def _kernel(inputs: int, chain: tuple[_Outline, ...]) -> tuple[Kernel, float]:
     unrolled = "" if any(writer.costs) else _UNROLLED.format(body=body)
     source = _SOURCE.format(**parts, spread=spread, body=body, unrolled=unrolled)
     namespace = {**vars(simd), **vars(functions), "np": np, "offset_at": offset_at}
-    namespace["__name__"] = __name__  # so that the cache watches this module's imports
+    namespace["__name__"] = __name__
     exec(compile(source, f"<{__name__}>", "exec"), namespace)
     cost = sum(writer.costs) + math.sqrt(writer.costs.count(0))
-    return Kernel(namespace["elementwise"], source), max(cost, 1)
+    return Kernel(namespace["elementwise"]), max(cost, 1)
