@@ -1,6 +1,7 @@
 """A pretend NPU, which runs a graph and dumps it. It encodes the files byte by byte, so that they
 owe nothing to the reader's schema."""
 
+import ml_dtypes
 import numpy as np
 
 import gelite
@@ -37,8 +38,9 @@ def stored(array, format="ND", plain="NCHW", origin=None, padding=0):
     return data, format, array.shape, original, padding
 
 
-def write_kernel(folder, type, name, inputs, outputs, step=0, file=None):
+def write_kernel(folder, type, name, inputs, outputs, step=0, file=None, attribute=None):
     header, payload = field(1, "2.0") + field(6, name), b""
+    header += field(7, field(1, "info") + field(2, attribute)) if attribute else b""
     for number, tensors in ((4, inputs), (3, outputs)):
         for array, format, origin_shape, original, padding in tensors:
             data = array.tobytes() + b"\xff" * padding
@@ -54,13 +56,17 @@ def write_kernel(folder, type, name, inputs, outputs, step=0, file=None):
     return path
 
 
-def run_on_device(graph, feeds, folder, dtype="float16", faults=None, skip=VIEWS):
+def run_on_device(graph, feeds, folder, dtype="float16", faults=None, skip=VIEWS, saturates=False):
     """Round every float to `dtype`, and dump each node whose type or name is not in `skip`.
 
     `faults` maps a node to a function of its operation, inputs and outputs that gives its outputs.
+    A device that `saturates` gives the largest finite value for an overflow, and 0 for NaN.
     """
 
     def narrow(array):
+        if saturates and is_float(array.dtype):
+            top = float(ml_dtypes.finfo(dtype).max)
+            array = np.asarray(np.nan_to_num(array).clip(-top, top))
         with np.errstate(over="ignore"):
             return array.astype(dtype) if is_float(array.dtype) else array
 

@@ -30,7 +30,7 @@ def test_metrics_worked_by_hand():
         "MeanAbsoluteError": 1.25,
         "RootMeanSquareError": 1.5,
         "MaxRelativeError": 1,
-        "MeanRelativeError": 0.5,
+        "MeanRelativeError": 0.375,
         "AccumulatedRelativeError": 1.5,
         "RelativeEuclideanDistance": 3 / 21**0.5,
         "KullbackLeiblerDivergence": (p * np.log(p / q)).sum(),
@@ -59,6 +59,41 @@ def test_neighbouring_values_are_one_ulp_apart(dtype):
     for index in range(len(expected)):
         found = verdict((bits + 2).view(dtype)[index], expected[index])
         assert found.metrics["MaxUlpError"] == 2
+
+
+def test_relative_errors_skip_tiny_values_and_average_over_all():
+    metrics = verdict(np.float64([1, 3, 0, 4]), np.float64([1e-16, 2, 0, 4])).metrics
+    assert (metrics["MaxRelativeError"], metrics["MeanRelativeError"]) == (0.5, 0.125)
+
+
+def test_the_precheck_adds_the_epsilon_of_the_golden_dtype_to_its_divisor():
+    expected = np.tile(np.float16([4, 0]), 500)
+    actual = expected + np.tile(np.float16([2**-8, 2**-18]), 500)
+    assert compare(actual, expected, "msprobe-precheck")
+    assert not compare(actual, expected.astype(np.float32), "msprobe-precheck")
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "error"),
+    [
+        (np.int64([2**62]), np.int64([2**62 + 300]), 300),
+        (np.uint64([2**63 + 5]), np.int64([2**63 - 2]), 7),
+        (np.int64([-(2**63)]), np.int64([2**63 - 1]), 2.0**64),
+    ],
+)
+def test_the_error_of_large_integers_is_exact(actual, expected, error):
+    assert verdict(actual, expected).metrics["MaxAbsoluteError"] == error
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_equal_bytes_get_the_same_metrics_by_a_shorter_way(scale, monkeypatch):
+    values = (RNG.standard_normal(100_000) + np.linspace(5, 9, 100_000)) * scale
+    values[[3, 70_000]] = np.nan, np.inf
+    slow = verdict(values.astype(">f8"), values).measurement
+    monkeypatch.setattr("gelite.verify.judge.metrics.Piece", None)
+    quick = verdict(values.copy(), values).measurement
+    assert quick.metrics == pytest.approx(slow.metrics, rel=1e-9, abs=0)
+    assert vars(quick) | {"metrics": None} == vars(slow) | {"metrics": None}
 
 
 def test_cosine_of_zeros_and_scalars():

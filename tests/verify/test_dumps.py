@@ -6,7 +6,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.formats.ge.reader import read_model
-from gelite.formats.tensors.dumps import DumpTensor, Kernel
+from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump

@@ -31,6 +31,7 @@ SUFFIXES = (".npy", ".npz", ".safetensors")
 
 _SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small tensor is not worth
 _ELEMENTS_PER_READ = 1 << 20
+_ELEMENTS_COMPARED = 1 << 15
 _SAFETENSORS_DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64", "I8": "int8",
     "I16": "int16", "I32": "int32", "I64": "int64", "F16": "float16", "BF16": "bfloat16",
@@ -98,6 +99,14 @@ def pieces(tensor: Array | StoredTensor, count: int) -> Iterator[Array]:
         tensor = tensor.load()
     flat = tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat
     return (np.asarray(flat[start : start + count]) for start in range(0, tensor.size, count))
+
+
+def same_bytes(one: Array | StoredTensor, other: Array | StoredTensor) -> bool:
+    """Whether two tensors have one dtype and the same elements, bit for bit."""
+    if (one.dtype, one.size) != (other.dtype, other.size):
+        return False
+    pairs = zip(pieces(one, _ELEMENTS_COMPARED), pieces(other, _ELEMENTS_COMPARED), strict=True)
+    return all(left.tobytes() == right.tobytes() for left, right in pairs)
 
 
 def read_tensors(path: PathLike) -> dict[str, Array]:

@@ -80,7 +80,8 @@ class _Evaluation:
         stored: list[Stored | None] = [None] * len(self._case.inputs)
         for index, (array, placement) in inputs.items():
             operand = self._input(index)
-            array = placement.store(array, operand.shape[-1] if operand.shape else None)
+            c0 = operand.shape[-1] if operand.shape else None
+            array = placement.store(array, c0, operand.shape)
             stored[index] = Stored(array.reshape(operand.shape), placement)
         return Evaluated(self._operator.label, dict(call.attrs), stored, outputs, self._notes)
 
@@ -221,7 +222,7 @@ class _Evaluation:
         placement = self._placement(operand.format, plain, result.shape)
         with blaming(f"output {index}"):
             c0 = operand.shape[-1] if operand.shape and 0 < operand.shape[-1] <= 1024 else None
-            stored = placement.store(result, c0)
+            stored = placement.store(result, c0, operand.shape)
             # The length of some results is known only now, and a case can give just its bound.
             if UNKNOWN in call.outputs[index].shape or operand.shape == UNKNOWN_RANK:
                 return Stored(stored, placement)

@@ -5,8 +5,10 @@ Errors made earlier are then in both results, and what is left is the kernel's o
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -16,17 +18,20 @@ from gelite.core.dtypes import Array, DType, float64, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.tensor_spec import TensorSpec
-from gelite.formats.tensors.dumps import Kernel
+from gelite.formats.tensors.dump_kernels import Kernel
 from gelite.formats.tensors.tensor_files import StoredTensor
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name
 from gelite.graph.run.walk import run_operation
 from gelite.verify.hunting.matching import Matching
+from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker, saturated
+from gelite.verify.hunting.own_error import judge_own
 from gelite.verify.hunting.replay import Adjust, Replay, peak
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
-from gelite.verify.judge.rules import Rule, lenient, tolerance_of
+from gelite.verify.judge.rules import Rule, lenient
 
-_SPIKE = 8  # how far one element may exceed the tolerance, measured against the largest value
+HARMLESS = "it leaves the device's range, which changes no output"
+
 _NOISE_MARGIN = 4
 
 
@@ -58,8 +63,20 @@ class Corruption:
     finding: Finding
 
 
+@dataclass(frozen=True)
+class _Suspect:
+    """A tensor that is not what the tensors `inputs` should give. If an `overflow` accounts for
+    that, `excused` is the finding in case it does no harm."""
+
+    inputs: set[str]
+    overflows_only_here: bool
+    overflow: Overflow | None = None
+    excused: Finding | None = None
+
+
 class Examiner:
-    """Judges tensors in running order. `rule` replaces the built-in limit on a kernel's error."""
+    """Judges tensors in running order, and then settles the findings in the same order.
+    `rule` replaces the built-in limit on a kernel's error."""
 
     def __init__(self, flow: Flow, matching: Matching, rule: Rule | None) -> None:
         self._flow, self._matching, self._rule = flow, matching, rule
@@ -67,8 +84,11 @@ class Examiner:
         self._specs: dict[str, TensorSpec] = {}
         self._held: dict[str, Array] = {}  # inputs, constants, and what a bad conversion made
         self._trusted: set[str] = set()  # the dumped tensors that fit the graph
-        self._spoiled: set[str] = set()  # those with NaN or inf that the reference lacks
+        self._spoiled: set[str] = set()  # those that a fault has left out of range
+        self._suspects: dict[str, _Suspect] = {}
         self._fault_seen = False
+        self.overflows = OverflowTracker(flow)
+        self.stray: list[str] = []  # the tensors with a NaN or inf that no overflow explains
         self.corruptions = [*filter(None, map(self._check_conversion, matching.conversions))]
 
     def note(self, tensor: str, reference: Array, *, is_source: bool) -> None:
@@ -83,12 +103,24 @@ class Examiner:
     def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
         if total.measurement is None:
-            finding = Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
-        else:
-            finding = self._examine(tensor, actual, reference)
-            self._trusted.add(tensor)
-            if total.measurement.unmatched:
-                self._spoiled.add(tensor)
+            return Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
+        finding = self._examine(tensor, actual, reference)
+        self._trusted.add(tensor)
+        if total.measurement.unmatched and not self.overflows.explains(tensor, actual, reference):
+            self.stray.append(tensor)
+            self._spoiled.add(tensor)
+        return finding
+
+    def settle(self, tensor: str, finding: Finding) -> Finding:
+        """The last word, once the run has shown which overflows do harm."""
+        if suspect := self._suspects.get(tensor):
+            if suspect.overflow and suspect.excused and not suspect.overflow.harmful:
+                return suspect.excused
+            if spoiled := sorted(suspect.inputs & self._spoiled):
+                finding = _unchecked(f"{spoiled[0]} is out of range already")
+            elif self._fault_seen and suspect.overflows_only_here:
+                finding = _unchecked("it overflows after an earlier fault")
+            self._spoiled |= suspect.overflow.reached if suspect.overflow else set()
         self._fault_seen |= finding.status in (Status.FAULT, Status.BAD_INPUT)
         return finding
 
@@ -102,34 +134,59 @@ class Examiner:
                 self._held[tensor] = round_to(after, self._specs[tensor].dtype)
                 if corruption.finding.own and corruption.finding.own.distance == math.inf:
                     self._spoiled.add(tensor)
-                self._fault_seen = True
                 return corruption
         return None
 
     def _examine(self, tensor: str, actual: Array, reference: Array) -> Finding:
         kernel = self._matching.tensors[tensor].kernel
         precision = _precision(kernel, actual, reference)
-        if tensor in self._held:
-            return self._finding(self._judge(actual, reference, precision), actual, reference)
-        nodes, boundary = self._region(tensor)
+        nodes, boundary = ((), set()) if tensor in self._held else self._region(tensor)
         if any(self._flow.operations[name].operator.new_state for name in nodes):
-            return Finding(Status.UNCHECKED, remarks=("it is random",))
+            return _unchecked("it is random")
         try:
-            expected = self._replay(nodes, tensor)
+            expected = self._replay(nodes, tensor) if nodes else reference
         except Error as error:
-            return Finding(Status.UNCHECKED, remarks=(f"the device's inputs are invalid: {error}",))
+            return _unchecked(f"the device's inputs are invalid: {error}")
         own = self._judge(actual, expected, precision)
         if own.passed:
             return Finding(Status.PASS, own, covers=nodes)
-        if spoiled := sorted(boundary & self._spoiled):
-            return Finding(Status.UNCHECKED, remarks=(f"{spoiled[0]} has NaN or inf already",))
-        if self._fault_seen and _overflows(expected, actual) and not _overflows(reference, actual):
-            return Finding(Status.UNCHECKED, remarks=("it overflows after an earlier fault",))
-        if self._rule is None and self._within_noise(own, nodes, tensor, expected, precision):
+        suspect = _Suspect(
+            boundary, _overflows(expected, actual) and not _overflows(reference, actual)
+        )
+        if precision and (limited := self._limited(nodes, tensor, actual, expected, precision)):
+            value, verdict = limited
+            kept = (value == expected) | (np.isnan(value) & np.isnan(expected))
+            overflow = self.overflows.start(tensor, np.where(kept, reference, value), precision)
+            excused = Finding(Status.PASS, verdict, (HARMLESS,), nodes)
+            suspect = replace(suspect, overflow=overflow, excused=excused)
+        elif not nodes:
+            return self._finding(own, actual, expected)
+        elif self._rule is None and self._within_noise(own, nodes, tensor, expected, precision):
             remark = "the error is large, but rounding the inputs moves the result as much"
             return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
-        finding = self._on_its_own_inputs(tensor, actual, precision)
+        finding = self._on_its_own_inputs(tensor, actual, precision) if nodes else None
+        if finding is None or finding.status is not Status.PASS:
+            self._suspects[tensor] = suspect
         return replace(finding or self._finding(own, actual, expected), covers=nodes)
+
+    def _limited(
+        self, nodes: tuple[str, ...], tensor: str, actual: Array, exact: Array, precision: DType
+    ) -> tuple[Array, Verdict] | None:
+        """The result on a device of limited range, if there is such a one that `actual` matches.
+        Weights may be clipped while results become inf, so the two are tried apart."""
+        if not (is_float(actual.dtype) and is_float(exact.dtype)):
+            return None
+        results = [exact]
+        for limit in LIMITERS if nodes else ():
+            with suppress(Error):
+                results.append(self._replay(nodes, tensor, _on_inputs(limit, precision)))
+        for result, limit in product(results, LIMITERS):
+            value = limit(result, actual.dtype)
+            if value.shape == exact.shape and value.tobytes() != exact.tobytes():
+                verdict = self._judge(actual, value, precision)
+                if verdict.passed:
+                    return value, verdict
+        return None
 
     def _region(self, tensor: str) -> tuple[tuple[str, ...], set[str]]:
         """The nodes between `tensor` and the known tensors, in order, and those tensors."""
@@ -156,17 +213,7 @@ class Examiner:
         return replay[tensor]
 
     def _judge(self, actual: Array, expected: Array, precision: DType | None) -> Verdict:
-        verdict = judge("", actual, expected, self._rule or lenient, precision)
-        if self._rule or precision is None or not verdict.passed or not is_float(actual.dtype):
-            return verdict
-        limit = max(tolerance_of(precision), 2 * float(ml_dtypes.finfo(precision).eps))
-        if verdict.distance > limit:
-            fault = f"its own error is {verdict.distance:.3g}, and {precision} explains {limit:.2g}"
-        elif (largest := verdict.metrics["MaxAbsoluteError"]) > _SPIKE * limit * peak(expected):
-            fault = f"single elements are off by up to {largest:.3g}"
-        else:
-            return verdict
-        return replace(verdict, faults=(fault,))
+        return judge_own(actual, expected, precision, self._rule)
 
     def _alike(self, one: Array, other: Array) -> bool:
         if one.size != other.size:
@@ -193,7 +240,7 @@ class Examiner:
                 return np.where(wide == np.rint(wide), array, moved)  # counts and labels are exact
 
         try:
-            noise = judge("", self._replay(nodes, tensor, nudged), exact, lenient).metrics
+            noise = judge_own(self._replay(nodes, tensor, nudged), exact, precision).metrics
         except Error:
             return False
         return all(
@@ -247,6 +294,13 @@ class Examiner:
             after = target.load(before.shape, format)
         except Error:
             return None
+        if is_float(before.dtype) and is_float(after.dtype):
+            rounded = round_to(before, after.dtype)
+            if rounded.tobytes() == after.tobytes():
+                return None
+            # An overflow is for the node that reads the result to answer for.
+            if saturated(rounded, after.dtype).tobytes() == after.tobytes():
+                return None
         own = self._judge(after, before, _precision(kernel, after, before))
         if own.passed or own.measurement is None:
             return None
@@ -262,6 +316,14 @@ class Examiner:
         elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
             hints = ("the values are right, but in another order: a wrong layout",)
         return Finding(Status.FAULT, own, (*hints, *own.faults))
+
+
+def _unchecked(reason: str) -> Finding:
+    return Finding(Status.UNCHECKED, remarks=(reason,))
+
+
+def _on_inputs(limit: Limiter, precision: DType) -> Adjust:
+    return lambda _, array: limit(array, precision)
 
 
 def _precision(kernel: Kernel | None, *arrays: Array) -> DType | None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.formats.atomic import PathLike
-from gelite.formats.tensors.dumps import DumpTensor, Kernel, dump_folders, file_spelling, read_dump
+from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dumps import dump_folders, file_spelling, read_dump
 from gelite.formats.tensors.tensor_files import StoredTensor, write_tensors
 
 _LONGEST_STEM = 200

@@ -1,6 +1,6 @@
 """`compare_dump`: a device's dump against the graph that was compiled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ from gelite.formats.atomic import PathLike
 from gelite.formats.ge.reader import read_model
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of
-from gelite.graph.model.ir import tensor_name
+from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.hunting.blame import Corruption, Examiner, Finding, Status
+from gelite.verify.hunting.blame import HARMLESS, Corruption, Examiner, Finding, Status
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.judge.comparison import Verdict, judge
@@ -48,10 +48,12 @@ class DumpedNode:
 
 @dataclass(frozen=True, repr=False)
 class DumpComparison(Report):
-    """The dumped tensors in running order. `notes` tell what was left out."""
+    """The dumped tensors in running order. `notes` tell what was left out. `stray` names the
+    tensors in which only one side has NaN or inf, other than by a harmless overflow."""
 
     nodes: list[DumpedNode]
     notes: list[str]
+    stray: tuple[str, ...] = ()
 
     @property
     def at_fault(self) -> list[str]:
@@ -95,9 +97,8 @@ class DumpComparison(Report):
         for node in self.nodes:
             if node.status is Status.UNREADABLE:
                 return f"{node.file} cannot be read"
-            found = node.accumulated and node.accumulated.measurement
-            if found and found.unmatched:
-                return f"only one side has NaN or inf at {node.node}"
+        if self.stray:
+            return f"only one side has NaN or inf at {producer_name(self.stray[0])}"
         if not any(node.status is Status.PASS and node.covers for node in self.nodes):
             return "no dumped tensor could be checked against a node of the graph"
         return None
@@ -131,28 +132,33 @@ def compare_dump(
         raise ArgumentError(f"the dump lacks the inputs {some_of(missing)}; give them with --input")
     examiner = Examiner(flow, matching, parsed)
     read = {*flow.outputs, *(tensor for name in flow.needed() for tensor in flow.reads(name))}
-    nodes: list[DumpedNode] = []
+    examined: list[tuple[DumpedNode, Finding]] = []
     unplaced = {each.kernel.name: each for each in examiner.corruptions}
 
     def visit(step: Visit) -> None:
+        examiner.overflows.follow(step)
         for index, value in enumerate(step.outputs):
             tensor = tensor_name(step.node.name, index)
             examiner.note(tensor, value, is_source=step.operation is None)
             if tensor in matching.tensors and (index == 0 or tensor in read):
-                node, value = _examined(step, index, examiner, matching)
-                nodes.append(node)
+                node, finding, value = _examined(step, index, examiner, matching)
+                examined.append((node, finding))
             corruption = examiner.corruption_of(tensor, value)
             if corruption and unplaced.pop(corruption.kernel.name, None):
-                nodes.append(_conversion(corruption))
+                examined.append((_conversion(corruption), corruption.finding))
         if progress:
             progress(step.index + 1, step.total)
 
     with use_backend("reference"):
         walk(graph, given, visit)
+    nodes = [
+        replace(node, **vars(examiner.settle(tensor_name(node.node, node.output), finding)))
+        for node, finding in examined
+    ]
     nodes += map(_conversion, unplaced.values())
     for path, error in found.damaged.items():
         nodes.append(DumpedNode(path.name, 0, "", path.name, Status.UNREADABLE, remarks=(error,)))
-    return DumpComparison(nodes, _notes(matching, nodes))
+    return DumpComparison(nodes, _notes(matching, nodes), tuple(examiner.stray))
 
 
 def _only_run(root: Path) -> Dump:
@@ -167,7 +173,7 @@ def _only_run(root: Path) -> Dump:
 
 def _examined(
     step: Visit, index: int, examiner: Examiner, matching: Matching
-) -> tuple[DumpedNode, Array]:
+) -> tuple[DumpedNode, Finding, Array]:
     """The result for one output, and its value on the device."""
     tensor, reference = tensor_name(step.node.name, index), step.outputs[index]
     total, actual = None, reference
@@ -183,7 +189,7 @@ def _examined(
     node = DumpedNode(
         step.node.name, index, step.node.type, file, accumulated=total, **vars(finding)
     )
-    return node, actual
+    return node, finding, actual
 
 
 def _conversion(corruption: Corruption) -> DumpedNode:
@@ -200,6 +206,8 @@ def _notes(matching: Matching, nodes: list[DumpedNode]) -> list[str]:
         )
     if unchecked := sum(node.status is Status.UNCHECKED for node in nodes):
         notes.append(f"{counted(unchecked, 'tensor')} could not be checked; the rows say why.")
+    if harmless := [x.node for x in nodes if x.status is Status.PASS and HARMLESS in x.remarks]:
+        notes.append(f"Out of range without harm, as masks often are: {some_of(harmless)}.")
     if matching.repeats:
         notes.append(f"Only a kernel's first run is compared; {matching.repeats} more were dumped.")
     return notes

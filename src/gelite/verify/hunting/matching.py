@@ -8,7 +8,8 @@ from gelite.core.dtypes import Array, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.rules import shapes_agree
-from gelite.formats.tensors.dumps import DumpTensor, Kernel, file_spelling
+from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dumps import file_spelling
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
 

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.dtypes import Array, DType, is_float
-from gelite.formats.tensors.tensor_files import StoredTensor, pieces
+from gelite.formats.tensors.tensor_files import StoredTensor, pieces, same_bytes
 
 Tensor: TypeAlias = Array | StoredTensor
 
@@ -21,6 +21,7 @@ DECADES = range(-10, 5)
 WORST_SHOWN = 5
 
 _PIECE = 1 << 15  # the temporaries of a piece stay in the processor's cache
+_SMALLEST_DIVISOR = float(np.finfo(np.float64).eps)  # of a relative error, as in msprobe
 _KL_FLOOR = float(np.finfo(np.float32).eps)
 
 
@@ -48,12 +49,14 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Piece:
-    """Finite elements of both tensors in float64, to be judged at the precision of `dtype`."""
+    """Finite elements of both tensors in float64, to be judged at the precision of `dtype`.
+    The expected ones were stored as `expected_dtype`."""
 
     actual: Array
     expected: Array
     error: Array
     dtype: DType
+    expected_dtype: DType
 
     @cached_property
     def magnitude(self) -> Array:
@@ -76,6 +79,8 @@ def measure(
     actual: Tensor, expected: Tensor, dtype: DType, tests: Mapping[str, ElementTest]
 ) -> Measurement:
     """Compare numeric tensors of one size. A complex element counts as two real ones."""
+    if same_bytes(actual, expected):
+        return _without_error(expected, tests)
     shape = (*expected.shape, 2) if expected.dtype.kind == "c" else expected.shape
     counts: Counter[str] = Counter()
     failures = dict.fromkeys(tests, 0)
@@ -87,15 +92,15 @@ def measure(
             a, g = got.astype(np.float64), wanted.astype(np.float64)
             error = np.abs(a - g)
             if not is_float(dtype):  # float64 cannot tell large integers apart
-                error = np.maximum(error, got != wanted)
+                error = np.where(error < 2**53, _gap(got, wanted), error)
             finite = np.isfinite(a) & np.isfinite(g)
             if finite.all():
-                piece = Piece(a, g, error, dtype)
+                piece = Piece(a, g, error, dtype, expected.dtype)
             else:
                 unmatched = ~(finite | (a == g) | (np.isnan(a) & np.isnan(g)))
                 counts["unmatched"] += int(unmatched.sum())
                 error = np.where(finite, error, np.where(unmatched, np.inf, 0))
-                piece = Piece(a[finite], g[finite], error[finite], dtype)
+                piece = Piece(a[finite], g[finite], error[finite], dtype, expected.dtype)
             _note_worst(worst, error, got, wanted, counts["elements"])
             counts["elements"] += a.size
             histogram += _histogram(error)
@@ -113,6 +118,39 @@ def measure(
         histogram.tolist(),
         [Element(tuple(map(int, np.unravel_index(at, shape))), a, g) for _, at, a, g in worst],
     )
+
+
+def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurement:
+    """Equal tensors, as most weights in a dump are, leave only their deviation to find."""
+    elements = finite = 0
+    mean = deviation = 0.0
+    with np.errstate(all="ignore"):
+        for piece in _reals(tensor):
+            values = piece.astype(np.float64)
+            elements += values.size
+            if not np.isfinite(values.sum()):
+                values = values[np.isfinite(values)]
+            if values.size:
+                scale = float(np.abs(values).max()) or 1.0 if piece.itemsize == 8 else 1.0
+                values /= scale
+                finite += values.size
+                share, shift = values.size / finite, float(values.mean()) * scale - mean
+                deviation = math.hypot(
+                    deviation * math.sqrt(1 - share),
+                    float(values.std()) * scale * math.sqrt(share),
+                    shift * math.sqrt(share * (1 - share)),
+                )
+                mean += shift * share
+        metrics = _Sums(_Extent(0, 0), _Extent(0, 0)).metrics(scalar=False)
+    metrics["StandardDeviation"] = metrics["ExpectedStandardDeviation"] = deviation
+    histogram = [elements, *[0] * len(DECADES)]
+    return Measurement(elements, finite, 0, 0, metrics, dict.fromkeys(tests, 0.0), histogram, [])
+
+
+def _gap(one: Array, other: Array) -> Array:
+    """The distance between integers, which is exact if it is below 2 ** 63."""
+    difference = one.astype(np.int64) - other.astype(np.int64)
+    return np.asarray(np.abs(difference.astype(np.float64)))
 
 
 def _reals(tensor: Tensor) -> Iterator[Array]:
@@ -181,7 +219,7 @@ class _Sums:
     def add(self, piece: Piece) -> None:
         a, g = piece.actual / self._actual.scale, piece.expected / self._expected.scale
         error = piece.error / self._scale
-        nonzero = piece.magnitude > 0
+        nonzero = piece.magnitude > _SMALLEST_DIVISOR
         relative = np.divide(piece.error, piece.magnitude, out=np.zeros_like(a), where=nonzero)
         softened = piece.error / (piece.magnitude + 1e-7)
         p, q = self._actual.spread(piece.actual), self._expected.spread(piece.expected)
@@ -196,7 +234,6 @@ class _Sums:
             "squared": _dot(error, error),
             "relative": relative.sum(),
             "softened": softened.sum(),
-            "nonzero": np.count_nonzero(nonzero),
             "mass_p": p.sum(),
             "mass_q": q.sum(),
             "surprise": _dot(p, np.log(p / q)),
@@ -225,7 +262,7 @@ class _Sums:
             "MeanAbsoluteError": total["error"] / count * self._scale,
             "RootMeanSquareError": np.sqrt(total["squared"] / count) * self._scale,
             "MaxRelativeError": peak["relative"],
-            "MeanRelativeError": total["relative"] / max(float(total["nonzero"]), 1),
+            "MeanRelativeError": total["relative"] / count,
             "AccumulatedRelativeError": total["relative"],
             "RelativeEuclideanDistance": 0 if same else distance,
             "KullbackLeiblerDivergence": 0 if same else max(float(divergence), 0),

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 
+import ml_dtypes
 import numpy as np
 
 from gelite.core import dtypes
@@ -46,7 +48,8 @@ def parse_rule(text: str, limits: Mapping[str, Sequence[float | None]] | None = 
     name, _, numbers = text.strip().lower().replace("_", "-").partition(":")
     if name not in RULES:
         raise ArgumentError(f"the rule must be one of {', '.join(RULES)}, got {text!r}")
-    known = list(inspect.signature(RULES[name]).parameters)[1:]
+    parameters = inspect.signature(RULES[name]).parameters.values()
+    known = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD][1:]
     try:
         values = [*map(float, numbers.split(","))] if numbers else (limits or {}).get(name, ())
     except ValueError:
@@ -124,7 +127,9 @@ def _cosine(dtype: DType, least: float = 0.99) -> Criterion:
     return Criterion(objections)
 
 
-def _double(limit: float, dtype: DType) -> Criterion:
+def _double(
+    limit: float, dtype: DType, *, divisor: Callable[[Piece], Array] = attrgetter("magnitude")
+) -> Criterion:
     name = f"double {limit:g}"
 
     def objections(found: Measurement) -> Iterator[str]:
@@ -134,7 +139,7 @@ def _double(limit: float, dtype: DType) -> Criterion:
                 f"{_percent(limit)}; under {_percent(limit)} may"
             )
 
-    return Criterion(objections, {name: lambda piece: piece.error > limit * piece.magnitude})
+    return Criterion(objections, {name: lambda piece: piece.error > limit * divisor(piece)})
 
 
 def _msopst(dtype: DType, threshold: float = 0.01, share: float = 0.05) -> Criterion:
@@ -157,7 +162,13 @@ def _msopst(dtype: DType, threshold: float = 0.01, share: float = 0.05) -> Crite
 
 def _msprobe_precheck(dtype: DType) -> Criterion:
     limits = (1e-2, 1e-3) if dtype.itemsize <= 2 else (1e-3, 1e-4)
-    required, wished = (_double(limit, dtype) for limit in limits)
+
+    def softened(piece: Piece) -> Array:
+        golden = piece.expected_dtype
+        eps = 2.0**-8 if golden == dtypes.bfloat16 else float(ml_dtypes.finfo(golden).eps)
+        return piece.magnitude + eps
+
+    required, wished = (_double(limit, dtype, divisor=softened) for limit in limits)
 
     def objections(found: Measurement) -> Iterator[str]:
         yield from _cosine_above(found, 0.99)
