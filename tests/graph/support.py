@@ -35,8 +35,27 @@ def net_output(*inputs):
     return op("NetOutput", "NetOutput", *inputs)
 
 
-def write(folder, *ops, text=False):
-    model = ModelDef(graph=[GraphDef(name="test", op=ops)])
+def holding(message, *subgraphs):
+    message.subgraph_name.extend(subgraphs)
+    return message
+
+
+def argument(name, position):
+    """A Data node of a subgraph."""
+    return op(name, "Data", _parent_node_index=position)
+
+
+def returning(*tensors, positions=None):
+    """The NetOutput of a subgraph."""
+    message = net_output(*tensors)
+    for position in positions or range(len(tensors)):
+        message.input_desc.add().attr["_parent_node_index"].i = position
+    return message
+
+
+def write(folder, *ops, text=False, subgraphs=None):
+    inner = [GraphDef(name=name, op=nodes) for name, nodes in (subgraphs or {}).items()]
+    model = ModelDef(graph=[GraphDef(name="test", op=ops), *inner])
     path = folder / "model.air"
     path.write_bytes(
         text_format.MessageToString(model).encode() if text else model.SerializeToString()
@@ -44,8 +63,8 @@ def write(folder, *ops, text=False):
     return path
 
 
-def load(folder, *ops, **options):
-    return gelite.load(write(folder, *ops), **options)
+def load(folder, *ops, subgraphs=None, **options):
+    return gelite.load(write(folder, *ops, subgraphs=subgraphs), **options)
 
 
 def example(name):

@@ -40,8 +40,9 @@ def with_subgraph():
         ([op("y", "Muls", "x:0")], "node 'y': Muls: attribute value is required"),
         ([op("y", "Muls", "x:0", value="2")], "node 'y': Muls: value must be a number"),
         ([op("y", "NoOp")], "node 'y': NoOp has no output"),
-        ([op("y", "While", "x:0")], "node 'y': While is control flow, which gelite cannot run yet"),
-        ([with_subgraph()], "node 'y': Mystery is control flow"),
+        ([op("y", "Switch", "x:0")], "node 'y': Switch is control flow in the style of Tensor"),
+        ([op("y", "While", "x:0")], "node 'y': While must name its cond and body, got 0"),
+        ([with_subgraph()], "node 'y': gelite cannot run the subgraphs of a 'Mystery' node"),
         ([op("y", "Abs", "x:0", _datadump_original_op_names=("a", "b"))], "dumped after fusion"),
     ],
 )

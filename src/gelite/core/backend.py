@@ -44,8 +44,10 @@ class Backend(ABC):
 
     def _plan(self, call: Call) -> Plan:
         operator = call.operator
-        if call.base is not None:
-            plan: Plan = TranslatedPlan(call, self._plan(call.base))
+        if operator.plan:
+            plan: Plan = operator.plan(call)
+        elif call.base is not None:
+            plan = TranslatedPlan(call, self._plan(call.base))
         else:
             for spec in call.outputs:
                 if spec.known:

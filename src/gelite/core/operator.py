@@ -16,6 +16,9 @@ translate   For a variant: returns the inputs and attributes of the operator tha
             It gets TensorSpecs and passes them on untouched; a new input is an array.
 decompose   The same work as calls of other operators; see the note in `gelite.core.composition`.
 
+An operator with `plan` turns its calls into plans itself, alike on every backend. That is for work
+whose results no rule can foretell: subgraphs, and plugins without `infer`.
+
 An operator with `new_state` is stateful. That function gets the attributes, and what it returns
 reaches the reference and the kernels as the keyword `state`.
 
@@ -110,6 +113,7 @@ class Operator:
     broadcasts: bool = False
     formula: Callable[..., Any] | None = None
     unchanged: Callable[..., int | None] | None = None
+    plan: Callable[..., Any] | None = None
 
     @property
     def name(self) -> str:
@@ -133,8 +137,8 @@ class Operator:
 
     @property
     def stateful(self) -> bool:
-        """Whether two calls on the same inputs can differ, or leave a trace."""
-        return self.new_state is not None or self.mutates
+        """Whether two calls on the same inputs can differ, leave a trace, or never end."""
+        return self.new_state is not None or self.mutates or self.plan is not None
 
     def __repr__(self) -> str:
         return f"<operator {self.label}>"

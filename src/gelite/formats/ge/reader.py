@@ -1,6 +1,9 @@
 """Reads graph files into models, and models into graphs that run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import zip_longest
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,8 @@ from gelite.core.errors import (
     file_errors,
 )
 from gelite.formats.atomic import PathLike
-from gelite.formats.ge.parser import holds_onnx, parse_graph_file
+from gelite.formats.ge import provenance
+from gelite.formats.ge.parser import GraphFile, holds_onnx, parse_graph_file
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import Attrs, read_descriptor, read_tensor, stored_dtype
 from gelite.formats.ge.weight_files import WeightFiles
@@ -28,6 +32,7 @@ from gelite.graph.model.ir import (
     Node,
     typed_attr,
 )
+from gelite.graph.model.nesting import PARENT_INDEX
 from gelite.graph.model.weights import with_weights
 
 MAX_NODES = 5_000_000
@@ -46,7 +51,7 @@ def load(
     *,
     allow_outside_paths: bool = False,
 ) -> Graph:
-    """Read a GE graph, binary (`.air`) or text, or say everything that keeps it from running.
+    """Read a GE graph (`.air` or text) or an ONNX model, or say all that keeps it from running.
 
     `weights` is an `.npz` or `.safetensors` file, or a dict. It turns the inputs that it names into
     constants, and gives variables their first values; its other entries are ignored. Files of
@@ -75,20 +80,60 @@ def read_model(
         file = parse_graph_file(path)
         if not file.message.graph or not file.message.graph[0].op:
             raise FormatError("the graph has no nodes")
-        if len(file.message.graph[0].op) > MAX_NODES:
+        if sum(len(graph.op) for graph in file.message.graph) > MAX_NODES:
             raise FormatError(f"a graph may have at most {MAX_NODES} nodes")
-    files = WeightFiles(path.parent, allow_outside_paths)
-    values = [None if file.compiled else _take_value(op, files) for op in file.message.graph[0].op]
+        model = _model(file, WeightFiles(path.parent, allow_outside_paths))
+    return _weighted(model, weights)
+
+
+def _model(file: GraphFile, files: WeightFiles) -> Model:
+    values = [
+        [None if file.compiled else _take_value(op, files) for op in graph.op]
+        for graph in file.message.graph
+    ]
     # Only a copy gives back the memory of the data that was taken out.
     message = ModelDef()
     message.CopyFrom(file.message)
-    graph = message.graph[0]
-    nodes = tuple(map(_node, graph.op, values))
-    obstacles = file.obstacles or (_FUSED,) * any(map(_is_fused, nodes))
-    ends = [node for node in nodes if node.type == "NetOutput"]
-    outputs = [x for node in ends for x in node.inputs if x] if ends else graph.output
-    model = Model(graph.name or message.name, nodes, tuple(outputs), file.kind, obstacles, message)
-    return _weighted(model, weights)
+    main, *others = (
+        Model(graph.name, tuple(map(_node, graph.op, taken)), tuple(graph.output), source=graph)
+        for graph, taken in zip(message.graph, values, strict=True)
+    )
+    fused = any(_is_fused(node) for graph in (main, *others) for node in graph.nodes)
+    model = replace(
+        main,
+        name=main.name or message.name,
+        outputs=tuple(tensor for tensor, _ in _returned(main)),
+        kind=file.kind,
+        obstacles=file.obstacles or (_FUSED,) * fused,
+        source=message,
+        subgraphs={graph.name: _as_subgraph(graph) for graph in reversed(others)},
+    )
+    return provenance.restored_model(model, Attrs(main.source))
+
+
+def _returned(graph: Model) -> list[tuple[str, int]]:
+    """The outputs as the file lists them, each with its position among those of a parent node."""
+    ends = [node for node in graph.nodes if node.type == "NetOutput"]
+    marked = [
+        (tensor, desc.attrs if desc else {}, PARENT_INDEX)
+        for node in ends
+        for tensor, desc in zip_longest(node.inputs, node.input_descs)
+    ]
+    if not ends:
+        returns = (node for node in graph.nodes if node.type == "_Retval")
+        marked = [(tensor, x.attrs, "retval_index") for x in returns for tensor in x.inputs]
+        marked = marked or [(tensor, {}, "") for tensor in graph.outputs]
+    fed = [(tensor, attrs, key) for tensor, attrs, key in marked if tensor]
+    return [(tensor, typed_attr(attrs, key, at)) for at, (tensor, attrs, key) in enumerate(fed)]
+
+
+def _as_subgraph(graph: Model) -> Model:
+    returned = sorted(_returned(graph), key=itemgetter(1))
+    positions = [position for _, position in returned]
+    orderly = positions == list(range(len(positions)))
+    reason = f"its outputs must stand for those of the parent, each once, got {positions[:20]}"
+    outputs = tuple(tensor for tensor, _ in returned)
+    return replace(graph, outputs=outputs, obstacles=() if orderly else (reason,))
 
 
 def _weighted(model: Model, weights: PathLike | Mapping[str, Any] | None) -> Model:
@@ -108,7 +153,7 @@ def _path(path: Any) -> Path:
 def _node(op: Any, value: Array | Error | None) -> Node:
     attrs = Attrs(op)
     edges = list(op.input)
-    return Node(
+    node = Node(
         op.name,
         typed_attr(attrs, "original_type", op.type) if op.type == "FrameworkOp" else op.type,
         tuple(edge or None for edge in edges if not edge.endswith(_CONTROL_SUFFIX)),
@@ -116,11 +161,18 @@ def _node(op: Any, value: Array | Error | None) -> Node:
         tuple(x.removesuffix(_CONTROL_SUFFIX) for x in edges if x.endswith(_CONTROL_SUFFIX)),
         tuple(map(read_descriptor, op.input_desc)),
         tuple(map(read_descriptor, op.output_desc)),
-        tuple(filter(None, op.subgraph_name)),
+        _without_spare_slots(list(op.subgraph_name)),
         None if isinstance(value, Error) else value,
         value if isinstance(value, Error) else None,
         op,
     )
+    return provenance.restored_node(node)
+
+
+def _without_spare_slots(names: list[str]) -> tuple[str, ...]:
+    while names and not names[-1]:
+        names.pop()
+    return tuple(names)
 
 
 def _is_fused(node: Node) -> bool:

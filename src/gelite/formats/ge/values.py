@@ -104,6 +104,8 @@ def write_descriptor(message: Any, desc: Descriptor) -> None:
     message.name, message.layout = desc.name, desc.layout
     message.dtype = 0 if desc.dtype is None else WIRE_NUMBERS[desc.dtype]
     message.shape.dim[:] = desc.shape
+    for name, value in desc.attrs.items():
+        write_attr(message.attr[name], value)
 
 
 def write_tensor(message: Any, array: Array, *, with_data: bool = True) -> None:
@@ -115,7 +117,9 @@ def write_tensor(message: Any, array: Array, *, with_data: bool = True) -> None:
 
 
 def write_attr(message: Any, value: Any) -> None:
-    if isinstance(value, np.ndarray):
+    if value is None:
+        message.Clear()
+    elif isinstance(value, np.ndarray):
         write_tensor(message.t, value)
     elif not isinstance(value, tuple):
         setattr(message, *_encoded(value)[:2])
@@ -143,4 +147,6 @@ def _encoded(value: Any) -> tuple[str, Any, str]:
         return "b", value, "BOOL"
     if isinstance(value, int):
         return "i", value - 2**64 if value >= 2**63 else value, "INT"
-    return "f", value, "FLOAT"
+    if isinstance(value, float):
+        return "f", value, "FLOAT"
+    raise UnsupportedError(f"a graph file cannot hold a {type(value).__name__}")

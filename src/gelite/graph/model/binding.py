@@ -18,10 +18,9 @@ from gelite.ops.softmax import joint_axes
 GENERATION_ATTR = "_gelite_generation"  # left by the builder, where ports alone might not tell
 RUN_OPTIONS = ("training", "seed", "seed2")  # attributes that come from the options of a run
 
-_CONTROL_FLOW = frozenset(
-    """If StatelessIf While StatelessWhile For Case StatelessCase PartitionedCall
-    StatefulPartitionedCall Switch RefSwitch StreamSwitch Merge RefMerge StreamMerge Enter RefEnter
-    Exit RefExit NextIteration RefNextIteration LoopCond""".split()  # noqa: SIM905
+_DATAFLOW_CONTROL = frozenset(
+    """Switch RefSwitch StreamSwitch Merge RefMerge StreamMerge Enter RefEnter Exit RefExit
+    NextIteration RefNextIteration LoopCond""".split()  # noqa: SIM905
 )
 _ORDINARY_LAYOUTS = ("", "ND", "RESERVED", "FORMAT_RESERVED")
 
@@ -51,17 +50,20 @@ class Operation:
     outputs_read: int = 0  # one more than the highest index that anything refers to
 
 
-def is_control_flow(node: Node) -> bool:
-    return bool(node.subgraphs) or node.type in _CONTROL_FLOW
+def is_dataflow_control(node: Node) -> bool:
+    """Whether it branches or loops as TensorFlow 1 does, with edges and without subgraphs."""
+    return node.type in _DATAFLOW_CONTROL
 
 
 def bind(node: Node, outputs_read: int) -> Operation:
     """The node as a use of the generation of its operator that fits it best."""
-    if is_control_flow(node):
+    if is_dataflow_control(node):
         raise UnsupportedError(
-            f"{node.type} is control flow, which gelite cannot run yet; "
-            "export the model with its branches and loops traced out"
+            f"{node.type} is control flow in the style of TensorFlow 1, which gelite cannot run; "
+            "export the model with If and While nodes (tf.enable_control_flow_v2)"
         )
+    if any(node.subgraphs):
+        raise UnsupportedError(f"gelite cannot run the subgraphs of a {node.type!r} node")
     joint = node.type == _JOINT_SOFTMAX.name and typed_attr(node.attrs, "need_fusion", 0) == 1
     candidates = [_JOINT_SOFTMAX] if joint else generations(node.type)
     if not candidates:

@@ -7,7 +7,8 @@ new tensor, the writer's output, and the nodes after it read that one. So nothin
 think about aliasing, feeds are never modified, and a run that fails leaves no variable changed.
 """
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from gelite.graph.model import ir
 from gelite.graph.model.assign import ASSIGN, bind_assign
 from gelite.graph.model.binding import Operation, bind
 from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
+from gelite.graph.model.nesting import FORMS, nesting_problems
 from gelite.graph.model.ordering import predecessors, running_order, wiring_problems
 from gelite.graph.model.problems import Problem
 
@@ -35,15 +37,19 @@ class Flow:
         self.variables: dict[str, TensorSpec] = {}
         self.constants: dict[str, Array] = {}
         self.operations: dict[str, Operation] = {}
+        self.subflows: dict[str, list[Flow]] = {}  # of the nodes that hold subgraphs
         self._faults: dict[str, Error] = {}
         self._written: dict[str, str] = {}  # a writer's output, and the tensor that it stands for
         self._latest: dict[str, str] = {}
         self._fatal = [Problem(None, UnsupportedError(text)) for text in model.obstacles]
         self._fatal += wiring_problems(model)
+        overnested = nesting_problems(model) if model.subgraphs else []
+        self._fatal += overnested
         self.order, cycles = running_order(self.nodes, _writes)
         self._fatal += cycles
         read = _outputs_read(model)
         miswired = {problem.node for problem in self._fatal}
+        miswired |= {node.name for node in model.nodes if overnested and node.subgraphs}
         for node in (node for node in self.order if node.name not in miswired):
             try:
                 self._take(node, read.get(node.name, 0))
@@ -56,6 +62,14 @@ class Flow:
             for name in self.variables
             if tensor_name(name) in self._latest
         }
+
+    def with_inputs(self, specs: Mapping[str, TensorSpec]) -> "Flow":
+        """The same flow for inputs of these specs, of which those with a value are constants."""
+        flow = copy.copy(self)
+        flow.inputs = {name: spec for name, spec in specs.items() if spec.value is None}
+        known = {name: spec.value for name, spec in specs.items() if spec.value is not None}
+        flow.constants = self.constants | known
+        return flow
 
     def latest(self, tensor: str) -> str:
         """The tensor that holds the value of `tensor` after every write so far."""
@@ -72,6 +86,11 @@ class Flow:
         pending += [node.name for node in self.order if node.type == "NetOutput"]
         if not self.outputs:
             pending += self.nodes
+        return self.ancestors(pending)
+
+    def ancestors(self, names: Iterable[str]) -> set[str]:
+        """These nodes, and all that they depend on."""
+        pending = list(names)
         found: set[str] = set()
         while pending:
             name = pending.pop()
@@ -86,7 +105,8 @@ class Flow:
         found: set[str] = set()
         for node in self.order:
             sources = map(producer_name, self.reads(node.name))
-            if node.name not in self._faults and found.issuperset(sources):
+            inner = any(flow.problems() for flow in self.subflows.get(node.name, ()))
+            if node.name not in self._faults and not inner and found.issuperset(sources):
                 found.add(node.name)
         return found
 
@@ -95,9 +115,11 @@ class Flow:
         if self.model.obstacles:  # its nodes do not mean what they say, so only files are judged
             return self._fatal + [Problem(x.name, x.fault) for x in self.model.nodes if x.fault]
         among = self.needed() if among is None else among
-        return self._fatal + [
-            Problem(*fault) for fault in self._faults.items() if fault[0] in among
-        ]
+        found = self._fatal + [Problem(*x) for x in self._faults.items() if x[0] in among]
+        for name, flows in self.subflows.items():
+            if name in among:
+                found += [x.inside(flow.model.name) for flow in flows for x in flow.problems()]
+        return found
 
     def _take(self, node: Node, outputs_read: int) -> None:
         if node.fault:
@@ -130,6 +152,8 @@ class Flow:
                 self.variables[owner] = self.variables[owner].with_shape(UNKNOWN_RANK)
             declared = self.variables.get(owner) or self.inputs.get(owner)
             operation = bind_assign(node, declared, outputs_read)
+        elif node.type in FORMS:
+            operation, targets = self._bind_control(node, outputs_read), []
         else:
             operation = bind(node, outputs_read)
             targets = [self._origin(tensor) for tensor in _mutated(operation)]
@@ -139,6 +163,14 @@ class Flow:
         for index, target in enumerate(targets):
             self._written[tensor_name(node.name, index)] = target
             self._latest[target] = tensor_name(node.name, index)
+
+    def _bind_control(self, node: Node, outputs_read: int) -> Operation:
+        # Graphs hold nodes that hold graphs, so these modules need each other.
+        from gelite.graph.control.operation import bind_control, subgraphs_of
+
+        subgraphs = subgraphs_of(node, self)
+        self.subflows[node.name] = [subgraph.flow for subgraph in subgraphs if subgraph]
+        return bind_control(node, subgraphs, self, outputs_read)
 
     def _origin(self, tensor: str) -> str:
         return self._written.get(tensor, tensor)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 INPUT_TYPES = frozenset({"Data", "RefData"})
 CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHolder"})
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2"})
-SCHEDULING_TYPES = frozenset({"NetOutput", "NoOp", "Send", "Recv", "AtomicAddrClean"})
+SCHEDULING_TYPES = frozenset({"NetOutput", "NoOp", "Send", "Recv", "AtomicAddrClean", "_Retval"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,8 @@ class Model:
     """A graph of a file. `kind` says what the file is; `obstacles`, why it cannot run.
 
     An imported model calls its outputs `output_names`, and `aliases` maps its own names of tensors
-    to ours. `subgraphs` has every graph that a node names, however deeply nested.
+    to ours. `subgraphs` has every graph that a node names, however deeply nested; see the note in
+    `gelite.graph.model.nesting`.
     """
 
     name: str

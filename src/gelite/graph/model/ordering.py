@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping
 
 from gelite.core.errors import FormatError
-from gelite.graph.model.binding import is_control_flow
+from gelite.graph.model.binding import is_dataflow_control
 from gelite.graph.model.ir import Model, Node, is_tensor_name, producer_name
 from gelite.graph.model.problems import Problem, some_of
 
@@ -72,6 +72,6 @@ def _cycle(stuck: Mapping[str, Node]) -> Problem:
         name = next(each for each in predecessors(stuck[name]) if each in stuck)
     cycle = list(trail)[trail[name] :]
     reason = f"it depends on itself, in a cycle of {some_of(cycle, 8)}"
-    if any(is_control_flow(stuck[each]) for each in cycle):
-        reason += "; that is a loop, and gelite cannot run control flow yet"
+    if any(is_dataflow_control(stuck[each]) for each in cycle):
+        reason += "; that is a loop of TensorFlow 1's control flow, which gelite cannot run"
     return Problem(name, FormatError(reason))

@@ -1,7 +1,7 @@
 """What keeps a graph from running, gathered so that one message can say all of it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gelite.core.errors import Error
 
@@ -14,13 +14,23 @@ class Problem:
 
     node: str | None
     error: Error
+    subgraph: str | None = None
+
+    def inside(self, subgraph: str) -> "Problem":
+        """The problem as the graph around `subgraph` reports it."""
+        return self if self.subgraph is not None else replace(self, subgraph=subgraph)
+
+    @property
+    def reason(self) -> str:
+        place = "" if self.subgraph is None else f"in subgraph {self.subgraph!r}: "
+        return f"{place}{self.error}"
 
 
 def grouped(problems: Iterable[Problem]) -> dict[str, list[str]]:
     """The nodes that each reason applies to."""
     groups: dict[str, list[str]] = {}
     for problem in problems:
-        nodes = groups.setdefault(str(problem.error), [])
+        nodes = groups.setdefault(problem.reason, [])
         nodes += [] if problem.node is None else [problem.node]
     return groups
 

@@ -1,0 +1,1 @@
+"""Control flow: nodes that run subgraphs. The note in `gelite.graph.model.nesting` has the form."""

@@ -1,0 +1,47 @@
+"""Runs a subgraph as a graph of its own, compiled for the arguments that it has met."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from gelite.core.dtypes import Array, canonical
+from gelite.core.rules import shapes_agree
+from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.graph.control.shapes import either
+from gelite.graph.control.subgraph import Subgraph
+from gelite.graph.graph import Graph
+
+
+class CompiledSubgraph:
+    """Sizes count as fixed until they are seen to vary. `constants` are arguments, by position,
+    that never change; as constants of the graph, they are folded and packed once."""
+
+    def __init__(self, subgraph: Subgraph, constants: Mapping[int, Array]) -> None:
+        self._subgraph = subgraph
+        self._constants = {x: constants[at] for x, at in subgraph.read.items() if at in constants}
+        self._fed = {x: at for x, at in subgraph.read.items() if at not in constants}
+        self._stateful = subgraph.stateful
+        self._graphs: dict[Hashable, tuple[Graph, dict[str, TensorSpec]]] = {}
+
+    def run(self, arguments: Sequence[Array], **options: Any) -> list[Array]:
+        """`options` are those of `Graph.run`."""
+        feeds = {name: arguments[position] for name, position in self._fed.items()}
+        results = self._graph_for(feeds).run(feeds, **options)
+        return self._subgraph.completed(list(results.values()), arguments)
+
+    def _graph_for(self, feeds: Mapping[str, Array]) -> Graph:
+        key = tuple(canonical(x.dtype) for x in feeds.values())
+        graph, specs = self._graphs.get(key, (None, {}))
+        if graph and all(_fits(feeds[name], spec) for name, spec in specs.items()):
+            return graph
+        met = {name: TensorSpec.of(array) for name, array in feeds.items()}
+        if self._stateful:  # a second graph would start its random streams again
+            specs = {name: spec.with_shape(UNKNOWN_RANK) for name, spec in met.items()}
+        else:
+            specs = {name: either(specs.get(name, spec), spec) for name, spec in met.items()}
+        graph = Graph(self._subgraph.model_for(specs, self._constants))
+        self._graphs[key] = graph, specs
+        return graph
+
+
+def _fits(array: Array, spec: TensorSpec) -> bool:
+    return spec.shape in (array.shape, UNKNOWN_RANK) or shapes_agree(array.shape, spec.shape)
