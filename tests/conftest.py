@@ -1,8 +1,26 @@
 import pytest
 
 import gelite
+from tests import skips
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.kernels")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-skips", action="store_true", help="fail on an unexpected skip")
+    parser.addoption(
+        "--all-dtypes", action="store_true", help="test each operator on every dtype, as -k does"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--strict-skips"):
+        config.pluginmanager.register(skips)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not (config.getoption("--all-dtypes") or config.getoption("-k")):
+        items[:] = [item for item in items if not item.get_closest_marker("more_dtypes")]
 
 
 @pytest.fixture(params=["reference", "cpu"])

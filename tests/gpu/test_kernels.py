@@ -172,7 +172,9 @@ def test_an_instance_continues_the_cpu_stream_bit_for_bit(dtype, position):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(DEVICE != "cuda", reason="the interpreter would take hours")
+@pytest.mark.skipif(
+    DEVICE != "cuda", reason="needs a CUDA device: the interpreter would take hours"
+)
 def test_offsets_beyond_32_bits():
     x = torch.zeros(2**19 + 1, 4096, dtype=torch.float16, device=DEVICE)
     x[-1, -1] = 50

@@ -56,9 +56,10 @@ def test_text_dump_of_torchair():
 def pretrained(name):
     folder = shared(f"data/pretrained/{name}")
     hub = pytest.importorskip("huggingface_hub")
-    weights = hub.try_to_load_from_cache(PRETRAINED[name], "model.safetensors")
-    if not isinstance(weights, str):
-        pytest.skip(f"needs model.safetensors of {PRETRAINED[name]} in the Hugging Face cache")
+    try:
+        weights = hub.hf_hub_download(PRETRAINED[name], "model.safetensors")
+    except (OSError, hub.errors.HfHubHTTPError) as error:
+        pytest.skip(f"cannot download {PRETRAINED[name]}: {error}")
     graph = gelite.load(folder / "model.air", weights=weights)
     return graph, tensors(folder / "inputs.npz"), tensors(folder / "expected.npz")
 

@@ -1,21 +1,27 @@
 """The references against the independent answers of `tests/answers`."""
 
+import importlib
 import inspect
+from functools import cache
 
 import numpy as np
 import pytest
 
 from gelite.core.dtypes import is_float, round_to
 from gelite.core.families import import_all
+from gelite.core.operator import Generation
+from gelite.core.registry import operators
 from gelite.core.schema import python_name
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.answers import ANSWERS, NoAnswer
-from tests.support import assert_close, run_sample
+from tests.support import ROOT, assert_close, run_sample
 
 torch = pytest.importorskip("torch")
 import_all("tests.answers")
 
 CASES = 12
+# Fused operators are held to the graphs that they replace, in tests/graph.
+OPERATORS = [op for op in operators(fused=True) if op.generation is not Generation.FUSED]
 
 
 def widened(value, arrays):
@@ -47,7 +53,7 @@ def answer_to(label, arguments):
 @pytest.mark.parametrize("label", sorted(ANSWERS))
 def test_reference_gives_the_independent_answer(label):
     sampler, compared = SAMPLERS[label], 0
-    for seed in range(CASES):
+    for seed in range(max(CASES, len(sampler.dtypes))):
         arguments = sampler.draw(Draw(seed, sampler.dtypes[seed % len(sampler.dtypes)]))
         try:
             answers = answer_to(label, arguments)
@@ -60,3 +66,23 @@ def test_reference_gives_the_independent_answer(label):
                 assert_close(actual, round_to(expected, actual.dtype), terms=terms)
                 compared += 1
     assert compared >= CASES // 4
+
+
+@cache
+def answered_by_marked_tests():
+    """Read from the modules, since a run may have collected only some of them."""
+    labels = set()
+    for path in (ROOT / "tests").rglob("test_*.py"):
+        if "mark." + "answers" in path.read_text():
+            module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+            tests = (x for name, x in vars(module).items() if name.startswith("test_"))
+            marks = (mark for test in tests for mark in getattr(test, "pytestmark", ()))
+            labels.update(label for mark in marks if mark.name == "answers" for label in mark.args)
+    return labels
+
+
+@pytest.mark.parametrize("family", sorted({op.family for op in OPERATORS} - {"custom"}))
+def test_every_operator_has_an_answer(family):
+    labels = {op.label for op in OPERATORS if op.family == family}
+    missing = labels - ANSWERS.keys() - answered_by_marked_tests()
+    assert not missing, f"without an independent answer: {', '.join(sorted(missing))}"

@@ -1,6 +1,7 @@
 """What holds for every operator, on cases drawn by its sampler."""
 
 import doctest
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from gelite.core.schema import python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
+from tests.kernels import each_sampler_and_dtype, expecting_kernel, run_afresh
 from tests.support import as_tuple, assert_matches_reference, copied, run_sample
 
 STREAM_NODES = {"TimeBatch", "AutoBatch"}  # not functions of tensors
@@ -20,14 +22,6 @@ STREAM_NODES = {"TimeBatch", "AutoBatch"}  # not functions of tensors
 OPERATORS = operators(fused=True)
 each_operator = pytest.mark.parametrize("operator", OPERATORS, ids=lambda op: op.label)
 each_sampler = pytest.mark.parametrize("label", sorted(SAMPLERS))
-each_sampler_and_dtype = pytest.mark.parametrize(
-    ("label", "dtype"),
-    [
-        pytest.param(label, dtype, id=f"{label}-{dtype.name}")
-        for label in sorted(SAMPLERS)
-        for dtype in SAMPLERS[label].dtypes
-    ],
-)
 
 
 def draw(label, seed, dtype=None, **kind):
@@ -63,8 +57,11 @@ def test_example_on_the_page_runs(operator):
 @each_sampler_and_dtype
 def test_cpu_matches_reference(label, dtype):
     kinds = [{}] * 6 + [{"special": True}] * 3 + [{"empty": True}] * 2
-    for seed, kind in enumerate(kinds):
-        arguments = draw(label, seed, dtype, **kind)
+    cases = [draw(label, seed, dtype, **kind) for seed, kind in enumerate(kinds)]
+    with expecting_kernel(label, dtype):
+        for arguments in cases:
+            assert_matches_reference(label, arguments, run_afresh(label, copied(arguments)))
+    for arguments in cases[::2]:  # as users call it, when small tensors may go to NumPy
         assert_matches_reference(label, arguments, run_sample(label, arguments, "cpu"))
 
 
@@ -111,13 +108,13 @@ def test_out_receives_the_result(label):
 
 
 @each_sampler
-@pytest.mark.parametrize("hide", ["nothing", "one dimension", "every dimension", "values"])
-def test_inference_agrees_with_the_result(label, hide):
+def test_inference_agrees_with_the_result(label):
     operator = SAMPLERS[label].operator
+    ports = operator.schema.inputs
 
-    def spec(port, array, seed):
+    def spec(port, array, seed, hide):
         if isinstance(array, list | tuple):
-            return tuple(spec(port, item, seed) for item in array)
+            return tuple(spec(port, item, seed, hide) for item in array)
         if array is None:
             return None
         if port.by_value:
@@ -126,10 +123,10 @@ def test_inference_agrees_with_the_result(label, hide):
         dims = [-1 if i in hidden.get(hide, ()) else dim for i, dim in enumerate(array.shape)]
         return TensorSpec(dims, array.dtype)
 
-    for seed in range(3):
+    for seed, hide in product(range(3), ["nothing", "one dimension", "every dimension", "values"]):
         arguments = draw(label, seed)
         inputs = [arguments.get(name) for name in input_names(label)]
-        specs = tuple(spec(p, x, seed) for p, x in zip(operator.schema.inputs, inputs, strict=True))
+        specs = tuple(spec(p, x, seed, hide) for p, x in zip(ports, inputs, strict=True))
         attrs = {name: arguments[name] for name in operator.schema.attrs if name in arguments}
         inferred = resolve(operator, specs, attrs).outputs
         results = run_sample(label, arguments, "reference")
@@ -138,7 +135,7 @@ def test_inference_agrees_with_the_result(label, hide):
         for output, result in zip(inferred, results, strict=True):
             assert output.dtype == TensorSpec.of(result).dtype
             if output.shape != UNKNOWN_RANK or hide == "nothing":
-                assert shapes_agree(output.shape, result.shape)
+                assert shapes_agree(output.shape, result.shape), hide
 
 
 @each_sampler

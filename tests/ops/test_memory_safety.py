@@ -1,7 +1,7 @@
 """Kernels stay inside their arrays, whatever they are given.
 
 Inputs, outputs, temporaries and scratch space all lie against guard pages. GELITE_TEST_EXAMPLES
-sets the number of cases for each operator; above the default, every dtype takes part.
+sets the number of cases for each operator; above the default, large ones take part.
 """
 
 import os
@@ -13,33 +13,19 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import gelite
 from gelite.backends.cpu.runtime.launch import Launch, Scratch, is_record
 from gelite.core import memory
 from gelite.core.dtypes import is_integer
 from gelite.core.schema import python_name
-from gelite.eager.dispatch import Dispatcher
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.guarded import PLACEMENTS, guarded_copy, guarded_empty
-from tests.support import as_tuple, assert_matches_reference, run_sample
+from tests.kernels import each_sampler_and_dtype, expecting_kernel, forcing_kernels, run_afresh
+from tests.support import assert_matches_reference, run_sample
 
-QUICK = 12
+QUICK = 8
 EXAMPLES = int(os.environ.get("GELITE_TEST_EXAMPLES", QUICK))
-seeded = settings(
-    max_examples=EXAMPLES,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-seeds, placements = st.integers(0, 2**32), st.sampled_from(PLACEMENTS)
-
-
-def dtypes_of(label):
-    return st.sampled_from(SAMPLERS[label].dtypes[: 2 if EXAMPLES <= QUICK else None])
 
 
 @contextmanager
@@ -63,6 +49,7 @@ def guarded_allocations(placement):
     gelite.set_num_threads(1)
     try:
         with (
+            forcing_kernels(),
             mock.patch.object(memory, "empty", checked_empty),
             mock.patch.object(memory, "allocator", lambda *like: partial(checked_empty, *like)),
             mock.patch.object(Launch, "bind", bind_guarded),
@@ -73,7 +60,7 @@ def guarded_allocations(placement):
 
 
 def run_guarded(label, arguments, placement, out=None, arrange=None):
-    schema = SAMPLERS[label].operator.schema
+    ports = {python_name(port.name): port for port in SAMPLERS[label].operator.schema.inputs}
 
     def place(port, value):
         if isinstance(value, list | tuple) and port.dynamic:
@@ -84,21 +71,19 @@ def run_guarded(label, arguments, placement, out=None, arrange=None):
             return arrange(value)
         return guarded_copy(value, placement, writable=port.mutable)
 
-    inputs = tuple(place(p, arguments.get(python_name(p.name))) for p in schema.inputs)
-    attrs = tuple(arguments.get(name, attr.default) for name, attr in schema.attrs.items())
+    inputs = {name: place(port, arguments.get(name)) for name, port in ports.items()}
     with guarded_allocations(placement):
-        uncached = Dispatcher(SAMPLERS[label].operator)
-        return as_tuple(uncached.call(inputs, attrs, out(inputs) if out else None))
+        return run_afresh(label, arguments | inputs, out(inputs.values()) if out else None)
 
 
-@pytest.mark.parametrize("label", sorted(SAMPLERS))
-@seeded
-@given(data=st.data(), seed=seeds, placement=placements, special=st.booleans())
-def test_valid_calls(label, data, seed, placement, special):
-    large = EXAMPLES > QUICK and seed % 8 == 0
-    draw = Draw(seed, data.draw(dtypes_of(label)), special=special, large=large)
-    arguments = SAMPLERS[label].draw(draw)
-    assert_matches_reference(label, arguments, run_guarded(label, arguments, placement))
+@each_sampler_and_dtype
+def test_valid_calls(label, dtype):
+    with expecting_kernel(label, dtype):
+        for seed in range(100, 100 + EXAMPLES):
+            large = EXAMPLES > QUICK and seed % 8 == 0
+            arguments = SAMPLERS[label].draw(Draw(seed, dtype, special=seed % 4 == 1, large=large))
+            results = run_guarded(label, arguments, PLACEMENTS[seed % len(PLACEMENTS)])
+            assert_matches_reference(label, arguments, results)
 
 
 def _indexes_with(port, array):

@@ -19,11 +19,15 @@ from gelite.core.tensor_spec import Shape
 
 @dataclass(frozen=True)
 class Bounds:
-    """Valid elements lie in `valid`, ends included. Unless a case asks, they come from `usual`."""
+    """Valid elements lie in `valid`, ends included. Unless a case asks, they come from `usual`.
+
+    `also` are valid too, as a label that is to be ignored is.
+    """
 
     valid: tuple[float, float]
     usual: tuple[float, float]
     whole: bool = False
+    also: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

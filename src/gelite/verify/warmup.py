@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gelite.backends.cpu import implementation_of
+from gelite.backends.cpu import has_kernel
 from gelite.core.dtypes import DType, is_float
 from gelite.core.operator import Operator
 from gelite.core.settings import use_backend
@@ -18,7 +18,7 @@ def warmable(operators: Sequence[Operator], floats: Sequence[DType]) -> list[tup
     no floats at all, with its first dtype."""
     pairs = []
     for operator in operators:
-        if operator.label in SAMPLERS and implementation_of(operator.base or operator):
+        if operator.label in SAMPLERS and (has_kernel(operator) or operator.decompose):
             offered = SAMPLERS[operator.label].dtypes
             dtypes = [dtype for dtype in offered if dtype in floats]
             if not dtypes and not any(map(is_float, offered)):

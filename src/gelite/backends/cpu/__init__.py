@@ -6,7 +6,7 @@ says how to attach them to an operator, `runtime.launch` how to launch one, `sim
 
 from collections.abc import Callable
 
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, direct_plan, is_small
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, NUMPY_ONLY, direct_plan, is_small
 from gelite.core.backend import Backend, ComposedPlan
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
@@ -41,6 +41,14 @@ def kernel_plan(call: Call) -> Plan | None:
         return direct_plan(call, lambda array, *_: array.reshape(shape))
     implementation = implementation_of(call.operator)
     return implementation(call) if implementation else None
+
+
+def has_kernel(operator: Operator) -> bool:
+    """Whether it has compiled code of its own, or of the operator that it is a variant of."""
+    if operator.base:
+        return has_kernel(operator.base)
+    implementation = implementation_of(operator)
+    return not (operator.view or implementation is None or implementation in NUMPY_ONLY)
 
 
 def implementation_of(operator: Operator) -> Callable[[Call], Plan | None] | None:

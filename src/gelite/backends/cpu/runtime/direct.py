@@ -13,6 +13,7 @@ from gelite.core.plan import Plan, Tensors
 _Maker: TypeAlias = Callable[[Call], Callable[..., Array] | None]
 
 IMPLEMENTATIONS: dict[str, Callable[[Call], Plan | None]] = {}
+NUMPY_ONLY: set[Callable[[Call], Plan | None]] = set()  # those among them that have no kernel
 
 # NumPy gets through fewer elements than this in a few microseconds.
 FEW_ELEMENTS = 4096
@@ -55,6 +56,8 @@ def directly(*labels: str) -> Callable[[_Maker], _Maker]:
             return _DirectPlan(call, function) if function else None
 
         IMPLEMENTATIONS[label] = plan
+        if with_kernels is None:
+            NUMPY_ONLY.add(plan)
 
     def register(make: _Maker) -> _Maker:
         for label in labels:
