@@ -12,7 +12,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.graph.graph import PLANS_KEPT
+from gelite.graph.run.cache import PLANS_KEPT
 from gelite.graph.run.walk import run_operation, walk
 from tests.graph.support import const, data, example, floats, load, net_output, op, write
 

@@ -10,6 +10,7 @@ from gelite.core.composition import Composition, Part, composition_of
 from gelite.core.dtypes import Array, DType, round_to
 from gelite.core.errors import blaming
 from gelite.core.lru import LRU
+from gelite.core.operator import Operator
 from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, TranslatedPlan
 from gelite.core.tensor_spec import Shape
 
@@ -37,6 +38,10 @@ class Backend(ABC):
     @abstractmethod
     def implement(self, call: Call) -> Plan:
         """The work of a call that is no variant, on data that has passed the operator's check."""
+
+    def composes(self, operator: Operator) -> bool:
+        """Whether it runs `operator` as its parts, which a graph may then put in its place."""
+        return False
 
     def in_place(self, plan: Plan) -> Plan:
         """`plan`, made to update the operator's mutable inputs."""

@@ -31,6 +31,7 @@ from gelite.core.dtypes import HALVES, Array, DType, float32, float64, is_float,
 from gelite.core.operator import Grade, Operator, Options
 from gelite.core.registry import family_of, lookup, register
 from gelite.core.schema import Input, Output, Schema
+from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import NotKnownYet, Shape, TensorSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -129,11 +130,14 @@ class _Tracer:
         return self.tensor(port)
 
     def constant(self, value: Any, dtype: DType) -> Traced:
-        exact = np.array(value, float64 if is_float(dtype) else dtype)
-        rounded = round_to(exact, dtype)
+        if is_float(dtype):
+            exact = np.array(value, float64)
+            rounded = round_to(exact, dtype)
+        else:
+            exact = rounded = array_of_sizes(value, dtype)
         exact.flags.writeable = rounded.flags.writeable = False
         self.constants[len(self.specs)] = exact
-        return self.tensor(TensorSpec.of(rounded, keep_value=True))
+        return self.tensor(TensorSpec(rounded.shape, dtype, rounded))
 
     def call(self, operator: Operator, given: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         ports = operator.schema.inputs

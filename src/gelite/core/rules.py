@@ -66,11 +66,11 @@ def broadcast_shape(**operands: TensorSpec | Shape | None) -> Shape:
     }
     result = []
     for dims in zip_longest(*map(reversed, shapes.values()), fillvalue=1):
-        sizes = set(dims) - {1, UNKNOWN}
-        if len(sizes) > 1:
+        sizes = [dim for dim in dims if dim not in (1, UNKNOWN)]
+        if any(size != sizes[0] for size in sizes):
             got = " and ".join(map(str, shapes.values()))
             raise ArgumentError(f"{' and '.join(shapes)} must broadcast together, got {got}")
-        result.append(sizes.pop() if sizes else min(dims))
+        result.append(sizes[0] if sizes else min(dims))
     return tuple(reversed(result))
 
 
@@ -106,7 +106,7 @@ def shape_from_value(name: str, spec: TensorSpec) -> Shape:
             raise NotKnownYet
         return (UNKNOWN,) * spec.size
     dims = spec.ints()
-    if min(dims, default=0) < 0:
+    if any(dim < 0 for dim in dims):
         raise ArgumentError(f"{name} must have no negative entry, got {list(dims)}")
     return dims
 

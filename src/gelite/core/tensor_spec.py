@@ -4,15 +4,19 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
 
 from gelite.core.dtypes import Array, DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.core.sizes import Measures, Size, Tape, measured, tape_of
 
 Shape: TypeAlias = tuple[int, ...]
 
 UNKNOWN = -1
 UNKNOWN_RANK: Shape = (-2,)
+_INTS = frozenset({int})
 
 
 class NotKnownYet(Exception):
@@ -26,19 +30,27 @@ class TensorSpec:
     `value` holds the data where it is known: for constants, and for inputs that fix a shape.
     """
 
+    # Only while a graph is compiled: the shape or the value holds open sizes, which are on this.
+    tape: ClassVar[Tape | None] = None
+
     shape: Shape
     dtype: DType
     value: Array | None = field(compare=False)
 
     def __init__(self, shape: Iterable[int], dtype: Any, value: Array | None = None) -> None:
         try:
-            dims = tuple(map(operator.index, shape))
+            dims = tuple(shape)
+            if not _INTS.issuperset(map(type, dims)):
+                dims = tuple(dim if type(dim) is Size else operator.index(dim) for dim in dims)
+                vars(self)["tape"] = tape_of(dims)
         except TypeError:
             raise ArgumentTypeError(f"a shape must be a list of ints, got {shape!r}") from None
-        if min(dims, default=0) < UNKNOWN and dims != UNKNOWN_RANK:
+        if _any_below(dims, UNKNOWN) and dims != UNKNOWN_RANK:
             raise ArgumentError(f"a dimension must be at least 0, or -1 if unknown, got {dims}")
         if value is not None and value.shape != dims:
             raise ArgumentError(f"the value must have shape {dims}, got {value.shape}")
+        if value is not None and value.dtype.kind == "O":
+            vars(self)["tape"] = tape_of(value.flat)
         vars(self).update(shape=dims, dtype=as_dtype(dtype), value=value)
 
     @staticmethod
@@ -52,7 +64,7 @@ class TensorSpec:
     @property
     def known(self) -> bool:
         """Whether every dimension is known."""
-        return min(self.shape, default=0) >= 0
+        return not _any_below(self.shape, 0)
 
     @property
     def size(self) -> int:
@@ -69,7 +81,17 @@ class TensorSpec:
         """The flattened value of an input such as `axes`, for a rule that cannot do without it."""
         if self.value is None:
             raise NotKnownYet
-        return tuple(int(item) for item in self.value.flat)
+        return tuple(item if type(item) is Size else int(item) for item in self.value.flat)
+
+    def measured(self, measures: Measures) -> "TensorSpec":
+        """With the numbers of one run in the place of open sizes."""
+        if self.tape is None:
+            return self
+        value = self.value
+        if value is not None:
+            numbers = [measured(item, measures) for item in value.flat]
+            value = np.array(numbers).astype(self.dtype).reshape(value.shape)
+        return TensorSpec([measured(dim, measures) for dim in self.shape], self.dtype, value)
 
     def __repr__(self) -> str:
         return f"TensorSpec({self.shape}, {self.dtype.name!r})"
@@ -79,4 +101,11 @@ def element_count(shape: Shape) -> int:
     """The product of the dimensions, or -1 if unknown."""
     if 0 in shape:
         return 0
-    return math.prod(shape) if min(shape, default=0) >= 0 else UNKNOWN
+    return UNKNOWN if _any_below(shape, 0) else math.prod(shape)
+
+
+def _any_below(dims: Shape, limit: int) -> bool:
+    for dim in dims:  # noqa: SIM110 (faster than `any`; `min` would rank open sizes)
+        if dim < limit:
+            return True
+    return False

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gelite.backends import REFERENCE
 from gelite.core.arrays import as_array
 from gelite.core.call import ByPort, flatten
 from gelite.core.dtypes import Array, DType, as_dtype, ge_number
@@ -82,7 +83,7 @@ class GraphBuilder:
         self._nodes: dict[str, Node] = {}
         self._counts: Counter[str] = Counter()
         self._accesses: dict[str, _Accesses] = {}
-        self._program = Program("reference")
+        self._program = Program(REFERENCE)
 
     def input(self, name: str, shape: Iterable[int], dtype: Any) -> SymbolicTensor:
         """A tensor that each run is fed. A dimension of -1 takes any size."""

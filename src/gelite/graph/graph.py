@@ -2,29 +2,30 @@
 
 import difflib
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cache, cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any
-from weakref import WeakValueDictionary
 
-from gelite.core.call import Call
+from gelite.backends import BACKENDS
+from gelite.core.backend import Backend
 from gelite.core.dtypes import Array
-from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from gelite.core.errors import ArgumentError, ArgumentTypeError, FormatError, UnsupportedError
 from gelite.core.settings import current_backend
 from gelite.core.tensor_spec import TensorSpec
-from gelite.graph.compile.construction import Mode, Specialiser
+from gelite.graph.compile.construction import Mode
 from gelite.graph.compile.inference import infer_specs
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, is_tensor_name, producer_name, tensor_name
 from gelite.graph.model.problems import refuse, some_of
-from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, PASS_NAMES, PASSES
-from gelite.graph.run.executor import Executable, Observer
+from gelite.graph.passes import PASS_NAMES
+from gelite.graph.run.cache import ProgramCache, Request
+from gelite.graph.run.executor import Observer
 from gelite.graph.run.feeds import accept_feeds, accept_tensor
 
-PLANS_KEPT = 8
+_FETCHES_KEPT = 16
+_PICKLE_VERSION = 1
 
 
 class Graph:
@@ -42,10 +43,9 @@ class Graph:
             for name in flow.variables
             if (value := flow.nodes[name].value) is not None
         }
-        self._states: dict[str, tuple[Mapping[str, Any], Any]] = {}
-        self._plans: OrderedDict[Hashable, Executable] = OrderedDict()
-        self._shared: WeakValueDictionary[bytes, Array] = WeakValueDictionary()
-        self._planning = threading.RLock()
+        self._cache = ProgramCache(flow)
+        self._output_names = tuple(output_names(flow))
+        self._fetched = lru_cache(_FETCHES_KEPT)(partial(accept_fetches, flow))
         stateful = flow.variables or any(x.operator.new_state for x in flow.operations.values())
         self._running = threading.RLock() if stateful else nullcontext()
 
@@ -81,12 +81,13 @@ class Graph:
         flow = self._flow
         arrays = accept_feeds(flow.inputs, {} if feeds is None else feeds)
         fetched = _names("fetch", fetch)
-        options = (fetched, _chosen(passes), accept_mode(training, seed), backend_for_graphs())
+        backend = backend_for_graphs()
+        mode = accept_mode(training, seed)._replace(passes=_chosen(passes, backend))
+        tensors = (*flow.outputs, *self._fetched(fetched), *flow.updates.values())
         with self._running:
             arrays |= accept_variables(flow, self.variables)
-            key = (*options, *((name, x.shape) for name, x in arrays.items()))
-            results = self._executable(key, arrays, *options).run(arrays, observer)
-            names = [*output_names(flow), *fetched]
+            results = self._cache.run(Request(tensors, mode, backend), arrays, observer)
+            names = [*self._output_names, *fetched]
             self.variables.update(zip(flow.updates, results[len(names) :], strict=True))
         return dict(zip(names, results, strict=False))
 
@@ -97,42 +98,17 @@ class Graph:
             f"{len(flow.outputs)} outputs>"
         )
 
-    def _executable(
-        self,
-        key: Hashable,
-        arrays: Mapping[str, Array],
-        fetched: tuple[str, ...],
-        passes: Collection[str],
-        mode: Mode,
-        backend: str,
-    ) -> Executable:
-        with self._planning:
-            if key not in self._plans:
-                flow = self._flow
-                results = [
-                    *output_names(flow).values(),
-                    *accept_fetches(flow, fetched),
-                    *flow.updates.values(),
-                ]
-                specs = {name: TensorSpec.of(array) for name, array in arrays.items()}
-                specialiser = Specialiser(flow, specs, backend, mode, self._shared)
-                program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)
-                del specialiser  # it holds every step, and so every constant that passes drop
-                for name, rewrite in PASSES.items():
-                    if name in passes:
-                        rewrite(program)
-                reuse = BUFFER_REUSE in passes
-                self._plans[key] = Executable(program, self._state_of, reuse_buffers=reuse)
-                if len(self._plans) > PLANS_KEPT:
-                    self._plans.popitem(last=False)
-            self._plans.move_to_end(key)
-            return self._plans[key]
+    def __getstate__(self) -> dict[str, Any]:
+        """The model and its state, without what was compiled."""
+        state = {"model": self._flow.model, "variables": self.variables}
+        return {"version": _PICKLE_VERSION, **state, "states": self._cache.states}
 
-    def _state_of(self, node: str, call: Call) -> Any:
-        """A node keeps its state across runs and plans, until its seeds change."""
-        if node not in self._states or self._states[node][0] != call.attrs:
-            self._states[node] = (call.attrs, call.new_state())
-        return self._states[node][1]
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise FormatError("the graph was pickled by a later release of gelite")
+        Graph.__init__(self, state["model"])
+        self.variables = dict(state["variables"])
+        self._cache.states.update(state["states"])
 
 
 def flow_of(graph: Graph) -> Flow:
@@ -179,22 +155,28 @@ def accept_mode(training: bool, seed: int | None) -> Mode:
     return Mode(training, None if seed is None or not training else int(seed))
 
 
-def backend_for_graphs() -> str:
+def backend_for_graphs() -> Backend:
     backend = current_backend.get()
     if backend == "gpu":
         raise UnsupportedError("graphs run on the cpu and reference backends, and not on gpu")
-    return backend
+    return BACKENDS[backend]
 
 
-def _chosen(passes: bool | Collection[str]) -> tuple[str, ...]:
+def _chosen(passes: bool | Collection[str], backend: Backend) -> tuple[str, ...]:
+    """Those of `passes` that the backend wants."""
     if isinstance(passes, bool):
-        return PASS_NAMES if passes else ()
+        return _wanted(backend) if passes else ()
     names = _names("passes", passes)
     if unknown := [name for name in names if name not in PASS_NAMES]:
         raise ArgumentError(
             f"there is no pass {some_of(unknown)}; the passes are: {', '.join(PASS_NAMES)}"
         )
-    return names
+    return tuple(name for name in _wanted(backend) if name in names)
+
+
+@cache
+def _wanted(backend: Backend) -> tuple[str, ...]:
+    return tuple(name for name in PASS_NAMES if backend.passes is None or name in backend.passes)
 
 
 def _names(argument: str, given: Any) -> tuple[str, ...]:

@@ -29,6 +29,9 @@ class CpuBackend(Backend):
         composition = with_chains_fused(composition_of(call), lambda n: n > 0 and not is_small(n))
         return ComposedPlan(call, self, composition)
 
+    def composes(self, operator: Operator) -> bool:
+        return operator.decompose is not None and implementation_of(operator) is None
+
 
 def kernel_plan(call: Call) -> Plan | None:
     """A plan of the operator's own, or None if it has none for this call."""

@@ -3,35 +3,39 @@
 import zlib
 from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from gelite.core.backend import Backend
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error
 from gelite.core.tensor_spec import TensorSpec
-from gelite.graph.compile.program import Program, Step, Value, digest
+from gelite.graph.compile.digest import digest
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.symbolic import tape_behind
 from gelite.graph.model.binding import Operation
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name, tensor_name
 
 
-@dataclass(frozen=True)
-class Mode:
-    """The options of a run that operators see."""
+class Mode(NamedTuple):
+    """The options of a run that operators see. Control flow hands `passes` on to its subgraphs."""
 
     training: bool = False
     seed: int | None = None
+    passes: tuple[str, ...] | None = None
 
 
 def attrs_for(operation: Operation, mode: Mode) -> Mapping[str, Any]:
     """The attributes of an operation, with those that the options of a run supply."""
     declared = operation.operator.schema.attrs
-    if not (mode.training and "training" in declared and declared["training"].from_context):
-        return operation.attrs
-    options: dict[str, Any] = {"training": True}
-    if mode.seed is not None:
-        # Each node gets a stream of its own, and never the pair (0, 0), which asks for entropy.
-        options |= {"seed": mode.seed, "seed2": zlib.crc32(operation.node.name.encode()) + 1}
+    options: dict[str, Any] = {}
+    if "passes" in declared and declared["passes"].from_context:
+        options["passes"] = mode.passes
+    if mode.training and "training" in declared and declared["training"].from_context:
+        options["training"] = True
+        if mode.seed is not None:
+            # Each node gets a stream of its own, and never the pair (0, 0), which asks for entropy.
+            options |= {"seed": mode.seed, "seed2": zlib.crc32(operation.node.name.encode()) + 1}
     return {**operation.attrs, **{name: x for name, x in options.items() if name in declared}}
 
 
@@ -42,11 +46,11 @@ class Specialiser:
         self,
         flow: Flow,
         feeds: Mapping[str, TensorSpec],
-        backend: str,
+        backend: Backend,
         mode: Mode,
         shared: MutableMapping[bytes, Array] | None = None,
     ) -> None:
-        self.program = Program(backend, shared)
+        self.program = Program(backend, shared, tape_behind(feeds.values()))
         self.program.constant_elements = sum(array.size for array in flow.constants.values())
         self.steps: dict[str, Step] = {}
         self._flow = flow
@@ -81,7 +85,14 @@ class Specialiser:
         elif operation := self._flow.operations.get(name):
             inputs = tuple(map(self._port, operation.inputs))
             attrs = attrs_for(operation, self._mode)
-            self.steps[name] = Step(name, operation.operator, inputs, attrs, operation.outputs_read)
+            self.steps[name] = Step(
+                name,
+                operation.operator,
+                inputs,
+                attrs,
+                operation.outputs_read,
+                operation.node.label,
+            )
 
     def has(self, name: str) -> bool:
         return name in self.steps or name in self._sources

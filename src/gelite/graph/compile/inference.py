@@ -1,5 +1,6 @@
 """The specs of a graph's tensors from the declared shapes alone, past whatever cannot run."""
 
+from gelite.backends import REFERENCE
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode, Specialiser
@@ -16,7 +17,7 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
     """The spec of each tensor that has one, and the needed nodes that break their shape rule."""
     specs = {tensor_name(name): spec for name, spec in (flow.inputs | flow.variables).items()}
     specs |= {tensor_name(name): TensorSpec.of(array) for name, array in flow.constants.items()}
-    specialiser = Specialiser(flow, flow.inputs | flow.variables, "reference", Mode())
+    specialiser = Specialiser(flow, flow.inputs | flow.variables, REFERENCE, Mode())
     needed = flow.needed()
     problems = []
     for node in flow.order:
@@ -29,7 +30,7 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
                     specs[tensor_name(node.name, index)] = value.spec.with_shape(value.spec.shape)
         except Error as error:
             if node.name in needed:
-                reason = str(error).removeprefix(f"node {node.name!r}: ")
+                reason = str(error).removeprefix(f"node {node.label!r}: ")
                 problems.append(Problem(node.name, type(error)(reason)))
     if not problems and not flow.problems(needed):
         for tensor in flow.outputs:

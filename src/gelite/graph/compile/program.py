@@ -1,4 +1,4 @@
-"""A graph for one set of input shapes: what passes rewrite and the executor runs.
+"""A graph, ready for the sizes of its inputs: what passes rewrite and the executor runs.
 
 Note: writing a pass
 --------------------
@@ -18,9 +18,11 @@ delete. Outputs and fetched tensors count as uses: `only_consumer` never passes 
 A step is `late` if it can be planned only once the data is there. The look-ups below never give
 a late step, so a pass sees known shapes and the data of every `by_value` input. After the pass
 `lower_variants` it sees base operators only: SoftmaxV2, and never Softmax.
+
+A dimension may be an open size (see the note in `gelite.core.sizes`). Compare and multiply those
+freely, make constants of them with `numbers`, and keep them from NumPy.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,12 +30,16 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gelite.core.call import ByPort, Call, flatten, resolve
-from gelite.core.dtypes import Array
+from gelite.core.backend import Backend
+from gelite.core.call import ByPort, Call, flatten
+from gelite.core.dtypes import Array, DType
 from gelite.core.errors import Error, blaming
 from gelite.core.operator import Operator
 from gelite.core.registry import lookup
+from gelite.core.sizes import Tape, array_of_sizes
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.graph.compile.digest import digest
+from gelite.graph.compile.symbolic import resolve_open, tape_behind
 
 _LARGEST_KEYED_BY_CONTENT = 4096
 
@@ -50,7 +56,8 @@ class Value:
 
     @property
     def constant(self) -> Array | None:
-        return self.spec.value
+        """The data, if it is the same in every run."""
+        return None if self.spec.tape else self.spec.value
 
     @property
     def consumers(self) -> list["Step | None"]:
@@ -70,9 +77,10 @@ class Value:
 
 
 class Step:
-    """One use of an operator. `inputs` is flat, with None for an absent input."""
+    """One use of an operator. `inputs` is flat, with None for an absent input.
 
-    __slots__ = ("_call", "_late", "_stale", "active", "inputs", "name", "outputs", "pinned")
+    `name` is that of its node, and `label` the one by which users know that.
+    """
 
     def __init__(
         self,
@@ -81,8 +89,9 @@ class Step:
         inputs: ByPort[Value],
         attrs: Mapping[str, Any],
         outputs_read: int = 0,
+        label: str = "",
     ) -> None:
-        self.name = name
+        self.name, self.label = name, label or name
         self.active = self.pinned = False
         inputs = (*inputs, *[None] * (len(operator.schema.inputs) - len(inputs)))
         self.inputs: list[Value | None] = list(flatten(inputs))
@@ -109,6 +118,12 @@ class Step:
     def late(self) -> bool:
         self._refresh()
         return self._late
+
+    @property
+    def open(self) -> bool:
+        """Whether it depends on open sizes."""
+        self._refresh()
+        return self._open
 
     @property
     def output(self) -> Value:
@@ -147,8 +162,8 @@ class Step:
     def _infer(self, operator: Operator, inputs: ByPort[Value], attrs: Mapping[str, Any]) -> None:
         specs = tuple(map(_specs, inputs))
         try:
-            with blaming(f"node {self.name!r}"):
-                self._call = resolve(operator, specs, attrs)
+            with blaming(f"node {self.label!r}"):
+                self._call = resolve_open(operator, specs, attrs)
         except Error:
             # The dtype that comes with an unknown rank is a guess, so the run has to judge.
             vague = [spec for spec in flatten(specs) if spec and spec.shape == UNKNOWN_RANK]
@@ -157,11 +172,8 @@ class Step:
             outputs = (replace(vague[0]),) * len(operator.schema.outputs)
             self._call = Call(operator, specs, operator.schema.accept_attrs(attrs), outputs)
         self._stale = False
-        self._late = any(
-            not spec.known or (port.by_value and spec.value is None)
-            for port, given in zip(operator.schema.inputs, specs, strict=True)
-            for spec in filter(None, flatten([given]))
-        )
+        self._late = not self._call.ready
+        self._open = tape_behind(flatten(specs)) is not None
 
     def __repr__(self) -> str:
         return f"<step {self.name}: {self.operator.label}>"
@@ -174,8 +186,14 @@ def _specs(port: Any) -> Any:
 class Program:
     """See the note above. Programs of one graph share large constants through `shared`."""
 
-    def __init__(self, backend: str, shared: MutableMapping[bytes, Array] | None = None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        shared: MutableMapping[bytes, Array] | None = None,
+        tape: Tape | None = None,
+    ) -> None:
         self.backend = backend
+        self.tape = tape or Tape(())
         self.feeds: dict[str, Value] = {}
         self.results: list[Value] = []
         self.constant_elements = 0  # in all the constants of the original graph
@@ -213,17 +231,26 @@ class Program:
     ) -> Step:
         """A new step, with `inputs` by port. Messages and profiles give it the name of `like`."""
         found = lookup(operator) if isinstance(operator, str) else operator
-        return Step(like.name, found, tuple(inputs), attrs or {})
+        return Step(like.name, found, tuple(inputs), attrs or {}, label=like.label)
 
     def constant(self, array: Array, key: bytes | None = None) -> Value:
         """A value that is known now. For a large one that a pass computes, prefer `derive`."""
-        array = np.asarray(array).view()
-        array.flags.writeable = False
+        array = np.asarray(array)
+        if array.flags.writeable:
+            array = array.view()
+            array.flags.writeable = False
         if array.nbytes <= _LARGEST_KEYED_BY_CONTENT:
             key = digest(array)
         elif key is not None:
             array = self._shared.setdefault(key, array)
         return Value(TensorSpec.of(array, keep_value=True), key=key)
+
+    def numbers(self, items: Any, dtype: DType) -> Value:
+        """A small constant, which may hold open sizes."""
+        array = array_of_sizes(items, dtype)
+        if array.dtype.kind != "O":
+            return self.constant(array)
+        return Value(TensorSpec(array.shape, dtype, array), key=digest((array, dtype.name)))
 
     def derive(self, recipe: Any, inputs: Sequence[Value], compute: Callable[..., Array]) -> Value:
         """The constant `compute(*data of inputs)`, which is shared with the graph's other programs.
@@ -231,11 +258,13 @@ class Program:
         `recipe` is made of strings, numbers and tuples, and tells `compute` from any other.
         """
         keys = [value.key for value in inputs]
-        key = None if None in keys else digest((recipe, self.backend, keys))
+        key = None if None in keys else digest((recipe, keys))
         array = None if key is None else self._shared.get(key)
         if array is None:
             with np.errstate(all="ignore"):
-                array = compute(*(value.constant for value in inputs))
+                array = np.asarray(compute(*(value.constant for value in inputs)))
+            # Shared as it is, and not as a view, it stays for as long as any view of it does.
+            array.flags.writeable = False
         return self.constant(array, key)
 
     def replace(self, old: Value, new: Value) -> None:
@@ -248,7 +277,7 @@ class Program:
                 self.results[position] = new
             else:
                 step.inputs[position] = new
-                if new.constant is not None or new.spec != old.spec:
+                if new.spec.value is not None or new.spec != old.spec:
                     step.invalidate()
         new.uses.update(uses)
         _activate(new.source)
@@ -264,19 +293,6 @@ class Program:
         self._ordered.append(step)
         step.pinned = not step.active
         _activate(step)
-
-
-def digest(item: Any) -> bytes:
-    """A fingerprint of arrays and plain data, which tells 0.0 from -0.0 and 1 from True."""
-    if isinstance(item, np.ndarray):
-        content = f"{item.dtype.name}{item.shape}".encode() + item.tobytes()
-    elif isinstance(item, Mapping):
-        return digest(tuple(item.items()))
-    elif isinstance(item, tuple | list):
-        content = b"(" + b"".join(map(digest, item))
-    else:
-        content = repr(item).encode()
-    return hashlib.blake2b(content, digest_size=16).digest()
 
 
 def _activate(first: Step | None) -> None:

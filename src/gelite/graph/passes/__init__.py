@@ -9,14 +9,17 @@ from gelite.graph.passes.common_subexpressions import merge_common_subexpression
 from gelite.graph.passes.convolution import fuse_convolutions
 from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
-from gelite.graph.passes.lowering import lower_variants
+from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.no_ops import remove_no_ops
 
+FOLDING = "constant_folding"
+
 # In the order in which they run.
 PASSES: dict[str, Callable[[Program], None]] = {
-    "constant_folding": fold_constants,
+    FOLDING: fold_constants,
     "lower_variants": lower_variants,
+    "inline_compositions": inline_compositions,
     "no_ops": remove_no_ops,
     "common_subexpressions": merge_common_subexpressions,
     "channels_last": put_channels_last,

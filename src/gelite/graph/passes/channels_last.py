@@ -111,7 +111,7 @@ def _elementwise(program: Program, step: Step) -> Value | None:
             inputs.append(last)
         elif x.spec.size == 1:
             inputs.append(x)
-        elif x.spec.size != max(shape):
+        elif sum(dim != 1 for dim in shape) > 1:
             return None
         elif x.constant is None:
             inputs.append(reshaped(program, x, permuted(shape, _TO_LAST), step))

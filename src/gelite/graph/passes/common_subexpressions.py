@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 
-from gelite.graph.compile.program import Program, Step, digest
+from gelite.graph.compile.digest import digest
+from gelite.graph.compile.program import Program, Step
 
 
 def merge_common_subexpressions(program: Program) -> None:

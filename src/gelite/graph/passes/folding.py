@@ -1,14 +1,19 @@
-"""Computes, once, whatever depends only on constants and on known shapes."""
+"""Computes, once, whatever depends only on constants and on shapes.
+
+Arithmetic on shapes with open sizes gives constants that hold those sizes.
+"""
 
 from functools import cache
 
 import numpy as np
 
+from gelite.backends import REFERENCE
+from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array
 from gelite.core.errors import blaming
-from gelite.core.plan import Tensors
+from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.run.plans import plan_step
+from gelite.graph.compile.symbolic import evaluate_open, is_shape_tensor
 
 _ALWAYS_FOLDED_ELEMENTS = 1 << 20
 _LARGEST_COPIED_BYTES = 256 << 10
@@ -24,30 +29,39 @@ def fold_constants(program: Program) -> None:
 
 def folded(program: Program, step: Step, largest: int) -> list[Value]:
     """The outputs of a step as constants of at most `largest` elements, or nothing."""
-    if step.late or step.operator.stateful or any(x.spec.size > largest for x in step.outputs):
+    call, inputs = step.call, [value for value in step.inputs if value]
+    known = step.operator.shape_only or all(x.spec.value is not None for x in inputs)
+    if step.late or step.operator.stateful or not known:
         return []
-    inputs = [value for value in step.inputs if value]
-    if step.operator.shape_only:
-        arrays = tuple(x and _stand_in(x) for x in step.inputs)
-        return [program.constant(array) for array in _evaluate(step, arrays)]
-    if any(value.constant is None for value in inputs):
-        return []
-    results = cache(lambda: _evaluate(step, tuple(x and x.constant for x in step.inputs)))
-    recipe = (step.operator.label, step.attrs, [x is None for x in step.inputs])
-    return [
-        program.derive((recipe, index), inputs, lambda *_, index=index: results()[index])
-        for index in range(len(step.call.outputs))
-    ]
+    with blaming(f"node {step.label!r}"):
+        if step.open:
+            arrays = (
+                evaluate_open(call, _evaluate) if all(map(is_shape_tensor, call.outputs)) else []
+            )
+            return [program.numbers(x, y.dtype) for x, y in zip(arrays, call.outputs, strict=False)]
+        if any(spec.size > largest for spec in call.outputs):
+            return []
+        if step.operator.shape_only:
+            return [program.constant(array) for array in _evaluate(call)]
+        results = cache(lambda: _evaluate(call))
+        recipe = (step.operator.label, step.attrs, [x is None for x in step.inputs])
+        return [
+            program.derive((recipe, index), inputs, lambda *_, index=index: results()[index])
+            for index in range(len(call.outputs))
+        ]
 
 
-def _evaluate(step: Step, inputs: Tensors) -> list[Array]:
+def _evaluate(call: Call) -> list[Array]:
     # The reference compiles nothing, and gives views for Transpose and Reshape, so a large
     # weight stays in its file until a kernel packs it. A small one is better made contiguous.
-    plan = plan_step(step, "reference")
-    with blaming(f"node {step.name!r}: {step.operator.name}"):
-        results = plan.run(inputs)
+    plan = REFERENCE.plan(call)
+    with blaming(call.operator.name):
+        results = plan.run(tuple(spec and _data(spec) for spec in flatten(call.inputs)))
     return [x if x.nbytes > _LARGEST_COPIED_BYTES else np.array(x, order="C") for x in results]
 
 
-def _stand_in(value: Value) -> Array:
-    return np.broadcast_to(np.zeros((), value.spec.dtype), value.spec.shape)
+def _data(spec: TensorSpec) -> Array:
+    """The value, or a stand-in for an operator that reads only the shape."""
+    return (
+        np.broadcast_to(np.zeros((), spec.dtype), spec.shape) if spec.value is None else spec.value
+    )

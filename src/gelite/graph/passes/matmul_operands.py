@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gelite.core.dtypes import int64
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape, TensorSpec
@@ -49,7 +47,7 @@ def reshaped(program: Program, value: Value, shape: Shape, like: Step) -> Value:
 
 
 def ints(program: Program, values: Ints) -> Value:
-    return program.constant(np.array(values, int64))
+    return program.numbers(values, int64)
 
 
 def factor(value: Value, swapped: bool) -> Factor:

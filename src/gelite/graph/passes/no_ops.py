@@ -3,8 +3,6 @@
 Every rule is exact. So `x + 0.0` stays, because it turns -0.0 into 0.0.
 """
 
-import numpy as np
-
 from gelite.core.dtypes import int64
 from gelite.graph.compile.program import Program, Step, Value
 
@@ -41,7 +39,7 @@ def _one_reshape(program: Program, step: Step) -> Value:
         return step.output
     if x.spec == step.output.spec:
         return x
-    shape = program.constant(np.array(step.output.spec.shape, int64))
+    shape = program.numbers(step.output.spec.shape, int64)
     return program.add("Reshape", [x, shape], like=step).output
 
 
@@ -55,7 +53,7 @@ def _one_transpose(program: Program, step: Step) -> Value:
         return x
     if not inner:
         return step.output
-    return program.add("Transpose", [x, program.constant(np.array(perm, int64))], like=step).output
+    return program.add("Transpose", [x, program.numbers(perm, int64)], like=step).output
 
 
 def _permutation(transpose: Step) -> list[int]:

@@ -1,40 +1,72 @@
 """Which tensors can share memory, because one is dead before the other is written."""
 
 from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gelite.graph.compile.program import Step, Value
 
 
+class Writes(NamedTuple):
+    """Whether a step's plan writes where it is told to, and over which of its inputs it may."""
+
+    fills: bool
+    over: tuple[int, ...] = ()
+
+
 @dataclass
 class Buffers:
-    """The size of each buffer in bytes, and the buffer of each value that has one."""
+    """The values that live in each buffer, in turn, and the buffer of each.
 
-    sizes: list[int] = field(default_factory=list)
+    `fresh` says of each result whether it is in memory of its own, which the caller can keep.
+    """
+
+    tenants: list[list[Value]] = field(default_factory=list)
     homes: dict[Value, int] = field(default_factory=dict)
+    fresh: list[bool] = field(default_factory=list)
 
 
 def assign_buffers(
-    steps: Sequence[Step], fills: Sequence[bool], results: Sequence[Value]
+    steps: Sequence[Step],
+    writes: Sequence[Writes],
+    results: Sequence[Value],
+    size_of: Callable[[Value], int] | None,
 ) -> Buffers:
-    """Homes for the outputs of the steps that can write where they are told to (`fills`).
+    """Homes for the outputs of the steps that fill them; none without `size_of`.
 
-    A step that computes a result gets none, so the caller can keep that array without a copy.
+    The sizes only guide the choice, so it holds for any others too.
     """
-    ends = _ends_of_life(steps, fills, results)
-    kept = set(results)
-    buffers = Buffers()
+    owners = _owners(steps, writes)
+    buffers, kept = Buffers(), set()
+    for result in results:
+        buffers.fresh.append(result in owners and owners[result] not in kept)
+        kept.add(owners.get(result))
+    if size_of is None:
+        return buffers
+    ends = _ends_of_life(steps, writes, results)
+    sizes: list[int] = []
     free: list[tuple[int, int, int]] = []  # size, minus the time of release, index
     released_after: dict[int, list[int]] = {}
     for time, step in enumerate(steps):
-        if fills[time] and kept.isdisjoint(step.outputs) and all(map(_is_plain, step.outputs)):
+        if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
+            # A slice of the same memory among the inputs would be overwritten before it is read.
+            whole = all(not x or not x.source or x in owners for x in step.inputs)
+            given = (owners.get(step.inputs[at]) for at in writes[time].over if whole)
+            dying = next((x for x in given if x in buffers.homes and ends[x] == time), None)
             for value in step.outputs:
-                size = value.spec.size * value.spec.dtype.itemsize
-                home = buffers.homes[value] = _take(free, buffers.sizes, size)
+                if dying:
+                    home = buffers.homes[dying]
+                    released_after[time].remove(home)
+                else:
+                    home = _take(free, sizes, size_of(value))
+                buffers.homes[value] = home
                 released_after.setdefault(ends.get(value, time), []).append(home)
         for home in released_after.pop(time, ()):
-            insort(free, (buffers.sizes[home], -time, home))
+            insort(free, (sizes[home], -time, home))
+    buffers.tenants = [[] for _ in sizes]
+    for value, home in buffers.homes.items():
+        buffers.tenants[home].append(value)
     return buffers
 
 
@@ -51,18 +83,29 @@ def _take(free: list[tuple[int, int, int]], sizes: list[int], size: int) -> int:
     return len(sizes) - 1
 
 
+def _owners(steps: Sequence[Step], writes: Sequence[Writes]) -> dict[Value | None, Value]:
+    """For each filled output, and each view of the whole of one, that output."""
+    owners: dict[Value | None, Value] = {}
+    for step, (fills, _) in zip(steps, writes, strict=True):
+        if fills:
+            owners.update(zip(step.outputs, step.outputs, strict=True))
+        elif step.operator.view and step.inputs[0] in owners:
+            owners[step.output] = owners[step.inputs[0]]
+    return owners
+
+
 def _ends_of_life(
-    steps: Sequence[Step], fills: Sequence[bool], results: Sequence[Value]
+    steps: Sequence[Step], writes: Sequence[Writes], results: Sequence[Value]
 ) -> dict[Value, int]:
     """When the memory of each value is last read, through the value itself or a view of it."""
     ends = dict.fromkeys(results, len(steps))
-    for time in reversed(range(len(steps))):
-        step = steps[time]
-        end = time if fills[time] else max((ends.get(x, time) for x in step.outputs), default=time)
+    for time, step in reversed(list(enumerate(steps))):
+        viewing = () if writes[time].fills else step.outputs
+        end = max((ends.get(x, time) for x in viewing), default=time)
         for value in filter(None, step.inputs):
             ends[value] = max(ends.get(value, 0), end)
     return ends
 
 
-def _is_plain(value: Value) -> bool:
+def _plain(value: Value) -> bool:
     return value.spec.known and value.spec.dtype.itemsize > 0

@@ -31,6 +31,7 @@ from gelite.core.rules import (
     shape_from_value,
 )
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.elementwise.declaration import promoted
 from gelite.ops.operands import constant_form, index_input, one_int
@@ -40,9 +41,9 @@ _RANGE_DTYPES = (*FLOATS, *INDICES)
 
 
 def _shape_infer(x: TensorSpec, *, dtype: DType) -> TensorSpec:
-    if max(x.shape, default=0) > np.iinfo(dtype).max:
+    if any(dim > np.iinfo(dtype).max for dim in x.shape):
         raise ArgumentError(f"dtype must hold the dimensions {x.shape}, got {dtype.name}")
-    return TensorSpec((x.rank,), dtype, np.array(x.shape, dtype) if x.known else None)
+    return TensorSpec((x.rank,), dtype, array_of_sizes(x.shape, dtype) if x.known else None)
 
 
 @operator(

@@ -74,7 +74,7 @@ def _reshape(x: Shape, shape: TensorSpec, *, axis: int, num_axes: int) -> Shape:
 
 
 def _filled_in(dims: Ints, replaced: Shape) -> Shape:
-    if min(dims, default=0) < -1 or dims.count(-1) > 1:
+    if any(dim < -1 for dim in dims) or dims.count(-1) > 1:
         raise ArgumentError(f"shape may have one -1 and no other negative entry, got {list(dims)}")
     size = element_count(replaced)
     if size == UNKNOWN:

@@ -1,0 +1,168 @@
+"""Sizes that vary from run to run, and the record of what was concluded from them.
+
+Note: open sizes
+----------------
+A graph is compiled once, for the sizes that it first meets, but with a `Size` for each dimension
+that its file leaves open. Shape rules and passes take one for an int. Arithmetic on it is written
+on a `Tape` and gives another `Size`. A comparison answers for the present sizes, and is written
+down as a guard. Other sizes can use the same program if the tape, replayed on them, passes every
+guard; it then also gives each tensor's shape.
+
+Whatever needs a real int (`range`, NumPy, a hash) pins the size: a guard that it stays as it is.
+That is always right but costs a compilation for each size, so `Tape.attempt` undoes it instead.
+"""
+
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gelite.core.dtypes import Array, DType
+
+Measures: TypeAlias = Sequence[Any]  # what each entry of a tape comes to in one run
+
+
+class _Pinned(Exception):
+    """An attempt needed the value of a size."""
+
+
+class Tape:
+    """`inputs` are the open sizes, and `hints` the measures of the run that is being compiled."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.hints: list[Any] = list(sizes)
+        self.inputs = [Size(self, slot) for slot in range(len(sizes))]
+        self._entries: dict[Hashable, Size] = {}
+        self._steps: list[tuple[Callable[[Measures], Any], bool]] = []
+        self._attempting = False
+
+    def record(
+        self, key: Hashable, compute: Callable[[Measures], Any], *, guard: bool = False
+    ) -> "Size":
+        """An entry that `compute` finds from earlier ones. Equal keys share an entry."""
+        if key not in self._entries:
+            self.hints.append(compute(self.hints))
+            self._steps.append((compute, guard))
+            self._entries[key] = Size(self, len(self.hints) - 1)
+        return self._entries[key]
+
+    def replay(self, sizes: Sequence[int]) -> Measures | None:
+        """The measures for other open sizes, or None if they fail a guard."""
+        measures = list(sizes)
+        for (compute, guard), hint in zip(self._steps, self.hints[len(sizes) :], strict=True):
+            measure = compute(measures)
+            if guard and measure != hint:
+                return None
+            measures.append(measure)
+        return measures
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Leave the block, with no trace on the tape, if it pins a size or fails in any way.
+
+        It is for code that works on ints, and that the caller can do without.
+        """
+        length, outer, self._attempting = len(self.hints), self._attempting, True
+        try:
+            yield
+        except Exception:
+            while len(self.hints) > length:
+                self.hints.pop(), self._steps.pop(), self._entries.popitem()
+        finally:
+            self._attempting = outer
+
+    def pin(self, size: "Size") -> Any:
+        if self._attempting:
+            raise _Pinned
+        return self.record(size.slot, operator.itemgetter(size.slot), guard=True).hint
+
+
+def _method(
+    function: Callable[[Any, Any], Any],
+    *,
+    neutral: int | None = None,
+    swapped: bool = False,
+    compares: bool = False,
+) -> Callable[["Size", Any], Any]:
+    def method(self: "Size", other: Any) -> Any:
+        own, key = self.slot, (function, swapped, self.slot)
+        if type(other) is Size:
+            if compares and other is self:
+                return function(0, 0)
+            second = other.slot
+            entry = self.tape.record(
+                (*key, second), lambda at: function(at[own], at[second]), guard=compares
+            )
+        elif type(other) is int or isinstance(other, Real):
+            number = other.item() if isinstance(other, np.generic) else other
+            if type(number) is int and number == neutral:
+                return self
+            entry = self.tape.record(
+                (*key, number, type(number)),
+                lambda at: function(number, at[own]) if swapped else function(at[own], number),
+                guard=compares,
+            )
+        else:
+            return NotImplemented
+        return entry.hint if compares else entry
+
+    return method
+
+
+class Size:
+    """An entry of a tape: mostly a dimension, but any number that follows from dimensions."""
+
+    __slots__ = ("slot", "tape")
+
+    def __init__(self, tape: Tape, slot: int) -> None:
+        self.tape = tape
+        self.slot = slot
+
+    @property
+    def hint(self) -> Any:
+        return self.tape.hints[self.slot]
+
+    __add__ = __radd__ = _method(operator.add, neutral=0)
+    __mul__ = __rmul__ = _method(operator.mul, neutral=1)
+    __sub__, __rsub__ = _method(operator.sub, neutral=0), _method(operator.sub, swapped=True)
+    __mod__, __rmod__ = _method(operator.mod), _method(operator.mod, swapped=True)
+    __floordiv__ = _method(operator.floordiv, neutral=1)
+    __rfloordiv__ = _method(operator.floordiv, swapped=True)
+    __eq__, __ne__ = _method(operator.eq, compares=True), _method(operator.ne, compares=True)
+    __lt__, __le__ = _method(operator.lt, compares=True), _method(operator.le, compares=True)
+    __gt__, __ge__ = _method(operator.gt, compares=True), _method(operator.ge, compares=True)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __index__(self) -> int:
+        return operator.index(self.tape.pin(self))
+
+    def __hash__(self) -> int:
+        return hash(self.tape.pin(self))
+
+    def __repr__(self) -> str:
+        return f"<size {self.slot}>"
+
+
+def measured(item: Any, measures: Measures) -> Any:
+    """A size as the number that it is in one run; any other number as it is."""
+    return measures[item.slot] if type(item) is Size else item
+
+
+def tape_of(items: Iterable[Any]) -> Tape | None:
+    return next((item.tape for item in items if type(item) is Size), None)
+
+
+def array_of_sizes(items: Any, dtype: DType) -> Array:
+    """Numbers as an array of `dtype`, or of objects if there is a `Size` among them."""
+    if isinstance(items, np.ndarray) and items.dtype.kind != "O":
+        return items.astype(dtype)
+    array = np.array(items, object)
+    return array if tape_of(array.flat) else np.array(items, dtype)

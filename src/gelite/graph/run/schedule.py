@@ -1,0 +1,177 @@
+"""A finished program, and the binding of it to the sizes of a run.
+
+Binding plans the steps that have open sizes, runs those that depend on nothing but sizes and
+constants (a causal mask, say), and lays out the workspace. All else is done once.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
+
+from gelite.core.call import Call
+from gelite.core.errors import Error
+from gelite.core.lru import LRU
+from gelite.core.memory import ALIGNMENT
+from gelite.core.plan import Plan, Tensors
+from gelite.core.rules import round_up
+from gelite.core.sizes import Measures, measured
+from gelite.core.tensor_spec import element_count
+from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
+from gelite.graph.run.executor import Executable, Instruction, Origin, Place, execute
+from gelite.graph.run.plans import plan_step
+
+StateOf: TypeAlias = Callable[[str, Call], Any]
+
+_ABSENT = 0  # the slot that always holds None
+_LARGEST_HOISTED = 1 << 20
+_LAYOUTS_KEPT = 8
+
+
+class _Task(NamedTuple):
+    """What of a step is the same at all sizes, which `plan` is if it has none that are open."""
+
+    step: Step
+    plan: Plan | None
+    gather: Callable[[list[Any]], Tensors]
+    slots: slice
+    dead: tuple[int, ...]
+    like_output: frozenset[int]
+
+
+class Schedule:
+    def __init__(
+        self, program: Program, state_of: StateOf, *, hoist: bool, reuse_buffers: bool
+    ) -> None:
+        self._backend, self._tape, self._results = program.backend, program.tape, program.results
+        self._state_of, self._reuse_buffers = state_of, reuse_buffers
+        steps = program.schedule()
+        self._slots = slots = _number_slots(program, steps)
+        self._initial = [None, *(value.constant for value in slots)]
+        self._open_constants = [x for x in slots if x.constant is None and x.spec.value is not None]
+        self._feeds = [(name, slots[value]) for name, value in program.feeds.items()]
+        hoisted = _hoistable(steps) if hoist else {}
+        self._steps = [step for step in steps if step not in hoisted]
+        dying = _dying([*hoisted, *self._steps], program.results)
+        self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
+        self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
+        self._layouts: LRU[Buffers] = LRU(_LAYOUTS_KEPT)
+
+    def measure(self, sizes: Sequence[int]) -> Measures | None:
+        """None if the program does not hold for these open sizes."""
+        try:
+            return self._tape.replay(sizes)
+        except Error:  # compiling for them will say which node refuses
+            return None
+
+    def bind(self, measures: Measures) -> Executable:
+        initial = self._initial.copy()
+        for value in self._open_constants:
+            initial[self._slots[value]] = value.spec.measured(measures).value
+        plans = [task.plan or self._plan(task.step, measures) for task in self._hoisted]
+        execute(map(self._instruction, self._hoisted, plans), initial)
+        plans = [task.plan or self._plan(task.step, measures) for task in self._tasks]
+        buffers = self._buffers(plans, measures)
+        shapes = {x: tuple([measured(n, measures) for n in x.spec.shape]) for x in buffers.homes}
+        sizes = (
+            max(element_count(shapes[x]) * x.spec.dtype.itemsize for x in tenants)
+            for tenants in buffers.tenants
+        )
+        offsets = [0, *accumulate(round_up(size, ALIGNMENT) for size in sizes)]
+        places = [
+            [Place(shapes[x], x.spec.dtype, offsets[buffers.homes[x]]) for x in step.outputs]
+            if step.outputs and step.output in shapes
+            else []
+            for step in self._steps
+        ]
+        instructions = list(map(self._instruction, self._tasks, plans))
+        results = list(zip(map(self._slots.__getitem__, self._results), buffers.fresh, strict=True))
+        return Executable(instructions, places, offsets[-1], initial, self._feeds, results)
+
+    def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
+        slots, alone = self._slots, step.output.spec if len(step.outputs) == 1 else None
+        written = [slots[x] for x in step.outputs]
+        reusing = step.operator.broadcasts or step.operator.mutates or step.operator.decompose
+        return _Task(
+            step,
+            None if step.open else self._plan(step, ()),
+            _gatherer([slots[x] if x else _ABSENT for x in step.inputs]),
+            slice(written[0], written[-1] + 1) if written else slice(0, 0),
+            tuple(slots[x] for x in dying),
+            frozenset(at for at, x in enumerate(step.inputs) if reusing and x and x.spec == alone),
+        )
+
+    def _plan(self, step: Step, measures: Measures) -> Plan:
+        try:
+            return plan_step(step, self._backend, measures)
+        except Error as error:
+            error.prefix(f"node {step.label!r}")
+            raise
+
+    def _instruction(self, task: _Task, plan: Plan) -> Instruction:
+        step, state_of, run = task.step, self._state_of, plan.run
+        if step.operator.new_state:
+            name = step.name
+
+            def run(inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+                return plan.run(inputs, outputs, state_of(name, plan.call))
+
+        origin = Origin(step.label, step.operator.name, plan.runs_reference)
+        return Instruction(run, task.gather, None, task.slots, task.dead, origin)
+
+    def _buffers(self, plans: Sequence[Plan], measures: Measures) -> Buffers:
+        """Small tensors get other plans than large ones, so there may be a few layouts."""
+        key = tuple([(plan.fills_outputs, plan.may_overwrite) for plan in plans])
+        if buffers := self._layouts.get(key):
+            return buffers
+
+        def size_of(value: Value) -> int:
+            return value.spec.measured(measures).size * value.spec.dtype.itemsize
+
+        writes = [
+            Writes(fills, tuple(at for at in over if at in task.like_output))
+            for task, (fills, over) in zip(self._tasks, key, strict=True)
+        ]
+        guide = size_of if self._reuse_buffers else None
+        return self._layouts.put(key, assign_buffers(self._steps, writes, self._results, guide))
+
+
+def _number_slots(program: Program, steps: Sequence[Step]) -> dict[Value, int]:
+    """A position for each value in the list that a run works on."""
+    produced = [value for step in steps for value in step.outputs]
+    read = [value for step in steps for value in step.inputs if value]
+    values = dict.fromkeys([*produced, *program.feeds.values(), *read, *program.results])
+    return {value: slot for slot, value in enumerate(values, start=_ABSENT + 1)}
+
+
+def _hoistable(steps: Sequence[Step]) -> dict[Step, None]:
+    """The steps that would have been folded, were their sizes not open."""
+    found: dict[Step, None] = {}
+    for step in steps:
+        if not step.open or step.late or step.operator.stateful:
+            continue
+        known = all(not x or x.spec.value is not None or x.source in found for x in step.inputs)
+        if known and all(0 <= x.spec.size <= _LARGEST_HOISTED for x in step.outputs):
+            found[step] = None
+    return found
+
+
+def _dying(steps: Sequence[Step], results: Iterable[Value]) -> dict[Step, list[Value]]:
+    """The computed values that each step is the last to touch."""
+    last = {x: step for step in steps for x in (*step.inputs, *step.outputs) if x and x.source}
+    for value in results:
+        last.pop(value, None)
+    dying: dict[Step, list[Value]] = {}
+    for value, step in last.items():
+        dying.setdefault(step, []).append(value)
+    return dying
+
+
+def _gatherer(slots: list[int]) -> Callable[[list[Any]], Tensors]:
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    if not slots:
+        return lambda values: ()
+    (slot,) = slots
+    return lambda values: (values[slot],)
