@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import weakref
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import gelite
 from gelite import ops
+from gelite.backends import CPU
 from gelite.core import memory
 from gelite.core.dtypes import bfloat16, float32, round_to
 from gelite.core.rules import broadcast_shape
@@ -156,3 +158,24 @@ def test_bad_thread_counts(count):
 def test_unknown_backend():
     with pytest.raises(ValueError, match="cpu, reference, gpu, got 'npu'"):
         gelite.use_backend("npu")
+
+
+def test_a_repeated_call_tells_apart_all_that_its_plan_depends_on():
+    for _ in range(2):
+        assert ops.Add(X, X[0]).tolist() == [[2, 4, 6], [4, 7, 7]]
+        assert ops.Add(X.T, X.T).flags.c_contiguous
+        assert ops.Add(X.astype(">f4"), X.astype(">f4")).tolist() == (2 * X).tolist()
+        assert type(ops.Add(X[0, 0, ...], X[0, 1, ...])) is np.ndarray
+        assert ops.Add(*[np.float32([3e38])] * 2) == np.inf  # and NumPy does not warn
+        for axis in range(2):
+            assert ops.ReduceSum(X, np.array([axis])).shape == (3 - axis,)
+        assert ops.Softmax(X).sum() == pytest.approx(2)
+        assert ops.Softmax(X, axis=[0]).sum() == pytest.approx(3)
+
+
+def test_a_cycle_of_many_offsets_plans_each_once():
+    x, size = np.arange(400, dtype=np.float32), np.array([3])
+    with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
+        for offset in [*range(300)] * 2:
+            assert ops.Slice(x, [offset], size)[0] == offset
+    assert plan.call_count == 300

@@ -26,11 +26,11 @@ launching.DEVICE = "cpu"
 
 import torch  # noqa: E402
 
-from gelite.eager import gpu_calls as calls  # noqa: E402
+from gelite.backends.gpu.runtime import storage  # noqa: E402
 from gelite.verify.samples import SAMPLERS, Draw  # noqa: E402
 from tests.gpu.support import LABELS, Fixed, dtypes_of, run_on_gpu  # noqa: E402
 
-calls.INTERPRETED = True
+storage.INTERPRETED = True
 compiled = {}
 
 
@@ -54,7 +54,7 @@ def compile_instead(kernel, *arguments, run, warmup, **options):
 
 
 def defined_kernels():
-    names = (f"{gpu.__name__}.{module.name}" for module in pkgutil.iter_modules(gpu.__path__))
+    names = (module.name for module in pkgutil.walk_packages(gpu.__path__, f"{gpu.__name__}."))
     return sorted(
         f"{module}.{name}"
         for module in names

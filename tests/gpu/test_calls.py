@@ -85,7 +85,7 @@ def test_a_refused_call_does_not_advance_the_stream():
         (lambda x: ops.Softmax(x.to("meta")), "got tensors on meta"),
         (lambda x: ops.Softmax(x, out=x[0]), r"out must have shape \(2, 3\), got \(3,\)"),
         (lambda x: ops.Softmax(x, out=x.half()), "out must be float32, got float16"),
-        (lambda x: ops.Softmax(x, out=[x, x]), "out must hold 1 tensors, got 2"),
+        (lambda x: ops.Softmax(x, out=[x, x]), "out must hold 1 arrays, got 2"),
         (lambda x: ops.Softmax(x, out=3), "out must be a tensor"),
         (lambda x: ops.Softmax(x, out=x[0].expand(2, 3)), "elements must not overlap"),
         (lambda x: ops.ApplyAdamW(x, x + 1, x, *ADAMW_SCALARS, x), "var and v .* not overlap"),

@@ -12,6 +12,7 @@ from gelite.core.errors import blaming
 from gelite.core.lru import LRU
 from gelite.core.operator import Operator
 from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, TranslatedPlan
+from gelite.core.storage import ARRAYS, Storage
 from gelite.core.tensor_spec import Shape
 
 _PLANS_PER_LATE_CALL = 64
@@ -25,6 +26,10 @@ class Backend(ABC):
 
     name: str
     passes: frozenset[str] | None = frozenset()
+
+    @property
+    def storage(self) -> Storage:
+        return ARRAYS
 
     def plan(self, call: Call) -> Plan:
         """Plan a call whose input shapes, and the values of its `by_value` inputs, are known."""

@@ -11,11 +11,12 @@ class LRU(Generic[T]):
     """Forgets the least recently used entry when full. Threads may share one: each operation on
     the dictionary is atomic, and a lost race costs only an entry."""
 
-    __slots__ = ("_capacity", "_entries")
+    __slots__ = ("_capacity", "_entries", "peek")
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._entries: OrderedDict[Hashable, T] = OrderedDict()
+        self.peek = self._entries.get  # a third of the cost of `get`, and does not count as a use
 
     def get(self, key: Hashable) -> T | None:
         try:

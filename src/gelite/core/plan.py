@@ -32,6 +32,9 @@ class Plan(ABC):
     # The flat positions of the inputs whose memory the one output may take, if it has their spec.
     may_overwrite: tuple[int, ...] = ()
     runs_reference = False
+    # If there is one: a function from the inputs to the one result, a new C-contiguous array.
+    # It refuses nothing, so an eager call can be just this.
+    bare: Callable[..., Array] | None = None
 
     def __init__(self, call: Call) -> None:
         self.call = call

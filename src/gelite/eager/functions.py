@@ -5,11 +5,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from gelite.core.errors import ArgumentTypeError
+from gelite.core.lru import LRU
 from gelite.core.operator import Generation, Operator
 from gelite.core.pages import page
 from gelite.core.schema import Schema, python_name
-from gelite.eager.dispatch import dispatcher_of
+from gelite.core.settings import current_backend
+from gelite.eager.dispatch import PLANS_PER_OPERATOR, attrs_key, dispatcher_of
 
 # Written out and compiled, because Python binds arguments several times faster than code could.
 # It accepts anything, so that a wrong call is refused with a gelite.Error like every other.
@@ -17,8 +21,14 @@ _SOURCE = """\
 def function({inputs}*_extra, {attrs}out=None, **_unknown):
     if _extra or _unknown:
         _refuse(_extra, _unknown)
+    {short_cut}
     return _call(({input_names}), ({attr_names}), out)
 """
+# Plain arrays go straight to the function that earlier ones of their shapes and dtypes got.
+_SHORT_CUT = """if out is None {are_arrays}:
+        _key = _backend(), {attrs_key}, {signatures}
+        _run = _peek(_key) or _put(_key, _specialised(({input_names}), ({attr_names})))
+        return _run({input_names})"""
 
 
 @cache
@@ -30,18 +40,31 @@ def function_of(operator: Operator) -> Callable[..., Any]:
     module = "gelite.ops"
     if operator.generation is not Generation.MAIN:
         module += f".{operator.generation}"
+    dispatcher = dispatcher_of(operator)
+    specialised: LRU[Callable[..., Any]] = LRU(PLANS_PER_OPERATOR)
     namespace: dict[str, Any] = {
         "__name__": module,
-        "_call": dispatcher_of(operator).call,
-        "_defaults": [attr.default for attr in schema.attrs.values()],
+        "_call": dispatcher.call,
         "_refuse": lambda extra, unknown: _refuse(schema, extra, unknown),
+        "_specialised": dispatcher.specialised,
+        "_peek": specialised.peek,
+        "_put": specialised.put,
+        "_backend": current_backend.get,
+        "_attrs_key": attrs_key,
+        "_type": type,
+        "_ndarray": np.ndarray,
+        **{f"_default_{python_name(name)}": attr.default for name, attr in schema.attrs.items()},
     }
     signature = signature_of(schema)  # first, as it refuses names that are no identifiers
+    names = {
+        "input_names": "".join(f"{name}, " for name in inputs),
+        "attr_names": "".join(f"{name}, " for name in attrs),
+    }
     source = _SOURCE.format(
         inputs="".join(f"{name}=None, " for name in inputs),
-        attrs="".join(f"{name}=_defaults[{i}], " for i, name in enumerate(attrs)),
-        input_names="".join(f"{name}, " for name in inputs),
-        attr_names="".join(f"{name}, " for name in attrs),
+        attrs="".join(f"{name}=_default_{name}, " for name in attrs),
+        short_cut=_short_cut(operator, attrs, names),
+        **names,
     )
     exec(compile(source, f"<{module}.{schema.name}>", "exec"), namespace)
     function = namespace["function"]
@@ -49,6 +72,21 @@ def function_of(operator: Operator) -> Callable[..., Any]:
     function.__doc__ = page(operator)
     function.__signature__ = signature
     return function  # type: ignore[no-any-return]
+
+
+def _short_cut(operator: Operator, attrs: list[str], names: dict[str, str]) -> str:
+    if operator.stateful or any(port.dynamic for port in operator.schema.inputs):
+        return ""
+    are_arrays = signatures = ""
+    for port in operator.schema.inputs:
+        x = python_name(port.name)
+        is_array = f"_type({x}) is _ndarray"
+        signature = f"{x}.shape, {x}.dtype" + f", {x}.tobytes()" * port.by_value
+        are_arrays += f" and ({x} is None or {is_array})" if port.optional else f" and {is_array}"
+        signatures += f"{x} is None or ({signature}), " if port.optional else f"{signature}, "
+    are_defaults = " and ".join(f"{name} is _default_{name}" for name in attrs) or "True"
+    key = f"{are_defaults} or _attrs_key(({names['attr_names']}))"
+    return _SHORT_CUT.format(are_arrays=are_arrays, attrs_key=key, signatures=signatures, **names)
 
 
 def signature_of(schema: Schema) -> inspect.Signature:

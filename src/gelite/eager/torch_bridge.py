@@ -1,27 +1,41 @@
 """Calls with PyTorch tensors, and calls on the gpu backend: the dispatcher hands both over.
 
-CPU tensors go back to the dispatcher as arrays over the same memory.
+The bridge finds the device. CPU tensors go back to the dispatcher as arrays over the same memory,
+and the others as they are, for the gpu backend.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
+import torch
 
-from gelite.backends import gpu
+from gelite.backends import GPU, gpu
+from gelite.backends.torch_views import array_view, tensor_view
+from gelite.core.backend import Backend
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, blaming
+from gelite.core.operator import Operator
 from gelite.core.plan import Tensors
 from gelite.core.schema import Input, Schema
 from gelite.core.settings import current_backend
-from gelite.eager.dispatch import Dispatcher
-
-with gpu.requiring_extra():
-    import torch
-
-    from gelite.backends.torch_views import array_view, tensor_view
+from gelite.eager.arguments import is_literal
 
 _HOST = torch.device("cpu")
 _OUT = Input("out", mutable=True)
+
+
+class Dispatcher(Protocol):
+    """What the bridge needs of `dispatch.Dispatcher`, which imports it."""
+
+    operator: Operator
+    schema: Schema
+    package: Callable[[Tensors], Any]
+
+    def call(self, inputs: Tensors, attrs: Tensors, out: Any = ..., state: Any = ...) -> Any: ...
+
+    def run_on(
+        self, backend: Backend, inputs: Tensors, attrs: Tensors, out: Any, state: Any
+    ) -> Tensors: ...
 
 
 def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, state: Any) -> Any:
@@ -38,15 +52,13 @@ def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, stat
         if on_gpu and backend == "reference":
             raise UnsupportedError(f"the reference backend takes CPU tensors, got some on {device}")
     if on_gpu:
-        with gpu.requiring_extra():
-            from gelite.eager import gpu_calls as calls  # here, as it brings Triton with it
-        results = calls.run(dispatcher, inputs, attrs, targets, state, device)
+        results = _run_on_gpu(dispatcher, inputs, attrs, out, state, device)
     else:
         results = _run_on_arrays(dispatcher, inputs, attrs, out, state)
     if targets:
         # Autograd must notice if a tensor that it saved has been overwritten.
         torch.autograd.graph.increment_version([x for x in targets if isinstance(x, torch.Tensor)])
-    return dispatcher.package(targets or results)
+    return dispatcher.package(results)
 
 
 def _plain_arrays(inputs: Tensors) -> Tensors | None:
@@ -86,8 +98,8 @@ def _has_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _targets(schema: Schema, inputs: Tensors, out: Any) -> Tensors:
-    """What the call writes to and returns: `out`, or the mutable inputs, or nothing."""
-    mutable = tuple(x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable)
+    """What the call writes to: `out`, or the mutable inputs, or nothing."""
+    mutable = _spread(x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable)
     if out is None:
         return mutable
     if mutable:
@@ -116,6 +128,36 @@ def _devices(port: Input, value: Any) -> Iterator[torch.device]:
                 yield device
 
 
+def _run_on_gpu(
+    dispatcher: Dispatcher,
+    inputs: Tensors,
+    attrs: Tensors,
+    out: Any,
+    state: Any,
+    device: torch.device | None,
+) -> Tensors:
+    """Arrays alone give arrays."""
+    schema = dispatcher.schema
+    given = [
+        x for x in (*inputs, *_targets(schema, inputs, out)) if not (x is None or is_literal(x))
+    ]
+    arrays_alone = bool(given) and not any(isinstance(x, torch.Tensor) for x in given)
+    with blaming(schema.name):
+        gpu.require_kernel(dispatcher.operator)
+        from gelite.backends.gpu.runtime.storage import placed_on  # here, as it brings Triton
+
+        placed = placed_on(None if arrays_alone else device)
+        inputs = tuple(
+            array_view(port.name, x.cpu()) if port.by_value and isinstance(x, torch.Tensor) else x
+            for port, x in zip(schema.inputs, inputs, strict=True)
+        )
+    with placed:
+        results = dispatcher.run_on(GPU, inputs, attrs, out, state)
+    if not arrays_alone:
+        return results
+    return tuple(array_view("y", x.cpu()) if isinstance(x, torch.Tensor) else x for x in results)
+
+
 def _run_on_arrays(
     dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, state: Any
 ) -> Tensors:
@@ -123,7 +165,20 @@ def _run_on_arrays(
     with blaming(schema.name):
         arrays, destination = tuple(map(_viewed, schema.inputs, inputs)), _viewed(_OUT, out)
     returned = dispatcher.call(arrays, attrs, destination, state)
-    return () if _targets(schema, inputs, out) else _as_tensors(schema, returned)
+    if out is not None:
+        return _targets(schema, inputs, out)
+    # An input that was updated in place comes back as the very tensor that was given.
+    originals = dict(zip(map(id, _spread(arrays)), _spread(inputs), strict=True))
+    results = returned if isinstance(returned, tuple) else (returned,)
+    return tuple(
+        originals[id(x)] if id(x) in originals else _as_tensors(schema, x)[0] for x in results
+    )
+
+
+def _spread(by_port: Iterable[Any]) -> Tensors:
+    return tuple(
+        x for port in by_port for x in (port if isinstance(port, list | tuple) else [port])
+    )
 
 
 def _as_tensors(schema: Schema, returned: Any) -> Tensors:

@@ -1,12 +1,13 @@
 """The GPU backend: Triton kernels on PyTorch tensors.
 
-A family's kernels are in the module that has its name, imported when first needed. `planning` says
-how to attach them to an operator, `tiling` how work is divided, and `language` how to write one.
+A family's kernels are under its name in `kernels`, imported when first needed. In `runtime`,
+`planning` attaches them to an operator, `tiling` divides the work, and `language` helps write one.
 """
 
 import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, cached_property, partial
 from typing import Any
 
 from gelite.core.backend import Backend
@@ -16,6 +17,7 @@ from gelite.core.errors import UnsupportedError
 from gelite.core.families import import_all
 from gelite.core.operator import Operator
 from gelite.core.plan import Plan
+from gelite.core.storage import Storage
 from gelite.core.tensor_spec import Shape
 
 
@@ -35,20 +37,33 @@ def requiring_extra() -> Iterator[None]:
 class GpuBackend(Backend):
     name = "gpu"
 
+    # The runtime is imported on first use, as it brings PyTorch and Triton with it.
+
+    @cached_property
+    def storage(self) -> Storage:
+        with requiring_extra():
+            from gelite.backends.gpu.runtime.storage import TENSORS
+        return TENSORS
+
     def implement(self, call: Call) -> Plan:
         """A plan that runs kernels. The reference never stands in: that would copy to the CPU."""
         require_kernel(call.operator)
         from gelite.backends.gpu.runtime.planning import KernelPlan
 
-        return KernelPlan(call)
+        return KernelPlan(call, [self.allocator(spec.shape, spec.dtype) for spec in call.outputs])
 
     def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
-        return lambda: None
+        with requiring_extra():
+            from gelite.backends.gpu.runtime.storage import allocate
+        return partial(allocate, shape, dtype)
 
     def in_place(self, plan: Plan) -> Plan:
-        return plan
+        from gelite.backends.gpu.runtime.planning import UpdatingPlan
+
+        return UpdatingPlan(plan)
 
 
+@cache
 def has_kernel(operator: Operator) -> bool:
     if operator.base:
         return has_kernel(operator.base)
@@ -57,9 +72,7 @@ def has_kernel(operator: Operator) -> bool:
         return False
     with requiring_extra():
         import_all(family)
-        from gelite.backends.gpu.runtime.planning import (
-            LAUNCHERS,  # here, as it brings PyTorch with it
-        )
+        from gelite.backends.gpu.runtime.planning import LAUNCHERS
 
     return operator.label in LAUNCHERS
 

@@ -4,7 +4,10 @@ They serve views, and tensors too small to repay the compilation of a kernel.
 """
 
 from collections.abc import Callable
+from contextvars import Context
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from gelite.core.call import Call
 from gelite.core.dtypes import Array
@@ -38,6 +41,34 @@ class _DirectPlan(Plan):
 
 def direct_plan(call: Call, function: Callable[..., Array]) -> Plan:
     return _DirectPlan(call, function)
+
+
+def _quiet_context() -> Context:
+    context = Context()
+    context.run(np.seterr, all="ignore")
+    return context
+
+
+# NumPy keeps its handling of overflow in a context variable. Running in a copy of this context
+# silences it at a fraction of the cost of `np.errstate`.
+_quiet = _quiet_context().copy
+
+
+def ufunc_plan(call: Call, ufunc: np.ufunc) -> Plan:
+    """A plan that is `ufunc` on the inputs, with NumPy's warnings off."""
+    if call.outputs[0].rank == 0:
+        return _DirectPlan(call, lambda *x: np.asarray(_quiet().run(ufunc, *x)))
+
+    def unary(x: Array) -> Any:
+        return _quiet().run(ufunc, x, order="C")
+
+    def binary(x1: Array, x2: Array) -> Any:
+        return _quiet().run(ufunc, x1, x2, order="C")
+
+    function: Callable[..., Array] = unary if ufunc.nin == 1 else binary
+    plan = _DirectPlan(call, function)
+    plan.bare = function
+    return plan
 
 
 def directly(*labels: str) -> Callable[[_Maker], _Maker]:

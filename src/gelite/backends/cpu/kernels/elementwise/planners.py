@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.generator import launch
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, direct_plan, is_small
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small, ufunc_plan
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
 from gelite.core.call import Call, flatten
@@ -32,7 +32,7 @@ def plan_formula(call: Call) -> Plan | None:
     only_truths = all(spec.dtype == bool_ for spec in inputs)
     if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
         ufunc: Any = call.operator.reference
-        return direct_plan(call, np.errstate(all="ignore")(lambda *x: np.asarray(ufunc(*x))))
+        return ufunc_plan(call, ufunc)
     return link and _overwriting(call, partial(_single, link))
 
 
