@@ -47,7 +47,7 @@ def test_samples_lie_in_the_declared_domains(label):
                 if isinstance(bounds, Bounds) and tensor.dtype.kind != "c":
                     data = tensor.astype(np.float64)
                     data = data[~np.isin(data, bounds.also)]
-                    low, high = bounds.valid
+                    low, high = bounds.edge or bounds.valid
                     assert not ((data < low) | (data > high)).any(), (port.name, seed, bounds)
                     assert not bounds.whole or (data == np.floor(data)).all(), (port.name, seed)
 

@@ -7,7 +7,7 @@ other, to the data itself.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,13 +21,16 @@ from gelite.core.tensor_spec import Shape
 class Bounds:
     """Valid elements lie in `valid`, ends included. Unless a case asks, they come from `usual`.
 
-    `also` are valid too, as a label that is to be ignored is.
+    `also` are valid too, as a label that is to be ignored is. `edge` is a wider range in which the
+    operator may still answer, as for an index from the end. Samplers try it; `golden` does not
+    draw there, since a device need not agree.
     """
 
     valid: tuple[float, float]
     usual: tuple[float, float]
     whole: bool = False
     also: tuple[float, ...] = ()
+    edge: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,16 @@ def index_into(port: str, axis: int | str) -> Callable[[Situation], Bounds]:
     return lambda s: whole(0, s.dim(port, s.integer(axis) if isinstance(axis, str) else axis) - 1)
 
 
+def with_edge(domain: Domain, edge: tuple[float, float] = ANY) -> Domain:
+    """`domain`, of an operator that also answers outside it."""
+
+    def widened(s: Situation) -> Bounds | Array:
+        found = domain(s) if callable(domain) else domain
+        return replace(found, edge=edge) if isinstance(found, Bounds) else found
+
+    return widened
+
+
 def output_dims(before: str = "") -> Callable[[Situation], Array]:
     """The shape of the output, without the last axes, which are those of the input `before`."""
 
@@ -85,6 +98,22 @@ def output_dims(before: str = "") -> Callable[[Situation], Array]:
         return np.array(shape[: len(shape) - len(s.shapes.get(before, ()))], np.int64)
 
     return dims
+
+
+def above(port: str, least: float, most: float) -> Callable[[Situation], Bounds]:
+    """Values beyond all those of the input `port`, usually by `least` to `most`."""
+
+    def bounds(s: Situation) -> Bounds:
+        floor = float(s.values[port].astype(np.float64).max(initial=-1e4))
+        valid = (math.nextafter(floor, math.inf), math.inf)
+        return Bounds(valid, (floor + least, floor + most), edge=ANY)
+
+    return bounds
+
+
+def counting(s: Situation) -> Array:
+    """0, 1, 2 and so on, as in the tables that some kernels are handed."""
+    return np.arange(math.prod(s.shape))
 
 
 def settle(domain: Domain | None, situation: Situation) -> Bounds | Array | None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr
+from gelite.core.domains import Domain
 from gelite.core.dtypes import INDICES, int64
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.registry import lookup, variant
@@ -14,9 +15,9 @@ from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 
 
-def index_input(name: str, *, optional: bool = False) -> Input:
+def index_input(name: str, *, optional: bool = False, domain: Domain | None = None) -> Input:
     """An input of integers that the shape rule reads."""
-    return Input(name, INDICES, by_value=True, optional=optional)
+    return Input(name, INDICES, by_value=True, optional=optional, domain=domain)
 
 
 def one_int(name: str, spec: TensorSpec) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import FRACTION, Bounds
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -122,7 +123,7 @@ def _softmax_grad_infer(softmax: TensorSpec, grad_softmax: TensorSpec, *, axes: 
 @operator(
     "SoftmaxGrad",
     inputs=[
-        Input("softmax", (*DEVICE_FLOATS, int32, int8, uint8)),
+        Input("softmax", (*DEVICE_FLOATS, int32, int8, uint8), domain=FRACTION),
         Input("grad_softmax", like="softmax"),
     ],
     outputs=[Output("grad_x", like="softmax")],
@@ -152,7 +153,10 @@ def _log_softmax_grad_infer(grad: TensorSpec, x: TensorSpec, *, axis: Ints) -> T
 
 @operator(
     "LogSoftmaxGrad",
-    inputs=[Input("grad", DEVICE_FLOATS), Input("x", like="grad")],
+    inputs=[
+        Input("grad", DEVICE_FLOATS),
+        Input("x", like="grad", domain=Bounds((-np.inf, 0), (-4, -0.5))),
+    ],
     outputs=[Output("y", like="grad")],
     attrs=[_AXIS],
     infer=_log_softmax_grad_infer,

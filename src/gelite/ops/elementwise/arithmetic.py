@@ -246,7 +246,7 @@ elementwise(
     "`1 / x`.",
     lambda x: _divide(np.ones((), x.dtype), x, "x"),
     NUMBERS,
-    domains={"x": DIVISOR},
+    domains={"x": POSITIVE},
     formula=np.reciprocal,
     choices=[_FRACTIONS, _BY_ZERO],
     grade=Grade.PEER,

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import ANY, NOT_NEGATIVE, Bounds, Situation, with_edge
 from gelite.core.dtypes import INDICES, Array, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -102,12 +103,19 @@ def _nms_infer(boxes: TensorSpec, scores: TensorSpec, labels: TensorSpec, **_: A
     return boxes.with_shape((UNKNOWN, 5)), TensorSpec((UNKNOWN,), int32)
 
 
+def _boxes(s: Situation) -> Array:
+    boxes = s.rng.uniform(10, 60, s.shape)
+    if s.shape:
+        boxes[..., 4:] = s.rng.uniform(-90, 90, boxes[..., 4:].shape)
+    return boxes
+
+
 @operator(
     "RotatedNMS",
     inputs=[
-        Input("boxes", (float32, float16)),
-        Input("scores", (float32, float16)),
-        Input("labels", INDICES, ignored=True),
+        Input("boxes", (float32, float16), domain=_boxes),
+        Input("scores", (float32, float16), domain=with_edge(NOT_NEGATIVE)),
+        Input("labels", INDICES, ignored=True, domain=Bounds(ANY, (0, 3), whole=True)),
     ],
     outputs=[Output("selected_detections", like="boxes"), Output("keep_indices", (int32,))],
     attrs=[Attr("iou_threshold", Kind.FLOAT), Attr("is_angle", Kind.BOOL, True)],

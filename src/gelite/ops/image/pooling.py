@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
+from gelite.core.domains import whole
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -281,7 +282,11 @@ def _check_argmax(x: Array, grad: Array, argmax: Array, **attrs: Any) -> None:
 
 @operator(
     "MaxPoolGradWithArgmaxV1",
-    inputs=[Input("x", DEVICE_FLOATS), Input("grad", like="x"), Input("argmax", (int32,))],
+    inputs=[
+        Input("x", DEVICE_FLOATS),
+        Input("grad", like="x"),
+        Input("argmax", (int32,), domain=lambda s: whole(0, s.dim("x", 2) * s.dim("x", 3) - 1)),
+    ],
     outputs=[Output("y", like="x")],
     attrs=_ARGMAX_ATTRS,
     infer=_argmax_grad_infer,

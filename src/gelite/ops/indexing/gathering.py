@@ -1,11 +1,13 @@
 """Picking elements by a tensor of indices. An index out of range is an error."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import Bounds, Situation, index_into, whole
 from gelite.core.dtypes import ALL, INDICES, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -23,7 +25,14 @@ from gelite.ops.operands import (
 )
 
 _X = Input("x", ALL)
-_INDICES = Input("indices", INDICES)
+
+
+def _gathered(s: Situation) -> Bounds:
+    size = s.dim("x", s.integer("axis", s.integer("batch_dims")))
+    return replace(whole(0, size - 1), edge=(-size, size - 1))
+
+
+_INDICES = Input("indices", INDICES, domain=_gathered)
 _Y = Output("y", like="x")
 _GATHER_ATTRS = [
     Attr("batch_dims", Kind.INT, 0),
@@ -133,7 +142,7 @@ def _gather_elements_infer(x: TensorSpec, index: TensorSpec, *, dim: int) -> Ten
 
 @operator(
     "GatherElements",
-    inputs=[_X, Input("index", INDICES)],
+    inputs=[_X, Input("index", INDICES, domain=index_into("x", "dim"))],
     outputs=[_Y],
     attrs=[Attr("dim", Kind.INT, 0)],
     infer=_gather_elements_infer,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import FRACTION, index_into
 from gelite.core.dtypes import FLOATS, INDICES, Array, float32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -20,6 +21,7 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.softmax import log_softmax, softmax
 
+_CLASSES = index_into("features", -1)
 # The values of `cross_entropy_mode` that take class numbers, and those that average the loss.
 SPARSE_MODES, MEAN_MODES = (0, 1), (1, 3)
 
@@ -42,7 +44,7 @@ def _dense_infer(features: TensorSpec, labels: TensorSpec) -> tuple[TensorSpec, 
 
 @operator(
     "SoftmaxCrossEntropyWithLogits",
-    inputs=[Input("features", FLOATS), Input("labels", like="features")],
+    inputs=[Input("features", FLOATS), Input("labels", like="features", domain=FRACTION)],
     outputs=_OUTPUTS,
     infer=_dense_infer,
     grade=Grade.CONFIRMED,
@@ -82,7 +84,7 @@ def _require_classes(features: Any, labels: Any) -> None:
 
 @operator(
     "SparseSoftmaxCrossEntropyWithLogits",
-    inputs=[Input("features", FLOATS), Input("labels", INDICES)],
+    inputs=[Input("features", FLOATS), Input("labels", INDICES, domain=_CLASSES)],
     outputs=_OUTPUTS,
     infer=_sparse_infer,
     check=_require_classes,
@@ -129,7 +131,12 @@ def _cce_check(features: Any, labels: Any, *, cross_entropy_mode: int, **_: floa
 
 @operator(
     "SparseSoftmaxCrossEntropyWithLogitsCCE",
-    inputs=[Input("features", (float32,)), Input("labels", (float32,))],
+    inputs=[
+        Input("features", (float32,)),
+        Input(
+            "labels", (float32,), domain=lambda s: FRACTION if len(s.shape) == 2 else _CLASSES(s)
+        ),
+    ],
     outputs=[Output("out", (float32,)), Output("non", (float32,))],
     attrs=[
         Attr("cross_entropy_is_grad", Kind.BOOL, False),

@@ -1,10 +1,12 @@
 """The losses that PyTorch's `nll_loss` and `mse_loss` export to, and their gradients."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import Bounds, Situation, index_into
 from gelite.core.dtypes import FLOATS, INDICES, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -79,6 +81,11 @@ def _sample_shape(x: TensorSpec, target: TensorSpec, weight: TensorSpec | None) 
     return x.shape[:-1]
 
 
+def _targets(s: Situation) -> Bounds:
+    ignored = s.integer("ignore_index", _IGNORE_INDEX.default)
+    return replace(index_into("x", -1)(s), also=(ignored,))
+
+
 def _require_classes(x: Any, target: Any, ignore_index: int) -> None:
     classes = x.shape[-1]
     wrong = target[(target != ignore_index) & ((target < 0) | (target >= classes))]
@@ -104,7 +111,11 @@ def _nll_infer(
 
 @operator(
     "NLLLoss",
-    inputs=[Input("x", FLOATS), Input("target", INDICES), Input("weight", like="x", optional=True)],
+    inputs=[
+        Input("x", FLOATS),
+        Input("target", INDICES, domain=_targets),
+        Input("weight", like="x", optional=True),
+    ],
     outputs=[Output("y", like="x"), Output("total_weight", like="x")],
     attrs=[_REDUCTION, _IGNORE_INDEX],
     infer=_nll_infer,
@@ -156,7 +167,7 @@ def _nll_grad_infer(
     inputs=[
         Input("x", FLOATS),
         Input("y_grad", like="x"),
-        Input("target", INDICES),
+        Input("target", INDICES, domain=_targets),
         Input("weight", like="x"),
         Input("total_weight", like="x"),
     ],

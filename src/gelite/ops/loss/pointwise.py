@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, above, at_least, one_of
+from gelite.core.domains import FRACTION
 from gelite.core.dtypes import DEVICE_FLOATS, Array
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -25,8 +26,9 @@ def _alike(first: str, *others: str, output: str) -> dict[str, Any]:
     def infer(*specs: TensorSpec, **_: float) -> TensorSpec:
         return specs[0].with_shape(common_shape(**dict(zip((first, *others), specs, strict=True))))
 
+    rest = (Input(x, like=first, domain=FRACTION if x == "target" else None) for x in others)
     return {
-        "inputs": [Input(first, DEVICE_FLOATS), *(Input(name, like=first) for name in others)],
+        "inputs": [Input(first, DEVICE_FLOATS), *rest],
         "outputs": [Output(output, like=first)],
         "infer": infer,
     }
@@ -95,7 +97,7 @@ def _binary_infer(
     return x.with_shape(shape if reduction == "none" else ())
 
 
-_PROBABILITIES = [Input("x", DEVICE_FLOATS), Input("y", like="x")]
+_PROBABILITIES = [Input("x", DEVICE_FLOATS, domain=FRACTION), Input("y", like="x", domain=FRACTION)]
 _WEIGHT = Input("weight", like="x", optional=True)
 
 

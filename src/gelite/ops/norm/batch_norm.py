@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.domains import NOT_NEGATIVE
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -91,13 +92,16 @@ def _bn_infer_infer(
 
 
 _DATA = [Input("x", DEVICE_FLOATS), Input("scale", _FLOAT), Input("offset", _FLOAT)]
-_STATISTICS = [Input("mean", _FLOAT, optional=True), Input("variance", _FLOAT, optional=True)]
+_STATISTICS = [
+    Input("mean", _FLOAT, optional=True),
+    Input("variance", _FLOAT, optional=True, domain=NOT_NEGATIVE),
+]
 _LAYOUTS = one_of("NCHW", "NHWC", "NCL", "NCDHW", "NDHWC", _BLOCKED)
 
 
 @operator(
     "BNInfer",
-    inputs=[*_DATA, Input("mean", _FLOAT), Input("variance", _FLOAT)],
+    inputs=[*_DATA, Input("mean", _FLOAT), Input("variance", _FLOAT, domain=NOT_NEGATIVE)],
     outputs=[Output("y", like="x")],
     attrs=[
         Attr("epsilon", Kind.FLOAT),

@@ -1,11 +1,13 @@
 """Layer normalisation in its three generations, their gradients, and RMS normalisation."""
 
+import math
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind
+from gelite.core.domains import NOT_NEGATIVE, Situation
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, float32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -150,11 +152,15 @@ def _layer_norm_v4_infer(
     return x.with_shape(x.shape), statistics, statistics
 
 
+def _normalized_shape(s: Situation) -> Array:
+    return np.array(s.shapes["x"][-math.prod(s.shape) :])
+
+
 @operator(
     "LayerNormV4",
     inputs=[
         _X,
-        Input("normalized_shape", INDICES, by_value=True),
+        Input("normalized_shape", INDICES, by_value=True, domain=_normalized_shape),
         Input("gamma", like="x", also=(float32,), optional=True),
         Input("beta", like="x", also=(float32,), optional=True),
     ],
@@ -236,8 +242,9 @@ def _rstd(variance: Array) -> Array:
 
 
 def _gradient_inputs(spread_name: str) -> list[Input]:
-    statistics = (Input(name, like="x", also=(float32,)) for name in (spread_name, "mean"))
-    return [Input("dy", DEVICE_FLOATS), Input("x", like="dy"), *statistics]
+    spread = Input(spread_name, like="x", also=(float32,), domain=NOT_NEGATIVE)
+    mean = Input("mean", like="x", also=(float32,))
+    return [Input("dy", DEVICE_FLOATS), Input("x", like="dy"), spread, mean]
 
 
 def _gradients_infer(

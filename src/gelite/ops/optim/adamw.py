@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import NOT_NEGATIVE, Bounds
 from gelite.core.dtypes import FLOATS, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -13,7 +14,17 @@ from gelite.core.rules import common_shape, require_one_element
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
-_SCALARS = ("beta1_power", "beta2_power", "lr", "weight_decay", "beta1", "beta2", "epsilon")
+_DECAY = Bounds((0.0, 1 - 1e-7), (0.8, 0.99), edge=(0, 1))
+_SMALL = Bounds((0.0, np.inf), (1e-4, 1e-2))
+_SCALARS = {
+    "beta1_power": _DECAY,
+    "beta2_power": _DECAY,
+    "lr": _SMALL,
+    "weight_decay": _SMALL,
+    "beta1": _DECAY,
+    "beta2": _DECAY,
+    "epsilon": _SMALL,
+}
 
 
 def _adamw_infer(
@@ -33,10 +44,10 @@ def _adamw_infer(
     inputs=[
         Input("var", FLOATS, mutable=True),
         Input("m", like="var", mutable=True),
-        Input("v", like="var", mutable=True),
-        *(Input(name, like="var") for name in _SCALARS),
+        Input("v", like="var", mutable=True, domain=NOT_NEGATIVE),
+        *(Input(name, like="var", domain=domain) for name, domain in _SCALARS.items()),
         Input("grad", like="var"),
-        Input("max_grad_norm", like="var", optional=True),
+        Input("max_grad_norm", like="var", optional=True, domain=NOT_NEGATIVE),
     ],
     outputs=[Output(name, like="var") for name in ("var", "m", "v")],
     attrs=[Attr("amsgrad", Kind.BOOL, False), Attr("maximize", Kind.BOOL, False)],

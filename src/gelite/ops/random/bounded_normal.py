@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gelite.core.domains import ANY, POSITIVE, Bounds, above, output_dims
 from gelite.core.dtypes import Array, DType, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -157,9 +158,11 @@ def _infer(shape: TensorSpec, *parameters: TensorSpec, **seeds: int) -> TensorSp
 @operator(
     "ParameterizedTruncatedNormal",
     inputs=[
-        index_input("shape"),
+        index_input("shape", domain=output_dims()),
         Input("means", (float32, float16, float64)),
-        *(Input(name, like="means") for name in _NAMES[1:]),
+        Input("stdevs", like="means", domain=POSITIVE),
+        Input("min", like="means", domain=Bounds(ANY, (-2, -1))),
+        Input("max", like="means", domain=above("min", 1, 4)),
     ],
     outputs=[Output("y", like="means")],
     attrs=SEEDS,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
+from gelite.core.domains import output_dims
 from gelite.core.dtypes import (
     ALL,
     FLOATS,
@@ -54,7 +55,10 @@ def _multinomial_infer(
 
 @operator(
     "Multinomial",
-    inputs=[Input("logits", FLOATS), Input("num_samples", (int32,), by_value=True)],
+    inputs=[
+        Input("logits", FLOATS),
+        Input("num_samples", (int32,), by_value=True, domain=lambda s: output_dims()(s)[-1:]),
+    ],
     outputs=[Output("y", INDICES)],
     attrs=[Attr("dtype", Kind.TYPE, int64, one_of(*INDICES)), *SEEDS],
     infer=_multinomial_infer,

@@ -1,5 +1,6 @@
 """Dropout, whole and in its two halves: drawing a mask, and applying one."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, between
+from gelite.core.domains import FRACTION, Situation, whole
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float32, int64, uint8, uint32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -30,7 +32,7 @@ from gelite.ops.random.stream import BLOCKS_PER_VALUE, SEEDS, Stream, reserved
 _MASK_ALIGNMENT = 16  # bytes
 _CERTAIN = 2.0**-23  # a probability this near 0 or 1 counts as 0 or 1
 
-_SHAPE, _PROB = index_input("shape"), Input("prob", DEVICE_FLOATS)
+_PROB = Input("prob", DEVICE_FLOATS, domain=FRACTION)
 _MASK = Output("y", (uint8,))
 _X, _Y = Input("x", DEVICE_FLOATS), Output("y", like="x")
 _BYTE_MASK = Input("mask", (uint8, bool_))
@@ -74,6 +76,13 @@ def _mask_length(count: int, per_byte: int) -> int:
     return UNKNOWN if count == UNKNOWN else round_up(count, _MASK_ALIGNMENT * per_byte) // per_byte
 
 
+def _masked_shape(per_byte: int) -> Input:
+    def filling_the_mask(s: Situation) -> Array:
+        return np.array([*[1] * (math.prod(s.shape) - 1), per_byte * math.prod(s.output())])
+
+    return index_input("shape", domain=filling_the_mask)
+
+
 def _mask_spec(shape: TensorSpec, per_byte: int) -> TensorSpec:
     try:
         count = element_count(shape_from_value("shape", shape))
@@ -98,7 +107,7 @@ def _mask_generator(name: str, per_byte: int) -> Callable[[Any], Any]:
 
     return operator(
         name,
-        inputs=[_SHAPE, _PROB],
+        inputs=[_masked_shape(per_byte), _PROB],
         outputs=[_MASK],
         attrs=SEEDS,
         infer=infer,
@@ -156,7 +165,7 @@ def _stateless_infer(
 @operator(
     "StatelessDropOutGenMask",
     inputs=[
-        _SHAPE,
+        _masked_shape(8),
         _PROB,
         Input("seed", INDICES),
         Input("seed1", INDICES),
@@ -201,7 +210,11 @@ def _do_mask_infer(x: TensorSpec, mask: TensorSpec, keep_prob: TensorSpec) -> Te
 
 @operator(
     "DropOutDoMask",
-    inputs=[_X, Input("mask", (uint8,)), Input("keep_prob", like="x")],
+    inputs=[
+        _X,
+        Input("mask", (uint8,), domain=whole(0, 255)),
+        Input("keep_prob", like="x", domain=FRACTION),
+    ],
     outputs=[_Y],
     infer=_do_mask_infer,
     check=_check_keep_prob,
@@ -233,7 +246,7 @@ def _do_byte_mask_infer(x: TensorSpec, mask: TensorSpec, keep_prob: TensorSpec) 
 
 @operator(
     "DropOutDoMaskV3",
-    inputs=[_X, _BYTE_MASK, Input("keep_prob", like="x", also=DEVICE_FLOATS)],
+    inputs=[_X, _BYTE_MASK, Input("keep_prob", like="x", also=DEVICE_FLOATS, domain=FRACTION)],
     outputs=[_Y],
     infer=_do_byte_mask_infer,
     check=_check_keep_prob,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gelite.core.domains import POSITIVE, output_dims
 from gelite.core.dtypes import Array, float16, float32, float64
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -41,7 +42,10 @@ def _gammas(alpha: Array, readers: Readers) -> Array:
 
 @operator(
     "RandomGamma",
-    inputs=[index_input("shape"), Input("alpha", (float32, float16, float64))],
+    inputs=[
+        index_input("shape", domain=output_dims("alpha")),
+        Input("alpha", (float32, float16, float64), domain=POSITIVE),
+    ],
     outputs=[Output("y", like="alpha")],
     attrs=SEEDS,
     infer=lambda shape, alpha, **seeds: samples_spec(shape, alpha, alpha.dtype),

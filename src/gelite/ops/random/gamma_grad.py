@@ -24,6 +24,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -107,7 +108,10 @@ def _by_asymptotics(alpha: Array, x: Array) -> Array:
 
 @operator(
     "RandomGammaGrad",
-    inputs=[Input("alpha", (float32, float64)), Input("sample", like="alpha")],
+    inputs=[
+        Input("alpha", (float32, float64), domain=POSITIVE),
+        Input("sample", like="alpha", domain=POSITIVE),
+    ],
     outputs=[Output("y", like="alpha")],
     infer=lambda alpha, sample: alpha.with_shape(broadcast_shape(alpha=alpha, sample=sample)),
     grade=Grade.PEER,

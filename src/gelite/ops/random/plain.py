@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import ANY, Bounds, above, output_dims
 from gelite.core.dtypes import FLOATS, INDICES, Array, DType, compute_dtype, float32, int32, uint64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -29,7 +30,7 @@ from gelite.ops.random.stream import BLOCKS_PER_VALUE, SEEDS, Stream, reserved
 TRUNCATION = 2.0
 BLOCKS_PER_TRUNCATED_VALUE = 64  # between the places where neighbouring groups start to read
 
-_SHAPE = index_input("shape")
+_SHAPE = index_input("shape", domain=output_dims())
 _Y = Output("y", FLOATS)
 _REQUIRED_DTYPE = Attr("dtype", Kind.TYPE, check=one_of(*FLOATS))
 _DTYPE = Attr("dtype", Kind.TYPE, float32, one_of(*FLOATS))
@@ -110,7 +111,11 @@ def _require_range(shape: Array, low: Array, high: Array, **seeds: int) -> None:
 
 @operator(
     "RandomUniformInt",
-    inputs=[_SHAPE, Input("min", INDICES), Input("max", like="min")],
+    inputs=[
+        _SHAPE,
+        Input("min", INDICES, domain=Bounds(ANY, (-50, 0))),
+        Input("max", like="min", domain=above("min", 1, 50)),
+    ],
     outputs=[Output("y", like="min")],
     attrs=SEEDS,
     infer=_uniform_int_infer,

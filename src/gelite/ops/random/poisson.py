@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import NOT_NEGATIVE, output_dims
 from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, int64, is_float
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -87,7 +88,10 @@ def _counts(rate: Array, readers: Readers, dtype: DType) -> Array:
 
 @operator(
     "RandomPoisson",
-    inputs=[index_input("shape"), Input("rate", _DTYPES)],
+    inputs=[
+        index_input("shape", domain=output_dims("rate")),
+        Input("rate", _DTYPES, domain=NOT_NEGATIVE),
+    ],
     outputs=[Output("y", _DTYPES)],
     attrs=[Attr("dtype", Kind.TYPE, int64, one_of(*_DTYPES)), *SEEDS],
     infer=lambda shape, rate, *, dtype, **seeds: samples_spec(shape, rate, dtype),

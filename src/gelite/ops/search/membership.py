@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gelite.core.domains import index_into, whole, with_edge
 from gelite.core.dtypes import INDICES, Array, bool_, float32
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -22,8 +23,8 @@ def _in_top_k_infer(predictions: TensorSpec, targets: TensorSpec, k: TensorSpec)
     "InTopKV2",
     inputs=[
         Input("predictions", (float32,)),
-        Input("targets", INDICES),
-        Input("k", like="targets"),
+        Input("targets", INDICES, domain=with_edge(index_into("predictions", -1))),
+        Input("k", like="targets", domain=with_edge(lambda s: whole(1, s.dim("predictions", -1)))),
     ],
     outputs=[Output("precision", (bool_,))],
     infer=_in_top_k_infer,

@@ -1,10 +1,12 @@
 """Distances from a query to the scalar-quantised vectors of an inverted file."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
+from gelite.core.domains import NOT_NEGATIVE, Bounds, Situation, whole
 from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, uint8
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -87,16 +89,26 @@ def _distances(codes: Array, query: Array, vmin: Array, vdiff: Array) -> Array:
     return terms[:, 0]
 
 
+def _limits(s: Situation) -> Bounds:
+    rows = s.dim("ivf", 0)
+    return Bounds((0, rows), (1, min(max(rows // 2, 1), 1024)), whole=True)
+
+
+def _offsets(s: Situation) -> Bounds:
+    rows, longest = s.dim("ivf", 0), int(s.values["bucket_limits"].max(initial=0))
+    return replace(whole(0, rows - longest), edge=(0, rows))  # a short bucket may start later
+
+
 @operator(
     "ScanSQCodes",
     inputs=[
-        Input("ivf", (uint8,)),
+        Input("ivf", (uint8,), domain=whole(0, 255)),
         Input("query", (float32, float16)),
-        Input("bucket_list", INDICES),
-        Input("bucket_limits", INDICES),
-        Input("bucket_offsets", INDICES),
+        Input("bucket_list", INDICES, domain=Bounds((0, np.inf), (0, 100), whole=True)),
+        Input("bucket_limits", INDICES, domain=_limits),
+        Input("bucket_offsets", INDICES, domain=_offsets),
         Input("vmin", like="query"),
-        Input("vdiff", like="query"),
+        Input("vdiff", like="query", domain=NOT_NEGATIVE),
     ],
     outputs=[
         Output("actual_count", like="bucket_list"),

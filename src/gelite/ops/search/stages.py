@@ -5,11 +5,13 @@ base 1984, lowest first; its value; its sort key; and three that are unused. A c
 first record that starts with a negative number.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.domains import Situation, counting
 from gelite.core.dtypes import Array, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -30,7 +32,6 @@ _MOST_SEGMENTS, _SHORTEST_SEGMENT = 32, 4 * BASE
 
 _K_NUM = Attr("k_num", Kind.INT, check=at_least(1))
 _LARGEST = Attr("largest", Kind.BOOL, True)
-_PROPOSAL = Input("input_proposal", (float16, float32))
 
 _ORDER = "NaN ranks highest, the two zeros tie, and sentinels rank below all data."
 _UNWRITTEN = "Rows that the device leaves unwritten hold sentinels."
@@ -40,6 +41,21 @@ _READING = (
     "dumps with stale rows replay."
 )
 _DECODING = "A sentinel, or a record whose digits make no int32 position, gives the index -1."
+
+
+def _channels(s: Situation) -> Array:
+    """Channels of records in descending order, ending in sentinels."""
+    records = np.full(s.shape, SENTINEL)
+    if len(s.shape) == 3 and s.shape[2] == FIELDS:
+        live = records[:, : max(s.shape[1] - GUARD_ROWS, 0)]
+        index = s.rng.permutation(live[..., 0].size).reshape(live.shape[:2])
+        keys = -np.sort(s.rng.uniform(-1, 1, index.shape))
+        digits = (index % BASE, index // BASE % BASE, index // BASE**2)
+        live[...] = np.stack((*digits, keys, keys, *[0 * keys] * 3), axis=-1)
+    return records
+
+
+_PROPOSAL = Input("input_proposal", (float16, float32), domain=_channels)
 
 
 def _channel_count(filled: int) -> int:
@@ -80,7 +96,10 @@ def _segment_sort_infer(input_data: TensorSpec, input_index: TensorSpec, **_: An
 
 @operator(
     "SegmentSort",
-    inputs=[Input("input_data", (float16, float32)), Input("input_index", (float16, int32))],
+    inputs=[
+        Input("input_data", (float16, float32)),
+        Input("input_index", (float16, int32), domain=counting),
+    ],
     outputs=[Output("output_proposal", like="input_data")],
     attrs=[_K_NUM, _LARGEST],
     infer=_segment_sort_infer,
@@ -195,7 +214,7 @@ def _single_merge_infer(input_proposal: TensorSpec, *, k_num: int, **_: bool) ->
 
 @operator(
     "SingleMerge",
-    inputs=[Input("input_proposal", (float16,))],
+    inputs=[replace(_PROPOSAL, dtypes=(float16,))],
     outputs=[Output("output_data", like="input_proposal"), Output("output_index", (int32,))],
     attrs=[_K_NUM, _LARGEST],
     infer=_single_merge_infer,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.domains import output_dims
 from gelite.core.dtypes import (
     ALL,
     BASIC,
@@ -98,7 +99,7 @@ def _fill_infer(dims: TensorSpec, value: TensorSpec) -> TensorSpec:
 
 @operator(
     "Fill",
-    inputs=[index_input("dims"), Input("value", ALL)],
+    inputs=[index_input("dims", domain=output_dims()), Input("value", ALL)],
     outputs=[Output("y", like="value")],
     infer=_fill_infer,
     widen=False,

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.domains import output_dims
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -52,7 +53,7 @@ def _identity(x: Shape) -> Shape:
 
 @_reshaping(
     "Reshape",
-    index_input("shape"),
+    index_input("shape", domain=output_dims()),
     attrs=[Attr("axis", Kind.INT, 0), Attr("num_axes", Kind.INT, -1, at_least(-1))],
     choices=["A 0 in `shape` is a dimension of 0, as in TensorFlow and PyTorch."],
 )

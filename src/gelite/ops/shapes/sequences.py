@@ -3,6 +3,7 @@
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.domains import counting
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, float32, float64, is_integer
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -49,7 +50,7 @@ def _lin_space_infer(start: TensorSpec, stop: TensorSpec, num: TensorSpec) -> Te
     inputs=[
         Input("start", (float32, float64, *INDICES)),
         Input("stop", like="start"),
-        index_input("num"),
+        index_input("num", domain=lambda s: np.prod(s.output(), keepdims=True)),
     ],
     outputs=[Output("output", (float32, float64))],
     infer=_lin_space_infer,
@@ -87,10 +88,10 @@ def _lin_space_d_infer(
 @operator(
     "LinSpaceD",
     inputs=[
-        Input("assist", (float32,)),
+        Input("assist", (float32,), domain=counting),
         Input("start", like="assist"),
         Input("stop", like="assist"),
-        index_input("num"),
+        index_input("num", domain=lambda s: np.array(s.dim("assist", 0))),
     ],
     outputs=[Output("output", like="assist")],
     infer=_lin_space_d_infer,

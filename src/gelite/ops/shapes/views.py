@@ -3,6 +3,7 @@
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import output_dims
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, first_input
@@ -63,7 +64,7 @@ def _broadcast_to_infer(x: TensorSpec, shape: TensorSpec) -> TensorSpec:
 
 @operator(
     "BroadcastTo",
-    inputs=[_X, index_input("shape")],
+    inputs=[_X, index_input("shape", domain=output_dims())],
     outputs=[_Y],
     infer=_broadcast_to_infer,
     widen=False,

@@ -13,7 +13,7 @@ from gelite.core.domains import Situation, settle
 from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
 from gelite.core.memory import require_allocatable
-from gelite.core.operator import Grade, Operator
+from gelite.core.operator import Operator
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
 from gelite.eager.arguments import accept_inputs
@@ -22,7 +22,6 @@ from gelite.formats.cases.model import as_values
 from gelite.formats.tensors.placement import Placement, unpadded_shape, usual_origin_format
 from gelite.verify.goldens import values
 from gelite.verify.goldens.binding import assign_ports, candidates, settle_attrs
-from gelite.verify.goldens.domains import domain
 
 MAX_ELEMENTS = 1 << 30
 
@@ -105,11 +104,11 @@ class _Evaluation:
                 placements[index] = self._input_placement(self._input(index))
         shapes = {port: placements[index].origin_shape for index, port in fed}
         known: dict[str, Array] = {}
-        inputs = {}
+        inputs, attrs = {}, self._schema.accept_attrs(self._attrs)
         for index, port in sorted(fed, key=lambda pair: self._given(*pair) is None):
             rng = np.random.default_rng([*self._seed, index])
             shape = placements[index].origin_shape
-            situation = Situation(shape, shapes, known, self._attrs, self._output_shape(), rng)
+            situation = Situation(shape, shapes, known, attrs, self._output_shape(), rng)
             with blaming(f"input {index} ({port})"):
                 known[port] = self._data(index, port, placements[index], situation)
             inputs[index] = known[port], placements[index]
@@ -150,11 +149,9 @@ class _Evaluation:
             if data.size == math.prod(operand.shape):
                 return placement.restore(data.reshape(operand.shape))
         else:
-            custom = self._operator.grade is Grade.CUSTOM
-            found = settle(next(p for p in self._schema.inputs if p.name == port).domain, situation)
-            if found is None and not custom:
-                found = domain(self._operator.name, port, situation)
-            if found is None and any(p.by_value for p in self._schema.inputs if p.name == port):
+            (declared,) = (each for each in self._schema.inputs if each.name == port)
+            found = settle(declared.domain, situation)
+            if found is None and declared.by_value:
                 raise ArgumentError(
                     "it decides the output's shape, so the case must give its value"
                 )

@@ -39,7 +39,7 @@ def draw(
     if bounds and dtype.kind != "c":
         low, high = bounds.valid
         wide = values.astype(np.float64)
-        if (invalid := (wide < low) | (wide > high)).any():
+        if (invalid := ((wide < low) | (wide > high)) & ~np.isin(wide, bounds.also)).any():
             note(f"{invalid.sum()} values outside [{low:g}, {high:g}] were drawn again")
             values = np.where(invalid, _usual(usual, shape, dtype, whole, rng), values)
     if values.size > 1 and not values.any():
