@@ -7,16 +7,13 @@ from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup, operator
 from gelite.core.rules import (
     Ints,
-    require_broadcasts_to,
     require_min_rank,
     require_permutation,
     require_shape,
-    shapes_agree,
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.matmul.products import permuted, product_shape
-from gelite.ops.softmax import softmax
 
 ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish")
 ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
@@ -114,56 +111,3 @@ def _mat_mul(
     """
     product = _transposed(x1, perm_x1) @ _transposed(x2, perm_x2)
     return finished(_transposed(product, perm_y), scale, bias, residual, activation)
-
-
-def _attention_infer(
-    query: TensorSpec,
-    key: TensorSpec,
-    value: TensorSpec,
-    mask: TensorSpec | None,
-    *,
-    perm_query: Ints,
-    perm_key: Ints,
-    perm_value: Ints,
-    perm_y: Ints,
-    scale: float,
-) -> TensorSpec:
-    q, k = _matrices("query", query, perm_query), _matrices("key", key, perm_key)
-    v = _matrices("value", value, perm_value)
-    if not (shapes_agree(q[:-2], k[:-2]) and shapes_agree(q[:-2], v[:-2])):
-        raise ArgumentError(f"query, key and value must have one batch shape, got {q}, {k}, {v}")
-    scores = product_shape(q, k)
-    if mask is not None:
-        require_broadcasts_to("mask", mask, scores, "the scores")
-        require_shape("mask", mask, (*mask.shape[:-1], scores[-1]), "the keys")
-    return query.with_shape(_result(product_shape(scores, v), perm_y))
-
-
-@operator(
-    "Attention",
-    inputs=[
-        *(Input(name, (float32,)) for name in ("query", "key", "value")),
-        Input("mask", (float32,), optional=True),
-    ],
-    outputs=[Output("y", like="query")],
-    attrs=[*_perms("query", "key", "value", "y"), Attr("scale", Kind.FLOAT, 1.0)],
-    infer=_attention_infer,
-    generation=Generation.FUSED,
-    grade=Grade.PEER,
-)
-def _attention(
-    query: Array,
-    key: Array,
-    value: Array,
-    mask: Array | None,
-    *,
-    perm_query: Ints,
-    perm_key: Ints,
-    perm_value: Ints,
-    perm_y: Ints,
-    scale: float,
-) -> Array:
-    """`softmax(query @ key * scale + mask) @ value`, each transposed as in the fused MatMul."""
-    scores = _transposed(query, perm_query) @ _transposed(key, perm_key) * scale
-    weights = softmax(scores if mask is None else scores + mask, axes=(-1,))
-    return _transposed(weights @ _transposed(value, perm_value), perm_y)

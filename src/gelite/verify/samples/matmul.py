@@ -135,21 +135,3 @@ def _fused_mat_mul(draw: Draw) -> Arguments:
         **draw_finishing(draw, permuted((*batch, rows, columns), perm_y)),
         "perm_y": perm_y,
     }
-
-
-def _attention_terms(arguments: Arguments) -> float:
-    # A score's absolute error is the relative error of its weight.
-    return largest(arguments["value"]) * max(largest(arguments["query"]), 1)
-
-
-@sampler("fused.Attention", terms=_attention_terms)
-def _attention(draw: Draw) -> Arguments:
-    batch, (queries, keys, columns), depth = draw_batch(draw), matrix_sizes(draw), draw.size(65)
-    shapes = {"query": (queries, depth), "key": (depth, keys), "value": (keys, columns)}
-    mask = draw.tensor((*draw.broadcastable((*batch, queries)), keys))
-    return {
-        **_permuted_factors(draw, **{name: (*batch, *shape) for name, shape in shapes.items()}),
-        "mask": draw.choice(None, mask),
-        "perm_y": _draw_perm_y(draw, len(batch) + 2),
-        "scale": depth**-0.5,
-    }
