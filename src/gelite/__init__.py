@@ -31,7 +31,7 @@ _IMPORTED_ON_USE = {
     "Graph": "gelite.graph.graph",
     "GraphBuilder": "gelite.graph.builder",
     "SymbolicTensor": "gelite.graph.builder",
-    "custom_operator": "gelite.graph.custom",
+    "custom_operator": "gelite.graph.custom.decorator",
     "load": "gelite.formats.ge.reader",
     "load_plugin": "gelite.formats.plugins",
     "read_prototypes": "gelite.formats.prototypes.reader",
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from gelite.formats.plugins import load_plugin
     from gelite.formats.prototypes.reader import read_prototypes
     from gelite.graph.builder import GraphBuilder, SymbolicTensor
-    from gelite.graph.custom import custom_operator
+    from gelite.graph.custom.decorator import custom_operator
     from gelite.graph.graph import Graph
 else:
 

@@ -1,14 +1,17 @@
 """`gelite inspect`."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import gelite
 from gelite.cli import app
-from tests.graph.support import const, data, net_output, op, write
+from tests.graph.support import const, data, forget_custom_operators, net_output, op, write
 from tests.support import shared
 
 
@@ -61,3 +64,52 @@ def test_files_that_ge_wrote(file, nodes, reason):
     found = json.loads(inspect(shared(f"data/public/{file}"), "--json"))
     assert found["nodes"] == nodes
     assert reason in found["problems"][0]["reason"]
+
+
+def exported(message, name, meta):
+    """The node as torchair marks the one that stands for a PyTorch node."""
+    desc = message.output_desc.add()
+    desc.attr["_fx_tensor_name"].s = f"{name}.OUTPUT.0".encode()
+    desc.attr["_meta"].s = f"Tensor(dtype=torch.{meta[0]}, shape=torch.Size({meta[1]}))".encode()
+    return message
+
+
+@pytest.fixture
+def two_obstacles(tmp_path):
+    mystery = op("m", "Mystery", "x:0", "", "x:0", gain=0.5, dims=(1, 2), **{"lambda": 3})
+    nodes = [data("x", (2, 3)), exported(mystery, "odd-aten.odd.default", ("int64", [2, 3]))]
+    nodes += [op("s", "SoftmaxV2", "m:0"), op("n", "Neg", "s:0", colour="red")]
+    exported(nodes[-1], "soft_1-aten._softmax.default", ("float32", [2, 3]))
+    return write(tmp_path, *nodes, net_output("n:0"))
+
+
+def test_the_check_goes_on_behind_a_missing_operator(two_obstacles):
+    found = json.loads(inspect(two_obstacles, "--json"))
+    assert [(x["node"], x["pytorch_node"]) for x in found["problems"]] == [
+        ("m", "odd (aten.odd)"),
+        ("s", "soft_1 (aten._softmax)"),
+    ]
+    assert "got int64" in found["problems"][1]["reason"]
+    assert found["ignored_attributes"] == {"Neg": ["colour"]}
+    (mystery,) = found["missing_operators"]
+    assert [port["optional"] for port in mystery["inputs"]] == [False, True, False]
+    assert mystery["outputs"][0]["tensors"] == [{"dtype": "int64", "shape": [2, 3]}]
+    assert mystery["attributes"] == {"gain": "0.5", "dims": "(1, 2)", "lambda": "3"}
+    text = inspect(two_obstacles)
+    assert "Mystery is missing" in text
+    assert "from PyTorch's odd (aten.odd)" in text
+
+
+def test_a_plugin_skeleton_needs_only_its_arithmetic(two_obstacles, tmp_path):
+    plugin = tmp_path / "plugin.py"
+    inspect(two_obstacles, "--write-plugin", plugin)
+    with pytest.raises(gelite.Error, match="the file exists"):
+        inspect(two_obstacles, "--write-plugin", plugin)
+    body = "return x1 * gain + x3 * lambda_ + sum(dims)"
+    plugin.write_text(re.sub("raise NotImplementedError.*", body, plugin.read_text()))
+    try:
+        gelite.load_plugin(plugin)
+        results = gelite.load(two_obstacles).run({"x": np.ones((2, 3), "f4")}, ["m"])
+    finally:
+        forget_custom_operators()
+    assert (results["m"] == 6.5).all()

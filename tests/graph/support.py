@@ -95,7 +95,7 @@ def assert_matches(results, expected):
 
 
 def forget_custom_operators():
-    for operator in registry.operators():
+    for operator in registry.operators(fused=True):
         if operator.grade is Grade.CUSTOM:
             registry.unregister(operator.label)
             vars(gelite.ops).pop(operator.name, None)

@@ -6,12 +6,14 @@ import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import gelite
 from gelite import ops
+from gelite.backends import CPU
 from gelite.graph.run.cache import PLANS_KEPT
 from gelite.graph.run.walk import run_operation, walk
 from tests.graph.support import const, data, example, floats, load, net_output, op, write
@@ -192,12 +194,12 @@ def test_threads_share_one_graph():
 
 
 def test_a_set_of_shapes_is_planned_once_and_few_plans_are_kept():
-    planned = []
-    gelite.custom_operator("Planned", infer=lambda x: planned.append(x.shape) or x)(np.negative)
     builder = gelite.GraphBuilder()
-    graph = builder.build(ops.Planned(builder.input("x", (-1,), "float32")))
-    for size in (1, 2, 1, 2, *range(3, 3 + PLANS_KEPT), 1):
-        graph.run({"x": np.zeros(size, np.float32)})
+    graph = builder.build(ops.Neg(builder.input("x", (-1,), "float32")))
+    with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
+        for size in (1, 2, 1, 2, *range(3, 3 + PLANS_KEPT), 1):
+            graph.run({"x": np.zeros(size, np.float32)})
+    planned = [call.args[0].outputs[0].shape for call in plan.call_args_list]
     assert (planned.count((2,)), planned.count((1,))) == (1, 2)
 
 
@@ -214,8 +216,8 @@ def test_changing_shapes_leak_no_memory():
     held_after(range(1, 20))
     tracemalloc.start()
     try:
-        before = held_after(range(20, 40))
-        assert held_after(range(40, 240)) - before < 50_000
+        before = held_after(range(20, 120))
+        assert held_after(range(120, 320)) - before < 50_000
     finally:
         tracemalloc.stop()
 

@@ -1,5 +1,6 @@
 """`gelite inspect`."""
 
+import reprlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +13,8 @@ from gelite.cli.console import JsonFlag, out, print_json
 from gelite.cli.reports import printable
 
 if TYPE_CHECKING:
+    from gelite.graph.custom.missing import Interface, SeenPort
+    from gelite.graph.model.ir import Descriptor
     from gelite.graph.summary import Summary
 
 
@@ -23,6 +26,10 @@ def inspect(
     draw: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph into a .dot or .svg file.")
     ] = None,
+    write_plugin: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Begin a plugin for the operators that gelite lacks."),
+    ] = None,
     weights: options.WeightsOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     plugin: options.Plugins = None,
@@ -31,11 +38,14 @@ def inspect(
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
     from gelite.formats.ge.reader import read_model
     from gelite.formats.graphviz import write_drawing
+    from gelite.formats.plugin_skeleton import write_plugin_skeleton
     from gelite.graph.summary import summarise
 
     summary = summarise(read_model(model, weights, allow_outside_paths=allow_outside_paths))
     if draw:
         write_drawing(draw, summary)
+    if write_plugin:
+        write_plugin_skeleton(write_plugin, summary.missing)
     if as_json:
         print_json(_document(summary))
     else:
@@ -44,9 +54,7 @@ def inspect(
 
 def _document(summary: "Summary") -> dict[str, Any]:
     def described(tensor: str) -> dict[str, Any]:
-        desc = summary.tensors.get(tensor)
-        dtype = desc.dtype.name if desc and desc.dtype else None
-        return {"dtype": dtype, "shape": desc and desc.shape}
+        return _tensor_document(summary.tensors.get(tensor))
 
     model = summary.model
     types = {node.name: node.type for node in model.nodes}
@@ -66,9 +74,36 @@ def _document(summary: "Summary") -> dict[str, Any]:
         "operators": dict(_by_count(summary)),
         "runnable": not summary.problems,
         "problems": [
-            {"node": x.node, "type": types.get(x.node or ""), "reason": str(x.error)}
-            for x in summary.problems
+            {
+                "node": problem.node,
+                "type": types.get(problem.node or ""),
+                "reason": problem.reason,
+                "pytorch_node": problem.behind or None,
+            }
+            for problem in summary.problems
         ],
+        "missing_operators": [_interface_document(each) for each in summary.missing],
+        "ignored_attributes": summary.ignored_attrs,
+    }
+
+
+def _tensor_document(desc: "Descriptor | None") -> dict[str, Any]:
+    return {"dtype": desc.dtype.name if desc and desc.dtype else None, "shape": desc and desc.shape}
+
+
+def _interface_document(interface: "Interface") -> dict[str, Any]:
+    def ports(seen: "list[SeenPort]") -> list[dict[str, Any]]:
+        return [
+            {"name": name, "optional": optional, "tensors": list(map(_tensor_document, tensors))}
+            for name, tensors, optional in seen
+        ]
+
+    return {
+        "type": interface.type,
+        "nodes": len(interface.nodes),
+        "inputs": ports(interface.inputs),
+        "outputs": ports(interface.outputs),
+        "attributes": {name: reprlib.repr(value) for name, value in interface.attrs.items()},
     }
 
 
@@ -91,12 +126,27 @@ def _print(summary: "Summary") -> None:
         ((f"output{i}", tensor_text(tensors.get(x)), x) for i, x in enumerate(model.outputs)),
     )
     _table(("operator", "nodes"), ((name, str(count)) for name, count in _by_count(summary)))
+    ignored = summary.ignored_attrs.items()
+    _table(("operator", "ignores the attributes"), ((x, ", ".join(names)) for x, names in ignored))
+    for interface in summary.missing:
+        _print_interface(interface)
     if summary.problems:
         out.print("\nIt cannot run:", style="bold red")
         for line in lines(summary.problems):
             out.print(f"  {printable(line)}", soft_wrap=True)
+        if summary.missing:
+            out.print("\n--write-plugin FILE begins a plugin for the missing operators.")
     else:
         out.print("\nIt can run.", style="bold green")
+
+
+def _print_interface(interface: "Interface") -> None:
+    from gelite.formats.plugin_skeleton import seen_text
+
+    rows = [("input", port.name, seen_text(port)) for port in interface.inputs]
+    rows += [("output", port.name, seen_text(port)) for port in interface.outputs]
+    rows += [("attribute", name, reprlib.repr(value)) for name, value in interface.attrs.items()]
+    _table((printable(f"{interface.type} is missing"), "name", "seen as"), rows)
 
 
 def _by_count(summary: "Summary") -> list[tuple[str, int]]:

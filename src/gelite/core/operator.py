@@ -35,6 +35,7 @@ formula     What a kernel of such an operator computes, and so what it costs; wi
             fused. See the note in `gelite.core.formula`.
 unchanged   Gets TensorSpecs and attributes, like `infer`. Returns the flat position of an input
             that the result equals bit for bit if it has that input's shape and dtype, or None.
+layout      The one that it takes images in, if it has no `data_format` to choose another.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -63,6 +64,7 @@ class Generation(StrEnum):
     LEGACY = "legacy"
     MAIN = "main"
     LATER = "later"
+    REPLACEMENT = "replacement"  # a plugin's, for nodes and calls; passes keep to the built-in one
     FUSED = "fused"  # made by graph passes, and not offered to users
     INTERNAL = "internal"  # for imported nodes that no GE operator fits; saved graphs may hold them
 
@@ -82,6 +84,7 @@ class Options(TypedDict, total=False):
     broadcasts: bool
     formula: Callable[..., Any] | None
     unchanged: Callable[..., int | None] | None
+    layout: str | None
 
 
 def first_input(*inputs: Any, **attrs: Any) -> int:
@@ -113,6 +116,8 @@ class Operator:
     broadcasts: bool = False
     formula: Callable[..., Any] | None = None
     unchanged: Callable[..., int | None] | None = None
+    layout: str | None = None
+    holds_subgraphs: bool = False
     plan: Callable[..., Any] | None = None
 
     @property
@@ -138,7 +143,7 @@ class Operator:
     @property
     def stateful(self) -> bool:
         """Whether two calls on the same inputs can differ, leave a trace, or never end."""
-        return self.new_state is not None or self.mutates or self.plan is not None
+        return self.new_state is not None or self.mutates or self.holds_subgraphs
 
     def __repr__(self) -> str:
         return f"<operator {self.label}>"

@@ -39,9 +39,12 @@ def lookup(label: str) -> Operator:
 
 
 def generations(name: str) -> list[Operator]:
-    """Every operator that a graph node of type `name` could be, the main one first."""
+    """Every operator that a graph node of type `name` could be, the main one first. A plugin's
+    replacement stands in for that one."""
     others = (Generation.LATER, Generation.LEGACY, Generation.INTERNAL)
-    labels = (name, *(f"{generation}.{name}" for generation in others))
+    replacement = f"{Generation.REPLACEMENT}.{name}"
+    main = replacement if replacement in _operators else name
+    labels = (main, *(f"{generation}.{name}" for generation in others))
     found = (_operators.get(label) for label in labels)
     return [each for each in found if each is not None and each.name == name]
 

@@ -9,6 +9,8 @@ from gelite.core.registry import generations, operators
 from gelite.eager.functions import function_of
 from gelite.ops import later, legacy
 
+_MAIN_REPLACED = (Generation.REPLACEMENT, Generation.MAIN)
+
 
 def serve_operators() -> None:
     """Give `gelite.ops`, and the modules of the other generations, their functions."""
@@ -27,7 +29,8 @@ def _serve(module: dict[str, Any], generation: Generation) -> None:
         if name == "__all__":
             return names()
         for operator in generations(name):
-            if operator.generation is generation:
+            replaces = (operator.generation, generation) == _MAIN_REPLACED
+            if operator.generation is generation or replaces:
                 module[name] = function_of(operator)
                 return function_of(operator)
         raise AttributeError(f"{module['__name__']} has no operator {name!r}")

@@ -111,6 +111,8 @@ def _public(name: str, legacy: bool) -> Operator:
     if not isinstance(name, str):
         raise ArgumentTypeError(f"an operator's name must be a string, got {name!r}")
     found = lookup(name)
+    if found.generation is Generation.MAIN:
+        found = generations(name)[0]  # which a plugin may have replaced
     if not found.public:
         raise UnsupportedError(f"unknown operator {name!r}")
     if not legacy:

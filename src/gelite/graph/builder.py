@@ -8,10 +8,9 @@ from typing import Any
 from gelite.backends import REFERENCE
 from gelite.core.arrays import as_array
 from gelite.core.call import ByPort, flatten
-from gelite.core.dtypes import Array, DType, as_dtype, ge_number
+from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
-from gelite.core.operator import Generation, Operator
-from gelite.core.schema import Port
+from gelite.core.operator import Operator
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.eager.arguments import accept_inputs, from_literal, is_literal
 from gelite.eager.dispatch import Dispatcher
@@ -19,12 +18,9 @@ from gelite.graph.compile.inference import infer_outputs
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.graph import Graph
 from gelite.graph.model.assign import ASSIGN
-from gelite.graph.model.binding import GENERATION_ATTR, RUN_OPTIONS, layout_port
+from gelite.graph.model.description import node_of
 from gelite.graph.model.ir import Descriptor, Model, Node, producer_name, tensor_name
 from gelite.graph.model.weights import constant_node
-
-# GE declares these as Int, although they name a type.
-_TYPES_STORED_AS_INT = {("Cast", "dst_type"), ("Shape", "dtype"), ("Size", "dtype")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +92,7 @@ class GraphBuilder:
     def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> SymbolicTensor:
         """A copy of `value`. Arrays that are passed to an operator become constants unasked."""
         array = _owned(value, dtype)
+        array.flags.writeable = False
         node = constant_node(self._unused("Const") if name is None else name, array)
         return self._source(node, Value(TensorSpec.of(array, keep_value=True)))
 
@@ -112,9 +109,15 @@ class GraphBuilder:
                 value = self.constant(value, ref.dtype if is_literal(value) else None)
             value = self._own("value", value)
         name = self._unused("Assign")
-        step = Step(name, ASSIGN, (value._value,), {"shape": ref.shape, "dtype": ref.dtype})
-        node = Node(name, "Assign", input_descs=(_desc(ref, "ref"), _desc(value, "value")))
-        return self._record(node, [ref, value], [ref], {"ref": step.output})[0]
+        step = Step(
+            Node(name, ASSIGN.name),
+            ASSIGN,
+            (value._value,),
+            {"shape": ref.shape, "dtype": ref.dtype},
+        )
+        descs = (_desc(ref, "ref"), _desc(value, "value"))
+        node = Node(name, "Assign", input_descs=descs, output_descs=descs[:1])
+        return self._record(node, [ref, value], [ref], [step.output])[0]
 
     def build(self, *outputs: SymbolicTensor | Sequence[SymbolicTensor]) -> Graph:
         """The graph of everything so far, whose `output0`, `output1`, ... are `outputs`."""
@@ -147,46 +150,26 @@ class GraphBuilder:
         written = [x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable]
         stated = attrs.get("num_split", attrs.get("num"))  # all there is to go by at unknown rank
         count = stated if isinstance(stated, int) else 0
-        step = Step(
-            self._unused(operator.name), operator, tuple(map(_values, inputs)), attrs, count
-        )
+        unwired = Node(self._unused(operator.name), operator.name)
+        step = Step(unwired, operator, tuple(map(_values, inputs)), attrs, count)
         values = infer_outputs(self._program, step)
-        widths = [len(port) if isinstance(port, tuple) else 1 for port in inputs]
-        input_names = _expanded(schema.inputs, widths)
-        spare = len(values) - len(schema.outputs) + 1
-        output_names = _expanded(
-            schema.outputs, [spare if p.dynamic else 1 for p in schema.outputs]
-        )
         with blaming(operator.name):
-            stored, layouts = _stored_attrs(operator, step.attrs)
-        descs = list(map(_desc, flatten(inputs), input_names))
-        for port, layout in layouts.items():
-            if port >= 0:
-                descs[sum(widths[:port])] = replace(descs[sum(widths[:port])], layout=layout)
-        stored |= _port_attrs("_input_name", input_names) | _port_attrs(
-            "_output_name", output_names
-        )
-        node = Node(step.name, operator.name, attrs=stored, input_descs=tuple(descs))
-        outputs = dict(zip(output_names, values, strict=True))
-        return self._record(node, flatten(inputs), written, outputs, layouts.get(-1, "ND"))
+            node = node_of(step.call, [value.spec for value in values], unwired.name)
+        return self._record(node, flatten(inputs), written, values)
 
     def _record(
         self,
         node: Node,
         inputs: Sequence[SymbolicTensor | None],
         written: Sequence[SymbolicTensor],
-        outputs: Mapping[str, Value],
-        layout: str = "ND",
+        outputs: Sequence[Value],
     ) -> tuple[SymbolicTensor, ...]:
         edges = tuple(None if x is None else x.name for x in inputs)
-        descs = tuple(
-            Descriptor(x.spec.shape, x.spec.dtype, layout, name=port) for port, x in outputs.items()
-        )
         after = self._order(node.name, edges, [x.name for x in written])
-        self._nodes[node.name] = replace(node, inputs=edges, after=after, output_descs=descs)
+        self._nodes[node.name] = replace(node, inputs=edges, after=after)
         return tuple(
             SymbolicTensor(tensor_name(node.name, index), value, self)
-            for index, value in enumerate(outputs.values())
+            for index, value in enumerate(outputs)
         )
 
     def _order(self, name: str, read: Sequence[str | None], written: list[str]) -> tuple[str, ...]:
@@ -206,7 +189,8 @@ class GraphBuilder:
     def _source(self, node: Node, value: Value) -> SymbolicTensor:
         if not isinstance(node.name, str) or not node.name or node.name in self._nodes:
             raise ArgumentError(f"a name must be a string that no node has yet, got {node.name!r}")
-        return self._record(node, (), (), {"y": value})[0]
+        desc = Descriptor(value.spec.shape, value.spec.dtype, name="y")
+        return self._record(replace(node, output_descs=(desc,)), (), (), [value])[0]
 
     def _unused(self, stem: str) -> str:
         while True:
@@ -234,41 +218,5 @@ def _values(port: Any) -> Any:
     return None if port is None else port._value
 
 
-def _desc(tensor: SymbolicTensor | None, port: str) -> Descriptor:
-    if tensor is None:
-        return Descriptor(layout="FORMAT_RESERVED", name=port)
+def _desc(tensor: SymbolicTensor, port: str) -> Descriptor:
     return Descriptor(tensor.shape, tensor.dtype, name=port)
-
-
-def _expanded(ports: Sequence[Port], widths: Sequence[int]) -> list[str]:
-    return [
-        f"{port.name}{index}" if port.dynamic else port.name
-        for port, width in zip(ports, widths, strict=True)
-        for index in range(width)
-    ]
-
-
-def _port_attrs(stem: str, names: Sequence[str]) -> dict[str, Any]:
-    return {f"{stem}_key": tuple(names), f"{stem}_value": tuple(range(len(names)))} if names else {}
-
-
-def _stored_attrs(
-    operator: Operator, attrs: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[int, str]]:
-    """The attributes of a node, and apart from them the layouts that go to its ports."""
-    stored: dict[str, Any] = {}
-    layouts: dict[int, str] = {}
-    for name, value in attrs.items():
-        attr = operator.schema.attrs[name]
-        if attr.from_context and name in RUN_OPTIONS:
-            if value != attr.default:
-                raise ArgumentError(f"in a graph, {name} comes from the options of Graph.run")
-        elif value is not None:
-            if (port := layout_port(attr, operator.schema)) is not None:
-                layouts[port] = value
-            else:
-                as_int = (operator.name, name) in _TYPES_STORED_AS_INT
-                stored[name] = ge_number(value) if as_int else value
-    if operator.generation is not Generation.MAIN:
-        stored[GENERATION_ATTR] = str(operator.generation)
-    return stored, layouts

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from gelite.core.tensor_spec import element_count
 from gelite.graph.compile.inference import infer_specs
+from gelite.graph.custom.missing import Interface, missing_interfaces
 from gelite.graph.model import ir
 from gelite.graph.model.flow import Flow, input_order
 from gelite.graph.model.ir import Descriptor, Model, Node
 from gelite.graph.model.problems import Problem
+from gelite.graph.model.undeclared import ignored_attrs
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Summary:
     parameters: int
     parameter_bytes: int
     problems: list[Problem]
+    missing: list[Interface]
+    ignored_attrs: dict[str, list[str]]  # by operator
 
 
 def summarise(model: Model) -> Summary:
@@ -50,7 +54,19 @@ def summarise(model: Model) -> Summary:
         sum(count for count, _ in sizes),
         sum(count * itemsize for count, itemsize in sizes),
         problems,
+        missing_interfaces(flow, tensors),
+        {} if model.obstacles else _ignored_attrs(flow),
     )
+
+
+def _ignored_attrs(flow: Flow) -> dict[str, list[str]]:
+    found: dict[str, set[str]] = {}
+    for each in flow.with_nested():
+        for operation in each.operations.values():
+            if not operation.operator.holds_subgraphs:
+                ignored = ignored_attrs(operation.node, operation.operator)
+                found.setdefault(operation.node.type, set()).update(ignored)
+    return {name: sorted(attrs) for name, attrs in sorted(found.items()) if attrs}
 
 
 def _declared(model: Model) -> dict[str, Descriptor]:

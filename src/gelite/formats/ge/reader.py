@@ -33,6 +33,7 @@ from gelite.graph.model.ir import (
     typed_attr,
 )
 from gelite.graph.model.nesting import PARENT_INDEX
+from gelite.graph.model.pytorch_names import with_pytorch_nodes
 from gelite.graph.model.weights import with_weights
 
 MAX_NODES = 5_000_000
@@ -102,6 +103,7 @@ def _model(file: GraphFile, files: WeightFiles) -> Model:
     model = replace(
         main,
         name=main.name or message.name,
+        nodes=with_pytorch_nodes(main.nodes),
         outputs=tuple(tensor for tensor, _ in _returned(main)),
         kind=file.kind,
         obstacles=file.obstacles or (_FUSED,) * fused,

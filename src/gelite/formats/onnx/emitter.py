@@ -16,7 +16,7 @@ from gelite.core.operator import Operator
 from gelite.core.registry import lookup
 from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, Shape, TensorSpec
-from gelite.graph.builder import _expanded, _port_attrs, _stored_attrs
+from gelite.graph.model.description import node_of
 from gelite.graph.model.ir import Descriptor, Node, tensor_name
 from gelite.graph.model.weights import constant_node
 from gelite.graph.run.plans import plan_call
@@ -148,7 +148,7 @@ class Emitter:
         dynamic = any(port.dynamic for port in operator.schema.outputs)
         if dynamic and results and results[-1].shape == UNKNOWN_RANK:
             results += results[-1:] * (attrs.get("num_split", attrs.get("num", 0)) - len(results))
-        outputs = self.add(_node(call, results), flatten(inputs), results)
+        outputs = self.add(node_of(call, results), flatten(inputs), results)
         return outputs if dynamic or len(outputs) > 1 else outputs[0]
 
     def nodes(self) -> tuple[Node, ...]:
@@ -225,31 +225,3 @@ def _folded(call: Call) -> list[TensorSpec]:
             results = plan_call(call, "reference").run(tuple(arrays))
             return [TensorSpec.of(np.array(x), keep_value=True) for x in results]
     return []
-
-
-def _node(call: Call, results: Sequence[TensorSpec]) -> Node:
-    schema = call.operator.schema
-    widths = [len(port) if isinstance(port, tuple) else 1 for port in call.inputs]
-    input_names = _expanded(schema.inputs, widths)
-    spare = len(results) - len(schema.outputs) + 1
-    output_names = _expanded(schema.outputs, [spare if p.dynamic else 1 for p in schema.outputs])
-    attrs, layouts = _stored_attrs(call.operator, call.attrs)
-    attrs |= _port_attrs("_input_name", input_names) | _port_attrs("_output_name", output_names)
-    flat_layouts = {sum(widths[:port]): layout for port, layout in layouts.items() if port >= 0}
-    input_descs = [
-        Descriptor(x.shape, x.dtype, flat_layouts.get(at, "ND"), name=name)
-        if x
-        else Descriptor(layout="FORMAT_RESERVED", name=name)
-        for at, (x, name) in enumerate(zip(flatten(call.inputs), input_names, strict=True))
-    ]
-    output_descs = [
-        Descriptor(x.shape, x.dtype, layouts.get(-1, "ND"), name=name)
-        for x, name in zip(results, output_names, strict=True)
-    ]
-    return Node(
-        "",
-        schema.name,
-        attrs=attrs,
-        input_descs=tuple(input_descs),
-        output_descs=tuple(output_descs),
-    )

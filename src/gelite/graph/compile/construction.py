@@ -3,12 +3,15 @@
 import zlib
 from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gelite.core.backend import Backend
+from gelite.core.call import flatten
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error
-from gelite.core.tensor_spec import TensorSpec
+from gelite.core.operator import Grade, Operator
+from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.compile.symbolic import tape_behind
@@ -57,9 +60,12 @@ class Specialiser:
         self._mode = mode
         self.program.feeds = {name: Value(x.with_shape(x.shape)) for name, x in feeds.items()}
         self._sources = dict(self.program.feeds)
+        self._assumed: dict[str, Value] = {}
+        self._runs = False
 
     def build(self, results: Sequence[str], *, dead_nodes: bool) -> Program:
         """The program for `results`; with `dead_nodes`, it computes all else that it can too."""
+        self._runs = True
         needed = self._flow.needed(results)
         for node in self._flow.order:
             if node.name in needed:
@@ -75,7 +81,8 @@ class Specialiser:
         return self.program
 
     def can_add(self, name: str) -> bool:
-        return all(self.has(producer_name(tensor)) for tensor in self._flow.reads(name))
+        reads = self._flow.reads(name)
+        return all(self.has(producer_name(x)) or x in self._assumed for x in reads)
 
     def add(self, name: str) -> None:
         """Add a node, after those that it reads from."""
@@ -85,19 +92,21 @@ class Specialiser:
         elif operation := self._flow.operations.get(name):
             inputs = tuple(map(self._port, operation.inputs))
             attrs = attrs_for(operation, self._mode)
-            self.steps[name] = Step(
-                name,
-                operation.operator,
-                inputs,
-                attrs,
-                operation.outputs_read,
-                operation.node.label,
-            )
+            operator = operation.operator
+            if self._runs and operator.grade is Grade.CUSTOM:
+                operator = _inferring_when_known(operator)
+            self.steps[name] = Step(operation.node, operator, inputs, attrs, operation.outputs_read)
+
+    def assume(self, name: str, specs: Mapping[int, TensorSpec]) -> None:
+        """Let other nodes read these outputs of one that cannot be added."""
+        self._assumed |= {tensor_name(name, index): Value(spec) for index, spec in specs.items()}
 
     def has(self, name: str) -> bool:
         return name in self.steps or name in self._sources
 
     def value(self, tensor: str) -> Value:
+        if tensor in self._assumed:
+            return self._assumed[tensor]
         name, index = producer_name(tensor), output_index(tensor)
         if not self.has(name) and name in self._flow.variables:
             raise unset_variable(name)
@@ -112,6 +121,20 @@ class Specialiser:
         return (
             tuple(map(self.value, port)) if isinstance(port, tuple) else port and self.value(port)
         )
+
+
+def _inferring_when_known(operator: Operator) -> Operator:
+    """In a run every size will be known, after folding or once the data is there. A plugin's rule
+    waits for that, and so need not cope with -1."""
+    rule = operator.infer
+    assert rule is not None
+
+    def infer(*inputs: Any, **attrs: Any) -> Any:
+        if not all(spec.known for spec in flatten(inputs) if spec):
+            raise NotKnownYet
+        return rule(*inputs, **attrs)
+
+    return replace(operator, infer=infer)
 
 
 def unset_variable(name: str) -> ArgumentError:

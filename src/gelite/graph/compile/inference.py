@@ -6,32 +6,41 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode, Specialiser
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.model.flow import Flow
-from gelite.graph.model.ir import tensor_name
+from gelite.graph.model.ir import Descriptor, tensor_name
 from gelite.graph.model.problems import Problem
+from gelite.graph.model.pytorch_names import hinted_spec
 from gelite.graph.passes.folding import folded
 
 _LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
 
 
 def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
-    """The spec of each tensor that has one, and the needed nodes that break their shape rule."""
+    """The spec of each tensor that has one, and the needed nodes that break their shape rule.
+
+    Behind a node that cannot be inferred, the check goes on with what the file says of its outputs.
+    """
     specs = {tensor_name(name): spec for name, spec in (flow.inputs | flow.variables).items()}
     specs |= {tensor_name(name): TensorSpec.of(array) for name, array in flow.constants.items()}
     specialiser = Specialiser(flow, flow.inputs | flow.variables, REFERENCE, Mode())
     needed = flow.needed()
     problems = []
+    hinted = any("_meta" in desc.attrs for node in flow.order for desc in node.output_descs)
     for node in flow.order:
-        if not specialiser.can_add(node.name):
-            continue
         try:
-            specialiser.add(node.name)
+            if specialiser.can_add(node.name):
+                specialiser.add(node.name)
             if step := specialiser.steps.get(node.name):
                 for index, value in enumerate(infer_outputs(specialiser.program, step)):
                     specs[tensor_name(node.name, index)] = value.spec.with_shape(value.spec.shape)
         except Error as error:
             if node.name in needed:
-                reason = str(error).removeprefix(f"node {node.label!r}: ")
-                problems.append(Problem(node.name, type(error)(reason)))
+                reason = str(error).removeprefix(f"{node.mention}: ")
+                problems.append(Problem(node.name, type(error)(reason), behind=node.pytorch_node))
+        if not specialiser.has(node.name):
+            stated = enumerate(map(hinted_spec if hinted else _described_spec, node.output_descs))
+            assumed = {index: spec for index, spec in stated if spec}
+            specialiser.assume(node.name, assumed)
+            specs |= {tensor_name(node.name, index): spec for index, spec in assumed.items()}
     if not problems and not flow.problems(needed):
         for tensor in flow.outputs:
             try:
@@ -39,6 +48,11 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
             except Error as error:
                 problems.append(Problem(None, error))
     return specs, problems
+
+
+def _described_spec(desc: Descriptor) -> TensorSpec | None:
+    """A scalar is what a descriptor says that nobody has filled in."""
+    return TensorSpec(desc.shape, desc.dtype) if desc.shape and desc.dtype else None
 
 
 def infer_outputs(program: Program, step: Step) -> tuple[Value, ...]:

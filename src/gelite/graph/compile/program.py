@@ -40,6 +40,7 @@ from gelite.core.sizes import Tape, array_of_sizes
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.symbolic import resolve_open, tape_behind
+from gelite.graph.model.ir import Node
 
 _LARGEST_KEYED_BY_CONTENT = 4096
 
@@ -79,19 +80,18 @@ class Value:
 class Step:
     """One use of an operator. `inputs` is flat, with None for an absent input.
 
-    `name` is that of its node, and `label` the one by which users know that.
+    `node` is the one that it does all or part of, and that messages and profiles name.
     """
 
     def __init__(
         self,
-        name: str,
+        node: Node,
         operator: Operator,
         inputs: ByPort[Value],
         attrs: Mapping[str, Any],
         outputs_read: int = 0,
-        label: str = "",
     ) -> None:
-        self.name, self.label = name, label or name
+        self.node = node
         self.active = self.pinned = False
         inputs = (*inputs, *[None] * (len(operator.schema.inputs) - len(inputs)))
         self.inputs: list[Value | None] = list(flatten(inputs))
@@ -162,7 +162,7 @@ class Step:
     def _infer(self, operator: Operator, inputs: ByPort[Value], attrs: Mapping[str, Any]) -> None:
         specs = tuple(map(_specs, inputs))
         try:
-            with blaming(f"node {self.label!r}"):
+            with blaming(self.node.mention):
                 self._call = resolve_open(operator, specs, attrs)
         except Error:
             # The dtype that comes with an unknown rank is a guess, so the run has to judge.
@@ -176,7 +176,7 @@ class Step:
         self._open = tape_behind(flatten(specs)) is not None
 
     def __repr__(self) -> str:
-        return f"<step {self.name}: {self.operator.label}>"
+        return f"<step {self.node.name}: {self.operator.label}>"
 
 
 def _specs(port: Any) -> Any:
@@ -231,7 +231,7 @@ class Program:
     ) -> Step:
         """A new step, with `inputs` by port. Messages and profiles give it the name of `like`."""
         found = lookup(operator) if isinstance(operator, str) else operator
-        return Step(like.name, found, tuple(inputs), attrs or {}, label=like.label)
+        return Step(like.node, found, tuple(inputs), attrs or {})
 
     def constant(self, array: Array, key: bytes | None = None) -> Value:
         """A value that is known now. For a large one that a pass computes, prefer `derive`."""

@@ -72,6 +72,7 @@ def bind_control(
         generation=Generation.FUSED,
         infer=infer,
         new_state=(lambda **_: {}) if stateful else None,
+        holds_subgraphs=True,
         plan=partial(_ControlPlan, form, subgraphs, constants, {}),
     )
     tensors = tuple(filter(None, node.inputs))

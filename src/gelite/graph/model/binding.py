@@ -13,6 +13,7 @@ from gelite.core.rules import Ints
 from gelite.core.schema import Input, Schema
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model.ir import Descriptor, Node, typed_attr
+from gelite.graph.model.undeclared import refuse_undeclared
 from gelite.ops.softmax import joint_axes
 
 GENERATION_ATTR = "_gelite_generation"  # left by the builder, where ports alone might not tell
@@ -37,6 +38,10 @@ _JOINT_SOFTMAX = replace(
     base=lookup("SoftmaxV2"),
     translate=_from_axis_on,
 )
+
+
+class MissingOperator(UnsupportedError):
+    """A refusal that a plugin can answer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +69,14 @@ def bind(node: Node, outputs_read: int) -> Operation:
         )
     if any(node.subgraphs):
         raise UnsupportedError(f"gelite cannot run the subgraphs of a {node.type!r} node")
-    joint = node.type == _JOINT_SOFTMAX.name and typed_attr(node.attrs, "need_fusion", 0) == 1
-    candidates = [_JOINT_SOFTMAX] if joint else generations(node.type)
+    candidates = generations(node.type)
+    if candidates and candidates[0].generation is Generation.REPLACEMENT:
+        candidates = candidates[:1]
+    elif node.type == _JOINT_SOFTMAX.name and typed_attr(node.attrs, "need_fusion", 0) == 1:
+        candidates = [_JOINT_SOFTMAX]
     if not candidates:
         shown = node.type if node.type.isidentifier() else repr(node.type)
-        raise UnsupportedError(
+        raise MissingOperator(
             f"gelite has no operator {shown}; a plugin can define it (see --plugin)"
         )
     if len(candidates) > 1:
@@ -86,7 +94,7 @@ def bind(node: Node, outputs_read: int) -> Operation:
 
 def _misfit(node: Node, operator: Operator, known_attrs: set[str]) -> tuple[int, ...]:
     schema = operator.schema
-    strangers = sum(_place(schema.inputs, name) is None for name in _port_names(node).values())
+    strangers = sum(_place(schema.inputs, name) is None for name in port_names(node).values())
     return (
         typed_attr(node.attrs, GENERATION_ATTR, "") != operator.generation,
         len(known_attrs - schema.attrs.keys()) + strangers,
@@ -120,14 +128,35 @@ def _bind_to(operator: Operator, node: Node, outputs_read: int) -> Operation:
             value = None if shape in ((), UNKNOWN_RANK) else shape
         if value is not None:
             given[name] = value
-    return Operation(node, operator, tuple(inputs), schema.accept_attrs(given), outputs_read)
+    attrs = schema.accept_attrs(given)
+    refuse_undeclared(node, operator, attrs)
+    if operator.plan and any(port.dynamic for port in schema.outputs):
+        operator = _with_output_count(operator, max(outputs_read, len(node.output_descs)))
+    return Operation(node, operator, tuple(inputs), attrs, outputs_read)
+
+
+def _with_output_count(operator: Operator, count: int) -> Operator:
+    """For an operator whose rule cannot tell how many dynamic outputs it has."""
+    ports = [
+        replace(port, name=f"{port.name}{index}", dynamic=False) if port.dynamic else port
+        for port in operator.schema.outputs
+        for index in range(count - len(operator.schema.outputs) + 1 if port.dynamic else 1)
+    ]
+    rule = operator.infer
+    assert rule is not None
+
+    def infer(*inputs: Any, **attrs: Any) -> list[TensorSpec]:
+        specs = list(rule(*inputs, **attrs))
+        return (specs + specs[-1:] * len(ports))[: len(ports)]
+
+    return replace(operator, schema=replace(operator.schema, outputs=tuple(ports)), infer=infer)
 
 
 def _positions(schema: Schema, node: Node) -> list[list[int]]:
     """For each port, the positions among the node's inputs that feed it."""
     ports = schema.inputs
     fed = [position for position, tensor in enumerate(node.inputs) if tensor]
-    names = _port_names(node)
+    names = port_names(node)
     places = {position: _place(ports, names.get(position, "")) for position in fed}
     taken: list[list[int]] = [[] for _ in ports]
     named = sorted((place, position) for position, place in places.items() if place)
@@ -149,13 +178,15 @@ def _positions(schema: Schema, node: Node) -> list[list[int]]:
     return taken
 
 
-def _port_names(node: Node) -> dict[int, str]:
-    for stem in ("_input_name", "_input_name_idx"):
+def port_names(node: Node, side: str = "input") -> dict[int, str]:
+    """What the file calls the node's inputs, or its outputs, by position."""
+    for stem in (f"_{side}_name", f"_{side}_name_idx"):
         names, positions = node.attrs.get(f"{stem}_key"), node.attrs.get(f"{stem}_value")
         if isinstance(names, tuple) and isinstance(positions, tuple):
             pairs = zip(positions, names, strict=False)
             return {at: name for at, name in pairs if type(at) is int and type(name) is str}
-    return {position: desc.name for position, desc in enumerate(node.input_descs) if desc.name}
+    descs = node.input_descs if side == "input" else node.output_descs
+    return {position: desc.name for position, desc in enumerate(descs) if desc.name}
 
 
 def _place(ports: Sequence[Input], name: str) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ think about aliasing, feeds are never modified, and a run that fails leaves no v
 """
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -71,6 +71,13 @@ class Flow:
         flow.constants = self.constants | known
         return flow
 
+    def with_nested(self) -> Iterator["Flow"]:
+        """This flow, and those of its subgraphs at any depth."""
+        yield self
+        for flows in self.subflows.values():
+            for flow in flows:
+                yield from flow.with_nested()
+
     def latest(self, tensor: str) -> str:
         """The tensor that holds the value of `tensor` after every write so far."""
         return self._latest.get(tensor, tensor)
@@ -115,7 +122,11 @@ class Flow:
         if self.model.obstacles:  # its nodes do not mean what they say, so only files are judged
             return self._fatal + [Problem(x.name, x.fault) for x in self.model.nodes if x.fault]
         among = self.needed() if among is None else among
-        found = self._fatal + [Problem(*x) for x in self._faults.items() if x[0] in among]
+        found = self._fatal + [
+            Problem(name, fault, behind=self.nodes[name].pytorch_node)
+            for name, fault in self._faults.items()
+            if name in among
+        ]
         for name, flows in self.subflows.items():
             if name in among:
                 found += [x.inside(flow.model.name) for flow in flows for x in flow.problems()]

@@ -17,6 +17,7 @@ INPUT_TYPES = frozenset({"Data", "RefData"})
 CONSTANT_TYPES = frozenset({"Const", "Constant", "FileConstant", "ConstPlaceHolder"})
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2"})
 SCHEDULING_TYPES = frozenset({"NetOutput", "NoOp", "Send", "Recv", "AtomicAddrClean", "_Retval"})
+STRUCTURAL_TYPES = INPUT_TYPES | CONSTANT_TYPES | VARIABLE_TYPES | SCHEDULING_TYPES | {"Assign"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +47,18 @@ class Node:
     fault: Error | None = None  # why the reader could not supply what the node needs
     source: Any = None  # the reader's own record, from which a writer restores the rest
     origin: str = ""  # the imported node that this is all or part of
+    pytorch_node: str = ""  # the one that torchair made it for, as `add_3 (aten.add.Tensor)`
 
     @property
     def label(self) -> str:
         """The name by which messages and reports know it."""
         return self.origin or self.name
+
+    @property
+    def mention(self) -> str:
+        """How a message that blames it begins."""
+        behind = f", from PyTorch's {self.pytorch_node}" if self.pytorch_node else ""
+        return f"node {self.label!r}{behind}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,12 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Problem:
-    """`node` is None for a problem of the whole graph."""
+    """`node` is None for a problem of the whole graph. `behind` is its PyTorch node, if any."""
 
     node: str | None
     error: Error
     subgraph: str | None = None
+    behind: str = ""
 
     def inside(self, subgraph: str) -> "Problem":
         """The problem as the graph around `subgraph` reports it."""
@@ -26,20 +27,20 @@ class Problem:
         return f"{place}{self.error}"
 
 
-def grouped(problems: Iterable[Problem]) -> dict[str, list[str]]:
-    """The nodes that each reason applies to."""
-    groups: dict[str, list[str]] = {}
-    for problem in problems:
-        nodes = groups.setdefault(problem.reason, [])
-        nodes += [] if problem.node is None else [problem.node]
-    return groups
-
-
 def lines(problems: Iterable[Problem]) -> list[str]:
-    return [
-        f"node{'s' * (len(nodes) > 1)} {some_of(nodes)}: {reason}" if nodes else reason
-        for reason, nodes in grouped(problems).items()
-    ]
+    """A line for each reason, with the nodes that it applies to."""
+    groups: dict[str, list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault(problem.reason, []).append(problem)
+    return [_line(reason, alike) for reason, alike in groups.items()]
+
+
+def _line(reason: str, alike: Sequence[Problem]) -> str:
+    nodes = [problem.node for problem in alike if problem.node is not None]
+    several = len(nodes) > 1
+    if behind := alike[0].behind:
+        reason += f" [{'the first is ' * several}from PyTorch's {behind}]"
+    return f"node{'s' * several} {some_of(nodes)}: {reason}" if nodes else reason
 
 
 def refuse(problems: Sequence[Problem]) -> None:

@@ -33,7 +33,7 @@ def folded(program: Program, step: Step, largest: int) -> list[Value]:
     known = step.operator.shape_only or all(x.spec.value is not None for x in inputs)
     if step.late or step.operator.stateful or not known:
         return []
-    with blaming(f"node {step.label!r}"):
+    with blaming(step.node.mention):
         if step.open:
             arrays = (
                 evaluate_open(call, _evaluate) if all(map(is_shape_tensor, call.outputs)) else []

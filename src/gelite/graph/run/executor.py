@@ -13,6 +13,7 @@ from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import Error
 from gelite.core.plan import Tensors
 from gelite.core.tensor_spec import Shape
+from gelite.graph.model.ir import Node
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ Observer: TypeAlias = Callable[[Timing], None]
 class Origin(NamedTuple):
     """What messages and profiles say of an instruction."""
 
-    node: str
+    node: Node
     operator: str
     runs_reference: bool
 
@@ -61,7 +62,7 @@ def execute(instructions: Iterable[Instruction], tensors: list[Any]) -> None:
         except Error as error:
             if not str(error).startswith(f"{origin.operator}: "):
                 error.prefix(origin.operator)
-            error.prefix(f"node {origin.node!r}")
+            error.prefix(origin.node.mention)
             raise
         for slot in dead:
             tensors[slot] = None
@@ -132,7 +133,7 @@ def _observed(frame: list[Instruction], observer: Observer) -> Iterator[Instruct
         yield instruction
         seconds = time.perf_counter() - start
         node, operator, runs_reference = instruction.origin
-        observer(Timing(node, operator, seconds, index, len(frame), runs_reference))
+        observer(Timing(node.label, operator, seconds, index, len(frame), runs_reference))
 
 
 def _copy(array: Array) -> Array:

@@ -106,18 +106,18 @@ class Schedule:
         try:
             return plan_step(step, self._backend, measures)
         except Error as error:
-            error.prefix(f"node {step.label!r}")
+            error.prefix(step.node.mention)
             raise
 
     def _instruction(self, task: _Task, plan: Plan) -> Instruction:
         step, state_of, run = task.step, self._state_of, plan.run
         if step.operator.new_state:
-            name = step.name
+            name = step.node.name
 
             def run(inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
                 return plan.run(inputs, outputs, state_of(name, plan.call))
 
-        origin = Origin(step.label, step.operator.name, plan.runs_reference)
+        origin = Origin(step.node, step.operator.name, plan.runs_reference)
         return Instruction(run, task.gather, None, task.slots, task.dead, origin)
 
     def _buffers(self, plans: Sequence[Plan], measures: Measures) -> Buffers:

@@ -96,7 +96,7 @@ def run_operation(operation: Operation, inputs: Sequence[Any], mode: Mode | None
         for port in operation.inputs
     )
     attrs = attrs_for(operation, mode or Mode())
-    with blaming(f"node {operation.node.name!r}"):
+    with blaming(operation.node.mention):
         call = resolve(operator, specs_of(operator.schema, by_port), attrs)
         plan = plan_call(call, backend_for_graphs())
         with blaming(operator.name):

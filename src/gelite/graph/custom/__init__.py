@@ -1,0 +1,1 @@
+"""Operators that users define with a NumPy function."""
