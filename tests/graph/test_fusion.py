@@ -39,24 +39,24 @@ def products(build, *shapes, **options):
 
 def dense(x, residual, activation=ops.Gelu):
     y = ops.Add(normal(6), ops.Mul(ops.MatMul(x, normal(5, 6), normal(6)), np.float32(0.5)))
-    return activation(ops.Add(residual, ops.Reshape(ops.RealDiv(y, normal(6) + 5), [2, 2, 6])))
+    return activation(ops.Add(residual, ops.Reshape(y, [2, 2, 6])))
 
 
-@pytest.mark.parametrize("activation", [ops.Relu, ops.Relu6, ops.Gelu, ops.HardSwish])
+@pytest.mark.parametrize("activation", [ops.Relu, ops.Relu6, ops.Gelu, ops.HardSwish, ops.Swish])
 def test_a_dense_layer_is_one_step(activation):
     assert products(lambda *x: dense(*x, activation), (4, 5), (2, 2, 6)) == ["MatMul"]
 
 
 def test_a_fetched_tensor_ends_the_fusion():
     steps = products(dense, (4, 5), (2, 2, 6), fetch=["Mul:0"])
-    assert steps == ["MatMul", "Add", "RealDiv", "Add", "Gelu"]
+    assert steps == ["MatMul", "Add", "Add", "Gelu"]
 
 
-def test_a_bias_that_is_fed_stays_outside_a_later_scale():
+def test_a_bias_may_be_fed():
     def build(x, bias):
         return ops.Mul(ops.Add(ops.MatMul(x, normal(5, 6)), bias), np.float32(3))
 
-    assert products(build, (4, 5), (6,)) == ["MatMul", "Mul"]
+    assert products(build, (4, 5), (6,)) == ["MatMul"]
 
 
 @pytest.mark.parametrize(
@@ -66,11 +66,19 @@ def test_a_bias_that_is_fed_stays_outside_a_later_scale():
         lambda y: ops.Add(y, normal(2, 6, 6)),
         lambda y: ops.Add(y, y),
         lambda y: ops.Mul(ops.Reshape(y, [12, 3]), normal(3)),
-        lambda y: ops.Mul(y, np.float32(np.inf)),
+        lambda y: ops.RealDiv(y, np.float32(1e36)),
         lambda y: ops.RealDiv(np.float32(1e-3), y),
         lambda y: ops.Transpose(y, [1, 0]),
     ],
-    ids=["by row", "broadcast", "twice", "other columns", "infinite", "reciprocal", "columns move"],
+    ids=[
+        "by row",
+        "broadcast",
+        "twice",
+        "other columns",
+        "huge divisor",
+        "reciprocal",
+        "columns move",
+    ],
 )
 def test_what_a_product_cannot_absorb(then):
     steps = products(lambda x: then(ops.MatMul(x, normal(5, 6), normal(6))), (6, 5))
@@ -94,8 +102,8 @@ def test_transposes_move_into_a_product():
 def test_plans_share_packed_weights():
     weights, builder = normal(512, 1024), gelite.GraphBuilder()
     graph = builder.build(ops.MatMul(builder.input("x", (-1, 512), "float32"), weights))
-    graph.run({"x": normal(1, 512)})
-    x = normal(2, 512)
+    graph.run({"x": normal(8, 512)})
+    x = normal(9, 512)
     tracemalloc.start()
     y = graph.run({"x": x})["output0"]
     _, peak = tracemalloc.get_traced_memory()

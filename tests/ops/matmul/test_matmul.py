@@ -8,8 +8,10 @@ import pytest
 
 import gelite
 from gelite import ops
+from gelite.backends.cpu.kernels.matmul import packing
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.core.dtypes import bfloat16, float16
 from tests.recorded.record_matrix import CASES, PATH
 from tests.support import as_tuple, assert_close, error_in_ulps
 
@@ -151,3 +153,20 @@ def test_the_later_form_refuses_what_it_cannot_do(argument):
 def test_mat_mul_takes_only_matrices():
     with pytest.raises(gelite.Error, match="MatMul: x1 must have rank 2"):
         ops.MatMul(ONES, ONES[0])
+
+
+@pytest.mark.parametrize("dtype", [float16, bfloat16], ids=str)
+@pytest.mark.parametrize("stored_transposed", [False, True])
+def test_narrow_weights_stay_narrow(dtype, stored_transposed):
+    rng, builder = np.random.default_rng(0), gelite.GraphBuilder()
+    weights = rng.integers(-4, 5, (701, 523)).astype(dtype)
+    given = builder.constant(weights.T if stored_transposed else weights)
+    right = ops.Transpose(given, [1, 0]) if stored_transposed else given
+    graph = builder.build(ops.MatMul(builder.input("x", (-1, 701), dtype), right))
+    for rows, copies in [(1, 0), (4, 0), (5, 1), (300, 0)]:
+        x = rng.integers(-4, 5, (rows, 701)).astype(dtype)
+        before = sum(panels.nbytes for panels in packing._packed.values())
+        y = graph.run({"x": x})["output0"]
+        packed = sum(panels.nbytes for panels in packing._packed.values()) - before
+        assert round(packed / weights.nbytes) <= copies
+        np.testing.assert_array_equal(y, (x.astype("f4") @ weights.astype("f4")).astype(dtype))

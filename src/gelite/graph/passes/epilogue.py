@@ -22,19 +22,26 @@ def other_input(step: Step, value: Value) -> Value:
 
 
 def constant_factor(step: Step, value: Value) -> Array | None:
-    """The constant that `step` multiplies `value` by, if that is what it does."""
+    """The constant that `step` multiplies `value` by, if that is what it does.
+
+    A reciprocal may move the last bit, so only in float32 does a division count.
+    """
     label = step.operator.label
     if step.output.spec != value.spec:
         return None
     if label == "Muls":
         return np.array(step.attrs["value"], float64)
-    if label == "Mul" or (label in ("RealDiv", "Div") and step.inputs[0] is value):
-        constant = other_input(step, value).constant
-        if constant is not None:
-            with np.errstate(all="ignore"):
-                wide = constant.astype(float64)
-                return np.asarray(wide if label == "Mul" else 1 / wide)
-    return None
+    divides = label in ("RealDiv", "Div") and step.inputs[0] is value
+    if label != "Mul" and not (divides and value.spec.dtype == float32):
+        return None
+    constant = other_input(step, value).constant
+    if constant is None or constant.dtype != value.spec.dtype:
+        return None
+    wide = constant.astype(float64)
+    if not divides:
+        return wide
+    with np.errstate(all="ignore"):
+        return np.asarray(1 / wide) if is_tame(wide, 1 / wide) else None
 
 
 def is_tame(*constants: Any) -> bool:
@@ -51,88 +58,96 @@ def is_inference_norm(step: Step) -> bool:
 
 
 class Tail:
-    """`end` equals `activation(sums * scale + bias + residual)`, but for a reshape."""
+    """The steps after `sums` that an epilogue can do; `end` is their result, but for a reshape.
+
+    Each step keeps its own place in the epilogue, and so its rounding: constants are never merged.
+    """
 
     def __init__(self, program: Program, sums: Value, bias: Value | None) -> None:
         self._program = program
         self._channels = sums.spec.shape[-1]
         self.end = sums
-        self._scale: Any = 1.0
-        self._shift: Any = 0.0
-        self._bias = bias  # one that is known only at run time
+        self._bias = bias
+        self._scale: Value | None = None
+        self._shift: Value | None = None
         self._residual: Value | None = None
         self.activation: str | None = None
-        if bias and bias.constant is not None:
-            self._shift, self._bias = bias.constant.astype(float64), None
-        while self._take_affine():
-            pass
+        # The epilogue rounds neither a bare sum nor a bare product, which float32 does not need.
+        unrounded = sums.spec.dtype == float32
+        if unrounded and not bias:
+            self._bias = self._take_term()
+        if not self._take_norm():
+            self._scale = self._take_factor()
+            self._shift = self._take_term() if unrounded or not self._scale else None
         self._take_residual()
-        if step := after_reshapes(self.end).only_consumer(*ACTIVATIONS):
+        step = after_reshapes(self.end).only_consumer(*ACTIVATIONS)
+        if step and step.attrs == step.operator.schema.accept_attrs({}):
             self.end, self.activation = step.output, step.operator.label
 
     def inputs(self, shape: Shape, like: Step) -> list[Value | None]:
-        """The scale, bias and residual of a fused step whose result has `shape`."""
-
-        def vector(values: Any, neutral: float) -> Value | None:
-            full = np.full(self._channels, values, float32)
-            return None if (full == neutral).all() else self._program.constant(full)
-
+        """The bias, scale, shift and residual of a fused step whose result has `shape`."""
         residual = self._residual and reshaped(self._program, self._residual, shape, like)
-        return [vector(self._scale, 1), self._bias or vector(self._shift, 0), residual]
+        return [self._bias, self._scale, self._shift, residual]
 
     def replace_by(self, fused: Step) -> None:
         result = reshaped(self._program, fused.output, self.end.spec.shape, fused)
         self._program.replace(self.end, result)
 
-    def _fits_channels(self, shape: Shape, value: Value) -> bool:
-        size = np.prod(shape)
-        return bool(size == 1 or size == shape[-1] == value.spec.shape[-1] == self._channels)
-
-    def _take_affine(self) -> bool:
+    def _next(self, *labels: str) -> tuple[Step | None, Value]:
+        """The one step that reads the result so far, if it keeps its spec, and what it reads."""
         value = after_reshapes(self.end)
-        step = value.only_consumer()
-        if self._bias or not step or not step.outputs or step.output.spec != value.spec:
-            return False
-        affine = self._affine(step, value)
-        if affine is None or not all(self._fits_channels(np.shape(x), value) for x in affine):
-            return False
-        factor, term = map(np.ravel, affine)
-        with np.errstate(all="ignore"):
-            scale, shift = self._scale * factor, self._shift * factor + term
-        if not is_tame(scale, shift):
-            return False
-        self._scale, self._shift, self.end = scale, shift, step.output
-        return True
+        step = value.only_consumer(*labels)
+        return step if step and step.outputs and step.output.spec == value.spec else None, value
 
-    @staticmethod
-    def _affine(step: Step, value: Value) -> tuple[Any, Any] | None:
-        """`(a, b)`, if `step` computes `value * a + b` with constants."""
-        if (factor := constant_factor(step, value)) is not None:
-            return factor, 0.0
-        if step.matches(["Add"]) and (term := other_input(step, value).constant) is not None:
-            return 1.0, np.asarray(term, float64)
-        if not is_inference_norm(step) or step.inputs[0] is not value:
+    def _by_channel(self, constant: Array | None, value: Value) -> Value | None:
+        if constant is None:
             return None
+        along = constant.shape[-1:] == value.spec.shape[-1:] == (constant.size,)
+        if constant.size != 1 and not (along and constant.size == self._channels):
+            return None
+        return self._program.constant(np.full(self._channels, constant.ravel(), float32))
+
+    def _take_factor(self) -> Value | None:
+        step, value = self._next()
+        factor = self._by_channel(constant_factor(step, value), value) if step else None
+        if step and factor:
+            self.end = step.output
+        return factor
+
+    def _take_term(self) -> Value | None:
+        step, value = self._next("Add", "Sub")
+        if step is None or (given := other_input(step, value)).spec.dtype != value.spec.dtype:
+            return None
+        adds, term = step.matches(["Add"]), None
+        if given.constant is not None and (adds or step.inputs[0] is value):
+            term = self._by_channel(given.constant if adds else -given.constant, value)
+        elif adds and given.spec.shape == value.spec.shape[-1:] == (self._channels,):
+            term = given
+        if term:
+            self.end = step.output
+        return term
+
+    def _take_norm(self) -> bool:
+        step, value = self._next()
+        if not step or not is_inference_norm(step) or step.inputs[0] is not value:
+            return False
         rank, constants = value.spec.rank, [x.constant for x in step.inputs[1:] if x]
         if rank > 4 or channel_axes(rank, step.attrs["data_format"]) != (rank - 1,):
-            return None
+            return False
         known = [x.astype(float64) for x in constants if x is not None]
-        if len(known) < 4:
-            return None
+        if len(known) < 4 or value.spec.shape[-1] != self._channels:
+            return False
         scale, offset, mean, variance = known
         with np.errstate(all="ignore"):
             factor = scale / np.sqrt(variance + step.attrs["epsilon"])
-            return factor, offset - mean * factor
+            term = offset - mean * factor
+        if not is_tame(factor, term):
+            return False
+        self._scale, self._shift = (self._by_channel(x, value) for x in (factor, term))
+        self.end = step.output
+        return True
 
     def _take_residual(self) -> None:
-        value = after_reshapes(self.end)
-        step = value.only_consumer("Add")
-        if not step or step.output.spec != value.spec:
-            return
-        term = other_input(step, value)
-        is_bias = term.spec.shape == value.spec.shape[-1:] == (self._channels,)
-        if term.spec == value.spec:
+        step, value = self._next("Add")
+        if step and (term := other_input(step, value)).spec == value.spec:
             self._residual, self.end = term, step.output
-        elif is_bias and not self._bias and not np.any(self._shift):
-            self._bias, self.end = term, step.output
-            self._take_residual()

@@ -21,6 +21,7 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
+from gelite.core.plan import widened
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, dims_agree, require_rank, require_shape, shape_from_value
 from gelite.core.schema import Input, Output
@@ -225,21 +226,16 @@ def _fused_infer(
         ACTIVATION,
     ],
     infer=_fused_infer,
+    widen=False,
     generation=Generation.FUSED,
     grade=Grade.PEER,
 )
 def _fused_conv2d(
-    x: Array,
-    filter: Array,
-    scale: Array | None,
-    bias: Array | None,
-    residual: Array | None,
-    *,
-    activation: str | None,
-    **attrs: Any,
+    x: Array, filter: Array, *finishing: Array | None, activation: str | None, **attrs: Any
 ) -> Array:
-    """`activation(Conv2D(x, filter) * scale + bias + residual)`, for NHWC images."""
-    return finished(conv2d(x, filter, None, **attrs), scale, bias, residual, activation)
+    """`activation((Conv2D(x, filter) + bias) * scale + shift + residual)`, for NHWC images."""
+    sums = conv2d(widened(x), widened(filter), None, **attrs)
+    return finished(sums, x.dtype, finishing, activation)
 
 
 def _input_gradient_infer(

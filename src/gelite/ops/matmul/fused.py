@@ -1,9 +1,12 @@
 """The operators that graph passes make of a matrix product and its neighbours."""
 
+from collections.abc import Sequence
+
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
+from gelite.core.dtypes import DEVICE_FLOATS, Array, DType, float32, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
+from gelite.core.plan import widened
 from gelite.core.registry import lookup, operator
 from gelite.core.rules import (
     Ints,
@@ -15,34 +18,40 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.matmul.products import permuted, product_shape
 
-ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish")
+ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish")
 ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
+_BY_CHANNEL = ("bias", "scale", "shift")
 
 
 def finishing_inputs(like: str) -> list[Input]:
-    return [
-        Input("scale", (float32,), optional=True),
-        Input("bias", like=like, also=(float32,), optional=True),
-        Input("residual", like=like, optional=True),
-    ]
+    vectors = [Input(name, like=like, also=(float32,), optional=True) for name in _BY_CHANNEL]
+    return [*vectors, Input("residual", like=like, optional=True)]
 
 
-def require_finishing(
-    shape: Shape, scale: TensorSpec | None, bias: TensorSpec | None, residual: TensorSpec | None
-) -> None:
-    for name, spec in {"scale": scale, "bias": bias, "residual": residual}.items():
+def require_finishing(shape: Shape, *finishing: TensorSpec | None) -> None:
+    for name, spec in zip((*_BY_CHANNEL, "residual"), finishing, strict=True):
         if spec is not None:
             require_shape(name, spec, shape if name == "residual" else shape[-1:], "the result")
 
 
 def finished(
-    y: Array, scale: Array | None, bias: Array | None, residual: Array | None, name: str | None
+    sums: Array, dtype: DType, finishing: Sequence[Array | None], activation: str | None
 ) -> Array:
-    """`activation(y * scale + bias + residual)`, leaving out what is absent."""
-    y = y if scale is None else y * scale
-    y = sum((x for x in (bias, residual) if x is not None), y)
-    activation = lookup(name).reference if name else None
-    return activation(y) if activation else y
+    """`+ bias`, `* scale + shift`, `+ residual` and the activation, as four nodes of `dtype`."""
+
+    def stored(x: Array) -> Array:
+        return widened(round_to(x, dtype))
+
+    bias, scale, shift, residual = (
+        absent if x is None else widened(x)
+        for x, absent in zip(finishing, (-0.0, 1.0, -0.0, -0.0), strict=True)
+    )
+    y = stored(stored(stored(sums + bias) * scale + shift) + residual)
+    if activation is None:
+        return y
+    operator = lookup(activation)
+    assert operator.reference is not None
+    return operator.reference(y, **operator.schema.accept_attrs({}))  # type: ignore[no-any-return]
 
 
 def _perms(*names: str) -> list[Attr]:
@@ -69,10 +78,7 @@ def _transposed(x: Array, perm: Ints) -> Array:
 def _mat_mul_infer(
     x1: TensorSpec,
     x2: TensorSpec,
-    scale: TensorSpec | None,
-    bias: TensorSpec | None,
-    residual: TensorSpec | None,
-    *,
+    *finishing: TensorSpec | None,
     perm_x1: Ints,
     perm_x2: Ints,
     perm_y: Ints,
@@ -80,7 +86,7 @@ def _mat_mul_infer(
 ) -> TensorSpec:
     product = product_shape(_matrices("x1", x1, perm_x1), _matrices("x2", x2, perm_x2))
     shape = _result(product, perm_y)
-    require_finishing(shape, scale, bias, residual)
+    require_finishing(shape, *finishing)
     return x1.with_shape(shape)
 
 
@@ -90,24 +96,22 @@ def _mat_mul_infer(
     outputs=[Output("y", like="x1")],
     attrs=[*_perms("x1", "x2", "y"), ACTIVATION],
     infer=_mat_mul_infer,
+    widen=False,
     generation=Generation.FUSED,
     grade=Grade.PEER,
 )
 def _mat_mul(
     x1: Array,
     x2: Array,
-    scale: Array | None,
-    bias: Array | None,
-    residual: Array | None,
-    *,
+    *finishing: Array | None,
     perm_x1: Ints,
     perm_x2: Ints,
     perm_y: Ints,
     activation: str | None,
 ) -> Array:
-    """`activation(p * scale + bias + residual)`, for the product `p` of TransposeBatchMatMul.
+    """`activation((p + bias) * scale + shift + residual)`, for TransposeBatchMatMul's product `p`.
 
     The factors have any rank and broadcast, and `perm_y` leaves the last axis in place.
     """
-    product = _transposed(x1, perm_x1) @ _transposed(x2, perm_x2)
-    return finished(_transposed(product, perm_y), scale, bias, residual, activation)
+    product = _transposed(widened(x1), perm_x1) @ _transposed(widened(x2), perm_x2)
+    return finished(_transposed(product, perm_y), x1.dtype, finishing, activation)

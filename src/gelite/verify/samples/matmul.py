@@ -108,6 +108,7 @@ def draw_finishing(draw: Draw, shape: Shape) -> Arguments:
     return {
         "scale": draw.choice(None, draw.uniform(shape[-1:], -1, 1, float32)),
         "bias": draw_bias(draw, shape[-1]),
+        "shift": draw_bias(draw, shape[-1]),
         "residual": draw.choice(None, draw.tensor(shape)),
         "activation": draw.choice(None, *ACTIVATIONS),
     }

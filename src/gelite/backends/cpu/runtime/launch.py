@@ -70,6 +70,19 @@ class Operand:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """The buffer of an operand that exists already."""
+
+    array: Array
+
+
+def fixed(array: Array) -> Operand:
+    """An operand for a C-contiguous array that a planner has, or has made."""
+    assert array.flags.c_contiguous
+    return Operand(array.shape, array.dtype, array, Fixed(array))
+
+
 @dataclass(frozen=True)
 class Scratch:
     """Working memory for each thread. It is aligned, and keeps nothing from chunk to chunk."""
@@ -139,8 +152,14 @@ class _ArgumentBlock:
         self.scratch_bytes = 0
 
     def add(self, argument: Any) -> Parameter:
-        if isinstance(argument, Operand):
-            self.words += (self._positions[argument.buffer], 0)
+        if type(argument) is int:
+            self.words.append(argument)
+            return int
+        if type(argument) is Operand:
+            if type(buffer := argument.buffer) is Fixed:
+                self.words += (ABSOLUTE, buffer.array.ctypes.data)
+            else:
+                self.words += (self._positions[buffer], 0)
             return argument.dtype
         if isinstance(argument, np.ndarray):
             assert argument.flags.c_contiguous

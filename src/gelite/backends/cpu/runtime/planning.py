@@ -20,7 +20,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
-from gelite.backends.cpu.runtime.launch import Launch, Operand, operands_among
+from gelite.backends.cpu.runtime.launch import Fixed, Launch, Operand, operands_among
 from gelite.core import memory
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType
@@ -46,7 +46,9 @@ class Host:
         def resolved(argument: Any, arrays: Tensors) -> Any:
             if not isinstance(argument, Operand):
                 return argument
-            flat = arrays[positions[argument.buffer]].reshape(-1)
+            buffer = argument.buffer
+            array = buffer.array if isinstance(buffer, Fixed) else arrays[positions[buffer]]
+            flat = array.reshape(-1)
             return flat.view(argument.dtype).reshape(argument.shape)
 
         def run(arrays: Tensors) -> None:
@@ -130,7 +132,7 @@ class _KernelPlan(Plan):
         positions |= {buffer: i for i, buffer in enumerate(temporaries, len(operands))}
         input_count = len(operands) - len(call.outputs)
         # An input that no step reads, such as a weight that was packed, may have any strides.
-        self._read = [positions[buffer] for buffer in used if positions[buffer] < input_count]
+        self._read = [at for x in used if (at := positions.get(x, input_count)) < input_count]
         self._outputs = [memory.allocator(spec.shape, spec.dtype) for spec in call.outputs]
         self._temporaries = [memory.allocator(each.shape, each.dtype) for each in temporaries]
         self._steps = [

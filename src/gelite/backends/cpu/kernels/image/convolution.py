@@ -1,6 +1,6 @@
 """Kernels of convolution and its gradients, which work on channel-last images.
 
-They are matrix products (see the note in `matmul.contraction`), but for the depthwise case.
+They are matrix products (see the note in `matmul.gemm`), but for the depthwise case.
 """
 
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.epilogue import Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
 from gelite.backends.cpu.kernels.matmul.staging import (
@@ -128,11 +128,7 @@ def _depthwise(
     taps: int,
     channels: int,
     sums: Pointer,
-    scale: Pointer,
-    bias: Pointer,
-    residual: Pointer,
-    parts: int,
-    activate: Any,
+    epilogue: Epilogue,
 ) -> None:
     """An item is four output pixels, which share their loads of the weights."""
     stride = in_vectors(channels)
@@ -148,10 +144,7 @@ def _depthwise(
                 s2, s3 = fma(x2[cell], weight, s2), fma(x3[cell], weight, s3)
             sums[at], sums[at + stride] = s0, s1
             sums[at + 2 * stride], sums[at + 3 * stride] = s2, s3
-        finish_rows(
-            y, first * channels, y_rows, sums, stride, count, channels, 0,
-            scale, bias, residual, parts, activate,
-        )  # fmt: skip
+        finish_rows(y, first * channels, y_rows, sums, stride, count, channels, 0, epilogue)
 
 
 def _convolve(
@@ -174,7 +167,7 @@ def _convolve(
         yield _depthwise.over(ceil_div(pixels, _PIXELS), cost=depth * room)(
             *(image, by_tap, y, windows, cells, _steps(_PIXELS, channels), pixels, depth, channels),
             Scratch(image.dtype, _PIXELS * room),
-            *finish.arguments(y),
+            finish.epilogue(y),
         )
         return
     groups, width = sizes.groups, channels // sizes.groups
@@ -209,8 +202,9 @@ def _conv2d(
 def _fused_conv2d(
     x: Operand,
     weights: Operand,
-    scale: Operand | None,
     bias: Operand | None,
+    scale: Operand | None,
+    shift: Operand | None,
     residual: Operand | None,
     y: Operand,
     *,
@@ -218,7 +212,7 @@ def _fused_conv2d(
     **attrs: Any,
 ) -> Steps:
     sizes = convolution(x.shape, weights.shape, **attrs)
-    return _convolve(x, weights, y, sizes, Finish(scale, bias, residual, activation))
+    return _convolve(x, weights, y, sizes, Finish(bias, scale, shift, residual, activation))
 
 
 @plans("Conv2DBackpropInputD")

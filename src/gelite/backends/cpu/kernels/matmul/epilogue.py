@@ -1,53 +1,74 @@
-"""What becomes of a sum on its way to memory: `activation(sum * scale + bias + residual)`."""
+"""The epilogue of a GEMM: what becomes of a sum on its way to memory.
+
+    sum + bias,   then * scale + shift,   then + residual,   then the activation
+
+Each of the four stands for one node of a graph, and is rounded to the result's dtype as that node's
+result would be. So a 16-bit graph rounds and overflows alike with fusion and without.
+"""
 
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from gelite.backends.cpu.kernels.elementwise.functions import gelu, hard_swish, relu, relu6
+from gelite.backends.cpu.kernels.elementwise.functions import gelu, hard_swish, relu, relu6, swish
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Step
-from gelite.backends.cpu.simd import Pointer, Vector, cast, inline, spans
+from gelite.backends.cpu.simd import Pointer, Vector, as_stored, cast, inline, spans
 from gelite.core.dtypes import float32, is_float
 from gelite.ops.matmul.fused import ACTIVATIONS
 
 # The parts are chosen at run time, which costs a predicted branch, and saves compiling a kernel
 # for each combination.
-_SCALE, _BIAS, RESIDUAL = 1, 2, 4
-_RELU, _RELU6, _GELU, _HARD_SWISH = (8 << index for index in range(len(ACTIVATIONS)))
+_BIAS, _SCALE, _SHIFT, RESIDUAL = 1, 2, 4, 8
+_RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH = (16 << index for index in range(len(ACTIVATIONS)))
+
+
+class Epilogue(NamedTuple):
+    """A `Finish` as a kernel gets it: `parts` has a flag for each that is to be read."""
+
+    bias: Pointer
+    scale: Pointer
+    shift: Pointer
+    residual: Pointer
+    parts: int
+    activate: Any
 
 
 class Finish(NamedTuple):
-    """`scale` and `bias` have a value for each channel; `residual` is laid out like the result."""
+    """The first three have a value for each channel; `residual` is laid out like the result."""
 
-    scale: Operand | None = None
     bias: Operand | None = None
+    scale: Operand | None = None
+    shift: Operand | None = None
     residual: Operand | None = None
     activation: str | None = None
 
     def staged(self) -> Generator[Step, None, "Finish"]:
-        """The same, with the bias in the type of the sums."""
-        return self._replace(bias=(yield from widened(self.bias))) if self.bias else self
+        """The same, with the values for channels in the type of the sums."""
+        vectors = []
+        for vector in self[:3]:
+            vectors.append((yield from widened(vector)) if vector else None)
+        return Finish(*vectors, self.residual, self.activation)
 
-    def arguments(self, y: Operand) -> tuple[Any, ...]:
-        """The last five arguments of `finish_rows`. `y` stands in, unread, for what is absent."""
-        parts = sum(flag for flag, x in zip((_SCALE, _BIAS, RESIDUAL), self, strict=False) if x)
+    def epilogue(self, y: Operand) -> Epilogue:
+        """`y` stands in, unread, for what is absent."""
+        parts = sum(1 << index for index, operand in enumerate(self[:4]) if operand)
         parts += _RELU << ACTIVATIONS.index(self.activation) if self.activation else 0
         floats = is_float(y.dtype)
         unread = y.view(dtype=float32) if floats else y
-        pointers = (self.scale or unread, self.bias or unread, self.residual or y)
-        return *pointers, parts, _activated if floats else _unchanged
+        vectors = (self.bias or unread, self.scale or unread, self.shift or unread)
+        return Epilogue(*vectors, self.residual or y, parts, _activated if floats else _unchanged)
 
 
 @inline
 def _activated(x: Vector, parts: int) -> Vector:
-    if parts < _RELU:
-        return x
     if parts < _RELU6:
         return relu(x)
     if parts < _GELU:
         return relu6(x)
-    return gelu(x) if parts < _HARD_SWISH else hard_swish(x)
+    if parts < _HARD_SWISH:
+        return gelu(x)
+    return hard_swish(x) if parts < _SWISH else swish(x, cast(1, x))
 
 
 @inline
@@ -65,19 +86,22 @@ def finish_rows(
     rows: int,
     columns: int,
     channel: int,
-    scale: Pointer,
-    bias: Pointer,
-    residual: Pointer,
-    parts: int,
-    activate: Any,
+    epilogue: Epilogue,
 ) -> None:
     """Sum (i, j), of channel `channel + j`, goes to `y[origin + row_offsets[i] + j]`."""
+    parts = epilogue.parts
     for at in spans(columns):
-        factor = scale[at + channel] if parts & _SCALE else cast(1, sums)
-        shift = bias[at + channel] if parts & _BIAS else cast(0, sums)
+        nothing = -cast(0, sums)  # adding -0 changes no bit
+        bias = epilogue.bias[at + channel] if parts & _BIAS else nothing
+        scale = epilogue.scale[at + channel] if parts & _SCALE else cast(1, sums)
+        shift = epilogue.shift[at + channel] if parts & _SHIFT else nothing
         for i in range(rows):
             place = at + (origin + row_offsets[i])
-            value = sums[at + i * stride] * factor + shift
+            value = sums[at + i * stride] + bias
+            if parts & (_SCALE | _SHIFT):
+                value = as_stored(value, y) * scale + shift
             if parts & RESIDUAL:
-                value += residual[place]
-            y[place] = activate(value, parts)
+                value = as_stored(value, y) + epilogue.residual[place]
+            if parts >= _RELU:
+                value = epilogue.activate(as_stored(value, y), parts)
+            y[place] = value

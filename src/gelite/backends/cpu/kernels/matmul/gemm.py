@@ -1,28 +1,29 @@
-"""The one kernel behind matrix products and convolutions.
+"""GEMM: the one kernel behind matrix products and convolutions.
 
 Note: products by tables of offsets
 -----------------------------------
 The left factor is never packed. Its element (b, i, k) is read where it lies, at the sum of three
 offsets from three tables, and likewise a row of the result starts at the sum of two. A transposed
-factor is then just other tables, and so is a convolution: i is an output pixel, k a tap and a
-channel, and b a group. The right factor is copied into panels, once if it is a constant.
+factor is then just other tables, and so is a convolution, with no im2col: i is an output pixel, k a
+tap and a channel, and b a group. The right factor is packed into panels, once if it is a constant.
 
 A sum is formed in blocks of k whose length follows from the shapes alone. How rows and columns are
 shared out does not touch it, so any number of threads gives the same bits.
 """
 
 import math
-from typing import Any, NamedTuple
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, packed
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, DType
 from gelite.core.rules import Ints, ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.tensor_spec import Shape
@@ -37,6 +38,11 @@ _CACHED_ELEMENTS = 1 << 16
 _FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
 _ITEMS_PER_THREAD = 16
 _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
+_TABLES_KEPT, _LONGEST_KEPT = 256, 4096
+
+# How the kernel finds the right factor. Constants keep their dtype, so as to take no more memory
+# than in their file, and a piece at a time is widened.
+_AS_GIVEN, _PANELS, _NARROW_PANELS = range(3)
 
 
 class Left(NamedTuple):
@@ -56,12 +62,28 @@ class Target(NamedTuple):
     rows: Array
 
 
+class Extent(NamedTuple):
+    """The M, K and N of a product, or of a block of it."""
+
+    rows: int
+    depth: int
+    columns: int
+
+
 def offsets(shape: Shape, strides: Ints) -> Array:
-    """Where each element of a strided array lies, in row-major order."""
-    table = np.zeros(1, np.int64)
-    for size, stride in zip(shape, strides, strict=True):
-        table = np.add.outer(table, np.arange(size) * stride).ravel()
+    """Where each element of a strided array lies, in row-major order. It must not be changed."""
+    short = math.prod(shape) <= _LONGEST_KEPT
+    return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
+
+
+def _offsets(shape: Shape, strides: Ints) -> Array:
+    steps = [np.arange(size) * stride for size, stride in zip(shape, strides, strict=True)]
+    table: Array = reduce(np.add.outer, steps).ravel() if steps else np.zeros(1, np.int64)
+    table.flags.writeable = False
     return table
+
+
+_kept_offsets = lru_cache(_TABLES_KEPT)(_offsets)  # a model's layers ask for the same ones
 
 
 @inline
@@ -71,51 +93,61 @@ def _fetch_rows(y: Pointer, row_offsets: Pointer, rows: int) -> None:
             prefetch(y, row_offsets[i] + j)
 
 
+@inline
+def _stage(
+    staging: Pointer,
+    room: int,
+    right: Right,
+    matrix: Pointer,
+    is_packed: bool,
+    depth: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+) -> None:
+    """Make panels of the sums' dtype from a piece of the right factor, or from narrow panels."""
+    (k, first), (count, columns) = corner, piece
+    step = TILE_COLUMNS if is_packed else columns
+    for j in range(0, columns, step):
+        width, down, across = min(step, columns - j), right.down, right.across
+        source = matrix + (k * down + first * across)
+        if is_packed:
+            down, across = in_vectors(width), 1
+            source = matrix + ((first + j) * depth + k * down)
+        pack_panels(staging + j * room, room, 0, source, down, across, count, width)
+
+
 @kernel
-def _contract(
+def _gemm(
     start: int,
     stop: int,
-    left: Pointer,
-    right: Pointer,
-    y: Pointer,
-    batches: Pointer,
-    left_rows: Pointer,
-    inner: Pointer,
-    y_rows: Pointer,
-    rows: int,
-    depth: int,
-    columns: int,
-    block_rows: int,
-    block_depth: int,
-    block_columns: int,
-    is_packed: int,
-    down: int,
-    across: int,
+    left: Left,
+    right: Right,
+    y: Target,
+    size: Extent,
+    block: Extent,
+    form: int,
     channels_per_batch: int,
     staging: Pointer,
     sums: Pointer,
-    scale: Pointer,
-    bias: Pointer,
-    residual: Pointer,
-    parts: int,
-    activate: Any,
+    epilogue: Epilogue,
 ) -> None:
-    """An item is a block of rows and columns. `batches` has the three starts of each batch."""
-    room = block_depth + 1  # or the panels would all fall into the same sets of the cache
+    """An item is a block of rows and columns."""
+    rows, depth, columns = size
+    is_packed, down, across = form != _AS_GIVEN, right.down, right.across
+    room = block.depth + 1  # or the panels would all fall into the same sets of the cache
     for item in range(start, stop):
-        rest, column_block = divmod(item, (columns + block_columns - 1) // block_columns)
-        batch, row_block = divmod(rest, (rows + block_rows - 1) // block_rows)
-        top, first_column = row_block * block_rows, column_block * block_columns
-        bottom, end = min(top + block_rows, rows), min(first_column + block_columns, columns)
-        a, b = left + batches[3 * batch], right + batches[3 * batch + 1]
-        origin = batches[3 * batch + 2] + first_column
-        for k in range(0, depth, block_depth):
-            count, last = min(block_depth, depth - k), k + block_depth >= depth
-            if not is_packed:
-                piece = b + (k * down + first_column * across)
-                pack_panels(staging, room, 0, piece, down, across, count, end - first_column)
+        rest, column_block = divmod(item, (columns + block.columns - 1) // block.columns)
+        batch, row_block = divmod(rest, (rows + block.rows - 1) // block.rows)
+        top, first = row_block * block.rows, column_block * block.columns
+        bottom, end = min(top + block.rows, rows), min(first + block.columns, columns)
+        a, b = left.operand + left.batches[batch], right.operand + right.batches[batch]
+        origin = y.batches[batch] + first
+        for k in range(0, depth, block.depth):
+            count, last = min(block.depth, depth - k), k + block.depth >= depth
+            if form != _PANELS:
+                _stage(staging, room, right, b, is_packed, depth, (k, first), (count, end - first))
             # Meanwhile the tiles fetch the piece of the right factor that is likely to come next.
-            next_k, next_column = (0, end) if last and end < columns else (k + count, first_column)
+            next_k, next_column = (0, end) if last and end < columns else (k + count, first)
             if is_packed:
                 coming, apart = b + (next_column * depth + next_k * TILE_COLUMNS), depth
                 pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
@@ -124,27 +156,27 @@ def _contract(
                 coming, apart = b + (next_k * down + next_column * across), across
                 pace, stride = down, down if across == 1 else across
             for row in range(top, bottom, TILE_ROWS):
-                height = min(TILE_ROWS, bottom - row)
-                band = sums + ((row - top) * block_columns if count < depth else 0)
-                for j in range(0, end - first_column, TILE_COLUMNS):
-                    width = in_vectors(min(TILE_COLUMNS, end - first_column - j))
+                height, y_rows = min(TILE_ROWS, bottom - row), y.rows + row
+                band = sums + ((row - top) * block.columns if count < depth else 0)
+                for j in range(0, end - first, TILE_COLUMNS):
+                    width = in_vectors(min(TILE_COLUMNS, end - first - j))
                     panel = staging + j * room
-                    if is_packed:
-                        panel = view(b, sums) + ((first_column + j) * depth + k * width)
+                    if form == _PANELS:
+                        panel = view(b, sums) + ((first + j) * depth + k * width)
                     if last:
-                        _fetch_rows(y + (origin + j), y_rows + row, height)
-                        if parts & RESIDUAL:
-                            _fetch_rows(residual + (origin + j), y_rows + row, height)
+                        _fetch_rows(y.operand + (origin + j), y_rows, height)
+                        if epilogue.parts & RESIDUAL:
+                            _fetch_rows(epilogue.residual + (origin + j), y_rows, height)
                     multiply_tile(
-                        band + j, block_columns, k > 0, a, left_rows + row, inner + k, panel,
+                        band + j, block.columns, k > 0, a, left.rows + row, left.inner + k, panel,
                         (height, count, width), coming + j * apart, pace,
                     )  # fmt: skip
                 coming += stride
                 if last:
+                    channel = batch * channels_per_batch + first
                     finish_rows(
-                        y, origin, y_rows + row, band, block_columns, height, end - first_column,
-                        batch * channels_per_batch + first_column,
-                        scale, bias, residual, parts, activate,
+                        y.operand, origin, y_rows, band, block.columns, height, end - first,
+                        channel, epilogue,
                     )  # fmt: skip
 
 
@@ -157,18 +189,21 @@ def wanted_items() -> int:
     return _ITEMS_PER_THREAD * get_num_threads()
 
 
-def _packs_first(rows: int, depth: int, right: Right) -> bool:
+def _form(rows: int, depth: int, right: Right, dtype: DType) -> int:
     """Whether to pack the whole right factor, or else each piece just before it is used."""
+    if right.operand.value is not None:
+        large = right.operand.size > _CACHED_ELEMENTS
+        return _NARROW_PANELS if large and right.operand.dtype != dtype else _PANELS
     repeats = 1 if depth * right.columns > _CACHED_ELEMENTS else 4  # small ones repack cheaply
-    return right.operand.value is not None or rows > repeats * _MOST_ROWS
+    return _PANELS if rows > repeats * _MOST_ROWS else _AS_GIVEN
 
 
-def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
-    """The rows, depth and columns of a block."""
-    columns, is_packed = right.columns, _packs_first(rows, depth, right)
-    height = even_block(rows, _PACKED_ROWS if is_packed else _MOST_ROWS, TILE_ROWS)
+@lru_cache(_TABLES_KEPT)
+def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
+    rows, depth, columns = size
+    height = even_block(rows, _PACKED_ROWS if form == _PANELS else _MOST_ROWS, TILE_ROWS)
     width = even_block(columns, _MOST_COLUMNS, TILE_COLUMNS)
-    while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted_items():
+    while batches * ceil_div(rows, height) * ceil_div(columns, width) < items:
         if width > TILE_COLUMNS:
             width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
         elif height > 10 * TILE_ROWS:
@@ -178,31 +213,38 @@ def _blocks(batches: int, rows: int, depth: int, right: Right) -> Ints:
     # Others form thin products from dot products, which err less; so do short blocks.
     thin = min(rows, columns) <= _THIN
     longest = min(max(2 * math.isqrt(depth), 2 * LANES), BLOCK_DEPTH) if thin else BLOCK_DEPTH
-    return height, even_block(depth, longest, LANES), width
+    return Extent(height, even_block(depth, longest, LANES), width)
+
+
+def stacked(left: Left, right: Right, y: Target) -> tuple[Left, Right, Target]:
+    """Products that share their right factor, as one tall product."""
+    if len(right.batches) == 1 or right.batches.min() != right.batches.max():
+        return left, right, y
+    origin = offsets((), ())
+    return (
+        Left(left.operand, origin, np.add.outer(left.batches, left.rows).ravel(), left.inner),
+        right._replace(batches=right.batches[:1]),
+        Target(y.operand, origin, np.add.outer(y.batches, y.rows).ravel()),
+    )
 
 
 def contract(
     left: Left, right: Right, y: Target, finish: Finish, channels_per_batch: int = 0
 ) -> Steps:
     """`y = finish(left @ right)`. Column j of batch b is channel `b * channels_per_batch + j`."""
-    if not channels_per_batch and not np.ptp(right.batches):  # one tall product shares its panels
-        origin = np.zeros(1, np.int64)
-        left = left._replace(batches=origin, rows=np.add.outer(left.batches, left.rows).ravel())
-        y = Target(y.operand, origin, np.add.outer(y.batches, y.rows).ravel())
-        right = right._replace(batches=right.batches[:1])
-    batches, rows, depth, columns = len(y.batches), len(y.rows), len(left.inner), right.columns
-    dtype, is_packed = left.operand.dtype, _packs_first(rows, depth, right)
-    as_given = (right.operand, right.batches)
-    factor, starts = (yield from packed(right, depth, dtype)) if is_packed else as_given
-    height, block_depth, width = _blocks(batches, rows, depth, right)
-    items = batches * ceil_div(rows, height) * ceil_div(columns, width)
+    if not channels_per_batch:
+        left, right, y = stacked(left, right, y)
+    batches, dtype = len(y.batches), left.operand.dtype
+    rows, depth, columns = size = Extent(len(y.rows), len(left.inner), right.columns)
+    form = _form(rows, depth, right, dtype)
+    if form != _AS_GIVEN:
+        right = yield from packed(right, depth, dtype if form == _PANELS else right.operand.dtype)
+    block = _block(batches, size, form, wanted_items())
+    items = batches * ceil_div(rows, block.rows) * ceil_div(columns, block.columns)
     products = batches * round_up(rows, TILE_ROWS) * depth * round_up(columns, LANES)
-    yield _contract.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
-        *(left.operand, factor, y.operand),
-        *(np.stack([left.batches, starts, y.batches], axis=1), left.rows, left.inner, y.rows),
-        *(rows, depth, columns, height, block_depth, width),
-        *(int(is_packed), right.down, right.across, channels_per_batch),
-        Scratch(dtype, 0 if is_packed else (block_depth + 1) * width),
-        Scratch(dtype, (height if depth > block_depth else TILE_ROWS) * width),
-        *finish.arguments(y.operand),
+    yield _gemm.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
+        *(left, right, y, size, block, form, channels_per_batch),
+        Scratch(dtype, 0 if form == _PANELS else (block.depth + 1) * block.columns),
+        Scratch(dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
+        finish.epilogue(y.operand),
     )

@@ -1,19 +1,28 @@
-"""A vector times a matrix. Each element is used once, so it is read where it lies."""
+"""GEMV: a few rows times a matrix. Memory sets the pace, so the matrix is read once, where it lies
+and as narrow as it is."""
 
-from typing import Any
-
-import numpy as np
-
-from gelite.backends.cpu.kernels.matmul.epilogue import Finish, finish_rows
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, Left, Target, even_block
+from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, Extent, Left, Target, even_block
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.runtime.launch import Launch, Scratch, kernel
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, sum_lanes, zeros
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    fma,
+    inline,
+    offset_of,
+    prefetch,
+    spans,
+    sum_lanes,
+    zeros,
+)
 from gelite.core.dtypes import float32
 from gelite.core.rules import ceil_div
 from gelite.core.settings import get_num_threads
 
+MOST_ROWS = 4  # with more, packing the matrix pays
 _MOST_COLUMNS = 2048  # whose two rows of sums stay in the first-level cache
+_DOT_DEPTH = 4 * BLOCK_DEPTH  # each lane sums only its share of them
 
 
 @inline
@@ -47,63 +56,58 @@ def _weigh_rows(
 def _dot_columns(
     sums: Pointer, v: Pointer, matrix: Pointer, across: int, depth: int, width: int
 ) -> None:
-    for j in range(0, width, 2):
-        one, other = matrix + j * across, matrix + min(j + 1, width - 1) * across
-        first = second = 0.0
-        for k in range(0, depth, 4 * BLOCK_DEPTH):
-            s0 = s1 = zeros(sums)
-            for at in spans(k, min(k + 4 * BLOCK_DEPTH, depth)):
-                s0, s1 = fma(one[at], v[at], s0), fma(other[at], v[at], s1)
-            first, second = first + sum_lanes(s0), second + sum_lanes(s1)
-        sums[j], sums[j + 1] = first, second
+    """Four columns at a time, while the next four are fetched."""
+    for j in range(0, width, 4):
+        a, b = matrix + j * across, matrix + min(j + 1, width - 1) * across
+        c, d = matrix + min(j + 2, width - 1) * across, matrix + min(j + 3, width - 1) * across
+        t0 = t1 = t2 = t3 = 0.0
+        for k in range(0, depth, _DOT_DEPTH):
+            s0 = s1 = s2 = s3 = zeros(sums)
+            for at in spans(k, min(k + _DOT_DEPTH, depth)):
+                ahead, x = 4 * across + offset_of(at), v[at]
+                prefetch(a, ahead), prefetch(b, ahead), prefetch(c, ahead), prefetch(d, ahead)
+                s0, s1 = fma(a[at], x, s0), fma(b[at], x, s1)
+                s2, s3 = fma(c[at], x, s2), fma(d[at], x, s3)
+            t0, t1 = t0 + sum_lanes(s0), t1 + sum_lanes(s1)
+            t2, t3 = t2 + sum_lanes(s2), t3 + sum_lanes(s3)
+        sums[j], sums[j + 1], sums[j + 2], sums[j + 3] = t0, t1, t2, t3
 
 
 @kernel
-def _vector_products(
+def _gemv(
     start: int,
     stop: int,
-    vectors: Pointer,
-    matrices: Pointer,
-    y: Pointer,
-    batches: Pointer,
-    depth: int,
-    columns: int,
+    left: Left,
+    right: Right,
+    y: Target,
+    size: Extent,
     block: int,
-    down: int,
-    across: int,
     sums: Pointer,
     part: Pointer,
-    scale: Pointer,
-    bias: Pointer,
-    residual: Pointer,
-    parts: int,
-    activate: Any,
+    epilogue: Epilogue,
 ) -> None:
-    """An item is a block of columns. `batches` has the three starts of each batch."""
+    """An item is a block of columns, which rows after the first find in the cache."""
     for item in range(start, stop):
-        batch, index = divmod(item, (columns + block - 1) // block)
-        own, j = batches + 3 * batch, index * block
-        v, matrix, width = (
-            vectors + own[0],
-            matrices + (own[1] + j * across),
-            min(block, columns - j),
-        )
-        if down == 1:
-            _dot_columns(sums, v, matrix, across, depth, width)
-        else:
-            _weigh_rows(sums, part, v, matrix, down, depth, width)
-        finish_rows(y, j, own + 2, sums, 0, 1, width, j, scale, bias, residual, parts, activate)
+        batch, index = divmod(item, (size.columns + block - 1) // block)
+        j = index * block
+        matrix = right.operand + (right.batches[batch] + j * right.across)
+        width, origin = min(block, size.columns - j), y.batches[batch] + j
+        for i in range(size.rows):
+            v = left.operand + (left.batches[batch] + left.rows[i])
+            if right.down == 1:
+                _dot_columns(sums, v, matrix, right.across, size.depth, width)
+            else:
+                _weigh_rows(sums, part, v, matrix, right.down, size.depth, width)
+            finish_rows(y.operand, origin, y.rows + i, sums, 0, 1, width, j, epilogue)
 
 
 def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Launch:
-    """`contract`, for floats, one contiguous row, and a matrix contiguous along either axis."""
-    batches, depth, columns = len(y.batches), len(left.inner), right.columns
-    share = ceil_div(batches * columns, get_num_threads())
-    block = even_block(columns, 4 * LANES if right.down == 1 else min(share, _MOST_COLUMNS), LANES)
-    starts = np.stack([left.batches, right.batches, y.batches], axis=1)
-    return _vector_products.over(batches * ceil_div(columns, block), cost=depth * block)(
-        *(left.operand, right.operand, y.operand, starts),
-        *(depth, columns, block, right.down, right.across),
-        *(Scratch(float32, block), Scratch(float32, block)),
-        *finish.arguments(y.operand),
-    )
+    """`contract`, for floats, contiguous rows, and a matrix contiguous along either axis."""
+    batches, size = len(y.batches), Extent(len(y.rows), len(left.inner), right.columns)
+    share = ceil_div(batches * size.columns, get_num_threads())
+    widest = 2 * LANES if right.down == 1 else min(share, _MOST_COLUMNS // size.rows)
+    block = even_block(size.columns, max(widest, LANES), LANES)
+    items, cost = batches * ceil_div(size.columns, block), size.rows * size.depth * block
+    sums, part = Scratch(float32, block), Scratch(float32, block)
+    epilogue = finish.epilogue(y.operand)
+    return _gemv.over(items, cost=cost)(left, right, y, size, block, sums, part, epilogue)

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
+from gelite.backends.cpu.runtime.launch import Launch, Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Step, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, span, transpose_square
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
@@ -98,19 +98,10 @@ def pack_panels(
 
 @kernel
 def _pack(
-    start: int,
-    stop: int,
-    panels: Pointer,
-    source: Pointer,
-    batches: Pointer,
-    down: int,
-    across: int,
-    depth: int,
-    columns: int,
-    tall: int,
-    wide: int,
+    start: int, stop: int, panels: Pointer, right: Right, depth: int, tall: int, wide: int
 ) -> None:
     """An item is a piece of `tall` rows and `wide` columns."""
+    source, batches, down, across, columns = right
     for item in range(start, stop):
         rest, column_band = divmod(item, (columns + wide - 1) // wide)
         batch, row_band = divmod(rest, (depth + tall - 1) // tall)
@@ -121,45 +112,46 @@ def _pack(
         pack_panels(target, depth, k, corner, down, across, height, width)
 
 
-def _packing(panels: Array | Operand, source: Array | Operand, right: Right, depth: int) -> Launch:
+def _packing(panels: Operand, right: Right, depth: int) -> Launch:
     tall, wide = _PIECE if right.across == 1 else (depth, TILE_COLUMNS)
     items = len(right.batches) * ceil_div(depth, tall) * ceil_div(right.columns, wide)
-    return _pack.over(items, cost=min(tall, depth) * min(wide, right.columns))(
-        panels, source, right.batches, right.down, right.across, depth, right.columns, tall, wide
-    )
+    cost = min(tall, depth) * min(wide, right.columns)
+    return _pack.over(items, cost=cost)(panels, right, depth, tall, wide)
 
 
 _packed: WeakValueDictionary[tuple[object, ...], Array] = WeakValueDictionary()
 
 
 class _Panels(np.ndarray):
-    """Holds the weights that it was made from, so that no other array can get their id."""
+    """Holds the weights that it was made from, so that no other array can get their address."""
 
     source: Array
 
 
 def _constant_panels(value: Array, right: Right, depth: int, size: int, dtype: DType) -> Array:
-    key = (id(value), right.batches.tobytes(), depth, right.down, right.across, right.columns)
+    memory = (value.ctypes.data, value.shape, value.strides, value.dtype)
+    key = (*memory, right.batches.tobytes(), depth, right.down, right.across, right.columns, dtype)
     panels = _packed.get(key)
     if panels is None:
         raw = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
         panels = _Panels(size, dtype, raw, -raw.ctypes.data % ALIGNMENT)
         panels.source = value
-        _packing(panels, np.ascontiguousarray(value), right, depth).run()
+        source = right._replace(operand=fixed(np.ascontiguousarray(value)))
+        _packing(fixed(panels), source, depth).run()
         _packed[key] = panels
     return panels
 
 
-def packed(
-    right: Right, depth: int, dtype: DType
-) -> Generator[Step, None, tuple[Array | Operand, Array]]:
-    """All the panels, and where each matrix starts among them. Those of a constant are made now,
-    and shared with other plans."""
-    distinct, which = np.unique(right.batches, return_inverse=True)
-    right, each = right._replace(batches=distinct), depth * round_up(right.columns, LANES)
-    size, value = len(distinct) * each, right.operand.value
+def packed(right: Right, depth: int, dtype: DType) -> Generator[Step, None, Right]:
+    """The factor as panels. Those of a constant are made now, and shared with other plans."""
+    distinct, which = right.batches, np.zeros(1, np.int64)
+    if len(distinct) > 1:
+        distinct, which = np.unique(distinct, return_inverse=True)
+    given = Right(right.operand, distinct, *right[2:])
+    each, value = depth * round_up(right.columns, LANES), right.operand.value
     if value is not None:
-        return _constant_panels(value, right, depth, size, dtype), which * each
-    panels = temporary((size,), dtype)
-    yield _packing(panels, right.operand, right, depth)
-    return panels, which * each
+        panels = fixed(_constant_panels(value, given, depth, len(distinct) * each, dtype))
+    else:
+        panels = temporary((len(distinct) * each,), dtype)
+        yield _packing(panels, given, depth)
+    return Right(panels, which * each, *right[2:])

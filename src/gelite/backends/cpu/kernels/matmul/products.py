@@ -1,19 +1,17 @@
 """Planners of the matrix products."""
 
-import math
 from collections.abc import Generator
+from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
-from gelite.backends.cpu.kernels.matmul.gemv import vector_products
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets, stacked
+from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, vector_products
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed, widened
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
-from gelite.backends.cpu.runtime.launch import Operand
+from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Step, Steps, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
@@ -22,33 +20,39 @@ from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.products import matrix_order, permuted
 
+_LARGEST_PACKED_FOR_ONE_ROW = 1 << 18  # elements
+
 
 class Matrices(NamedTuple):
     """An operand seen through a permutation, as a stack of matrices."""
 
     operand: Operand
     order: Ints
+    shape: Shape
+    strides: Ints
 
     @staticmethod
     def of(operand: Operand, perm: Ints) -> "Matrices":
-        return Matrices(operand, perm or tuple(range(operand.rank)))
+        return Matrices(operand, *_permuted_layout(operand.shape, tuple(perm)))
 
     @staticmethod
     def before(operand: Operand, perm: Ints) -> "Matrices":
         """The matrices that give `operand` when they are permuted by `perm`."""
-        return Matrices.of(operand, tuple(np.argsort(perm).tolist()))
-
-    @property
-    def shape(self) -> Shape:
-        return permuted(self.operand.shape, self.order)
-
-    @property
-    def strides(self) -> Ints:
-        return permuted(strides_of(self.operand.shape), self.order)
+        return Matrices.of(operand, _inverse(perm))
 
     @property
     def flipped(self) -> "Matrices":
-        return Matrices(self.operand, permuted(self.order, matrix_order(len(self.order), True)))
+        return Matrices.of(self.operand, permuted(self.order, matrix_order(len(self.order), True)))
+
+    def in_place(self) -> "Matrices":
+        """A constant that is a transposed view of weights, as those weights."""
+        value = self.operand.value
+        if value is None or value.flags.c_contiguous:
+            return self
+        stored = tuple(sorted(range(value.ndim), key=lambda axis: -value.strides[axis]))
+        if not (weights := value.transpose(stored)).flags.c_contiguous:
+            return self
+        return Matrices.of(fixed(weights), permuted(_inverse(stored), self.order))
 
     def starts(self, batch: Shape) -> Array:
         """Where each matrix begins, once they are broadcast to the shape `batch`."""
@@ -72,24 +76,38 @@ class Matrices(NamedTuple):
         return Target(self.operand, self.starts(batch), self.along(-2))
 
 
+@lru_cache(256)
+def _permuted_layout(shape: Shape, perm: Ints) -> tuple[Ints, Shape, Ints]:
+    order = perm or tuple(range(len(shape)))
+    return order, permuted(shape, order), permuted(strides_of(shape), order)
+
+
+def _inverse(perm: Ints) -> Ints:
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
+
+
 def _better_flipped(b: Matrices, y: Matrices) -> bool:
     """Whether to compute the transposed product, whose vectors run down the columns of `y`."""
     rows, columns = y.shape[-2:]
     return y.strides[-2] == 1 and rows >= min(LANES, columns) and b.operand.value is None
 
 
-def _is_vector_product(a: Matrices, b: Matrices, batch: Shape) -> bool:
-    """Whether each matrix of `b` meets just one row, and has not been packed in advance."""
-    return (
-        (a.shape[-2], a.strides[-1], a.operand.dtype) == (1, 1, float32)
-        and math.prod(b.shape[:-2]) == math.prod(batch)
-        and 1 in b.strides[-2:]
-        and b.operand.value is None
-        and b.operand.size >= FEW_ELEMENTS
-    )
+def _is_vector_product(left: Left, right: Right) -> bool:
+    """Whether each matrix meets so few rows that it is best read as it is."""
+    matrix, rows = right.operand, len(left.rows)
+    if left.operand.dtype != float32 or rows > MOST_ROWS or matrix.size < FEW_ELEMENTS:
+        return False
+    if matrix.value is None:
+        suits = len(right.batches) * len(left.inner) * right.columns == matrix.size
+    else:
+        streamed = rows == 1 and matrix.size > _LARGEST_PACKED_FOR_ONE_ROW
+        suits = matrix.value.flags.c_contiguous and (streamed or matrix.dtype != float32)
+    return suits and 1 in (right.down, right.across) and left.inner[-1] == len(left.inner) - 1
 
 
-def _product(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
+def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
+    """`y = finish(a @ b)`, by whichever kernel and copies suit their layouts."""
+    b = b.in_place()
     if not any(finish) and _better_flipped(b, y):
         a, b, y = b.flipped, a.flipped, y.flipped
     # Rows that are read again and again, a cache line an element, are worth a copy.
@@ -97,18 +115,18 @@ def _product(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
         a = yield from a.copied()
     if min(b.strides[-2:]) > 1 and b.operand.value is None:
         b = yield from b.copied()
-    a = a._replace(operand=(yield from widened(a.operand)))
+    a = Matrices((yield from widened(a.operand)), *a[1:])
     finish = yield from finish.staged()
     afterwards: Steps = iter(())
     if y.strides[-1] > 1:
-        draft, afterwards = in_order(y.operand, tuple(np.argsort(y.order).tolist()))
+        draft, afterwards = in_order(y.operand, _inverse(y.order))
         y = Matrices.of(draft, ())
     batch = y.shape[:-2]
-    operands = a.as_left(batch), b.as_right(batch), y.as_target(batch)
-    if _is_vector_product(a, b, batch):
-        yield vector_products(*operands, finish)
+    left, right, target = stacked(a.as_left(batch), b.as_right(batch), y.as_target(batch))
+    if _is_vector_product(left, right):
+        yield vector_products(left, right, target, finish)
     else:
-        yield from contract(*operands, finish)
+        yield from contract(left, right, target, finish)
     yield from afterwards
 
 
@@ -124,16 +142,18 @@ def _batch_mat_mul(
     adj_x2: bool,
     offset_x: int,
 ) -> Steps:
-    a, b = Matrices(x1, matrix_order(x1.rank, adj_x1)), Matrices(x2, matrix_order(x2.rank, adj_x2))
-    return _product(a, b, Matrices.of(y, ()), Finish(bias=bias))
+    a = Matrices.of(x1, matrix_order(x1.rank, adj_x1))
+    b = Matrices.of(x2, matrix_order(x2.rank, adj_x2))
+    return multiply(a, b, Matrices.of(y, ()), Finish(bias=bias))
 
 
 @plans("fused.MatMul")
 def _fused_mat_mul(
     x1: Operand,
     x2: Operand,
-    scale: Operand | None,
     bias: Operand | None,
+    scale: Operand | None,
+    shift: Operand | None,
     residual: Operand | None,
     y: Operand,
     *,
@@ -143,7 +163,8 @@ def _fused_mat_mul(
     activation: str | None = None,
 ) -> Steps:
     a, b = Matrices.of(x1, perm_x1), Matrices.of(x2, perm_x2)
-    return _product(a, b, Matrices.before(y, perm_y), Finish(scale, bias, residual, activation))
+    finish = Finish(bias, scale, shift, residual, activation)
+    return multiply(a, b, Matrices.before(y, perm_y), finish)
 
 
 @plans("TransposeBatchMatMul")
@@ -160,4 +181,4 @@ def _transpose_batch_mat_mul(
     perm_y: Ints,
 ) -> Steps:
     a, b = Matrices.of(x1, perm_x1), Matrices.of(x2, perm_x2)
-    return _product(a, b, Matrices.before(y, perm_y), Finish(bias=bias))
+    return multiply(a, b, Matrices.before(y, perm_y), Finish(bias=bias))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row, transposition
-from gelite.backends.cpu.runtime.launch import Operand, kernel
+from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import NoKernel, Step, Steps, host, temporary
 from gelite.backends.cpu.simd import Pointer
 from gelite.core.dtypes import DType, float32, float64, int32, is_integer
@@ -14,6 +14,8 @@ from gelite.core.rules import Ints
 
 # `x = yield from staged(x)`
 Staging: TypeAlias = Generator[Step, None, Operand]
+
+_LARGEST_KEPT_WIDE = 1 << 16
 
 
 def sum_dtype(dtype: DType) -> DType:
@@ -32,6 +34,8 @@ def widened(x: Operand) -> Staging:
     """`x` in the type of its sums."""
     if x.dtype == sum_dtype(x.dtype):
         return x
+    if x.value is not None and x.size <= _LARGEST_KEPT_WIDE:
+        return fixed(np.array(x.value, sum_dtype(x.dtype), order="C"))
     wide = temporary(x.shape, sum_dtype(x.dtype))
     yield _convert.over(x.size)(x, wide)
     return wide
