@@ -37,7 +37,10 @@ def msopst(*inputs, outputs=(), **more):
 
 def test_a_table_is_read_with_its_dynamic_ports_and_without_disabled_rows():
     add, _, concat = read_cases(CASES / "ops_test_kit.csv")
-    assert [(x.shape, x.range) for x in add.inputs] == [((4, 33), (-2, 2)), ((33,), (0.5, 1.5))]
+    assert [(x.shape, x.range.listed) for x in add.inputs] == [
+        ((4, 33), (-2, 2)),
+        ((33,), (0.5, 1.5)),
+    ]
     assert add.limits == {"close": [[1e-4, 1e-4, None]]}
     assert [(x.dtype.name, x.group) for x in concat.inputs] == [
         *[("float16", "0")] * 3,
@@ -50,7 +53,7 @@ def test_a_table_is_read_with_its_dynamic_ports_and_without_disabled_rows():
     "content",
     [
         TABLE.encode("utf-8-sig"),
-        TABLE.encode("utf-16"),
+        *(TABLE.encode(f"utf-{bits}{order}") for bits in (16, 32) for order in ("", "-le", "-be")),
         TABLE.replace("\n", "\r\n"),
         TABLE.replace("\n", "\r"),
         TABLE.replace("\n", "\n,,,\n\n"),
@@ -126,7 +129,7 @@ def test_an_open_size_is_taken_from_its_range(tmp_path):
         (msopst({"shape": [[1]] * 999, "type": ["float"] * 999}), "the limit is 100000"),
         (msopst({}, error_threshold=[-1, 0]), "error_threshold must be"),
         (HEADER + "\n\nx,relu,((2,),),float32,", "line 4: the row has 7 cells"),
-        (HEADER + 'x,relu,"((2,),)","(half, half)",', "input_dtypes must have 1 or 1 entries"),
+        (HEADER + 'x,relu,"((2,),)","(half, half)",', "input_dtypes must have at most 1 entries"),
         (HEADER + f"x,relu,0x{'f' * 5000},half,", "input_shapes must be made of"),
         (HEADER + f'x,relu,"{"(" * 5000}",half,', "input_shapes must be made of"),
     ],
@@ -146,13 +149,14 @@ def test_a_bad_case_names_its_line_and_cause(tmp_path, content, message):
         ("[" * 200_000, "nested too deeply"),
         ("op_name,input_shapes\n", "line 1: the column testcase_name is missing"),
         (HEADER + 'a,relu,"((2,),)', "line 2: this is not valid CSV"),
+        ("testcase_name,api_name,tensor_view_shapes\n", "cases for the aclnn interface"),
         ("PK\x03\x04", "save the sheet as CSV"),
         ("[" + "1," * 100_000 + "1]", "at most 100000 cases"),
     ],
     ids=lambda value: value[-30:],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):
-    with pytest.raises(gelite.FormatError, match=f"cases.csv: .*{message}"):
+    with pytest.raises(gelite.Error, match=f"cases.csv: .*{message}"):
         read(tmp_path, content)
 
 

@@ -1,12 +1,14 @@
-"""Reading `REG_OP` headers."""
+"""Reading prototypes: `REG_OP` headers, msopgen JSON and `OpDef` classes."""
 
+import json
 import re
 
 import numpy as np
 import pytest
 
 import gelite
-from gelite.core.dtypes import INDICES, REALS, float16, float32, int8
+from gelite.core.dtypes import INDICES, REALS, float16, float32, int8, int32
+from gelite.core.registry import unregister
 from tests.support import ROOT, shared
 
 HEADER = (ROOT / "tests" / "formats" / "untidy_ops.h").read_text("utf-8")
@@ -91,3 +93,76 @@ def test_the_vendors_headers(name):
     for clause, part in [("INPUT", "inputs"), ("OUTPUT", "outputs"), ("ATTR", "attrs")]:
         found = sum(len(getattr(schema, part)) for schema in schemas.values())
         assert found == len(re.findall(rf"^\s*\.\w*{clause}\(", text, re.MULTILINE))
+
+
+def test_one_bad_prototype_does_not_lose_the_rest(tmp_path):
+    typo = "\nREG_OP(Bad)\n.INPUT(x, TensorType({DT_FLOAT))\n.OP_END_FACTORY_REG(Bad)\n"
+    with pytest.warns(UserWarning, match="line 2: Bad is left out: line 3: a bracket"):
+        assert list(read(tmp_path, typo + HEADER)) == ["Blend", "Tally"]
+    with pytest.warns(UserWarning, match="entry 1: Bad is left out: .*must pair up"):
+        uneven = [port("a", "fp16", "fp32"), port("b", "fp16", "fp32", "bf16")]
+        bad = {"op": "Bad", "input_desc": uneven, "output_desc": [port("c", "fp16")]}
+        assert list(read(tmp_path, json.dumps([bad, SCALED]))) == ["ScaledSum"]
+    with pytest.warns(UserWarning, match="line 1: Bad is left out"):
+        bad = 'class Bad : public OpDef { Bad() { this->Input("x").DataType({ge::DT_FLOAT); } };'
+        assert list(read(tmp_path, bad + OP_DEF)) == ["ScaledSum"]
+
+
+def port(name, *types, usage="required"):
+    return {"name": name, "param_type": usage, "format": ["ND"] * len(types), "type": types}
+
+
+SCALED = {
+    "op": "ScaledSum",
+    "language": "cpp",
+    "input_desc": [port("x", "fp16", "int8"), port("bias", "float", "int32", usage="optional")],
+    "output_desc": [port("y", "fp32", "int32")],
+    "attr": [
+        {"name": "eps", "param_type": "optional", "type": "float", "default_value": "1e-6"},
+        {"name": "axes", "param_type": "optional", "type": "list_int", "default_value": [0, -1]},
+        {"name": "fast", "param_type": "optional", "type": "bool", "default_value": "True"},
+        {"name": "mode", "param_type": "required", "type": "string"},
+    ],
+}
+OP_DEF = """
+namespace optiling { static int Tiling(Context* c) { c->Input("no"); return c->Attr('"'); } }
+namespace ops {
+static const std::vector<ge::DataType> wide = {ge::DT_FLOAT, ge::DT_INT32};
+class ScaledSum : public OpDef {
+public:
+    explicit ScaledSum(const char* name) : OpDef(name) {
+        this->Input("x").ParamType(REQUIRED)
+            .DataType({ge::DT_FLOAT16, /* ge::DT_BF16, */ ge::DT_INT8})
+            .Format({ge::FORMAT_ND, ge::FORMAT_ND}).AutoContiguous();
+        this->Input("bias").ParamType(OPTIONAL).DataType(wide);
+        this->Output("y").ParamType(REQUIRED).Follow("bias", FollowType::DTYPE);
+        this->Attr("eps").AttrType(OPTIONAL).Float(1e-6f);
+        this->Attr("axes").AttrType(OPTIONAL).ListInt({0, -1});
+        Attr("fast").AttrType(OPTIONAL).Bool(true);
+        this->Attr("mode").AttrType(REQUIRED).String();
+        OpAICoreConfig config;
+        config.Input("x").ParamType(REQUIRED).DataType({ge::DT_FLOAT16});
+        this->AICore().SetTiling(optiling::Tiling).AddConfig("ascend310p", config);
+    }
+};
+OP_ADD(ScaledSum);
+}
+"""
+
+
+@pytest.mark.parametrize("text", [json.dumps([SCALED]), OP_DEF], ids=["msopgen", "OpDef"])
+def test_the_forms_of_ascend_c_with_their_dtype_combinations(tmp_path, text):
+    (schema,) = read(tmp_path, text).values()
+    assert [(x.name, x.optional) for x in schema.inputs] == [("x", False), ("bias", True)]
+    assert schema.combinations == ((float16, float32, float32), (int8, int32, int32))
+    attrs = dict(schema.attrs)
+    assert attrs.pop("mode").required
+    assert {k: x.default for k, x in attrs.items()} == {"eps": 1e-6, "axes": (0, -1), "fast": True}
+
+    gelite.custom_operator(schema)(lambda x, bias, **attrs: x + x)
+    try:
+        assert gelite.ops.ScaledSum(np.int8([1]), mode="").dtype == int32
+        with pytest.raises(gelite.Error, match=r"\(float16, float32\) or \(int8, int32\), got"):
+            gelite.ops.ScaledSum(np.int8([1]), np.float32([1]), mode="")
+    finally:
+        unregister("ScaledSum")

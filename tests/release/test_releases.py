@@ -20,6 +20,8 @@ from tests.support import ROOT, assert_close, run_command
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
+CORRECTED_DEFAULTS = {("compare", "rule")}  # mixed passed zeros for small values
+
 
 def pinned(release, group):
     return json.loads((release / "surface.json").read_text())[group]
@@ -33,7 +35,8 @@ def assert_takes_the_same_calls(name, then, now):
     defaults = {each: default for each, _, default in now}
     for each, _, default in then:
         assert each in defaults, f"{name} lost {each}"
-        assert default in (None, defaults[each]), f"{name} changed the default of {each}"
+        allowed = default in (None, defaults[each]) or (name, each) in CORRECTED_DEFAULTS
+        assert allowed, f"{name} changed the default of {each}"
     required = {each for each, kind, default in now if default is None and "VAR" not in kind}
     assert required <= {each for each, _, _ in then}, f"{name} needs more"
 

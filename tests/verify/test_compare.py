@@ -7,6 +7,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 import gelite
 from gelite.core.layouts import to_device
+from gelite.formats.tensors.run_dump import tensor_folder
 from gelite.formats.tensors.tensor_files import write_tensors
 from gelite.verify import compare
 from gelite.verify.judge.rules import RULES
@@ -112,6 +113,15 @@ def test_cosine_of_zeros_and_scalars():
         ("mixed", "float32", (1, 0.009), (1, 0.011)),
         ("mixed", "float16", (1, 0.09), (1, 0.11)),
         ("mixed", "bfloat16", (1, 0.09), (1, 0.11)),
+        ("mixed:0.1,0.2,0,1", "float32", (10_000, 0.29), (1, 0.31)),
+        ("mixed:0.001", "float32", (10_000, 1.9e-3), (101, 2.1e-3)),
+        ("mixed-kit", "float32", (10_000, 9.9e-4), (101, 1e-3)),
+        ("mixed-kit", "float16", (10_000, 2**-8), (101, 5e-3)),
+        ("mixed-kit", "bfloat16", (10_000, 2**-5), (101, 0.04)),
+        ("quant", "int8", (10_000, 1), (1, 2)),
+        ("quant", "int4", (10_000, -1), (1, -2)),
+        ("quant", "int32", (0, 0), (1, 1)),
+        ("scaled", "float32", (1, 4.8e-4), (1, 5e-4)),
         ("stat-rel-err", "float32", (1, 1.2e-3), (1, 1.3e-3)),
         ("stat-rel-err", "float32", (10_000, 1.2e-4), (10_000, 1.3e-4)),
         ("stat-rel-err", "float8_e4m3fn", (10, 0.25), (11, 0.25)),
@@ -200,7 +210,7 @@ def test_shapes_dtypes_missing_tensors_and_nothing_all_fail():
     assert "nothing to compare" in repr(compare(x[:0], x[:0]))
 
 
-@pytest.mark.parametrize("rule", ["strict", "mixed:1", "msopst:a", "close:-1", "cosine:nan"])
+@pytest.mark.parametrize("rule", ["strict", "exact:1", "msopst:a", "close:-1", "cosine:nan"])
 def test_a_bad_rule_is_refused(rule):
     with pytest.raises(gelite.ArgumentError, match="rule"):
         compare(np.ones(1), np.ones(1), rule)
@@ -271,3 +281,24 @@ def test_memory_does_not_grow_with_the_tensors(tmp_path, megabytes, limit):
     )
     command = [sys.executable, "-c", script, tmp_path / "a.npy", tmp_path / "b.npz"]
     assert int(subprocess.check_output(command)) < limit * 1000
+
+
+def test_two_dumps_of_one_graph_are_matched_whatever_the_nodes_are_called(tmp_path):
+    nodes = {"a/b": 1, "a_b": 1, "many": 128, "long" * 70: 1}
+    for run in ("actual", "expected"):
+        with tensor_folder(tmp_path / run) as write:
+            for number, (node, outputs) in enumerate(nodes.items()):
+                write(node, [np.float32([number])] * outputs)
+    result = compare(tmp_path / "actual", tmp_path / "expected")
+    assert result.passed
+    assert len(result.tensors) == 131
+
+
+def test_a_dump_widens_bfloat16_for_other_tools_and_is_still_judged_as_bfloat16(tmp_path):
+    x = np.array([1, 3], bfloat16)
+    for run, array in {"actual": (x.view("u2") + 1).view(bfloat16), "expected": x}.items():
+        with tensor_folder(tmp_path / run) as write:
+            write("y", [array])
+    (path,) = (tmp_path / "expected").iterdir()
+    np.testing.assert_array_equal(np.load(path), np.float32([1, 3]), strict=True)
+    assert compare(tmp_path / "actual", tmp_path / "expected")

@@ -1,5 +1,6 @@
 import errno
 import json
+import multiprocessing
 import re
 import shutil
 from pathlib import Path
@@ -353,6 +354,79 @@ def test_files_that_gelite_did_not_write_are_never_replaced(tmp_path):
         run(tmp_path, case("Relu", [tensor([2])]))
 
 
+def test_a_file_that_only_looks_generated_is_not_replaced(tmp_path):
+    run(tmp_path, case("Relu", [tensor([2])], name="a"))
+    for name in ("a", "b"):
+        (tmp_path / "out" / name).mkdir(exist_ok=True)
+        (tmp_path / "out" / name / "input_0.bin").write_bytes(b"from the device")
+    before = contents(tmp_path / "out" / "a") | contents(tmp_path / "out" / "b")
+    changed = [case("Relu", [tensor([3])], name=name) for name in "ab"]
+    assert list(run(tmp_path, *changed, force=True).errors) == ["a", "b"]
+    assert contents(tmp_path / "out" / "a") | contents(tmp_path / "out" / "b") == before
+    for name in "ab":
+        (tmp_path / "out" / name / "input_0.bin").unlink()
+    assert run(tmp_path, *changed).errors == {}
+
+
+def test_files_that_a_killed_run_did_not_list_are_taken_up(tmp_path):
+    run(tmp_path, case("Relu", [tensor([2])], name="a"))
+    (tmp_path / "out" / "manifest.json").unlink()
+    assert run(tmp_path, case("Relu", [tensor([2])], name="a")).errors == {}
+
+
+def case_file(folder, *cases):
+    folder.mkdir(exist_ok=True)
+    (folder / "cases.json").write_text(json.dumps(cases))
+    return folder / "cases.json"
+
+
+def listed(folder):
+    cases = json.loads((folder / "manifest.json").read_text())["cases"]
+    return {each["name"]: each["error"] or each["op"] for each in cases}
+
+
+def test_the_cases_of_another_file_stay(tmp_path):
+    out = tmp_path / "out"
+    golden(case_file(tmp_path / "relu", case("Relu", [tensor([2])], name="a")), out)
+    other = case_file(tmp_path / "tanh", *(case("Tanh", [tensor([2])], name=x) for x in "Ab"))
+    assert "holds a case of" in golden(other, out).errors["A"]
+    assert listed(out) == {"a": "Relu", "b": "Tanh"}
+    other = case_file(tmp_path / "tanh", case("Tanh", [tensor([2])], name="a"))
+    assert "relu/cases.json" in golden(other, out, force=True).cases[0].notes[0]
+    assert listed(out) == {"a": "Tanh"}
+
+
+def test_a_case_that_was_dropped_can_come_back_changed(tmp_path):
+    a, b = (case("Relu", [tensor([2])], name=name) for name in "ab")
+    run(tmp_path, a, b)
+    run(tmp_path, a)
+    assert list(listed(tmp_path / "out")) == ["a"]
+    assert run(tmp_path, a, case("Tanh", [tensor([5])], name="b")).errors == {}
+
+
+def test_runs_that_overlap_keep_each_others_cases(tmp_path):
+    first, second = (
+        case_file(tmp_path / op, *[case(op, [tensor([2])])] * 3) for op in ("Relu", "Tanh")
+    )
+    golden(first, tmp_path / "out", progress=lambda *_: golden(second, tmp_path / "out"))
+    assert sorted(listed(tmp_path / "out").values()) == ["Relu"] * 3 + ["Tanh"] * 3
+
+
+@pytest.mark.parametrize("mishap", ["interrupt", "death"])
+def test_workers_that_are_sending_results_do_not_hold_up_the_end(tmp_path, mishap):
+    before = set(multiprocessing.active_children())
+
+    def strike(done, total):
+        if mishap == "interrupt":
+            raise KeyboardInterrupt
+        for worker in set(multiprocessing.active_children()) - before:
+            worker.kill()
+
+    with pytest.raises(KeyboardInterrupt if mishap == "interrupt" else gelite.Error):
+        run(tmp_path, *[case("Relu", [tensor([500_000])])] * 9, jobs=2, progress=strike)
+    assert set(multiprocessing.active_children()) == before
+
+
 def test_processes_write_the_same_bytes(tmp_path):
     cases, plugin = [*ALL_CASES, CUSTOM / "cases.csv"], [CUSTOM / "softcap.py"]
     golden(cases, tmp_path / "one", plugins=plugin)
@@ -400,6 +474,15 @@ def test_device_results_are_judged_against_a_golden_folder(results):
     assert "missing" in found.pop("layer_norm_rows/output_2")
     assert "takes 10 bytes" in found.pop("sum_of_rows/output_0")
     assert list(found) == ["three_joined/output_0"]
+
+
+def test_a_result_that_no_case_covers_is_reported(results):
+    device, folder = results
+    (device / "add_broadcast" / "output_0.bin").rename(device / "add_broadcast_dyn_output_0.bin")
+    for stray in ("forgotten_output_0.bin", "sum_of_rows/output_1.bin"):
+        (device / stray).write_bytes(bytes(4))
+    assert list(failures(device, folder)) == ["forgotten_output_0.bin", "sum_of_rows/output_1.bin"]
+    assert compare(device, folder / "add_broadcast")
 
 
 def test_padding_in_a_result_is_ignored_and_indices_are_logical(results):

@@ -1,7 +1,7 @@
 """`gelite compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,22 +16,38 @@ _GRAPH_SUFFIXES = (".air", ".txt", ".pbtxt", ".om", ".json", ".onnx", ".pb")
 
 def compare(
     actual: Annotated[
-        Path, typer.Argument(help="A tensor file, a folder of results, or a dump folder.")
+        Path,
+        typer.Argument(help="A tensor file, a folder of results, a dump, or an Ascend C project."),
     ],
     expected: Annotated[
-        Path, typer.Argument(help="A tensor file, a folder, a golden folder, or the dump's graph.")
-    ],
+        Path | None,
+        typer.Argument(help="A tensor file, a folder, a golden folder, or the dump's model."),
+    ] = None,
     more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     rule: Annotated[
-        str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is mixed.")
+        str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is scaled.")
     ] = None,
     dtype: Annotated[str | None, typer.Option(help="That of raw files, such as float16.")] = None,
     shape: Annotated[
-        str | None, typer.Option(metavar="2,8,128", help="That of raw files, before any layout.")
+        list[str] | None,
+        typer.Option(
+            metavar="2,8,128",
+            help="That of raw files, before any layout; with --op, also PORT=2,8.",
+        ),
     ] = None,
     layout: Annotated[
         str | None,
         typer.Option(help="The device layout of ACTUAL, such as NC1HWC0 or FRACTAL_Z:HWCN."),
+    ] = None,
+    op: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Compute what is expected from the project's input folder."
+        ),
+    ] = None,
+    attr: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An attribute of --op. Repeatable."),
     ] = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
@@ -51,11 +67,11 @@ def compare(
 
     if more_inputs and not inputs:
         raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
-    if _is_graph(expected, actual):
+    if expected and _is_graph(expected, actual):
         from gelite.cli.feeds import gather_feeds
 
-        if dtype or shape or layout:
-            raise ArgumentError("a dump states its dtypes, shapes and layouts by itself")
+        if dtype or shape or layout or op or attr:
+            raise ArgumentError("a dump takes no --dtype, --shape, --layout, --op or --attr")
         graph = gelite.load(expected, weights, allow_outside_paths=allow_outside_paths)
         feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())]) if inputs else None
         with progress_bar("comparing") as progress:
@@ -66,16 +82,24 @@ def compare(
         return
     if inputs or weights or fusion_map:
         raise ArgumentError("--input, --weights and --fusion-map need a graph as EXPECTED")
-    dims = None if shape is None else _dims(shape)
+    shapes = {name: _dims(dims) for name, _, dims in (x.rpartition("=") for x in shape or ())}
     judged = verify.compare(
-        actual, expected, rule or "mixed", dtype=dtype, shape=dims, layout=layout
+        actual,
+        expected,
+        rule or "scaled",
+        dtype=dtype,
+        shape=shapes.pop("", None),
+        layout=layout,
+        op=op,
+        shapes=shapes,
+        attrs=dict(map(_attribute, attr or ())),
     )
     reports.deliver(judged, as_json, csv, html, every_row)
 
 
 def _is_graph(expected: Path, actual: Path) -> bool:
     suffix = expected.suffix.lower()
-    holds_tensors = suffix in (".npy", ".npz", ".safetensors", ".bin")
+    holds_tensors = suffix in (".npy", ".npz", ".safetensors", ".bin", ".pt", ".pth")
     likely = suffix in _GRAPH_SUFFIXES or (actual.is_dir() and not holds_tensors)
     return likely and expected.is_file()
 
@@ -85,3 +109,12 @@ def _dims(text: str) -> list[int]:
         return [int(dim) for dim in text.strip("[]() ").replace("x", ",").split(",") if dim.strip()]
     except ValueError:
         raise ArgumentError(f"--shape must look like 2,8,128, got {text!r}") from None
+
+
+def _attribute(text: str) -> tuple[str, Any]:
+    from gelite.formats.cases.csv_table import literal
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentError(f"--attr must look like epsilon=1e-5, got {text!r}")
+    return name.strip(), literal(f"--attr {name}", value.strip())

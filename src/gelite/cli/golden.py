@@ -35,7 +35,7 @@ def golden(
         str | None, typer.Option(help="That of a case file that is not Unicode, such as gbk.")
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Write the cases that are there already, too.")
+        bool, typer.Option("--force", help="Write every case again, even over another file's.")
     ] = False,
     jobs: Annotated[int, typer.Option("--jobs", "-j", help="How many local processes.")] = 1,
     scheduler: Annotated[

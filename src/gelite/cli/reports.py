@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from gelite.verify.reports.sheet import Row
 
 RULE_HELP = (
-    "mixed, stat-rel-err, close, cosine, double-hundredth, double-thousandth, "
-    "double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, msprobe-model or exact. "
+    "scaled, mixed, mixed-kit, quant, stat-rel-err, close, cosine, double-hundredth, "
+    "double-thousandth, double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, "
+    "msprobe-model or exact. "
     "Limits may follow a colon, as in msopst:0.01,0.05."
 )
 RuleOption: TypeAlias = Annotated[str, typer.Option("--rule", metavar="RULE", help=RULE_HELP)]

@@ -44,7 +44,7 @@ def run(
         Path | None,
         _option("--expect", "Compare the results with these; exit 1 on failure.", "FILE"),
     ] = None,
-    rule: RuleOption = "mixed",
+    rule: RuleOption = "scaled",
     fetch: Annotated[
         list[str] | None, _option("--fetch", "An inner tensor to return too. Repeatable.", "NODE:K")
     ] = None,

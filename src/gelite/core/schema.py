@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gelite.core.attributes import Attr
 from gelite.core.domains import Domain
-from gelite.core.dtypes import DTypes
+from gelite.core.dtypes import DType, DTypes
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 
 
@@ -48,12 +48,17 @@ class Output(Port):
 
 @dataclass(frozen=True)
 class Schema:
-    """The name, ports and attributes of an operator, in the order of its prototype."""
+    """The name, ports and attributes of an operator, in the order of its prototype.
+
+    Where that lists which dtypes go together, each of `combinations` has one for every input and
+    then for every output.
+    """
 
     name: str
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     attrs: Mapping[str, Attr]
+    combinations: tuple[DTypes, ...] = ()
 
     @staticmethod
     def of(
@@ -73,6 +78,18 @@ class Schema:
             known = ", ".join(self.attrs) or "none"
             raise ArgumentTypeError(f"there is no attribute {name!r}; the attributes are: {known}")
         return self.attrs[name]
+
+    def output_dtypes(self, fed: Mapping[str, DType]) -> list[DTypes]:
+        """Those of each combination that has the inputs' dtypes `fed`; refuses them if none has."""
+        given = [(at, fed[port.name]) for at, port in enumerate(self.inputs) if port.name in fed]
+        fitting = [row for row in self.combinations if all(row[at] == x for at, x in given)]
+        if fitting or not self.combinations:
+            return [row[len(self.inputs) :] for row in fitting]
+        rows = (", ".join(row[at].name for at, _ in given) for row in self.combinations)
+        raise ArgumentTypeError(
+            f"({', '.join(fed)}) must be ({') or ('.join(dict.fromkeys(rows))}), "
+            f"got ({', '.join(dtype.name for _, dtype in given)})"
+        )
 
     def accept_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every attribute, checked, with defaults where `given` is silent."""

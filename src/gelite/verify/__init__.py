@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "goldens.writing": ("GoldenRun", "golden"),
     "judge.comparison": ("Comparison", "Verdict"),
-    "judge.sources": ("compare",),
+    "results.comparing": ("compare",),
     "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
     "hunting.conversion": ("Conversion", "convert_dump"),
     "hunting.precision_audit": ("Audit", "audit"),
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
     from gelite.verify.hunting.precision_audit import Audit, audit
     from gelite.verify.judge.comparison import Comparison, Verdict
-    from gelite.verify.judge.sources import compare
+    from gelite.verify.results.comparing import compare
 else:
 
     def __getattr__(name):

@@ -1,31 +1,40 @@
-"""The CSV of ops-test-kit: one case a row, with Python literals in the cells."""
+"""The CSV of ops-test-kit: one case a row."""
 
-import ast
-import csv
-import io
-import math
-import warnings
+import re
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gelite.core.errors import Error, FormatError, blaming
-from gelite.formats.cases import model
-from gelite.formats.cases.model import BadCase, Case, Operand, is_list, wrong
+from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
+from gelite.core.layouts import PLAIN_FORMATS
+from gelite.core.tensor_spec import UNKNOWN_RANK
+from gelite.formats.cases import fields
+from gelite.formats.cases.case import MAX_OPERANDS, BadCase, Case, KitRange, Operand
+from gelite.formats.cases.csv_table import find_table, literal
+from gelite.formats.cases.fields import is_list, wrong
+from gelite.formats.cases.value_files import read_values
 
 _Row: TypeAlias = dict[str, str]
 
 _REQUIRED = ("testcase_name", "op_name", "input_shapes", "input_dtypes")
-_ROWS_ABOVE_HEADER = 50
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
-_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\xa0", "''\"\" ")
+_HARNESS_SWITCHES = ("dynamic_shape", "impl_mode")  # they choose how a kernel is built
+_USUAL_ENDS = (-2, 2)
+_BARE_PATH = re.compile(r"""[^'"()\[\],]*[./][^'"()\[\],]*""")
 
 
 def read_csv_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
-    rows, header = _below_header(text)
+    rows = find_table(text, "op_name", "api_name")
+    if rows is None:
+        raise FormatError(
+            f"line 1: this is neither JSON nor a table with the columns {', '.join(_REQUIRED)}"
+        )
+    line, cells = next(rows)
+    header = [*map(fields.as_key, cells)]
+    with blaming(f"line {line}"):
+        _check_header(header)
     for line, cells in rows:
-        if not any(cells) or [*map(model.as_key, cells)] == header:
+        if not any(cells) or [*map(fields.as_key, cells)] == header:
             continue
         row = dict(zip(header, cells, strict=False))
         place, name = f"{path}: line {line}", row.get("testcase_name") or f"line_{line}"
@@ -36,160 +45,154 @@ def read_csv_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
                         f"the row has {len(cells)} cells and the header {len(header)}; "
                         "a cell that holds the separator needs quotes around it"
                     )
-                if model.as_flag("is_enabled", row.get("is_enabled") or True):
-                    yield _case(row, place)
+                if fields.as_flag("is_enabled", row.get("is_enabled") or True):
+                    yield _case(row, path, place)
         except Error as error:
             yield BadCase(name, str(error))
 
 
-def _below_header(text: str) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
-    """The header is the first row that names the operator's column, under any separator."""
-    for separator in ",;\t|":
-        for number, line in enumerate(islice(io.StringIO(text, None), _ROWS_ABOVE_HEADER)):
-            cells = (model.as_key(cell.strip(" \"'\n")) for cell in line.split(separator))
-            if "op_name" not in cells:
-                continue
-            rows = _rows(text, separator, number)
-            header = [model.as_key(cell) for cell in next(rows)[1]]
-            for column in _REQUIRED:
-                if column not in header:
-                    raise FormatError(f"line {number + 1}: the column {column} is missing")
-            if len(set(named := [*filter(None, header)])) != len(named):
-                raise FormatError(f"line {number + 1}: two columns have the same name")
-            return rows, header
-    raise FormatError(
-        f"line 1: this is neither JSON nor a table with the columns {', '.join(_REQUIRED)}"
-    )
+def _check_header(header: list[str]) -> None:
+    if "api_name" in header and "input_shapes" not in header:
+        raise UnsupportedError(
+            "these are cases for the aclnn interface (api_name), and gelite runs those for "
+            "operators (op_name)"
+        )
+    for column in _REQUIRED:
+        if column not in header:
+            raise FormatError(f"the column {column} is missing")
+    if len(set(named := [*filter(None, header)])) != len(named):
+        raise FormatError("two columns have the same name")
 
 
-def _rows(text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    lines = islice(io.StringIO(text, None), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise FormatError(f"line {line}: this is not valid CSV: {error}") from None
-
-
-def _case(row: _Row, place: str) -> Case:
-    attrs = _literal(row, "attributes") or {}
+def _case(row: _Row, path: Path, place: str) -> Case:
+    attrs = literal("attributes", row.get("attributes", "")) or {}
     if not isinstance(attrs, dict) or not all(isinstance(name, str) for name in attrs):
         raise wrong("attributes", "a dict with names as keys", attrs)
+    inputs, outputs = _Side(row, "input"), _Side(row, "output")
     return Case(
-        model.as_text("testcase_name", row.get("testcase_name")),
+        fields.as_text("testcase_name", row.get("testcase_name")),
         place,
-        model.as_text("op_name", row.get("op_name")),
-        _operands(row, "input"),
-        _operands(row, "output"),
-        {name: value for name, value in attrs.items() if value is not None},
-        _limits(row),
+        fields.as_text("op_name", row.get("op_name")),
+        inputs.operands(path, "manual_input_binaries"),
+        outputs.operands(path, "manual_golden_binaries"),
+        {k: v for k, v in attrs.items() if v is not None and k not in _HARNESS_SWITCHES},
+        _limits(outputs),
     )
 
 
-def _operands(row: _Row, side: str) -> tuple[Operand | None, ...]:
-    shapes = _nested(row, f"{side}_shapes")
-    columns = {
-        "dtypes": _several(row, f"{side}_dtypes"),
-        "formats": _several(row, f"{side}_formats"),
-        "ori_formats": _several(row, f"{side}_ori_formats"),
-        "ori_shapes": _nested(row, f"{side}_ori_shapes"),
-        "data_ranges": _nested(row, f"{side}_data_ranges"),
-    }
-    operands: list[Operand | None] = []
-    for index, shape in enumerate(shapes):
-        cells = {
-            key: _pick(f"{side}_{key}", values, index, len(shapes))
-            for key, values in columns.items()
-        }
-        if _holds_lists(shape):  # the tensors of a dynamic port
-            for position, member in enumerate(shape):
-                own = {key: _member(key, x, position, len(shape)) for key, x in cells.items()}
-                operands.append(_operand(side, member, own, str(index)))
+class _Side:
+    """The inputs or the outputs of a row. A column has an entry for each port, and the entry of a
+    dynamic port may list its tensors."""
+
+    def __init__(self, row: _Row, side: str) -> None:
+        self._row, self._side = row, side
+        shapes = literal(f"{side}_shapes", row.get(f"{side}_shapes", ""))
+        if side == "output" and isinstance(shapes, str):  # such as ELEWISE
+            self._ports = [shapes] * max(len(self._entries("output_dtypes", tuples=False)), 1)
         else:
-            operands.append(_operand(side, shape, cells, None))
-        if len(operands) > model.MAX_OPERANDS:
-            raise FormatError(f"{side}_shapes may list at most {model.MAX_OPERANDS} tensors")
-    return tuple(operands)
+            self._ports = self._entries(f"{side}_shapes", tuples=True)
+        self._counts = [len(port) if _holds_lists(port) else 1 for port in self._ports]
+        if sum(self._counts) > MAX_OPERANDS:
+            raise FormatError(f"{side}_shapes may list at most {MAX_OPERANDS} tensors")
+
+    def column(self, name: str, *, tuples: bool = False, repeat: bool = True) -> list[Any]:
+        """A value for each tensor; with `tuples`, each is one. The last serves those that are
+        left, if it may `repeat`."""
+        entries = self._entries(name, tuples=tuples)
+        if not self._ports:
+            return entries
+        values = []
+        for entry, count in zip(
+            _padded(name, entries, len(self._ports), repeat), self._counts, strict=True
+        ):
+            several = _holds_lists(entry) if tuples else is_list(entry)
+            values += _padded(name, list(entry) if several else [entry], count, repeat)
+        return values
+
+    def operands(self, path: Path, files_column: str) -> tuple[Operand | None, ...]:
+        side = self._side
+        shapes = [x for port in self._ports for x in (port if _holds_lists(port) else [port])]
+        groups = [
+            str(index) if _holds_lists(port) else None
+            for index, port in enumerate(self._ports)
+            for _ in range(self._counts[index])
+        ]
+        dtypes, formats, origin_formats = (
+            self.column(f"{side}_{key}") for key in ("dtypes", "formats", "ori_formats")
+        )
+        own_origins = self.column(f"{side}_ori_shapes", tuples=True, repeat=False)
+        origins = self.column(f"{side}_ori_shapes", tuples=True)
+        ranges = self.column(f"{side}_data_ranges", tuples=True)
+        files = self.column(files_column, repeat=False)
+
+        def operand(at: int) -> Operand:
+            format = fields.as_format(f"{side}_formats", formats[at] or "ND")
+            origin = own_origins[at] if format in PLAIN_FORMATS else origins[at]
+            origin = None if origin is None else self._shape("ori_shapes", origin)
+            described = Operand(
+                fields.as_type(f"{side}_dtypes", dtypes[at]),
+                self._shape("shapes", shapes[at]),
+                format,
+                fields.as_format(f"{side}_ori_formats", x) if (x := origin_formats[at]) else None,
+                origin if min(origin or (0,)) >= 0 else None,
+                groups[at],
+                range=_range(ranges[at]) if side == "input" else None,
+            )
+            if not files[at]:
+                return described
+            name = fields.as_text(files_column, files[at])
+            return replace(described, value=read_values(path, files_column, name, described.dtype))
+
+        return tuple(None if x is None else operand(at) for at, x in enumerate(shapes))
+
+    def _shape(self, key: str, value: Any) -> tuple[int, ...]:
+        if self._side == "output" and isinstance(value, str):
+            return UNKNOWN_RANK
+        return fields.as_shape(f"{self._side}_{key}", value)
+
+    def _entries(self, column: str, *, tuples: bool) -> list[Any]:
+        cell = self._row.get(column, "")
+        is_path = column.endswith("_binaries") and _BARE_PATH.fullmatch(cell)
+        value = cell if is_path else literal(column, cell)
+        entries = list(value) if is_list(value) else [] if value is None else [value]
+        words = column.startswith("output") and all(isinstance(x, str | None) for x in entries)
+        if tuples and not (words or _holds_lists(entries) or all(x is None for x in entries)):
+            return [entries]  # `((2, 3))` lacks a comma, and means `((2, 3),)`
+        return entries
 
 
-def _operand(side: str, shape: Any, cells: dict[str, Any], group: str | None) -> Operand | None:
-    if shape is None:
-        return None
-    bounds, origin_format, origin_shape = map(
-        cells.get, ("data_ranges", "ori_formats", "ori_shapes")
-    )
-    unbounded = bounds is None or (is_list(bounds) and all(bound is None for bound in bounds))
-    return Operand(
-        model.as_type(f"{side}_dtypes", cells["dtypes"]),
-        model.as_shape(f"{side}_shapes", shape),
-        model.as_format(f"{side}_formats", cells["formats"] or "ND"),
-        model.as_format(f"{side}_ori_formats", origin_format) if origin_format else None,
-        None if origin_shape is None else model.as_shape(f"{side}_ori_shapes", origin_shape),
-        group,
-        range=None if unbounded else model.as_range("input_data_ranges", bounds),
-    )
-
-
-def _limits(row: _Row) -> dict[str, list[list[float | None]]]:
-    """What the rule `close` takes for each output: rtol, the share that may miss, and atol."""
-    pairs = _nested(row, "precision_tolerances")
-    absolutes = _several(row, "absolute_precision")
-    count = max(len(pairs), len(absolutes))
-    limits = []
-    for pair, absolute in zip_longest(
-        pairs * (count if len(pairs) == 1 else 1), absolutes * (count if len(absolutes) == 1 else 1)
-    ):
-        given = (*(model.as_range("precision_tolerances", pair) if pair else (None,) * 2), absolute)
-        limits.append([x if x is None else model.as_limit("a tolerance", x) for x in given])
-    return {"close": limits} if limits else {}
-
-
-def _pick(column: str, values: list[Any], index: int, count: int) -> Any:
-    """One entry serves every tensor."""
-    if len(values) not in (0, 1, count):
-        raise FormatError(f"{column} must have 1 or {count} entries, got {len(values)}")
-    return values[index % len(values)] if values else None
-
-
-def _member(key: str, cell: Any, position: int, count: int) -> Any:
-    several = _holds_lists(cell) if key in ("ori_shapes", "data_ranges") else is_list(cell)
-    return _pick(key, list(cell), position, count) if several else cell
+def _padded(column: str, values: list[Any], count: int, repeat: bool) -> list[Any]:
+    if len(values) > count:
+        raise FormatError(f"{column} must have at most {count} entries, got {len(values)}")
+    return values + [values[-1] if values and repeat else None] * (count - len(values))
 
 
 def _holds_lists(value: Any) -> bool:
     return is_list(value) and any(map(is_list, value))
 
 
-def _several(row: _Row, column: str) -> list[Any]:
-    value = _literal(row, column)
-    return list(value) if is_list(value) else [] if value is None else [value]
+def _range(entry: Any) -> KitRange:
+    listed = list(entry) if is_list(entry) else [entry]
+    if all(value is None for value in listed):
+        return KitRange(_USUAL_ENDS, stated=False)
+    ends = (listed * 2)[:2]
+    ends = [usual if end is None else end for end, usual in zip(ends, _USUAL_ENDS, strict=True)]
+    values = (value for value in ends + listed[2:] if value is not None)
+    # Whole numbers stay as they are, since a float cannot hold the limits of int64.
+    return KitRange(
+        tuple(x if isinstance(x, int) else fields.as_number("input_data_ranges", x) for x in values)
+    )
 
 
-def _nested(row: _Row, column: str) -> list[Any]:
-    """Entries that are tuples themselves. `((2, 3))` lacks a comma, and means `((2, 3),)`."""
-    values = _several(row, column)
-    return values if _holds_lists(values) or all(x is None for x in values) else [values]
-
-
-class _BareWords(ast.NodeTransformer):
-    """Reads `float16` as `'float16'`, and `TRUE` or `inf` as what they spell."""
-
-    def visit_Name(self, node: ast.Name) -> ast.Constant:
-        return ast.Constant(_WORDS.get(node.id.lower(), node.id))
-
-    def visit_Constant(self, node: ast.Constant) -> ast.Constant:
-        if isinstance(node.value, int) and node.value.bit_length() > 64:
-            raise OverflowError  # Python cannot even print some of these
-        return node
-
-
-def _literal(row: _Row, column: str) -> Any:
-    text = row.get(column, "").translate(_STRAIGHT_QUOTES)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(_BareWords().visit(ast.parse(text or "None", mode="eval")))
-    except (SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError):
-        raise wrong(column, "made of numbers, strings, tuples, lists and dicts", text) from None
+def _limits(outputs: _Side) -> dict[str, list[list[float | None]]]:
+    """What the rule `close` takes for each output: rtol, the share that may miss, and atol."""
+    pairs = outputs.column("precision_tolerances", tuples=True)
+    absolutes = outputs.column("absolute_precision")
+    count = max(len(pairs), len(absolutes))
+    limits = []
+    for pair, absolute in zip(
+        _padded("", pairs, count, True), _padded("", absolutes, count, True), strict=True
+    ):
+        given = (*[*(pair if is_list(pair) else [pair]), None, None][:2], absolute)
+        limits.append([x if x is None else fields.as_limit("a tolerance", x) for x in given])
+    return {"close": limits} if any(x is not None for each in limits for x in each) else {}

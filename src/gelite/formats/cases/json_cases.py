@@ -6,16 +6,26 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from gelite.core.dtypes import Array, DType
 from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
-from gelite.formats.cases import model
-from gelite.formats.cases.model import BadCase, Case, Operand, is_list, wrong
-from gelite.formats.tensors.tensor_files import is_raw, read_raw, read_tensors
+from gelite.formats.cases import fields
+from gelite.formats.cases.case import (
+    DISTRIBUTIONS,
+    MAX_CASES,
+    MAX_OPERANDS,
+    MSOPST_RANGE,
+    BadCase,
+    Case,
+    Operand,
+)
+from gelite.formats.cases.fields import is_list, wrong
+from gelite.formats.cases.value_files import read_values
+from gelite.formats.text import parse_json
 
 _Entry: TypeAlias = dict[str, Any]
 _ReadValues: TypeAlias = Callable[[str, DType], Array]
@@ -27,20 +37,22 @@ _TENSOR_KEYS = (
     "typical_shape", "shape_range", "value_range", "data_distribute", "value", "const_value",
     "dynamic_input",
 )  # fmt: skip
-_MAX_EXPANDED_OPERANDS = 10 * model.MAX_CASES
+_MAX_EXPANDED_OPERANDS = 10 * MAX_CASES
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 
 
 def read_json_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
     reader = _Reader(path)
     for number, (line, entry) in enumerate(_entries(text), 1):
+        if isinstance(entry, dict) and entry.keys() == {"compile_flag"}:  # a setting, and no case
+            continue
         place, name = f"{path}: line {line}", f"case_{number:03}"
         try:
             with blaming(place):
                 _require_object("a case", entry, _CASE_KEYS)
-                op = model.as_text("op", entry.get("op"))
+                op = fields.as_text("op", entry.get("op"))
                 name = f"{op}_{number:03}"
-                name = model.as_text(
+                name = fields.as_text(
                     "the name", entry.get("case_name") or entry.get("name") or name
                 )
                 yield from reader.expand(entry, Case(name, place, op, ()))
@@ -50,15 +62,7 @@ def read_json_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
 
 def _entries(text: str) -> Iterator[tuple[int, Any]]:
     """The items of the top-level list, each with the line on which it starts."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    try:
-        document = json.loads(text, object_pairs_hook=_object)
-    except json.JSONDecodeError as error:
-        raise FormatError(f"line {error.lineno}: this is not valid JSON: {error.msg}") from None
-    except RecursionError:
-        raise FormatError("it is nested too deeply") from None
-    except ValueError:
-        raise FormatError("it holds a number with thousands of digits") from None
+    document = parse_json(text, object_pairs_hook=_object)
     if not isinstance(document, list):
         yield 1, document
         return
@@ -75,7 +79,7 @@ def _object(pairs: list[tuple[str, Any]]) -> _Entry:
     """Keys in one spelling. One that is given twice is recorded under the key of one space."""
     entry: _Entry = {}
     for key, value in pairs:
-        if (plain := model.as_key(key)) in entry:
+        if (plain := fields.as_key(key)) in entry:
             entry[" "] = key
         entry[plain] = value
     return entry
@@ -101,8 +105,7 @@ def _misspelt(key: str, keys: tuple[str, ...]) -> str | None:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._folder = path.parent.resolve()
-        self._read_values: _ReadValues = cache(self._values_in)
+        self._read_values: _ReadValues = cache(partial(read_values, path, "value"))
         self._operands_left = _MAX_EXPANDED_OPERANDS
 
     def expand(self, entry: _Entry, outline: Case) -> list[Case]:
@@ -121,8 +124,8 @@ class _Reader:
             raise FormatError("this is an unfilled template: every shape is empty")
         limits: dict[str, list[list[float | None]]] = {}
         if threshold := entry.get("error_threshold"):
-            pair = model.as_range("error_threshold", threshold)
-            limits["msopst"] = [[model.as_limit("error_threshold", each) for each in pair]]
+            pair = fields.as_range("error_threshold", threshold)
+            limits["msopst"] = [[fields.as_limit("error_threshold", each) for each in pair]]
         cases = []
         for index in range(count):
             ins, outs = (
@@ -137,8 +140,8 @@ class _Reader:
         return cases
 
     def _tensors(self, side: str, entries: Any, msopst: bool) -> list[list[Operand | None]]:
-        if not is_list(entries) or len(entries) > model.MAX_OPERANDS:
-            raise wrong(f"{side}_desc", f"a list of at most {model.MAX_OPERANDS} tensors", entries)
+        if not is_list(entries) or len(entries) > MAX_OPERANDS:
+            raise wrong(f"{side}_desc", f"a list of at most {MAX_OPERANDS} tensors", entries)
         tensors = []
         for index, entry in enumerate(entries):
             with blaming(f"{side} {index}"):
@@ -154,16 +157,16 @@ class _Reader:
         origin_shapes = _paired(entry, ("ori_shape", "origin_shape"), shapes, nested=True)
         typical_shapes = _paired(entry, ("typical_shape",), shapes, nested=True)
         distributions = _listed(entry, "data_distribute", default="uniform")
-        ranges = _listed(entry, "value_range", model.MSOPST_RANGE if draws else (), nested=True)
+        ranges = _listed(entry, "value_range", MSOPST_RANGE if draws else (), nested=True)
         layouts = list(zip(formats, origin_formats, strict=True))
         sizes = list(zip(shapes, origin_shapes, typical_shapes, strict=True))
         axes: tuple[list[Any], ...] = (layouts, sizes, types, distributions, ranges)
-        if (count := math.prod(map(len, axes))) > model.MAX_CASES:
-            raise FormatError(f"it expands to {count} cases, and the limit is {model.MAX_CASES}")
+        if (count := math.prod(map(len, axes))) > MAX_CASES:
+            raise FormatError(f"it expands to {count} cases, and the limit is {MAX_CASES}")
         self._spend(count)
         given = entry.get("value", entry.get("const_value"))
         literal = (
-            None if given is None or isinstance(given, str) else model.as_values("value", given)
+            None if given is None or isinstance(given, str) else fields.as_values("value", given)
         )
 
         def filled(operand: Operand) -> Operand:
@@ -177,20 +180,6 @@ class _Reader:
         if operands > self._operands_left:
             raise FormatError(f"a file may expand to at most {_MAX_EXPANDED_OPERANDS} tensors")
         self._operands_left -= operands
-
-    def _values_in(self, name: str, dtype: DType) -> Array:
-        try:
-            path = (self._folder / name.replace("\\", "/")).resolve()
-            if not path.is_relative_to(self._folder) or not path.is_file():
-                raise wrong("value", "data, or a file in or below the case file's folder", name)
-            arrays = [read_raw(path, dtype)] if is_raw(path) else [*read_tensors(path).values()]
-        except Error:
-            raise
-        except (OSError, ValueError, RuntimeError) as error:
-            raise FormatError(f"value: {name!r} cannot be read: {error}") from None
-        if len(arrays) != 1:
-            raise wrong("value", "a file of one tensor", name)
-        return arrays[0]
 
 
 def _require_even(operand: str, alternatives: int, count: int) -> None:
@@ -225,28 +214,28 @@ def _operand(
     entry: _Entry, formats: Any, shapes: Any, type_name: Any, distribution: Any, bounds: Any
 ) -> Operand | None:
     (format, origin_format), (shape, origin_shape, typical_shape) = formats, shapes
-    names = (model.as_text("type", type_name), model.as_text("format", format))
+    names = (fields.as_text("type", type_name), fields.as_text("format", format))
     if any(name.upper() in _ABSENT for name in names):
         return None
-    shape = model.as_shape("shape", shape)
+    shape = fields.as_shape("shape", shape)
     if min(shape, default=0) < 0 and typical_shape:
-        shape = model.as_shape("typical_shape", typical_shape)
+        shape = fields.as_shape("typical_shape", typical_shape)
     elif -1 in shape and entry.get("shape_range"):
         shape = _within_range(shape, entry["shape_range"])
     if origin_shape is not None:
-        origin_shape = model.as_shape("the origin shape", origin_shape)
-    if (name := model.as_text("data_distribute", distribution).lower()) not in model.DISTRIBUTIONS:
-        raise wrong("data_distribute", f"one of {', '.join(model.DISTRIBUTIONS)}", distribution)
+        origin_shape = fields.as_shape("the origin shape", origin_shape)
+    if (name := fields.as_text("data_distribute", distribution).lower()) not in DISTRIBUTIONS:
+        raise wrong("data_distribute", f"one of {', '.join(DISTRIBUTIONS)}", distribution)
     group = entry.get("dynamic_input")
     return Operand(
-        model.as_type("type", type_name),
+        fields.as_type("type", type_name),
         shape,
-        model.as_format("format", format),
-        None if origin_format is None else model.as_format("the origin format", origin_format),
+        fields.as_format("format", format),
+        None if origin_format is None else fields.as_format("the origin format", origin_format),
         origin_shape if min(origin_shape or (0,)) >= 0 else None,
-        model.as_text("dynamic_input", group) if group else None,
+        fields.as_text("dynamic_input", group) if group else None,
         name,
-        None if bounds == () else model.as_range("value_range", bounds),
+        None if bounds == () else fields.as_range("value_range", bounds),
         type_name=names[0].lower(),
     )
 
@@ -256,7 +245,7 @@ def _within_range(shape: tuple[int, ...], ranges: Any) -> tuple[int, ...]:
     wanted = f"a [low, high] for each -1 of {list(shape)}"
     if not is_list(ranges) or len(ranges) not in (shape.count(-1), len(shape)):
         raise wrong("shape_range", wanted, ranges)
-    pairs = [model.as_shape("shape_range", pair) for pair in ranges]
+    pairs = [fields.as_shape("shape_range", pair) for pair in ranges]
     if any(len(pair) != 2 for pair in pairs):
         raise wrong("shape_range", wanted, ranges)
     if len(pairs) == len(shape):
@@ -272,7 +261,7 @@ def _attrs(entries: Any) -> dict[str, Any]:
     attrs = {}
     for entry in entries:
         _require_object("an attribute", entry, ("type", "value"))
-        name = model.as_text("an attribute's name", entry.get("name"))
+        name = fields.as_text("an attribute's name", entry.get("name"))
         if name in attrs:
             raise FormatError(f"attribute {name} is given twice")
         if entry.get("value") is None:

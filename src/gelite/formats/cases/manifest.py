@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import ArgumentError, Error, FormatError, blaming
 from gelite.core.tensor_spec import Shape
 from gelite.formats.atomic import write_text
-from gelite.formats.cases.model import as_shape, as_text
+from gelite.formats.cases.fields import as_shape, as_text
 from gelite.formats.tensors.placement import Placement
 
 MANIFEST = "manifest.json"
@@ -20,7 +21,7 @@ NAMINGS = ("ops-test-kit", "msopst")
 _VERSION = 1
 _LONGEST_NAME = 200
 _PORTABLE_NAME = re.compile(r'[^.\s<>:"/\\|?*][^<>:"/\\|?*]*(?<![.\s])')
-_GENERATED = re.compile(r"(.+_)?(input|golden|expect_output)_\d+(_\w+)?\.(bin|npy)")
+_KIT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,120}")
 _DESCRIBED = re.compile(r"(?:input|golden|output)_\d+_([a-z0-9_]+?)(?:__shape_(scalar|[0-9x]+))?")
 
 
@@ -30,13 +31,14 @@ class TensorRecord:
 
     file: str
     sha256: str
-    dtype: str | None = None  # None for the empty file that marks an absent input
+    dtype: str | None = None  # None for the empty file that marks an absent tensor
     shape: Shape = ()
     format: str = "ND"
     origin_format: str = "ND"
     origin_shape: Shape = ()
     groups: int = 1
     limits: dict[str, list[float | None]] = field(default_factory=dict)
+    port: str = ""
 
     @property
     def placement(self) -> Placement:
@@ -46,7 +48,7 @@ class TensorRecord:
 @dataclass(frozen=True)
 class CaseRecord:
     """A case, which has a folder unless it has an `error`. `fingerprint` stands for all that its
-    bytes depend on."""
+    bytes depend on. `source` names its file, and `origin` is the path to that from the folder."""
 
     name: str
     source: str
@@ -58,25 +60,33 @@ class CaseRecord:
     inputs: tuple[TensorRecord | None, ...] = ()
     outputs: tuple[TensorRecord | None, ...] = ()
     notes: tuple[str, ...] = ()
+    origin: str = ""
 
     @property
     def files(self) -> list[TensorRecord]:
         return [*filter(None, self.inputs + self.outputs)]
 
 
-def write_manifest(folder: Path, records: list[CaseRecord]) -> None:
-    lines = ",\n".join(f"  {json.dumps(asdict(record))}" for record in records)
-    write_text(folder / MANIFEST, f'{{"gelite_golden": {_VERSION}, "cases": [\n{lines}\n]}}\n')
+def write_manifest(
+    folder: Path, cases: Iterable[CaseRecord], retired: Iterable[CaseRecord]
+) -> None:
+    def listed(records: Iterable[CaseRecord]) -> str:
+        return "[" + ",".join(f"\n  {json.dumps(asdict(record))}" for record in records) + "\n]"
+
+    text = f'"gelite_golden": {_VERSION}, "cases": {listed(cases)}, "retired": {listed(retired)}'
+    write_text(folder / MANIFEST, f"{{{text}}}\n")
 
 
-def read_manifest(folder: Path) -> list[CaseRecord]:
+def read_manifest(folder: Path) -> tuple[list[CaseRecord], list[CaseRecord]]:
+    """The cases, and the retired ones: those whose files remain after their source dropped them."""
     path = folder / MANIFEST
     with blaming(str(path)):
         try:
             document = json.loads(path.read_bytes())
             if (version := document["gelite_golden"]) != _VERSION:
                 raise FormatError(f"this gelite reads version {_VERSION}, got {version!r}")
-            return [_case(**entry) for entry in document["cases"]]
+            cases, retired = document["cases"], document.get("retired", ())
+            return [_case(**entry) for entry in cases], [_case(**entry) for entry in retired]
         except Error:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -87,6 +97,8 @@ def _case(*, inputs: Any, outputs: Any, notes: Any, **rest: Any) -> CaseRecord:
     ins, outs = (tuple(x if x is None else _tensor(**x) for x in xs) for xs in (inputs, outputs))
     record = CaseRecord(inputs=ins, outputs=outs, notes=tuple(notes), **rest)
     as_text("a case's name", record.name)
+    if not all(isinstance(x, str) for x in (record.source, record.origin, record.error or "")):
+        raise TypeError("a case's source and error must be text")
     if record.error is None:
         require_plain_name(record.name)
     return record
@@ -101,6 +113,7 @@ def _tensor(*, shape: Any, origin_shape: Any, limits: Any, **rest: Any) -> Tenso
     )
     require_plain_name(record.file, 255)
     as_text("format", record.format)
+    as_text("port", record.port or "unnamed")
     as_text("origin_format", record.origin_format)
     as_shape("groups", [record.groups])
     return record
@@ -124,7 +137,11 @@ def input_stem(naming: str, case: str, index: int, dtype: DType | None) -> str |
     return f"input_{index}_{'none' if dtype is None else dtype.name}"
 
 
-def golden_stem(naming: str, case: str, index: int, type_name: str, shape: Shape) -> str:
+def golden_stem(
+    naming: str, case: str, index: int, type_name: str | None, shape: Shape
+) -> str | None:
+    if type_name is None:
+        return None if naming == "msopst" else f"golden_{index}_none"
     if naming == "msopst":
         return f"{case}_expect_output_{index}_{type_name}"
     return (
@@ -132,8 +149,9 @@ def golden_stem(naming: str, case: str, index: int, type_name: str, shape: Shape
     )
 
 
-def is_generated(name: str) -> bool:
-    return bool(_GENERATED.fullmatch(name))
+def replays_in_kit(case: str) -> bool:
+    """ops-test-kit looks for the data of any other name in a folder that is named by a hash."""
+    return bool(_KIT_NAME.fullmatch(case))
 
 
 def described_by_name(path: Path) -> tuple[DType | None, Shape | None]:

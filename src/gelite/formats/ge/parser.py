@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.formats.ge.schema import GraphDef, ModelDef
 from gelite.formats.ge.text_format import MAX_NESTING, brief, parse_text
+from gelite.formats.text import decode
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 
@@ -73,8 +74,8 @@ def parse_graph_file(path: Path) -> GraphFile:
     if _BINARY.search(start) and not marked:
         return _parse_binary(content)
     try:
-        text = content.decode(json.detect_encoding(start))
-    except UnicodeDecodeError as error:
+        text = decode(content)
+    except FormatError as error:
         raise FormatError(f"the file is neither a binary graph nor UTF-8 text: {error}") from None
     del content
     return _parse_json(text) if text.lstrip().startswith("{") else _parse_text(text)

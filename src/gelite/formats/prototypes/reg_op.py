@@ -1,106 +1,116 @@
-"""The syntax of `REG_OP` blocks in C++ headers."""
+"""The `REG_OP` blocks of GE's C++ headers."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Any
 
-from gelite.core.errors import FormatError
+from gelite.core import dtypes
+from gelite.core.attributes import Attr, Kind
+from gelite.core.dtypes import DTypes, as_dtype
+from gelite.core.errors import Error, FormatError
+from gelite.core.schema import Input, Output, Schema
+from gelite.formats.prototypes.cpp import Call, Token, bracketed, literal, tokens, words
+from gelite.formats.prototypes.declaration import Declaration, Note, attribute
 
-MAX_NESTING = 32
-
-# A token, or the comma-separated parts of what a pair of brackets holds.
-Item: TypeAlias = "str | list[list[Item]]"
-
-_CONTINUATION = r"\\[ \t]*\n"
-_TOKEN = re.compile(
-    rf"""
-      (?P<skipped> \s | {_CONTINUATION} | //(?:{_CONTINUATION}|.)*+ | /\*(?s:.*?)(?:\*/|\Z)
-                 | \#(?:{_CONTINUATION}|/\*(?s:.*?)(?:\*/|\Z)|.)*+ )
-    | "(?:{_CONTINUATION}|\\.|[^"\\\n])*+"?
-    | \.?\d(?:[eE][+-]|[\w.])*+
-    | \w+
-    | \S
-    """,
-    re.VERBOSE,
-)
-_OPENING, _CLOSING = ("(", "{"), (")", "}")
 _END = "OP_END_FACTORY_REG"
+_INPUTS = ("INPUT", "OPTIONAL_INPUT", "DYNAMIC_INPUT")
+_OUTPUTS = ("OUTPUT", "DYNAMIC_OUTPUT")
+_ATTRS = ("ATTR", "REQUIRED_ATTR")
+_OTHERS = ("DATATYPE", "GRAPH", "DYNAMIC_GRAPH")
+_TYPE_SETS = {
+    "ALL": dtypes.ALL,
+    "BasicType": dtypes.NUMBERS,
+    "NumberType": dtypes.NUMBERS,
+    "OrdinaryType": dtypes.BASIC,
+    "RealNumberType": dtypes.REALS,
+    "IndexNumberType": dtypes.INDICES,
+    "IntegerDataType": dtypes.INTEGERS,
+    "SignedDataType": (*dtypes.INDICES, dtypes.int8, dtypes.int16),
+    "UnsignedDataType": (dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64),
+    "FloatingDataType": dtypes.FLOATS,
+    "FLOAT": dtypes.DEVICE_FLOATS,
+    "ComplexDataType": dtypes.COMPLEXES,
+    "UnaryDataType": (*dtypes.FLOATS, *dtypes.COMPLEXES),
+}
 
 
-@dataclass(frozen=True)
-class Clause:
-    """`.ATTR(axis, Int, 1)`, as its macro and its arguments."""
-
-    macro: str
-    arguments: list[list[Item]]
-    line: int
-
-
-@dataclass(frozen=True)
-class Block:
-    name: str
-    line: int
-    clauses: list[Clause] = field(default_factory=list)
+def declarations(text: str) -> Iterator[Declaration]:
+    """A block reaches at most to the start of the next, so a typo spoils only its own."""
+    block: list[Token] = []
+    for token in chain(tokens(text), [Token("REG_OP", 0)]):
+        if token.text == "REG_OP":
+            if len(block) > 2 and block[1].text == "(":
+                yield Declaration(f"line {block[0].line}", block[2].text, partial(_schema, block))
+            block = [token]
+        elif block and block[-1].text != _END:
+            block.append(token)
 
 
-def blocks(text: str) -> Iterator[Block]:
-    """Each `REG_OP`, with comments, directives and the C++ around it left out."""
-    tokens = _tokens(text)
-    block: Block | None = None
-    previous = ""
-    for token, line in tokens:
-        if token == "(" and previous == "REG_OP":
-            if block:
-                raise _unfinished(block)
-            name = next(words(_bracketed(tokens, line)), "")
-            if not name.isidentifier():
-                raise FormatError(f"line {line}: REG_OP must be given a name, got {name!r}")
-            block = Block(name, line)
-        elif token == "(" and block:
-            clause = Clause(previous, _bracketed(tokens, line), line)
-            if clause.macro == _END:
-                yield block
-                block = None
-            else:
-                block.clauses.append(clause)
-        previous = token
-    if block:
-        raise _unfinished(block)
+def _clauses(block: Sequence[Token]) -> list[Call]:
+    stream, previous, calls = iter(block), "", []
+    for text, line in stream:
+        if text == "(":
+            calls.append(Call(previous, bracketed(stream, line), line))
+        previous = text
+    if previous != _END:
+        raise FormatError(f"line {block[0].line}: REG_OP({calls[0].subject}) has no {_END}")
+    return calls
 
 
-def words(item: "Item | list[Item]") -> Iterator[str]:
-    """The tokens in an item, without its brackets and commas."""
-    if isinstance(item, str):
-        yield item
-    else:
-        for part in item:
-            yield from words(part)
+def _schema(block: Sequence[Token], note: Note) -> Schema:
+    head, *clauses = _clauses(block)
+    op = head.subject
+    variables = {
+        clause.subject: list(words(clause.arguments[1:]))
+        for clause in clauses
+        if clause.name == "DATATYPE"
+    }
+    leaders: dict[str, str] = {}  # the first required input of each type variable
+    inputs, outputs, attrs = [], [], []
+    for clause in sorted(clauses, key=lambda clause: clause.name not in _INPUTS):
+        macro = clause.name
+        if macro not in (*_INPUTS, *_OUTPUTS, *_ATTRS, *_OTHERS):
+            raise FormatError(f"line {clause.line}: {op} has an unknown clause {macro!r}")
+        name, stated = clause.subject, list(words(clause.arguments[1:]))
+        variable = stated[0].strip('"') if len(stated) == 1 and stated[0][0] == '"' else ""
+        if macro in _ATTRS:
+            attrs.append(_attr(clause, f"line {clause.line}: {op}.{name}", note))
+        elif macro not in _OTHERS:
+            allowed = _dtypes(stated, variables)
+            like, dynamic = leaders.get(variable), macro.startswith("DYNAMIC")
+            if macro in _OUTPUTS:
+                outputs.append(Output(name, allowed, like=like, dynamic=dynamic))
+                continue
+            optional = macro.startswith("OPTIONAL")
+            inputs.append(Input(name, allowed, like=like, dynamic=dynamic, optional=optional))
+            if variable and macro == "INPUT":
+                leaders.setdefault(variable, name)
+    return Schema.of(op, inputs, outputs, [attr for attr in attrs if attr])
 
 
-def _tokens(text: str) -> Iterator[tuple[str, int]]:
-    line = 1
-    for match in _TOKEN.finditer(text):
-        if match.lastgroup is None:
-            yield match[0], line
-        line += match[0].count("\n")
+def _dtypes(stated: Iterable[str], variables: Mapping[str, Sequence[str]]) -> DTypes:
+    """Every dtype that the words name, directly or through a set or a type variable."""
+    found: list[Any] = []
+    pending, seen = list(stated), set()
+    for word in pending:
+        word = word.strip('"')
+        if word in seen:
+            continue
+        seen.add(word)
+        pending += variables.get(word, ())
+        found += _TYPE_SETS.get(word, ())
+        with suppress(Error):
+            found.append(as_dtype(word.partition("_")[2]))  # the prefix is DT_, typos aside
+    return tuple(dict.fromkeys(found)) or dtypes.ALL
 
 
-def _bracketed(tokens: Iterator[tuple[str, int]], line: int, depth: int = 1) -> list[list[Item]]:
-    if depth > MAX_NESTING:
-        raise FormatError(f"line {line}: brackets may be nested at most {MAX_NESTING} deep")
-    parts: list[list[Item]] = [[]]
-    for token, _ in tokens:
-        if token in _CLOSING:
-            return [part for part in parts if part]
-        if token == _END:
-            break
-        if token == ",":
-            parts.append([])
-        else:
-            parts[-1].append(_bracketed(tokens, line, depth + 1) if token in _OPENING else token)
-    raise FormatError(f"line {line}: a bracket is never closed")
+def _attr(clause: Call, place: str, note: Note) -> Attr | None:
+    def default(kind: Kind) -> Any:
+        (written,) = clause.arguments[2:]
+        return literal(written, kind)
 
-
-def _unfinished(block: Block) -> FormatError:
-    return FormatError(f"line {block.line}: REG_OP({block.name}) has no {_END}")
+    type_name = "".join(words(clause.arguments[1:2]))
+    required = clause.name == "REQUIRED_ATTR"
+    return attribute(clause.subject, type_name, None if required else default, place, note)

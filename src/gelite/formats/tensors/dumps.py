@@ -16,10 +16,11 @@ from gelite.formats.tensors.dump_kernels import (
     read_kernel,
 )
 from gelite.formats.tensors.dump_slices import join_slices
-from gelite.formats.tensors.tensor_files import open_tensors
+from gelite.formats.tensors.tensor_files import open_only
+from gelite.formats.text import decode
 
 _MAPPING = "mapping.csv"
-_NPY_NAME = re.compile(r"(.+)\.(\d{1,4})\.(\d{1,20})\.npy", re.ASCII)
+NPY_NAME = re.compile(r"(.+)\.(\d{1,4})\.(\d{1,20})\.npy", re.ASCII)
 _CONVERTED = re.compile(r"(.+)\.(input|output)\.(\d{1,4})(?:\.(\d+(?:x\d+)*))?\.npy", re.ASCII)
 _NUMBERED = re.compile(r"\d+|\d{13,}\.npy", re.ASCII)  # in place of a name that is too long
 
@@ -61,7 +62,7 @@ def read_dump(path: Path) -> Dump:
                         file, real_names.get(source, source)
                     )
                     kernels[source] = _with_tensor(kernel, side, int(index), _npy(file, dims))
-            elif match := _NPY_NAME.fullmatch(name):
+            elif match := NPY_NAME.fullmatch(name):
                 kernel = kernels.get(match[1], Kernel(file, "", match[1], int(match[3]), (), ()))
                 kernels[match[1]] = _with_tensor(kernel, "output", int(match[2]), _npy(file))
             else:
@@ -73,10 +74,7 @@ def read_dump(path: Path) -> Dump:
 
 
 def _npy(path: Path, dims: str | None = None) -> DumpTensor:
-    tensors = open_tensors(path)
-    if len(tensors) != 1:
-        raise FormatError(f"{path}: this is no .npy file")
-    tensor = tensors.popitem()[1]
+    tensor = open_only(path)
     shape = tuple(map(int, dims.split("x"))) if dims else tensor.shape
     if len(tensor.shape) == 1 and math.prod(shape) == tensor.size:
         tensor = replace(tensor, shape=shape)
@@ -94,7 +92,7 @@ def _with_tensor(kernel: Kernel, side: str, index: int, tensor: DumpTensor) -> K
 
 
 def _is_dumped(path: Path) -> bool:
-    patterns = (_NUMBERED, DUMP_NAME, _NPY_NAME, _CONVERTED)
+    patterns = (_NUMBERED, DUMP_NAME, NPY_NAME, _CONVERTED)
     return any(pattern.fullmatch(path.name) for pattern in patterns) and path.is_file()
 
 
@@ -104,7 +102,7 @@ def real_file_names(folder: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
     try:
-        rows = list(csv.reader(path.read_text("utf-8-sig", "replace").splitlines()))
+        rows = list(csv.reader(decode(path.read_bytes(), errors="replace").splitlines()))
     except csv.Error as error:
         raise FormatError(f"{path}: this is not valid CSV: {error}") from None
     return {row[0].strip(): row[1].strip() for row in rows if len(row) > 1}

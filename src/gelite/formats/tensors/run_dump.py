@@ -11,7 +11,7 @@ from pathlib import Path
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
 from gelite.formats.atomic import atomic_folder
-from gelite.formats.tensors.tensor_files import write_npy
+from gelite.formats.tensors.tensor_files import write_widened_npy
 
 _LONGEST_NAME_BYTES = 255
 _REPLACED = re.compile(r"[ ./\\\x00-\x1f]")
@@ -39,7 +39,7 @@ def tensor_folder(path: Path) -> Iterator[Callable[[str, Sequence[Array]], None]
                     csv.writer(renamed, lineterminator="\n").writerow([f"{stamp}.npy", name])
                     name = f"{stamp}.npy"
                 with (draft / name).open("wb") as stream:
-                    write_npy(stream, array)
+                    write_widened_npy(stream, array)
 
         yield write
         if renamed.tell():

@@ -1,8 +1,9 @@
-"""Tensors in `.npy`, `.npz`, `.safetensors` and raw files. Nothing is ever unpickled."""
+"""Tensors in `.npy`, `.npz`, `.safetensors`, `.pt` and raw files. Nothing in one is ever run."""
 
 import json
 import math
 import mmap
+import re
 import tokenize
 import warnings
 import zipfile
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import accumulate
+from operator import mul
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,18 +23,21 @@ import safetensors.numpy
 from numpy.lib import format as npy
 
 from gelite.core import dtypes
-from gelite.core.dtypes import Array, DType, as_dtype, canonical
+from gelite.core.dtypes import Array, DType, as_dtype, canonical, is_float
 from gelite.core.errors import ArgumentError, Error, FormatError, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
 from gelite.formats.atomic import PathLike, atomic_file
+from gelite.formats.tensors.torch_files import MAX_PICKLE_BYTES, tensor_views
 
-SUFFIXES = (".npy", ".npz", ".safetensors")
+_WRITTEN = (".npy", ".npz", ".safetensors")
+SUFFIXES = (*_WRITTEN, ".pt", ".pth")
 
 _SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small tensor is not worth
 _ELEMENTS_PER_READ = 1 << 20
 _ELEMENTS_COMPARED = 1 << 15
+_WIDENED = re.compile(rb"} # was (b?float\w+)")
 _SAFETENSORS_DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64", "I8": "int8",
     "I16": "int16", "I32": "int32", "I64": "int64", "F16": "float16", "BF16": "bfloat16",
@@ -55,7 +61,8 @@ class StoredTensor:
     open: Callable[[], IO[bytes]]
     offset: int = 0
     mapped: Callable[[], mmap.mmap] | None = None
-    column_major: bool = False
+    strides: Shape | None = None  # in elements, unless it is in row-major order
+    precision: DType | None = None  # what it was computed in, if it has been widened since
 
     @staticmethod
     def in_file(path: Path, offset: int, shape: Sequence[int], dtype: DType) -> "StoredTensor":
@@ -68,8 +75,22 @@ class StoredTensor:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def span(self) -> int:
+        """How many elements of the file lie from its first to its last."""
+        if self.strides is None or not self.size:
+            return self.size
+        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
     def load(self) -> Array:
         """The array. A large one is mapped copy-on-write, so the file never changes."""
+        if self.strides is not None and self.size:
+            with blaming(self.source):
+                require_allocatable(self.shape, self.dtype)
+            flat = replace(self, shape=(self.span,), strides=None).load()
+            steps = zip(self.shape, self.strides, strict=True)
+            strides = [step * flat.itemsize * (n > 1) for n, step in steps]
+            return np.ndarray(self.shape, flat.dtype, flat, strides=strides)
         large = self.size * self.dtype.itemsize >= _SMALLEST_MAPPED
         if self.mapped and large and self.offset % self.dtype.itemsize == 0:
             with _reading(self.source):
@@ -80,7 +101,7 @@ class StoredTensor:
             flat = np.empty(self.size, self.dtype)
             for index, piece in enumerate(self._stream(_ELEMENTS_PER_READ)):
                 flat[index * _ELEMENTS_PER_READ :][: piece.size] = piece
-        array = flat.reshape(self.shape, order="F" if self.column_major else "C")
+        array = flat.reshape(self.shape)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
     def _stream(self, count: int) -> Iterator[Array]:
@@ -94,7 +115,7 @@ class StoredTensor:
 def pieces(tensor: Array | StoredTensor, count: int) -> Iterator[Array]:
     """The elements in row-major order, `count` at a time. A file is read as it is needed."""
     if isinstance(tensor, StoredTensor):
-        if not tensor.column_major:
+        if tensor.strides is None:
             return tensor._stream(count)
         tensor = tensor.load()
     flat = tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat
@@ -110,7 +131,7 @@ def same_bytes(one: Array | StoredTensor, other: Array | StoredTensor) -> bool:
 
 
 def read_tensors(path: PathLike) -> dict[str, Array]:
-    """The arrays of an `.npz` or `.safetensors` file, or that of an `.npy` under its stem."""
+    """The arrays of an `.npz`, `.safetensors` or `.pt` file. A lone one gets the file's stem."""
     return {name: tensor.load() for name, tensor in open_tensors(path).items()}
 
 
@@ -166,15 +187,28 @@ def open_tensors(path: PathLike, unnamed: DType | None = None) -> dict[str, Stor
         if start[8:] == b"{" and start[4:8] == bytes(4):
             return _safetensors(path, stream)
         if start.startswith(b"PK"):
-            return _npz(path, unnamed)
-        raise FormatError("this is not an .npy, .npz or .safetensors file")
+            archive = zipfile.ZipFile(path)  # closes when the last of its tensors is gone
+            pickles = [x for x in archive.namelist() if x.partition("/")[2] == "data.pkl"]
+            return _torch(path, archive, pickles[0]) if pickles else _npz(path, archive, unnamed)
+        if start.startswith(b"\x80"):
+            raise FormatError(
+                "this is a pickle, or in the format of PyTorch before 1.6; save it with torch.save"
+            )
+        raise FormatError("this is not an .npy, .npz, .safetensors or .pt file")
+
+
+def open_only(path: PathLike, unnamed: DType | None = None) -> StoredTensor:
+    """The tensor of a file that must hold just one."""
+    if len(tensors := open_tensors(path, unnamed)) != 1:
+        raise FormatError(f"{path}: it must hold one tensor, got {len(tensors)}")
+    return tensors.popitem()[1]
 
 
 def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
     """Write the format that the suffix names. An `.npy` or `.bin` file takes just one tensor."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (*SUFFIXES, ".bin"):
-        raise ArgumentError(f"{path}: the name must end in {', '.join(SUFFIXES)} or .bin")
+    if suffix not in (*_WRITTEN, ".bin"):
+        raise ArgumentError(f"{path}: the name must end in {', '.join(_WRITTEN)} or .bin")
     if suffix in (".npy", ".bin") and len(tensors) != 1:
         raise ArgumentError(f"{path}: {suffix} holds one tensor, got {len(tensors)}; use .npz")
     with atomic_file(path) as stream:
@@ -204,6 +238,18 @@ def write_npy(stream: IO[bytes], array: Array) -> None:
     write_raw(stream, array)
 
 
+def write_widened_npy(stream: IO[bytes], array: Array) -> None:
+    """Floats that NumPy cannot name are written as float32, for other tools to read. The header is
+    a Python literal, and a comment in it tells gelite what they were."""
+    if not (is_float(array.dtype) and array.dtype.type.__module__ == "ml_dtypes"):
+        return write_npy(stream, array)
+    fields = {"descr": "<f4", "fortran_order": False, "shape": array.shape}
+    header = f"{fields} # was {array.dtype.name}"
+    header += " " * (-(len(header) + 11) % npy.ARRAY_ALIGN) + "\n"
+    stream.write(npy.magic(1, 0) + len(header).to_bytes(2, "little") + header.encode())
+    return write_raw(stream, array.astype(np.float32))
+
+
 def _as_safetensors(path: PathLike, tensors: Mapping[str, Array]) -> bytes:
     for name, array in tensors.items():
         if array.dtype.name not in _SAFETENSORS_DTYPES.values():
@@ -219,6 +265,9 @@ def _npy(
         read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
         shape, column_major, dtype = read_header(stream)
         offset = stream.tell()
+        stream.seek(0)
+        widened = _WIDENED.search(stream.read(offset))
+        precision = as_dtype(widened[1].decode()) if widened else None
     if dtype.hasobject:
         raise FormatError("it holds pickled Python objects, which gelite never loads")
     if dtype == np.dtype("V2"):
@@ -230,24 +279,54 @@ def _npy(
     if canonical(dtype) not in dtypes.ALL or not dtype.itemsize:
         raise FormatError(f"{dtype} is not a dtype that gelite supports")
     _require_room(shape, dtype, length - offset)
-    return StoredTensor(source, shape, dtype, opener, offset, column_major=column_major)
+    strides = tuple(accumulate((1, *shape), mul))[:-1] if column_major else None
+    return StoredTensor(source, shape, dtype, opener, offset, None, strides, precision)
 
 
-def _npz(path: Path, unnamed: DType | None) -> dict[str, StoredTensor]:
-    archive = zipfile.ZipFile(path)  # closes when the last of its tensors is gone
+def _npz(path: Path, archive: zipfile.ZipFile, unnamed: DType | None) -> dict[str, StoredTensor]:
     tensors = {}
     for member in archive.infolist():
         name = member.filename.removesuffix(".npy")
         with blaming(name):
             if name == member.filename or name in tensors:
                 raise FormatError("an .npz file must hold only .npy files, each once")
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise FormatError("it is compressed in a way that NumPy does not use")
-            if member.header_offset < 0:
-                raise FormatError("the file is damaged: its directory points outside it")
-            opener = partial(archive.open, member)
+            opener = _member_opener(archive, member)
             tensors[name] = _npy(f"{path}: {name}", opener, member.file_size, unnamed)
     return tensors
+
+
+def _torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, StoredTensor]:
+    def content(name: str, limit: int) -> bytes:
+        with _member_opener(archive, archive.getinfo(name))() as stream:
+            return stream.read(limit)
+
+    if archive.getinfo(pickle).file_size > MAX_PICKLE_BYTES:
+        raise FormatError(f"its list of tensors may have at most {MAX_PICKLE_BYTES >> 20} MiB")
+    root, tensors = pickle.removesuffix("data.pkl"), {}
+    if f"{root}byteorder" in archive.namelist() and content(f"{root}byteorder", 9) != b"little":
+        raise FormatError("it was saved on a big-endian machine")
+    for name, view in tensor_views(content(pickle, MAX_PICKLE_BYTES)).items():
+        member, size = archive.getinfo(f"{root}data/{view.storage}"), view.dtype.itemsize
+        _require_room(view.shape, view.dtype, 2**63)
+        stored = StoredTensor(
+            f"{path}: {name}" if name else str(path),
+            view.shape,
+            view.dtype,
+            _member_opener(archive, member),
+            view.offset * size,
+            strides=None if view.contiguous else view.strides,
+        )
+        _require_room((stored.span,), view.dtype, member.file_size - stored.offset)
+        tensors[name or path.stem] = stored
+    return tensors
+
+
+def _member_opener(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Callable[[], IO[bytes]]:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise FormatError("it is compressed in a way that NumPy and PyTorch do not use")
+    if member.header_offset < 0:
+        raise FormatError("the file is damaged: its directory points outside it")
+    return partial(archive.open, member)
 
 
 def _safetensors(path: Path, stream: IO[bytes]) -> dict[str, StoredTensor]:

@@ -41,6 +41,7 @@ def checked_call(
 def checked_infer(
     schema: Schema, infer: Callable[..., Any], /, *inputs: Any, **attrs: Any
 ) -> tuple[TensorSpec, ...]:
+    schema.output_dtypes(_fed_dtypes(schema, inputs))
     returned = _guarded(infer, inputs, attrs)
     specs = tuple(returned) if isinstance(returned, list | tuple) else (returned,)
     counted = len(specs) == len(schema.outputs) or any(port.dynamic for port in schema.outputs)
@@ -60,18 +61,24 @@ def inherited_infer(built_in: Operator, schema: Schema, /, *inputs: Any, **attrs
 def guessed_outputs(schema: Schema, /, *inputs: Any, **attrs: Any) -> tuple[TensorSpec, ...]:
     """Outputs of unknown shape. Each has the first dtype that it may: that of the input that it is
     declared like, of a Type attribute, or of any input."""
-    fed = {
+    fed = _fed_dtypes(schema, inputs)
+    rows = schema.output_dtypes(fed)
+    named = [value for value in attrs.values() if isinstance(value, np.dtype)]
+    specs = []
+    for at, port in enumerate(schema.outputs):
+        allowed = [row[at] for row in rows] or port.dtypes
+        like = [fed[port.like]] if port.like in fed else []
+        choices = (*like, *named, *fed.values(), *allowed)
+        specs.append(TensorSpec(UNKNOWN_RANK, next(x for x in choices if x in allowed)))
+    return tuple(specs)
+
+
+def _fed_dtypes(schema: Schema, inputs: Sequence[Any]) -> dict[str, DType]:
+    return {
         port.name: canonical(given[0].dtype)
         for port, tensors in zip(schema.inputs, inputs, strict=True)
         if (given := [x for x in flatten([tensors]) if x is not None])
     }
-    named = [value for value in attrs.values() if isinstance(value, np.dtype)]
-    specs = []
-    for port in schema.outputs:
-        like = [fed[port.like]] if port.like in fed else []
-        choices = (*like, *named, *fed.values(), *port.dtypes)
-        specs.append(TensorSpec(UNKNOWN_RANK, next(x for x in choices if x in port.dtypes)))
-    return tuple(specs)
 
 
 def taking_what_it_names(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -18,18 +18,24 @@ from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
 from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
-from gelite.formats.cases.model import as_values
+from gelite.formats.cases.case import KitRange
+from gelite.formats.cases.fields import as_values
 from gelite.formats.tensors.placement import Placement, unpadded_shape, usual_origin_format
 from gelite.verify.goldens import values
 from gelite.verify.goldens.binding import assign_ports, candidates, settle_attrs
+from gelite.verify.goldens.noise import measure_noise
 
 MAX_ELEMENTS = 1 << 30
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A tensor as it is to be written."""
+
     array: Array
     placement: Placement
+    port: str = ""
+    noise: float | None = None  # how far rounding can move it, where that matters
 
 
 @dataclass(frozen=True)
@@ -42,18 +48,31 @@ class Evaluated:
 
 
 def evaluate(case: Case, seed: int) -> Evaluated:
-    """With the first generation of the operator that the case fits."""
+    """With the first generation of the operator that the case fits.
+
+    Ranges of ops-test-kit leave an input's domain on purpose, to see the root of -1. They are held
+    to it only if the operator refuses them.
+    """
     refusals = []
+    has_ranges = any(x and _stated_in_kit(x) for x in case.inputs)
     for operator in candidates(case.op):
-        try:
-            return _Evaluation(case, operator, seed).run()
-        except Error as error:
-            refusals.append(error)
+        for literally in (True, False) if has_ranges else (False,):
+            try:
+                return _Evaluation(case, operator, seed, literally).run()
+            except Error as error:
+                refusal = error
+        refusals.append(refusal)
     raise refusals[0]
 
 
+def _stated_in_kit(operand: Operand) -> KitRange | None:
+    asked = operand.range
+    return asked if isinstance(asked, KitRange) and asked.stated else None
+
+
 class _Evaluation:
-    def __init__(self, case: Case, operator: Operator, seed: int) -> None:
+    def __init__(self, case: Case, operator: Operator, seed: int, literally: bool) -> None:
+        self._literally = literally
         self._case, self._operator, self._schema = case, operator, operator.schema
         self._seed = [seed, zlib.crc32(case.name.encode(errors="replace"))]
         self._notes: list[str] = []
@@ -75,7 +94,12 @@ class _Evaluation:
         plan = REFERENCE.plan(call)
         with blaming(self._operator.name):
             results = plan.run(flatten(arguments), None, call.new_state())
+            noises = measure_noise(plan, call, flatten(arguments), results)
             outputs = [self._output(index, x, call) for index, x in enumerate(results)]
+            outputs = [
+                stored and self._described(index, stored, noises[index])
+                for index, stored in enumerate(outputs)
+            ]
         stored: list[Stored | None] = [None] * len(self._case.inputs)
         for index, (array, placement) in inputs.items():
             operand = self._input(index)
@@ -144,27 +168,33 @@ class _Evaluation:
 
     def _data(self, index: int, port: str, placement: Placement, situation: Situation) -> Array:
         operand, shape = self._input(index), placement.origin_shape
-        if (data := self._given(index, port)) is not None:
-            data = values.given(data, operand.dtype)
-            if data.size == math.prod(operand.shape):
-                return placement.restore(data.reshape(operand.shape))
-        else:
-            (declared,) = (each for each in self._schema.inputs if each.name == port)
-            found = settle(declared.domain, situation)
-            if found is None and declared.by_value:
-                raise ArgumentError(
-                    "it decides the output's shape, so the case must give its value"
-                )
-            if not isinstance(found, np.ndarray):
-
-                def note(text: str) -> None:
-                    self._notes.append(f"input {index} ({port}): {text}")
-
-                return values.draw(operand, shape, found, situation.rng, note)
-            data = round_to(found, operand.dtype)
+        if (data := self._given(index, port)) is None:
+            data = self._drawn(index, port, situation)
+        elif (data := values.given(data, operand.dtype)).size == math.prod(operand.shape):
+            return placement.restore(data.reshape(operand.shape))
         if data.size != math.prod(shape):
             raise ArgumentError(f"the value has {data.size} elements, and the shape {list(shape)}")
         return data.reshape(shape)
+
+    def _drawn(self, index: int, port: str, situation: Situation) -> Array:
+        def note(text: str) -> None:
+            self._notes.append(f"input {index} ({port}): {text}")
+
+        operand = self._input(index)
+        (declared,) = (each for each in self._schema.inputs if each.name == port)
+        asked = _stated_in_kit(operand)
+        if asked and self._literally and len(set(asked.listed)) == 1:
+            return values.draw(operand, situation.shape, None, situation.rng, note)
+        domain = settle(declared.domain, situation)
+        if isinstance(domain, np.ndarray):
+            if asked:
+                note("its range is not used, as the operator needs certain values")
+            return round_to(domain, operand.dtype)
+        if domain is None and declared.by_value and not (asked and self._literally):
+            raise ArgumentError("it decides the output's shape, so the case must give its value")
+        if asked and self._literally and not (domain and domain.whole):
+            domain = None
+        return values.draw(operand, situation.shape, domain, situation.rng, note)
 
     def _arguments(self, inputs: dict[int, tuple[Array, Placement]]) -> ByPort[Array]:
         arguments: list[Any] = []
@@ -229,6 +259,20 @@ class _Evaluation:
                 Placement(plain, plain, result.shape).require_fit(operand.origin_shape)
             placement.require_fit(operand.shape)
         return Stored(stored.reshape(operand.shape), placement)
+
+    def _described(self, index: int, stored: Stored, noise: float | None) -> Stored:
+        """With its port, and with the golden data that the case brings in place of ours."""
+        ports, declared = self._schema.outputs, self._case.outputs[index : index + 1]
+        array = stored.array
+        if declared and declared[0] and (given := declared[0].value) is not None:
+            if given.size != array.size:
+                raise ArgumentError(
+                    f"output {index}: the value has {given.size} elements, and the shape "
+                    f"{list(array.shape)}"
+                )
+            array, noise = values.given(given, array.dtype).reshape(array.shape), None
+            self._notes.append(f"output {index} is the case's own, and gelite did not compute it")
+        return Stored(array, stored.placement, ports[min(index, len(ports) - 1)].name, noise)
 
     def _admit(self, elements: int) -> None:
         self._elements += elements

@@ -1,37 +1,39 @@
 """Cases for an operator that nobody has written any for."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gelite.core import dtypes
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, canonical, is_float
+from gelite.core.dtypes import Array, DType, canonical, is_float
 from gelite.core.errors import UnsupportedError
 from gelite.core.operator import Grade, Operator
-from gelite.core.schema import Schema, python_name
+from gelite.core.schema import python_name
 from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
 from gelite.verify.goldens.binding import candidates
-from gelite.verify.samples import SAMPLERS, Draw, Sampler
+from gelite.verify.goldens.guessing import dtype_rows, guess_arguments
+from gelite.verify.samples import SAMPLERS, Draw
 
 _KINDS = ("plain", "plain", "plain", "plain", "special", "empty", "large")
 _NO_RAW_FORM = (dtypes.string, dtypes.int4)
 
 
-def propose(name: str, seed: int) -> Iterator[Case]:
-    """For each dtype: awkward sizes, NaN and inf, an empty tensor and a large one."""
+def propose(
+    name: str, seed: int, only: Collection[DType] = dtypes.ALL, kinds: Sequence[str] = _KINDS
+) -> Iterator[Case]:
+    """For each dtype among `only`: awkward sizes, NaN and inf, an empty tensor and a large one."""
     operator = candidates(name)[0]
-    sampler = SAMPLERS.get(operator.label) or _same_shapes(operator)
-    for dtype in sampler.dtypes:
-        for number, kind in enumerate(_KINDS, 1):
-            name = f"{operator.label}_{dtype.name}_{number}_{kind}"
+    for title, dtype, draw_case in _variants(operator):
+        for number, kind in enumerate(kinds if dtype in only else (), 1):
+            name = f"{operator.label}_{title}_{number}_{kind}"
             flags = {flag: kind == flag for flag in ("large", "special", "empty")}
             draw = Draw(seed << 32 | zlib.crc32(name.encode()), dtype, **flags)
             with np.errstate(all="ignore"):
-                case = _case(name, operator, sampler.draw(draw))
+                case = as_case(name, operator, draw_case(draw))
             arrays = [x.value for x in case.inputs if x and x.value is not None]
             storable = dtype not in _NO_RAW_FORM and all(
                 canonical(array.dtype) not in _NO_RAW_FORM for array in arrays
@@ -40,13 +42,26 @@ def propose(name: str, seed: int) -> Iterator[Case]:
                 yield case
 
 
+def _variants(operator: Operator) -> Iterator[tuple[str, DType, Callable[[Draw], dict[str, Any]]]]:
+    if operator.grade is Grade.CUSTOM:
+        for row in dtype_rows(operator.schema):
+            distinct = len(set(row)) > 1 and operator.schema.combinations
+            title = "_".join(dtype.name for dtype in (row if distinct else row[:1]))
+            yield title, row[0], guess_arguments(operator, row)
+    elif sampler := SAMPLERS.get(operator.label):
+        yield from ((dtype.name, dtype, sampler.draw) for dtype in sampler.dtypes)
+    else:
+        raise UnsupportedError(f"{operator.label} works on streams, so it has no single cases")
+
+
 def _lives_up_to(kind: str, arrays: list[Array]) -> bool:
     if kind == "special":
         return any(is_float(x.dtype) and not np.isfinite(x).all() for x in arrays)
     return kind != "empty" or any(array.size == 0 for array in arrays)
 
 
-def _case(name: str, operator: Operator, arguments: dict[str, Any]) -> Case:
+def as_case(name: str, operator: Operator, arguments: dict[str, Any]) -> Case:
+    """The case that holds the keyword arguments of one call."""
     schema = operator.schema
     by_port = accept_inputs(schema, [arguments.get(python_name(p.name)) for p in schema.inputs])
     inputs = tuple(
@@ -60,32 +75,3 @@ def _case(name: str, operator: Operator, arguments: dict[str, Any]) -> Case:
         key: arguments[python_name(key)] for key in schema.attrs if python_name(key) in arguments
     }
     return Case(name, f"--op {operator.label}", operator.label, inputs, attrs=attrs)
-
-
-def _same_shapes(operator: Operator) -> Sampler:
-    """All that a signature tells about a custom operator: it may be an elementwise one."""
-    schema = operator.schema
-    if operator.grade is not Grade.CUSTOM:
-        raise UnsupportedError(f"{operator.label} works on streams, so it has no single cases")
-    if not schema.inputs or _needs_more(schema):
-        raise UnsupportedError(
-            f"{operator.label}: gelite cannot guess its arguments; write a case file"
-        )
-
-    def draw_case(draw: Draw) -> dict[str, Any]:
-        shape = draw.shape()
-        return {
-            python_name(port.name): draw.tensor(
-                shape, draw.dtype if draw.dtype in port.dtypes else port.dtypes[0]
-            )
-            for port in schema.inputs
-            if not port.optional
-        }
-
-    return Sampler(operator, schema.inputs[0].dtypes, draw_case)
-
-
-def _needs_more(schema: Schema) -> bool:
-    return any(attr.required for attr in schema.attrs.values()) or any(
-        port.dynamic or port.by_value for port in schema.inputs
-    )

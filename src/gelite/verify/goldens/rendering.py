@@ -3,7 +3,8 @@
 import hashlib
 import io
 import math
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.plugins import load_plugin
 from gelite.formats.tensors.tensor_files import write_npy, write_raw
 from gelite.verify.goldens.evaluation import Evaluated, Stored, evaluate
+from gelite.verify.judge.rules import DEFAULT_RULE
 
 
 @dataclass(frozen=True)
@@ -30,27 +32,25 @@ class Settings:
 @dataclass(frozen=True)
 class Job:
     case: Case
-    source: str
+    record: CaseRecord  # its name and where it is from
     settings: Settings
 
-    def fingerprint(self, plugin_sources: bytes) -> str:
-        case, settings = self.case, self.settings
-        digest = hashlib.sha256(plugin_sources)
-        described = (gelite.__version__, settings.seed, settings.naming, settings.npy)
-        digest.update(
-            ascii((described, case.op, case.attrs, case.limits, len(case.inputs))).encode()
-        )
-        for operand in case.inputs + case.outputs:
-            for item in (getattr(operand, field.name, None) for field in fields(Operand)):
-                digest.update(ascii(item.dtype if isinstance(item, np.ndarray) else item).encode())
-                if isinstance(item, np.ndarray):
-                    digest.update(item.tobytes())
-        return digest.hexdigest()[:32]
+
+def fingerprint(case: Case, settings: Settings, plugin_sources: bytes) -> str:
+    digest = hashlib.sha256(plugin_sources)
+    described = (gelite.__version__, settings.seed, settings.naming, settings.npy)
+    digest.update(ascii((described, case.op, case.attrs, case.limits, len(case.inputs))).encode())
+    for operand in case.inputs + case.outputs:
+        for item in (getattr(operand, field.name, None) for field in fields(Operand)):
+            digest.update(ascii(item.dtype if isinstance(item, np.ndarray) else item).encode())
+            if isinstance(item, np.ndarray):
+                digest.update(item.tobytes())
+    return digest.hexdigest()[:32]
 
 
 def render(job: Job) -> tuple[CaseRecord, dict[str, bytes]]:
     """The case's record and files. Whatever stops it, a plugin's bug included, is recorded."""
-    record = CaseRecord(job.case.name, job.source, op=job.case.op, seed=job.settings.seed)
+    record = replace(job.record, op=job.case.op, seed=job.settings.seed)
     try:
         for plugin in job.settings.plugins:
             load_plugin(plugin)
@@ -77,28 +77,36 @@ def _files(
         digest = hashlib.sha256(files[name]).hexdigest()
         if stored is None:
             return TensorRecord(name, digest)
-        array = stored.array
-        return TensorRecord(name, digest, array.dtype.name, array.shape, *astuple(stored.placement))
+        array, placed = stored.array, asdict(stored.placement)
+        return TensorRecord(name, digest, array.dtype.name, array.shape, **placed, port=stored.port)
 
     inputs: list[TensorRecord | None] = []
     for index, stored in enumerate(evaluated.inputs):
         stem = manifest.input_stem(naming, case.name, index, stored.array.dtype if stored else None)
         inputs.append(add(stem, stored) if stem else None)
-    outputs: list[TensorRecord | None] = [None] * len(evaluated.outputs)
-    for index, stored in enumerate(evaluated.outputs):
+    outputs: list[TensorRecord | None] = []
+    for index, (stored, declared) in enumerate(zip_longest(evaluated.outputs, case.outputs)):
         if stored:
-            declared = case.outputs[index] if index < len(case.outputs) else None
             type_name = (declared and declared.type_name) or stored.array.dtype.name
             stem = manifest.golden_stem(naming, case.name, index, type_name, stored.array.shape)
             limits = {rule: each[min(index, len(each) - 1)] for rule, each in case.limits.items()}
-            outputs[index] = replace(add(stem, stored), limits=limits)
+            limits |= {} if stored.noise is None else {DEFAULT_RULE: [stored.noise]}
+            outputs.append(replace(add(stem, stored), limits=limits) if stem else None)
+        else:
+            stem = manifest.golden_stem(naming, case.name, index, None, ())
+            outputs.append(add(stem, None) if stem and index < len(case.outputs) else None)
+    notes = list(evaluated.notes)
+    if naming == "ops-test-kit" and not manifest.replays_in_kit(case.name):
+        notes.append(
+            "ops-test-kit will not replay it: a name may have only 120 letters, digits and _.-"
+        )
     return replace(
         record,
         op=evaluated.operator,
         attrs={name: _plain(value) for name, value in evaluated.attrs.items()},
         inputs=tuple(inputs),
         outputs=tuple(outputs),
-        notes=tuple(evaluated.notes),
+        notes=tuple(notes),
     ), files
 
 

@@ -7,10 +7,11 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.domains import Bounds
-from gelite.core.dtypes import Array, DType, is_integer, round_to
+from gelite.core.dtypes import Array, DType, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.cases.model import MSOPST_RANGE, Operand, Range
+from gelite.formats.cases.case import MSOPST_RANGE, KitRange, Operand, Range
+from gelite.verify.goldens.kit_values import draw_listed, uniform
 
 _USUAL_FLOATS: Range = (-1.0, 1.0)
 _USUAL_INTEGERS: Range = (-100, 100)
@@ -24,25 +25,29 @@ def draw(
     note: Callable[[str], None],
 ) -> Array:
     dtype, asked = operand.dtype, operand.range
-    if dtype.kind == "b":
-        return np.asarray(rng.integers(0, 2, shape), dtype)
     whole = is_integer(dtype) or bool(bounds and bounds.whole)
     usual = bounds.usual if bounds else _USUAL_INTEGERS if whole else _USUAL_FLOATS
+    if isinstance(asked, KitRange) and (asked.stated or not bounds):
+        values = draw_listed(asked.listed, shape, dtype, rng)
+        values = round_to(np.trunc(values), dtype) if whole and is_float(dtype) else values
+    elif dtype.kind == "b":
+        return np.asarray(rng.integers(0, 2, shape), dtype)
     # msopst's templates put their range on every input, where it makes all labels 0.
-    if asked is None or (whole and bounds and asked == MSOPST_RANGE):
+    elif not isinstance(asked, tuple) or (whole and bounds and asked == MSOPST_RANGE):
         return _usual(usual, shape, dtype, whole, rng)
-    with np.errstate(all="ignore"):
-        values = _distributed(operand.distribution, *asked, shape, rng)
-        if dtype.kind == "c":
-            values = values + 1j * _distributed(operand.distribution, *asked, shape, rng)
-    values = _narrowed(np.trunc(values) if whole else values, dtype)
+    else:
+        with np.errstate(all="ignore"):
+            values = _distributed(operand.distribution, *asked, shape, rng)
+            if dtype.kind == "c":
+                values = values + 1j * _distributed(operand.distribution, *asked, shape, rng)
+        values = _narrowed(np.trunc(values) if whole else values, dtype)
     if bounds and dtype.kind != "c":
         low, high = bounds.valid
         wide = values.astype(np.float64)
         if (invalid := ((wide < low) | (wide > high)) & ~np.isin(wide, bounds.also)).any():
             note(f"{invalid.sum()} values outside [{low:g}, {high:g}] were drawn again")
             values = np.where(invalid, _usual(usual, shape, dtype, whole, rng), values)
-    if values.size > 1 and not values.any():
+    if isinstance(asked, tuple) and values.size > 1 and not values.any():
         note(f"the range {list(asked)} gives only zeros in {dtype.name}")
     return values
 
@@ -69,10 +74,10 @@ def _usual(
     low, high = bounds
     if whole:
         low = max(low, 0) if dtype.kind == "u" else low
-        return _narrowed(np.floor(_uniform(low, high + 1, shape, rng)), dtype)
-    values = _uniform(low, high, shape, rng)
+        return _narrowed(np.floor(uniform(low, high + 1, shape, rng)), dtype)
+    values = uniform(low, high, shape, rng)
     if dtype.kind == "c":
-        values = values + 1j * _uniform(low, high, shape, rng)
+        values = values + 1j * uniform(low, high, shape, rng)
     return round_to(values, dtype)
 
 
@@ -82,11 +87,6 @@ def _narrowed(values: Array, dtype: DType) -> Array:
         top = float(limits.max) if limits.bits < 64 else math.nextafter(limits.max, 0)
         values = np.clip(np.nan_to_num(values), limits.min, top)
     return round_to(values, dtype)
-
-
-def _uniform(a: float, b: float, shape: Shape, rng: np.random.Generator) -> Array:
-    share = np.asarray(rng.random(shape))
-    return np.asarray(a + (b / 2 - a / 2) * share + (b / 2 - a / 2) * share)  # b - a may overflow
 
 
 def _distributed(name: str, a: float, b: float, shape: Shape, rng: np.random.Generator) -> Array:
@@ -104,7 +104,7 @@ def _distributed(name: str, a: float, b: float, shape: Shape, rng: np.random.Gen
         raise ArgumentError(f"a range must not end below its start, got [{a}, {b}]")
     if name == "triangular":
         return np.asarray(a + (b - a) * rng.triangular(0, rng.random(), 1, shape))
-    values = _uniform(a, b, shape, rng)
+    values = uniform(a, b, shape, rng)
     match name:
         case "relu":
             return np.asarray(np.maximum(values, 0))

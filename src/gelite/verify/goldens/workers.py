@@ -8,15 +8,14 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
-    BrokenExecutor,
     CancelledError,
     Executor,
-    ProcessPoolExecutor,
     wait,
 )
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
-from typing import TypeVar
+from multiprocessing import connection
+from typing import Any, TypeVar
 
 from gelite.core.errors import ArgumentError, Error, UnsupportedError
 
@@ -30,30 +29,53 @@ def run_all(
     function: Callable[[_Task], _Result], tasks: Iterable[_Task], jobs: int, scheduler: str | None
 ) -> Generator[_Result, None, None]:
     """The results in any order. Few tasks are under way at once, which bounds the memory."""
-    if scheduler is None and jobs == 1:
+    if scheduler is not None:
+        yield from _on_cluster(function, iter(tasks), scheduler)
+    elif jobs > 1:
+        yield from _in_processes(function, iter(tasks), jobs)
+    else:
         yield from map(function, tasks)
-        return
-    waiting = iter(tasks)
-    with _cluster(scheduler) if scheduler else _processes(jobs) as (executor, width):
-        running = {executor.submit(function, task) for task in islice(waiting, 2 * width)}
-        while running:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            running |= {executor.submit(function, task) for task in islice(waiting, len(done))}
-            yield from (future.result() for future in done)
 
 
-@contextmanager
-def _processes(jobs: int) -> Iterator[tuple[Executor, int]]:
-    others = set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent)
-    try:
-        yield executor, jobs
-    except BrokenExecutor:
-        raise Error("a worker process died, perhaps for lack of memory; try fewer jobs") from None
-    finally:
-        for process in set(multiprocessing.active_children()) - others:
-            process.terminate()  # a case under way must not delay Ctrl-C
-        executor.shutdown(cancel_futures=True)
+def _in_processes(
+    function: Callable[[_Task], _Result], tasks: Iterator[_Task], jobs: int
+) -> Iterator[_Result]:
+    """Each worker has a pipe of its own, which closes when it dies. ProcessPoolExecutor shares
+    one, and waits for ever for the rest of a result whose worker was killed while sending it."""
+    context = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        busy, first = [], list(islice(tasks, jobs))
+        for _ in first:
+            ours, theirs = context.Pipe()
+            busy.append(stack.enter_context(ours))
+            with theirs:
+                worker = context.Process(target=_serve, args=(function, theirs))
+                worker.start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)  # a case under way must not delay Ctrl-C
+        try:
+            for pipe, task in zip(busy, first, strict=True):
+                pipe.send(task)
+            while busy:
+                ready = connection.wait(busy)
+                for pipe in [each for each in busy if each in ready]:
+                    result = pipe.recv()
+                    if following := list(islice(tasks, 1)):
+                        pipe.send(following[0])
+                    else:
+                        busy.remove(pipe)
+                    yield result
+        except (EOFError, OSError):
+            raise Error(
+                "a worker process died, perhaps for lack of memory; try fewer jobs"
+            ) from None
+
+
+def _serve(function: Callable[[Any], Any], pipe: connection.Connection) -> None:
+    _follow_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(function(pipe.recv()))
 
 
 def _follow_parent() -> None:
@@ -66,6 +88,17 @@ def _follow_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _on_cluster(
+    function: Callable[[_Task], _Result], tasks: Iterator[_Task], address: str
+) -> Iterator[_Result]:
+    with _cluster(address) as (executor, width):
+        running = {executor.submit(function, task) for task in islice(tasks, 2 * width)}
+        while running:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            running |= {executor.submit(function, task) for task in islice(tasks, len(done))}
+            yield from (future.result() for future in done)
 
 
 @contextmanager

@@ -26,9 +26,10 @@ from gelite.graph.run.walk import run_operation
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker, saturated
 from gelite.verify.hunting.own_error import judge_own
-from gelite.verify.hunting.replay import Adjust, Replay, peak
+from gelite.verify.hunting.replay import Adjust, Replay
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
-from gelite.verify.judge.rules import Rule, lenient
+from gelite.verify.judge.criterion import Rule, lenient
+from gelite.verify.judge.magnitudes import nudged, peak
 
 HARMLESS = "it leaves the device's range, which changes no output"
 
@@ -233,14 +234,9 @@ class Examiner:
             return False
         rng, eps = np.random.default_rng(0), float(ml_dtypes.finfo(precision).eps)
 
-        def nudged(_: str, array: Array) -> Array:
-            wide = array.astype(float64)
-            with np.errstate(all="ignore"):
-                moved = round_to(wide * (1 + eps * rng.uniform(-1, 1, wide.shape)), array.dtype)
-                return np.where(wide == np.rint(wide), array, moved)  # counts and labels are exact
-
         try:
-            noise = judge_own(self._replay(nodes, tensor, nudged), exact, precision).metrics
+            moved = self._replay(nodes, tensor, lambda _, array: nudged(array, eps, rng))
+            noise = judge_own(moved, exact, precision).metrics
         except Error:
             return False
         return all(

@@ -18,7 +18,8 @@ from gelite.verify.hunting.blame import HARMLESS, Corruption, Examiner, Finding,
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.judge.comparison import Verdict, judge
-from gelite.verify.judge.rules import lenient, parse_rule
+from gelite.verify.judge.criterion import lenient
+from gelite.verify.judge.rules import parse_rule
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 

@@ -6,9 +6,10 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.dtypes import Array, DType, float32, is_float
-from gelite.verify.hunting.replay import peak
 from gelite.verify.judge.comparison import Verdict, judge
-from gelite.verify.judge.rules import Rule, lenient, tolerance_of
+from gelite.verify.judge.criterion import Rule, lenient
+from gelite.verify.judge.magnitudes import peak
+from gelite.verify.judge.vendor_rules import tolerance_of
 
 _SPIKE = 8  # how far one element may exceed the tolerance, measured against the largest value
 _SMALLEST_MASK = 256

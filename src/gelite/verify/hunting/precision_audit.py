@@ -19,7 +19,7 @@ from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import output_index, tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph, peak, run_adjusted
+from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph, run_adjusted
 from gelite.verify.hunting.simulation import (
     MAX_TRIALS,
     Simulation,
@@ -28,7 +28,8 @@ from gelite.verify.hunting.simulation import (
     worst_error,
 )
 from gelite.verify.judge.comparison import Verdict, judge
-from gelite.verify.judge.rules import lenient
+from gelite.verify.judge.criterion import lenient
+from gelite.verify.judge.magnitudes import peak
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 

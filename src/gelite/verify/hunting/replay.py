@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array, is_float
 from gelite.core.plan import Tensors
@@ -80,11 +78,3 @@ def as_feeds(feeds: Feeds) -> dict[str, Any]:
     if feeds is None or isinstance(feeds, Mapping):
         return dict(feeds or {})
     return read_tensors(feeds)
-
-
-def peak(array: Array) -> float:
-    """The largest finite magnitude."""
-    if not is_float(array.dtype):
-        return 0.0
-    wide = array if array.itemsize >= 4 else array.astype(np.float32)
-    return float(np.abs(wide).max(initial=0, where=np.isfinite(wide)))

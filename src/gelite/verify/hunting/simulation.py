@@ -13,7 +13,7 @@ from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import producer_name
 from gelite.verify.hunting.replay import Replay
 from gelite.verify.judge.comparison import Verdict, judge
-from gelite.verify.judge.rules import lenient
+from gelite.verify.judge.criterion import lenient
 
 MAX_TRIALS = 100
 

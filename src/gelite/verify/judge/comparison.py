@@ -10,9 +10,10 @@ import ml_dtypes
 from gelite.core.dtypes import DType, as_dtype, canonical, is_float, string
 from gelite.core.tensor_spec import Shape
 from gelite.formats.tensors.placement import squeezed
-from gelite.formats.tensors.tensor_files import pieces
+from gelite.formats.tensors.tensor_files import StoredTensor, pieces
+from gelite.verify.judge.criterion import Caution, Rule, exact
 from gelite.verify.judge.metrics import Measurement, Tensor, measure
-from gelite.verify.judge.rules import DEFAULT_RULE, Caution, Rule, exact, parse_rule
+from gelite.verify.judge.rules import DEFAULT_RULE, parse_rule
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
@@ -118,8 +119,8 @@ def judge(
     rule: Rule,
     precision: DType | None = None,
 ) -> Verdict:
-    """Floats are held to `rule` at `precision`, by default that of the coarser tensor. All other
-    types must be equal."""
+    """Floats are held to `rule` at `precision`, by default that of the coarser tensor. Other
+    types must be equal, unless the rule is for them."""
     if actual is None or expected is None:
         return Verdict.missing(name, "actual" if actual is None else "expected")
     got, wanted = canonical(actual.dtype), canonical(expected.dtype)
@@ -136,14 +137,20 @@ def judge(
         if any(_texts(a) != _texts(g) for a, g in pairs):
             faults.append("the strings differ")
     elif not faults:
-        dtype = coarsest(got, wanted, precision or got) if _family(got) != "exact" else got
-        criterion = (rule if is_float(dtype) else exact)(dtype)
+        meant = [x.precision for x in (actual, expected) if isinstance(x, StoredTensor)]
+        floats = [x for x in (got, wanted, precision, *meant) if x is not None]
+        dtype = coarsest(*floats) if _family(got) != "exact" else got
+        if not ((criterion := rule(dtype)).for_integers or is_float(dtype)):
+            criterion = exact(dtype)
         found = measure(actual, expected, dtype, criterion.tests)
         if found.unmatched:
             faults.append(f"only one side has NaN or inf at {counted(found.unmatched, 'element')}")
         if shared := found.elements - found.finite - found.unmatched:
             notes.append(f"both sides have the same NaN or inf at {counted(shared, 'element')}")
-        for objection in criterion.objections(found):
+        objections = list(criterion.objections(found))
+        if criterion.inspect and found.different:
+            objections += criterion.inspect(actual, expected)
+        for objection in objections:
             (notes if isinstance(objection, Caution) else faults).append(objection)
     return Verdict(name, tuple(faults), tuple(notes), got.name, actual.shape, found)
 

@@ -48,15 +48,57 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """The range of a tensor's finite values. Sums are kept in units of `scale`, so that squares
+    of float64 neither overflow nor vanish."""
+
+    low: float
+    high: float
+    root_mean_square: float = 0.0
+
+    @staticmethod
+    def of(tensor: Tensor) -> "Extent":
+        low, high, count, mean = math.inf, -math.inf, 0, 0.0
+        for piece in reals(tensor):
+            values = piece.astype(np.float64)
+            if not np.isfinite(values.sum()):
+                values = values[np.isfinite(values)]
+            if values.size:
+                low, high = values.min(initial=low), values.max(initial=high)
+                unit, count = max(-low, high) or 1.0, count + values.size
+                values /= unit
+                own = unit * math.sqrt(_dot(values, values) / count)
+                mean = math.hypot(mean * math.sqrt(1 - values.size / count), own)
+        return Extent(float(low), float(high), mean) if count else Extent(0.0, 0.0)
+
+    @property
+    def peak(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def scale(self) -> float:
+        return self.peak or 1.0
+
+    def spread(self, values: Array) -> Array:
+        """`values` moved onto [0, 1], in units of `width`."""
+        return values / self.scale - self.low / self.scale
+
+    @property
+    def width(self) -> float:
+        return self.high / self.scale - self.low / self.scale or 1.0
+
+
+@dataclass(frozen=True)
 class Piece:
     """Finite elements of both tensors in float64, to be judged at the precision of `dtype`.
-    The expected ones were stored as `expected_dtype`."""
+    The expected ones were stored as `expected_dtype`, and `extent` is that of all of them."""
 
     actual: Array
     expected: Array
     error: Array
     dtype: DType
     expected_dtype: DType
+    extent: Extent
 
     @cached_property
     def magnitude(self) -> Array:
@@ -87,20 +129,21 @@ def measure(
     histogram = np.zeros(len(DECADES) + 1, np.int64)
     worst: list[tuple[float, int, float, float]] = []
     with np.errstate(all="ignore"):
-        sums = _Sums(_Extent.of(actual), _Extent.of(expected))
-        for got, wanted in zip(_reals(actual), _reals(expected), strict=True):
+        extent = Extent.of(expected)
+        sums = _Sums(Extent.of(actual), extent)
+        for got, wanted in zip(reals(actual), reals(expected), strict=True):
             a, g = got.astype(np.float64), wanted.astype(np.float64)
             error = np.abs(a - g)
             if not is_float(dtype):  # float64 cannot tell large integers apart
                 error = np.where(error < 2**53, _gap(got, wanted), error)
             finite = np.isfinite(a) & np.isfinite(g)
             if finite.all():
-                piece = Piece(a, g, error, dtype, expected.dtype)
+                piece = Piece(a, g, error, dtype, expected.dtype, extent)
             else:
                 unmatched = ~(finite | (a == g) | (np.isnan(a) & np.isnan(g)))
                 counts["unmatched"] += int(unmatched.sum())
                 error = np.where(finite, error, np.where(unmatched, np.inf, 0))
-                piece = Piece(a[finite], g[finite], error[finite], dtype, expected.dtype)
+                piece = Piece(a[finite], g[finite], error[finite], dtype, expected.dtype, extent)
             _note_worst(worst, error, got, wanted, counts["elements"])
             counts["elements"] += a.size
             histogram += _histogram(error)
@@ -125,7 +168,7 @@ def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurem
     elements = finite = 0
     mean = deviation = 0.0
     with np.errstate(all="ignore"):
-        for piece in _reals(tensor):
+        for piece in reals(tensor):
             values = piece.astype(np.float64)
             elements += values.size
             if not np.isfinite(values.sum()):
@@ -141,7 +184,7 @@ def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurem
                     shift * math.sqrt(share * (1 - share)),
                 )
                 mean += shift * share
-        metrics = _Sums(_Extent(0, 0), _Extent(0, 0)).metrics(scalar=False)
+        metrics = _Sums(Extent(0, 0), Extent(0, 0)).metrics(scalar=False)
     metrics["StandardDeviation"] = metrics["ExpectedStandardDeviation"] = deviation
     histogram = [elements, *[0] * len(DECADES)]
     return Measurement(elements, finite, 0, 0, metrics, dict.fromkeys(tests, 0.0), histogram, [])
@@ -153,7 +196,8 @@ def _gap(one: Array, other: Array) -> Array:
     return np.asarray(np.abs(difference.astype(np.float64)))
 
 
-def _reals(tensor: Tensor) -> Iterator[Array]:
+def reals(tensor: Tensor) -> Iterator[Array]:
+    """The elements, a piece at a time."""
     for piece in pieces(tensor, _PIECE):
         yield piece.astype(np.complex128).view(np.float64) if piece.dtype.kind == "c" else piece
 
@@ -177,39 +221,8 @@ def _note_worst(
     worst[:] = sorted(worst)[:WORST_SHOWN]
 
 
-@dataclass(frozen=True)
-class _Extent:
-    """The range of a tensor's finite values. Sums are kept in units of `scale`, so that squares
-    of float64 neither overflow nor vanish."""
-
-    low: float
-    high: float
-
-    @staticmethod
-    def of(tensor: Tensor) -> "_Extent":
-        low, high = math.inf, -math.inf
-        for piece in _reals(tensor):
-            values = piece.astype(np.float64)
-            if not np.isfinite(values.sum()):
-                values = values[np.isfinite(values)]
-            low, high = values.min(initial=low), values.max(initial=high)
-        return _Extent(float(low), float(high)) if low <= high else _Extent(0.0, 0.0)
-
-    @property
-    def scale(self) -> float:
-        return max(-self.low, self.high) or 1.0
-
-    def spread(self, values: Array) -> Array:
-        """`values` moved onto [0, 1], in units of `width`."""
-        return values / self.scale - self.low / self.scale
-
-    @property
-    def width(self) -> float:
-        return self.high / self.scale - self.low / self.scale or 1.0
-
-
 class _Sums:
-    def __init__(self, actual: _Extent, expected: _Extent) -> None:
+    def __init__(self, actual: Extent, expected: Extent) -> None:
         self.count = 0
         self._actual, self._expected = actual, expected
         self._scale = max(actual.scale, expected.scale)

@@ -1,10 +1,8 @@
-"""A single-operator case, whichever file it came from, and the checks that the readers share."""
+"""The values in a case file, checked: names, shapes, dtypes, formats and numbers."""
 
 import math
 import reprlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,61 +11,9 @@ from gelite.core.errors import FormatError
 from gelite.core.layouts import FORMAT_NUMBERS
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
-
-MAX_FILE_BYTES = 64 << 20
-MAX_CASES = 100_000
-MAX_OPERANDS = 1024
-
-DISTRIBUTIONS = (
-    "uniform", "normal", "laplace", "beta", "triangular", "relu", "sigmoid", "tanh", "softmax",
-)  # fmt: skip
-
-Range: TypeAlias = tuple[float, float]
-
-MSOPST_RANGE: Range = (0.1, 1.0)
+from gelite.formats.cases.case import Range
 
 _FORMATS = {name.upper(): name for name in FORMAT_NUMBERS}
-
-
-@dataclass(frozen=True, eq=False)
-class Operand:
-    """An input or an output as it is stored. Neighbours of one `group` feed one dynamic port.
-
-    `value` holds given data, in any shape; only a file's has been brought to `dtype` yet.
-    """
-
-    dtype: DType
-    shape: Shape
-    format: str = "ND"
-    origin_format: str | None = None
-    origin_shape: Shape | None = None
-    group: str | None = None
-    distribution: str = "uniform"
-    range: Range | None = None
-    value: Array | None = None
-    type_name: str | None = None  # as msopst spells it in file names
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """None stands for an absent operand, and `place` says where the case was described.
-
-    `limits` holds the numbers that the case gives to a rule, for each output or for all of them.
-    """
-
-    name: str
-    place: str
-    op: str
-    inputs: tuple[Operand | None, ...]
-    outputs: tuple[Operand | None, ...] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    limits: Mapping[str, list[list[float | None]]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class BadCase:
-    name: str
-    error: str
 
 
 def wrong(key: str, wanted: str, value: Any) -> FormatError:

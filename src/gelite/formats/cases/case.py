@@ -1,0 +1,69 @@
+"""A single-operator case, whichever file it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from gelite.core.dtypes import Array, DType
+from gelite.core.tensor_spec import Shape
+
+MAX_CASES = 100_000
+MAX_OPERANDS = 1024
+
+DISTRIBUTIONS = (
+    "uniform", "normal", "laplace", "beta", "triangular", "relu", "sigmoid", "tanh", "softmax",
+)  # fmt: skip
+
+Range: TypeAlias = tuple[float, float]
+
+MSOPST_RANGE: Range = (0.1, 1.0)
+
+
+@dataclass(frozen=True)
+class KitRange:
+    """A range of ops-test-kit: its two ends, then other values. All of them must appear."""
+
+    listed: tuple[float, ...]
+    stated: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """An input or an output as it is stored. Neighbours of one `group` feed one dynamic port.
+
+    `value` holds given data, in any shape, which for an output replaces the result;
+    only a file's has been brought to `dtype` yet.
+    """
+
+    dtype: DType
+    shape: Shape
+    format: str = "ND"
+    origin_format: str | None = None
+    origin_shape: Shape | None = None
+    group: str | None = None
+    distribution: str = "uniform"
+    range: Range | KitRange | None = None
+    value: Array | None = None
+    type_name: str | None = None  # as msopst spells it in file names
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """None stands for an absent operand, and `place` says where the case was described.
+
+    `limits` holds the numbers that the case gives to a rule, for each output or for all of them.
+    """
+
+    name: str
+    place: str
+    op: str
+    inputs: tuple[Operand | None, ...]
+    outputs: tuple[Operand | None, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    limits: Mapping[str, list[list[float | None]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BadCase:
+    name: str
+    error: str

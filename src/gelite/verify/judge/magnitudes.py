@@ -1,0 +1,21 @@
+"""How large the values of a tensor are, and what one rounding does to them."""
+
+import numpy as np
+
+from gelite.core.dtypes import Array, float64, is_float, round_to
+
+
+def peak(array: Array) -> float:
+    """The largest finite magnitude of a float tensor, and 0 for any other."""
+    if not is_float(array.dtype):
+        return 0.0
+    wide = array if array.itemsize >= 4 else array.astype(np.float32)
+    return float(np.abs(wide).max(initial=0, where=np.isfinite(wide)))
+
+
+def nudged(array: Array, eps: float, rng: np.random.Generator) -> Array:
+    """`array` with relative errors of up to `eps`. Counts and labels are exact, and stay so."""
+    wide = array.astype(float64)
+    with np.errstate(all="ignore"):
+        moved = round_to(wide * (1 + eps * rng.uniform(-1, 1, wide.shape)), array.dtype)
+        return np.where(wide == np.rint(wide), array, moved)

@@ -1,0 +1,101 @@
+"""What developers of Ascend C kernels hold: prototypes, `input` and `output`, and `.pt` files."""
+
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+
+import gelite
+from gelite.core import registry
+from gelite.formats.tensors.tensor_files import read_tensors
+from gelite.verify import compare, golden
+from tests.support import run_command, shared
+
+X, Y = np.random.default_rng(0).normal(size=(2, 8, 32)).astype(np.float16)
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {"input/input_x1": X, "input/input_x2": Y[0], "output/golden": X + Y[0]}
+    for name, array in (files | {"output/output_y": X + Y[0]}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        array.tofile(tmp_path / f"{name}.bin")
+    return tmp_path
+
+
+@pytest.mark.parametrize("paths", [["."], ["output"], ["output", "input"], ["output", "output"]])
+def test_a_project_is_judged_by_its_own_golden_file(project, paths):
+    paths = [project / each for each in paths]
+    assert list(compare(*paths, dtype="float16").tensors) == ["output_y"]
+    assert compare(*paths, dtype="float16")
+    X.tofile(project / "output/output_y.bin")
+    assert not compare(*paths, dtype="float16")
+    (project / "output/output_y.bin").unlink()
+    assert not compare(*paths, dtype="float16")
+
+
+def test_a_project_is_judged_by_an_operator(project):
+    options = ["--dtype", "float16", "--shape", "8,32", "--shape", "x2=32"]
+    assert run_command("compare", project, "--op", "Add", *options).returncode == 0
+    assert not compare(project, op="Sub", dtype="float16", shapes={"x1": (8, 32)})
+    with pytest.raises(gelite.Error, match="Relu has no input 'x1'"):
+        compare(project, op="Relu", dtype="float16")
+
+
+def test_from_a_msopgen_definition_to_a_verdict(tmp_path):
+    path = shared("data/public/op_definitions/MatmulLeakyReluCustom.json")
+    ((name, schema),) = gelite.read_prototypes(path).items()
+
+    @gelite.custom_operator(schema)
+    def product(a, b, bias):
+        c = a.astype(np.float64) @ b + bias
+        return np.where(c > 0, c, 0.001 * c)
+
+    try:
+        run = golden(op=name, out=tmp_path / "golden")
+    finally:
+        registry.unregister(name)
+    assert run.errors == {}
+    case = run.cases[0]
+    folder = tmp_path / "golden" / case.name
+    a, b, bias = (np.fromfile(folder / x.file, x.dtype).reshape(x.shape) for x in case.inputs)
+    assert (a.dtype, bias.dtype, case.outputs[0].dtype) == (np.float16, np.float32, "float32")
+    (tmp_path / "output").mkdir()
+    np.float32(product(a, b, bias)).tofile(tmp_path / "output/output_c.bin")
+    assert compare(tmp_path / "output", folder)
+    np.float32(product(a, b, 0)).tofile(tmp_path / "output/output_c.bin")
+    assert not compare(tmp_path / "output", folder)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_pt_files_are_read_as_pytorch_wrote_them(tmp_path, protocol):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(24.0).reshape(2, 3, 4)
+    views = [x, x[1], x.permute(2, 0, 1), x[:, ::2, 1], x[0, 0].expand(5, 4), x[:0], x.sum()]
+    typed = [x.to(each) for each in (torch.bfloat16, torch.bool, torch.uint16, torch.float8_e5m2)]
+    layer = torch.nn.Linear(2, 3)
+    saved = {"all": views + typed, "state": layer.state_dict(), "w": layer.weight, "step": 3}
+    torch.save(saved, tmp_path / "x.pt", pickle_protocol=protocol)
+    expected = {f"all.{index}": each for index, each in enumerate(views + typed)}
+    expected |= {"state.weight": layer.weight, "state.bias": layer.bias, "w": layer.weight}
+    found = read_tensors(tmp_path / "x.pt")
+    assert found.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert f"torch.{found[name].dtype}" == str(tensor.dtype)
+        assert found[name].tolist() == tensor.tolist()
+    torch.save(x, tmp_path / "y.pt")
+    assert compare(tmp_path / "y.pt", x.numpy(), "exact")
+
+
+def test_the_code_in_a_pt_file_is_not_run(tmp_path):
+    class Maker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    with zipfile.ZipFile(tmp_path / "x.pt", "w") as archive:
+        archive.writestr("x/data.pkl", pickle.dumps(Maker(), 2))
+    with pytest.raises(gelite.FormatError, match=r"holds Python objects .*mkdir"):
+        compare(tmp_path / "x.pt", X)
+    assert not (tmp_path / "ran").exists()
