@@ -41,9 +41,11 @@ class Input(Port):
     domain: Domain | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Output(Port):
-    """An output."""
+    """An output. One that is `empty` never has an element."""
+
+    empty: bool = False
 
 
 @dataclass(frozen=True)

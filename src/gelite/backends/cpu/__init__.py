@@ -37,7 +37,8 @@ def kernel_plan(call: Call) -> Plan | None:
     """A plan of the operator's own, or None if it has none for this call."""
     ports = zip(call.operator.schema.inputs, call.inputs, strict=True)
     read = flatten(given for port, given in ports if not port.ignored)
-    if any(spec and spec.size == 0 for spec in (*read, *call.outputs)):
+    always_empty = sum(port.empty for port in call.operator.schema.outputs)
+    if sum(spec.size == 0 for spec in (*read, *call.outputs) if spec) > always_empty:
         return None
     if call.operator.view:
         shape = call.outputs[0].shape
