@@ -1,0 +1,37 @@
+"""Conversions between element types."""
+
+import ml_dtypes
+
+from gelite.core.dtypes import DType, float32, float64, is_float, string
+from gelite.core.errors import UnsupportedError
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
+from gelite.formats.onnx.values import dtype_of
+
+
+def _converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
+    if x.dtype != dtype and string in (x.dtype, dtype):
+        raise UnsupportedError("gelite does not convert to or from strings")
+    if saturate and x.dtype != dtype and is_float(dtype) and dtype.itemsize == 1:
+        largest = float(ml_dtypes.finfo(dtype).max)
+        x = ge.ClipByValue(x if x.dtype == float64 else x.astype(float32), -largest, largest)
+    return x.astype(dtype)
+
+
+# `round_mode` is for float8e8m0 alone, which `dtype_of` refuses.
+@lowering("Cast")
+def cast(node: OnnxNode, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """Not to or from strings."""
+    return _converted(x, dtype_of(to), saturate)
+
+
+@lowering("CastLike")
+def cast_like(
+    node: OnnxNode, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up"
+) -> Tensor:
+    """Not to or from strings."""
+    return _converted(x, like.dtype, saturate)
+
+
+@lowering("BitCast")
+def bit_cast(node: OnnxNode, x: Tensor, *, to: int) -> Tensor:
+    return ge("internal.BitCast", x, dtype=dtype_of(to))

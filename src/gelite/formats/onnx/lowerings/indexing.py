@@ -1,0 +1,124 @@
+"""Gathers, scatters and selections."""
+
+from gelite.core.dtypes import int64
+from gelite.core.errors import ArgumentError
+from gelite.core.rules import normalize_axis
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.lowerings.creation import diagonals
+from gelite.formats.onnx.sizes import (
+    concatenated,
+    count_to,
+    flat,
+    moved,
+    reshaped,
+    scalar,
+    shape_of,
+    size_of,
+    sliced,
+)
+
+
+@lowering("Gather")
+def gather(node: OnnxNode, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return ge.GatherV2(x, indices, axis, negative_index_support=True)
+
+
+@lowering("GatherElements")
+def gather_elements(node: OnnxNode, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return ge.GatherElements(x, indices, dim=axis)
+
+
+@lowering("GatherND")
+def gather_nd(node: OnnxNode, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    if batch_dims:
+        if not 0 < batch_dims < indices.rank:
+            raise ArgumentError(f"batch_dims must lie in [0, {indices.rank}), got {batch_dims}")
+        # Each tuple gets its own position along the batch axes put in front.
+        column = concatenated([sliced(shape_of(indices), 0, -1), constant([1])])
+        places = []
+        for axis in range(batch_dims):
+            others = [each for each in range(indices.rank) if each != axis]
+            counts = ge.Unsqueeze(count_to(size_of(x, axis)), axes=others)
+            places.append(ge.BroadcastTo(counts, column))
+        indices = concatenated([*places, indices.astype(int64)], -1)
+    return ge.GatherNd(x, indices, negative_index_support=True)
+
+
+@lowering("Scatter", "ScatterElements")
+def scatter_elements(
+    node: OnnxNode,
+    x: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    axis: int = 0,
+    reduction: str = "none",
+) -> Tensor:
+    return ge.ScatterElements(x, indices, updates, axis=axis, reduction=reduction)
+
+
+@lowering("ScatterND")
+def scatter_nd(
+    node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+) -> Tensor:
+    return ge("internal.ScatterND", x, indices, updates, reduction=reduction)
+
+
+@lowering("TensorScatter")
+def tensor_scatter(
+    node: OnnxNode,
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Tensor:
+    axis = normalize_axis(axis, cache.rank)
+    if axis == 0 or mode not in ("linear", "circular"):
+        raise ArgumentError(f"axis must not be 0, and mode be known, got {axis} and {mode!r}")
+    others = [each for each in range(cache.rank) if each != axis]
+    places = ge.Unsqueeze(count_to(size_of(update, axis)), axes=others)
+    if starts is not None:
+        places += ge.Unsqueeze(starts, axes=range(1, cache.rank))
+    if mode == "circular":
+        places = ge.FloorMod(places, size_of(cache, axis))
+    return ge.ScatterElements(cache, ge.BroadcastTo(places, shape_of(update)), update, axis=axis)
+
+
+@lowering("NonZero")
+def non_zero(node: OnnxNode, x: Tensor) -> Tensor:
+    return ge.NonZero(x, transpose=True)
+
+
+@lowering("Compress")
+def compress(node: OnnxNode, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    kept = flat(ge.NonZero(condition))
+    return ge.GatherV2(flat(x), kept, 0) if axis is None else ge.GatherV2(x, kept, axis)
+
+
+@lowering("Unique")
+def unique(
+    node: OnnxNode, x: Tensor, *, axis: int | None = None, sorted: int = 1
+) -> tuple[Tensor, ...]:
+    whole = flat(x) if axis is None else x
+    return ge("internal.UniqueSlices", whole, axis=axis or 0, sorted=bool(sorted))
+
+
+@lowering("Trilu")
+def triangle(node: OnnxNode, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    if k is None or k.value is not None:
+        return ge("Triu" if upper else "Tril", x, diagonal=k.ints()[0] if k else 0)
+    kept = diagonals(x) >= scalar(k) if upper else diagonals(x) <= scalar(k)
+    return ge.SelectV2(kept, x, 0)
+
+
+@lowering("ReverseSequence")
+def reverse_sequence(
+    node: OnnxNode, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    if {batch_axis, time_axis} != {0, 1}:
+        raise ArgumentError(f"the axes must be 0 and 1, got {batch_axis} and {time_axis}")
+    times, limits = count_to(size_of(x, time_axis)), reshaped(lengths, [-1, 1])
+    sources = ge.SelectV2(times < limits, limits - 1 - times, times)
+    return moved(ge.GatherV2(moved(x, batch_axis, 0), sources, 1, batch_dims=1), 0, batch_axis)

@@ -1,0 +1,62 @@
+"""Products of matrices."""
+
+from gelite.core.dtypes import is_integer
+from gelite.core.errors import UnsupportedError
+from gelite.core.registry import lookup
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
+
+
+def _has_kernel(x: Tensor) -> bool:
+    return x.dtype in lookup("BatchMatMul").schema.inputs[0].dtypes
+
+
+@lowering("MatMul")
+def mat_mul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
+    left, right = (x.rank if x.ranked else None for x in (a, b))
+    if left == 1:
+        return ge.Einsum([a, b], equation="k,k" if right == 1 else "k,...kn", N=2)
+    if right == 1 or (left is None and right == 2):
+        return ge.Einsum([a, b], equation="...k,k" if right == 1 else "...k,kn", N=2)
+    if not _has_kernel(a):
+        return ge("internal.WideMatMul", a, b)
+    return ge.MatMulV2(a, b) if left == right == 2 else ge.BatchMatMulV2(a, b)
+
+
+def scaled(x: Tensor, factor: float) -> Tensor:
+    if is_integer(x.dtype) and not float(factor).is_integer():
+        raise UnsupportedError(f"a factor for integers must be whole, got {factor}")
+    return x if factor == 1 else ge.Muls(x, value=factor)
+
+
+@lowering("Gemm")
+def gemm(
+    node: OnnxNode,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    term = None if c is None or beta == 0 else scaled(c, beta)
+    if _has_kernel(a):
+        columns = b.shape[0 if transB else 1] if b.ranked else -1
+        is_bias = term is not None and alpha == 1 and columns >= 0 and term.spec.shape == (columns,)
+        bias, term = (term, None) if is_bias else (None, term)
+        product = ge.MatMulV2(a, b, bias, transpose_x1=bool(transA), transpose_x2=bool(transB))
+    else:
+        equation = f"{'km' if transA else 'mk'},{'nk' if transB else 'kn'}->mn"
+        product = ge.Einsum([a, b], equation=equation, N=2)
+    return scaled(product, alpha) if term is None else scaled(product, alpha) + term
+
+
+@lowering("Einsum")
+def einsum(node: OnnxNode, *inputs: Tensor, equation: str) -> Tensor:
+    return ge.Einsum(inputs, equation=equation, N=len(inputs))
+
+
+@lowering("Det")
+def determinant(node: OnnxNode, x: Tensor) -> Tensor:
+    return ge.MatrixDeterminant(x)

@@ -1,0 +1,100 @@
+"""Reductions, running totals and rankings."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gelite.core.dtypes import HALVES, bool_, float32, float64, int64, is_float
+from gelite.core.rules import Ints
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.sizes import either, scalar, size_of
+
+# Applies the GE reduction of that name to a tensor, over the axes of the node.
+_Reduce: TypeAlias = Callable[..., Tensor]
+
+
+def _log_sum_exp(x: Tensor, reduce: _Reduce) -> Tensor:
+    def finite(peak: Tensor) -> Tensor:
+        return ge.SelectV2(ge.IsFinite(peak), peak, 0)
+
+    shifted = x - finite(reduce("ReduceMax", x, keep_dims=True))
+    return ge.Log(reduce("ReduceSum", ge.Exp(shifted))) + finite(reduce("ReduceMax", x))
+
+
+_COMPOSED: dict[str, Callable[[Tensor, _Reduce], Tensor]] = {
+    "ReduceL1": lambda x, reduce: reduce("ReduceSum", ge.Abs(x)),
+    "ReduceL2": lambda x, reduce: ge.Sqrt(reduce("ReduceSum", ge.Square(x))),
+    "ReduceLogSum": lambda x, reduce: ge.Log(reduce("ReduceSum", x)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceSumSquare": lambda x, reduce: reduce("ReduceSum", ge.Square(x)),
+}
+_EXACT_IN_INTEGERS = ("ReduceL1", "ReduceSumSquare")
+_OF_BOOLS = {"ReduceMax": "ReduceAny", "ReduceMin": "ReduceAll"}
+
+
+@lowering("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", *_COMPOSED)
+def reduction(
+    node: OnnxNode,
+    x: Tensor,
+    over: Tensor | None = None,
+    *,
+    axes: Ints | None = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    named = either(over, axes) or constant([], int64)
+    noop = bool(noop_with_empty_axes) or named.spec.size > 0  # GE's default, where it is moot
+
+    def reduce(label: str, terms: Tensor, keep_dims: bool = bool(keepdims)) -> Tensor:
+        return ge(label, terms, named, keep_dims=keep_dims, noop_with_empty_axes=noop)
+
+    if node.type not in _COMPOSED:
+        return reduce(_OF_BOOLS.get(node.type, node.type) if x.dtype == bool_ else node.type, x)
+    wide = x.astype(float32) if x.dtype in HALVES else x
+    if not is_float(x.dtype) and node.type not in _EXACT_IN_INTEGERS:
+        wide = x.astype(float64)
+    return _COMPOSED[node.type](wide, reduce).astype(x.dtype)
+
+
+@lowering("CumSum")
+def running_sum(
+    node: OnnxNode, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    return ge.Cumsum(x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@lowering("CumProd")
+def running_product(
+    node: OnnxNode, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    return ge.Cumprod(x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@lowering("ArgMax", "ArgMin")
+def arg_extreme(
+    node: OnnxNode, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    first = partial(ge, "ArgMaxV2" if node.type == "ArgMax" else "ArgMin")
+    if select_last_index:
+        found = size_of(x, axis) - 1 - first(ge.ReverseV2(x, [axis]), axis)
+    else:
+        found = first(x, axis)
+    return ge.Unsqueeze(found, axes=[axis]) if keepdims else found
+
+
+@lowering("TopK")
+def top_k(
+    node: OnnxNode,
+    x: Tensor,
+    count: Tensor | None = None,
+    *,
+    k: int = 0,
+    axis: int = -1,
+    largest: int = 1,
+    sorted: int = 1,
+) -> tuple[Tensor, Tensor]:
+    wanted: Any = np.int64(k) if count is None else scalar(count)
+    values, indices = ge.TopKV2(x, wanted, dim=axis, largest=bool(largest), sorted=bool(sorted))
+    return values, indices.astype(int64)

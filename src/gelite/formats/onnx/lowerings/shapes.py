@@ -1,0 +1,193 @@
+"""Operators that reshape, join, cut or repeat tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.dtypes import int64
+from gelite.core.errors import ArgumentError
+from gelite.core.rules import Ints, ceil_div, require_permutation
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.sizes import (
+    END,
+    concatenated,
+    count_to,
+    either,
+    flat,
+    reshaped,
+    scalar,
+    shape_of,
+    size_of,
+    sizes_of,
+    sliced,
+    vector,
+)
+
+
+@lowering("Identity")
+def identity(node: OnnxNode, x: Any) -> Any:
+    return x
+
+
+@lowering("Shape")
+def shape(node: OnnxNode, x: Tensor, *, start: int = 0, end: int = END) -> Tensor:
+    return shape_of(x) if (start, end) == (0, END) else sliced(shape_of(x), start, end)
+
+
+@lowering("Size")
+def size(node: OnnxNode, x: Tensor) -> Tensor:
+    return ge.ReduceProd(shape_of(x), [0])
+
+
+@lowering("Reshape")
+def reshape(node: OnnxNode, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    if allowzero or (shape.value is not None and shape.value.all()):
+        return ge.Reshape(x, shape)
+    return ge("internal.ReshapeCopyingZeros", x, shape)
+
+
+@lowering("Flatten")
+def flatten(node: OnnxNode, x: Tensor, *, axis: int = 1) -> Tensor:
+    return ge.Flatten(x, axis=axis)
+
+
+@lowering("Squeeze")
+def squeeze(
+    node: OnnxNode, x: Tensor, over: Tensor | None = None, *, axes: Ints | None = None
+) -> Tensor:
+    if over is not None and over.value is None:
+        return ge.SqueezeV3(x, over)
+    return ge.Squeeze(x, axis=over.ints() if over else axes or ())
+
+
+@lowering("Unsqueeze")
+def unsqueeze(node: OnnxNode, x: Tensor, over: Tensor | None = None, *, axes: Ints = ()) -> Tensor:
+    if over is not None and over.value is None:
+        return ge.UnsqueezeV3(x, over)
+    return ge.Unsqueeze(x, axes=over.ints() if over else axes)
+
+
+@lowering("Transpose")
+def transpose(node: OnnxNode, x: Tensor, *, perm: Ints | None = None) -> Tensor:
+    if perm is None and not x.ranked:
+        return ge.Transpose(x, ge.ReverseV2(count_to(size_of(shape_of(x), 0)), [0]))
+    order = range(x.rank)[::-1] if perm is None else perm
+    require_permutation("perm", order, len(order))
+    return ge.Transpose(x, constant(order, int64))
+
+
+@lowering("Expand")
+def expand(node: OnnxNode, x: Tensor, shape: Tensor) -> Tensor:
+    return ge.Expand(x, shape)
+
+
+@lowering("Tile")
+def tile(node: OnnxNode, x: Tensor, repeats: Tensor) -> Tensor:
+    return ge.Tile(x, repeats)
+
+
+@lowering("Concat")
+def concat(node: OnnxNode, *parts: Tensor, axis: int) -> Tensor:
+    return concatenated(parts, axis)
+
+
+@lowering("Split")
+def split_up(
+    node: OnnxNode,
+    x: Tensor,
+    lengths: Tensor | None = None,
+    *,
+    axis: int = 0,
+    split: Ints | None = None,
+    num_outputs: int | None = None,
+) -> tuple[Tensor, ...]:
+    count, lengths = node.output_count, either(lengths, split or None)
+    if num_outputs not in (None, count):
+        raise ArgumentError(f"num_outputs must be the number of outputs, {count}, got {num_outputs}")
+    if lengths is not None and lengths.spec.size != 0:
+        return ge.SplitV(x, lengths, axis, num_split=count)
+    if num_outputs is None:
+        return ge.Split(axis, x, num_split=count)
+    total = size_of(x, axis)
+    each = ceil_div(total, count) if isinstance(total, int) else ge.FloorDiv(total + count - 1, count)
+    return ge.SplitV(x, vector([each] * (count - 1) + [-1]), axis, num_split=count)
+
+
+@lowering("Slice")
+def slice_(
+    node: OnnxNode,
+    x: Tensor,
+    begin: Tensor | None = None,
+    end: Tensor | None = None,
+    over: Tensor | None = None,
+    steps: Tensor | None = None,
+    *,
+    starts: Ints | None = None,
+    ends: Ints | None = None,
+    axes: Ints | None = None,
+) -> Tensor:
+    begin, end, over = either(begin, starts), either(end, ends), either(over, axes)
+    if over is None and begin is not None and begin.spec.known:
+        over = constant(range(begin.spec.size), int64)  # by which the rank stays known
+    return ge.StridedSliceV2(x, begin, end, over, steps)
+
+
+@lowering("Pad")
+def pad(
+    node: OnnxNode,
+    x: Tensor,
+    amounts: Tensor | None = None,
+    fill: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str = "constant",
+    pads: Ints | None = None,
+    value: float = 0.0,
+) -> Tensor:
+    amounts = either(amounts, pads)
+    assert amounts is not None
+    if axes is not None:
+        spread = ge.ScatterElements(
+            np.zeros((2, x.rank), int64), ge.Pack([axes, axes]), reshaped(amounts, [2, -1]), axis=1
+        )
+        amounts = flat(spread)
+    if mode == "wrap":
+        return _wrapped(x, amounts)
+    filler = value if fill is None or fill.spec.size == 0 else scalar(fill)
+    return ge.PadV3(x, amounts, filler, mode=mode, paddings_contiguous=False)
+
+
+def _wrapped(x: Tensor, amounts: Tensor) -> Tensor:
+    for axis, length in enumerate(sizes_of(x)):
+        before, after = (ge.GatherV2(amounts, at, 0) for at in (axis, axis + x.rank))
+        if before.value is None or after.value is None or before.value or after.value:
+            x = ge.GatherV2(x, ge.FloorMod(ge.Range(-before, after + length, 1), length), axis)
+    return x
+
+
+def _block_order(mode: str) -> bool:
+    """Whether the position within a block is the slower part of the channel."""
+    if mode not in ("DCR", "CRD"):
+        raise ArgumentError(f"mode must be 'DCR' or 'CRD', got {mode!r}")
+    return mode == "DCR"
+
+
+@lowering("DepthToSpace")
+def depth_to_space(node: OnnxNode, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    if blocksize == 1:
+        return x
+    return ge.DepthToSpace(x, block_size=blocksize, mode=mode, data_format="NCHW")
+
+
+@lowering("SpaceToDepth")
+def space_to_depth(node: OnnxNode, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    if blocksize < 1:
+        raise ArgumentError(f"blocksize must be at least 1, got {blocksize}")
+    batch, channels, height, width = (size_of(x, axis) for axis in range(4))
+    rows, columns = (
+        each // blocksize if isinstance(each, int) else ge.FloorDiv(each, blocksize)
+        for each in (height, width)
+    )
+    blocks = reshaped(x, [batch, channels, rows, blocksize, columns, blocksize])
+    order = (0, 3, 5, 1, 2, 4) if _block_order(mode) else (0, 1, 3, 5, 2, 4)
+    return reshaped(ge.Transpose(blocks, order), [batch, channels * blocksize**2, rows, columns])
