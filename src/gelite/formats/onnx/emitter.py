@@ -33,6 +33,7 @@ class Part:
     node: Node
     inputs: tuple["Tensor | None", ...]
     emitter: "Emitter"
+    operator: Operator | None = None
     name: str = ""
     origin: str = ""
 
@@ -96,9 +97,13 @@ class Tensor:
 
 
 class Emitter:
-    """The parts of one graph. In a subgraph, `captured` has what stands for each outer tensor."""
+    """The parts of one graph. In a subgraph, `captured` has what stands for each outer tensor.
 
-    def __init__(self) -> None:
+    A subgraph may never run with the shapes that it is given, so it leaves their checks to the run.
+    """
+
+    def __init__(self, *, nested: bool = False) -> None:
+        self._nested = nested
         self.parts: list[Part] = []
         self.captured: dict[Tensor, Tensor] = {}
 
@@ -143,13 +148,22 @@ class Emitter:
         }
         inputs = [_accept(port, fed.get(port.name), ports, fed) for port in ports]
         specs = (tuple(x.spec for x in p) if isinstance(p, tuple) else p and p.spec for p in inputs)
-        call = resolve(operator, tuple(specs), attrs)
+        call = self._resolved(operator, tuple(specs), attrs)
         results = _folded(call) or [spec.with_shape(spec.shape) for spec in call.outputs]
         dynamic = any(port.dynamic for port in operator.schema.outputs)
         if dynamic and results and results[-1].shape == UNKNOWN_RANK:
             results += results[-1:] * (attrs.get("num_split", attrs.get("num", 0)) - len(results))
         outputs = self.add(node_of(call, results), flatten(inputs), results)
+        self.parts[-1].operator = operator
         return outputs if dynamic or len(outputs) > 1 else outputs[0]
+
+    def _resolved(self, operator: Operator, specs: Any, attrs: Mapping[str, Any]) -> Call:
+        try:
+            return resolve(operator, specs, attrs)
+        except Error:
+            if not self._nested:
+                raise
+            return resolve(operator, tuple(map(_of_any_rank, specs)), attrs)
 
     def nodes(self) -> tuple[Node, ...]:
         return tuple(
@@ -207,6 +221,12 @@ def _accept(port: Input, x: Any, ports: Sequence[Input], fed: Mapping[str, Any])
         natural = np.asarray(x).dtype
         dtype = None if natural in port.dtypes else port.dtypes[0]
     return constant(x, dtype)
+
+
+def _of_any_rank(port: Any) -> Any:
+    if isinstance(port, tuple):
+        return tuple(map(_of_any_rank, port))
+    return port and port.with_shape(UNKNOWN_RANK)
 
 
 def _folded(call: Call) -> list[TensorSpec]:

@@ -9,8 +9,8 @@ that an ONNX node becomes, the one that computes its first output has its name, 
 Note: refusals
 --------------
 A node that cannot be lowered stays as a node with a `fault`, and the import goes on, so that one
-message can name them all. The types of its outputs are then guesses, and what goes wrong further on
-for want of them is not reported.
+message can name them all, even those whose results nothing reads. The types of its outputs
+are then guesses, and what goes wrong further on for want of them is not reported.
 """
 
 from collections import ChainMap, Counter
@@ -29,6 +29,8 @@ from gelite.core.families import import_all
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
 from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx import schemas, values
+from gelite.formats.onnx.containers import tensors_in
+from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
 from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
 from gelite.graph.model.ir import Descriptor, Model, Node
@@ -52,18 +54,21 @@ def import_model(proto: onnx.ModelProto, files: WeightFiles | None = None) -> Mo
         scope.add_inputs(graph)
         scope.add_graph(graph)
         outputs = scope.outputs(graph)
-    edges = tuple(map(edge, outputs.values()))
-    descs = tuple(Descriptor(x.spec.shape, x.dtype) for x in outputs.values())
-    end = Node(shared.names.claim("NetOutput"), "NetOutput", edges, input_descs=descs)
-    return Model(
-        values.text_of(graph.name) or "graph",
-        (*emitter.nodes(), end),
-        edges,
-        KIND,
+    name, end = values.text_of(graph.name) or "graph", shared.names.claim("NetOutput")
+    return replace(
+        _model(name, emitter, list(outputs.values()), end),
         output_names=tuple(outputs),
         aliases={name: edge(x) for name, x in scope.values.items() if isinstance(x, Tensor)},
         subgraphs=shared.subgraphs,
     )
+
+
+def _model(name: str, emitter: Emitter, outputs: Sequence[Tensor], end_name: str) -> Model:
+    nodes, edges = emitter.nodes(), tuple(map(edge, outputs))
+    descs = tuple(Descriptor(x.spec.shape, x.dtype) for x in outputs)
+    refused = tuple(node.name for node in nodes if node.fault)
+    end = Node(end_name, "NetOutput", edges, after=refused, input_descs=descs)
+    return Model(name, (*nodes, end), edges, KIND)
 
 
 class Names:
@@ -88,6 +93,7 @@ class Shared:
     files: WeightFiles | None
     functions: Mapping[tuple[str, str, str], FunctionProto]
     names: Names = field(default_factory=Names)
+    graph_names: Names = field(default_factory=Names)
     subgraphs: dict[str, Model] = field(default_factory=dict)
     guessed: set[Part] = field(default_factory=set)  # refused nodes, and all that follows them
     unnamed: int = 0
@@ -146,6 +152,17 @@ class Scope:
         inner.add_graph(graph)
         return [inner._read(x.name) for x in graph.output]
 
+    def new_graph_name(self, wanted: str) -> str:
+        return self.shared.graph_names.claim(wanted)
+
+    def add_subgraph(
+        self, name: str, origin: str, emitter: Emitter, outputs: Sequence[Tensor]
+    ) -> None:
+        claim = self.shared.names.claim
+        for part in (part for part in emitter.parts if not part.name):
+            part.name, part.origin = claim(f"{name}/{part.node.type}"), origin
+        self.shared.subgraphs[name] = _model(name, emitter, outputs, claim(f"{name}/NetOutput"))
+
     def expand(self, node: OnnxNode) -> list[Any]:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         return self._call(node, schemas.function_body(node, schema))
@@ -190,8 +207,8 @@ class Scope:
 
     def _add_node(self, name: str, proto: NodeProto) -> None:
         emitter = current_emitter()
-        first = len(emitter.parts)
-        tensors = list(_tensors(self.values.get(x) for x in proto.input))
+        first, guesses = len(emitter.parts), len(self.shared.guessed)
+        tensors = [x for name in proto.input for x in tensors_in(self.values.get(name))]
         guessed = any(x.part in self.shared.guessed for x in tensors)
         kind = values.text_of(proto.op_type)
         try:
@@ -213,7 +230,7 @@ class Scope:
             part.name = self.shared.names.claim(
                 name if part is main else f"{name}/{part.node.type}"
             )
-        if guessed:
+        if guessed or len(self.shared.guessed) > guesses:  # or its subgraphs have such nodes
             self.shared.guessed.update(parts)
 
     def _placeholder(
@@ -248,7 +265,7 @@ class Scope:
             domain,
             self.opsets.get(domain, 1),
             tuple(self._read(x) if x else None for x in _trimmed(proto.input)),
-            tuple(map(values.text_of, _trimmed(proto.output))),
+            tuple(map(values.text_of, proto.output)),
             dict(self._attributes(proto)),
             self,
         )
@@ -261,7 +278,10 @@ class Scope:
     def _lower_operator(self, node: OnnxNode) -> list[Any]:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         function = LOWERINGS.get((node.domain, node.type))
-        if function is None and not schemas.has_function_body(schema):
+        missing = function is None and not schemas.has_function_body(schema)
+        if (missing or node.domain) and (plugin := plugin_for(node.type)):
+            return lower_by_plugin(plugin, node.inputs, self._read_attributes(node))
+        if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""
             raise NoOperator(
                 f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
@@ -271,14 +291,11 @@ class Scope:
         if function is None:
             return self.expand(node)
         schemas.check_signature(node, function)
-        attrs = {}
-        for key, attribute in node.attributes.items():
-            with blaming(f"attribute {key}"):
-                attrs[key] = values.read_attribute(attribute, self.shared.files)
+        attrs = self._read_attributes(node)
         try:
             results = function(node, *node.inputs, **attrs)
-        except NotKnownYet as missing:
-            raise UnsupportedError(f"gelite must know {missing} before the model runs") from None
+        except NotKnownYet as fact:
+            raise UnsupportedError(f"gelite must know {fact} before the model runs") from None
         except Error:
             raise
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -286,6 +303,13 @@ class Scope:
                 f"its inputs and attributes do not fit together: {error!r}"
             ) from error
         return list(results) if isinstance(results, list | tuple) else [results]
+
+    def _read_attributes(self, node: OnnxNode) -> dict[str, Any]:
+        attrs = {}
+        for key, attribute in node.attributes.items():
+            with blaming(f"attribute {key}"):
+                attrs[key] = values.read_attribute(attribute, self.shared.files)
+        return attrs
 
     def _attributes(self, proto: NodeProto) -> Iterator[tuple[str, AttributeProto]]:
         for attribute in proto.attribute:
@@ -316,10 +340,6 @@ def _trimmed(names: Sequence[str]) -> list[str]:
     while kept and not kept[-1]:
         kept.pop()
     return kept
-
-
-def _tensors(items: Iterable[Any]) -> Iterator[Tensor]:
-    return (item for item in items if isinstance(item, Tensor))
 
 
 def _reads(proto: NodeProto) -> Iterator[str]:

@@ -22,7 +22,7 @@ from typing import Any, Protocol, TypeVar
 
 import onnx
 
-from gelite.formats.onnx.emitter import Tensor, constant, ge
+from gelite.formats.onnx.emitter import Emitter, Tensor, constant, ge
 
 __all__ = ["LOWERINGS", "MICROSOFT", "OnnxNode", "Tensor", "constant", "ge", "lowering"]
 
@@ -39,6 +39,12 @@ class Surroundings(Protocol):
     def expand(self, node: "OnnxNode") -> list[Any]: ...
 
     def inline(self, graph: onnx.GraphProto, inputs: Sequence[Any], prefix: str) -> list[Any]: ...
+
+    def new_graph_name(self, wanted: str) -> str: ...
+
+    def add_subgraph(
+        self, name: str, origin: str, emitter: Emitter, outputs: Sequence[Tensor]
+    ) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def schema_of(domain: str, name: str, opset: int) -> OpSchema | None:
 def check_node(node: OnnxNode, schema: OpSchema) -> None:
     if len(node.inputs) > schema.max_input:
         raise FormatError(f"there are {schema.max_input} inputs at most, got {len(node.inputs)}")
-    if len(node.outputs) > schema.max_output:
+    if any(node.outputs[schema.max_output :]):
         raise FormatError(f"there are {schema.max_output} outputs at most, got {len(node.outputs)}")
     for index, port in enumerate(schema.inputs):
         given = node.inputs[index:] if port.option == _Option.Variadic else node.inputs[index:][:1]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from gelite.core.dtypes import int64
+from gelite.core.dtypes import compute_dtype, int64
 from gelite.core.rules import Ints, normalize_axis
 from gelite.formats.onnx.emitter import Tensor, constant, ge
 
@@ -24,6 +24,10 @@ def size_of(x: Tensor, axis: int) -> Size:
 
 def sizes_of(x: Tensor) -> list[Size]:
     return [size_of(x, axis) for axis in range(x.rank)]
+
+
+def quotient(size: Size, divisor: int) -> Size:
+    return size // divisor if isinstance(size, int) else ge.FloorDiv(size, divisor)
 
 
 def as_tensor(size: Size) -> Tensor:
@@ -55,8 +59,26 @@ def count_to(size: Size) -> Tensor:
     return ge.Range(constant(0), as_tensor(size), 1)
 
 
+def axes_from(x: Tensor, first: int) -> Tensor:
+    """The axes of `x` from `first` on."""
+    if first < 0 or x.ranked:
+        return constant(range(first, 0 if first < 0 else x.rank), int64)
+    return sliced(count_to(size_of(shape_of(x), 0)), first, END)
+
+
+def widened(x: Tensor) -> Tensor:
+    """For a lowering of several steps, which should round once."""
+    return x.astype(compute_dtype(x.dtype))
+
+
 def sliced(x: Tensor, start: Size, stop: Size, axis: int = 0) -> Tensor:
     return ge.StridedSliceV2(x, vector([start]), vector([stop]), [axis])
+
+
+def per_channel(values: Tensor, rank: int, axis: int = 1) -> Tensor:
+    """A vector, shaped to broadcast along `axis` of a tensor of `rank`."""
+    after = rank - 1 - normalize_axis(axis, rank)
+    return ge.Unsqueeze(values, axes=range(1, after + 1)) if after else values
 
 
 def concatenated(parts: Sequence[Tensor], axis: int = 0) -> Tensor:

@@ -7,18 +7,25 @@ import numpy as np
 
 from gelite.core.dtypes import Array, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.graph.model.nesting import CALL, FOR, IF, WHILE, Form
+from gelite.core.tensor_spec import TensorSpec
+from gelite.graph.model.nesting import CALL, FOR, IF, Form
 
 # From arguments, which are laid out like the node's inputs, to a subgraph's outputs.
 Body: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 
 
-def evaluate(form: Form, bodies: Sequence[Body], inputs: Sequence[Array]) -> Sequence[Array]:
-    if form is WHILE:
+def evaluate(
+    form: Form, bodies: Sequence[Body], inputs: Sequence[Array], outputs: Sequence[TensorSpec]
+) -> Sequence[Array]:
+    if form.tests_first:
         condition, body = bodies
+        rounds, count = [], len(inputs)
         while is_true(condition(inputs)[0]):
-            inputs = _carried(inputs, body(inputs))
-        return inputs
+            results = body(inputs)
+            inputs = _carried(inputs, results[:count])
+            rounds += [results[count:]] * form.stacks
+        stacks = ([x[index] for x in rounds] for index in range(len(outputs) - count))
+        return (*inputs, *map(_stacked, stacks, outputs[count:]))
     if form is FOR:
         start, limit, delta = map(_integer, form.controls, inputs)
         if delta == 0:
@@ -52,6 +59,15 @@ def _integer(name: str, array: Array) -> int:
     if array.size != 1:
         raise ArgumentError(f"{name} must be a scalar, got shape {array.shape}")
     return int(array.item())
+
+
+def _stacked(parts: Sequence[Array], spec: TensorSpec) -> Array:
+    if not parts:
+        return np.empty([max(dim, 0) for dim in spec.shape], spec.dtype)
+    first, *others = dict.fromkeys(x.shape for x in parts)
+    if others:
+        raise ArgumentError(f"a scan output must keep its shape, {first}, got {others[0]}")
+    return np.stack(parts)
 
 
 def _carried(before: Sequence[Array], after: Sequence[Array]) -> Sequence[Array]:

@@ -20,7 +20,7 @@ from gelite.graph.control.subgraph import Subgraph
 from gelite.graph.model.binding import Operation
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Node, producer_name, tensor_name
-from gelite.graph.model.nesting import CASE, FORMS, IF, WHILE, Form
+from gelite.graph.model.nesting import CASE, FORMS, IF, Form
 
 _RUN_OPTIONS = (
     Attr("training", Kind.BOOL, False, from_context=True),
@@ -91,8 +91,9 @@ def _checked_output_count(form: Form, node: Node, graphs: list[Subgraph], output
         wanted = " and ".join(form.roles or ["branches"])
         raise FormatError(f"{node.type} must name its {wanted}, got {len(graphs)} subgraphs")
     count = values if form.loops else graphs[0].output_count
+    count = max(count, graphs[-1].output_count) if form.stacks else count
     for position, graph in enumerate(graphs):
-        expected = 1 if form is WHILE and position == 0 else count
+        expected = 1 if form.tests_first and position == 0 else count
         if graph.output_count != expected:
             raise FormatError(
                 f"subgraph {graph.name!r} must have {expected} outputs, got {graph.output_count}"
@@ -144,7 +145,7 @@ class _ControlPlan(Plan):
         bodies: list[Body] = [
             partial(self._enter, compiled, i) for i in range(len(self._subgraphs))
         ]
-        return tuple(evaluate(self._form, bodies, inputs))
+        return tuple(evaluate(self._form, bodies, inputs, self.call.outputs))
 
     def _enter(self, compiled: _Compiled, index: int, arguments: Sequence[Array]) -> list[Array]:
         key = index, bool(self._constants)

@@ -23,7 +23,8 @@ _Specs = Sequence[TensorSpec]
 def infer_control(form: Form, subgraphs: Sequence[Subgraph | None], inputs: _Specs) -> _Specs:
     if form.loops:
         assert subgraphs[-1] is not None
-        return _steady(form, subgraphs[-1], inputs)[len(form.controls) :]
+        values = _steady(form, subgraphs[-1], inputs)[len(form.controls) :]
+        return [*values, *_stacks(subgraphs[-1], values)] if form.stacks else values
     results, refusals = [], []
     for subgraph, arguments in possible_calls(form, subgraphs, inputs):
         try:
@@ -68,7 +69,7 @@ def _steady(form: Form, body: Subgraph, inputs: _Specs) -> _Specs:
     ]
     for iteration in count():
         try:
-            results = _outputs(body, [*counter, *values])
+            results = _outputs(body, [*counter, *values])[: len(values)]
         except Error:
             if iteration:
                 values = [spec.with_shape(UNKNOWN_RANK) for spec in values]
@@ -80,6 +81,17 @@ def _steady(form: Form, body: Subgraph, inputs: _Specs) -> _Specs:
             break
         values = merged
     return [*counter, *values]
+
+
+def _stacks(body: Subgraph, values: _Specs) -> _Specs:
+    try:
+        parts = _outputs(body, values)
+    except Error:  # which the run will report, if it enters the body
+        parts = _outputs(body, [x.with_shape(UNKNOWN_RANK) for x in values])
+    return [
+        x if x.shape == UNKNOWN_RANK else x.with_shape((UNKNOWN, *x.shape))
+        for x in parts[len(values) :]
+    ]
 
 
 def either(first: TensorSpec, second: TensorSpec) -> TensorSpec:

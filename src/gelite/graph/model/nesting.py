@@ -12,6 +12,7 @@ Case             branch_index, values          branches    those of the branch
 While            values                        cond, body  the last values; body returns them all
 For              start, limit, delta, values   body        the last values; body returns them all
 PartitionedCall  values                        f           those of f
+OnnxLoop         values                        cond, body  as While; see below
 
 A Data node of a subgraph stands for the input of the node at position `_parent_node_index`,
 which counts `cond` and its like. Without that attribute, `index` counts the values alone. In the
@@ -19,11 +20,14 @@ body of For, position 0 is the counter, which also takes `index` 0. A subgraph n
 for what it reads, and their descriptors are not consulted: shapes may change between iterations,
 though dtypes may not. Its `Model.outputs` are in the order of the node's outputs.
 
+OnnxLoop is gelite's own, as GE has nothing like ONNX's scan outputs. Its body may return more than
+the values, and each further output of the node has those of all iterations along a new first axis.
+
 A condition that is a scalar is true unless it is zero. Any other tensor is true unless it is empty,
 so `[False]` is true.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from gelite.core.errors import FormatError, UnsupportedError
@@ -42,6 +46,11 @@ class Form:
     controls: tuple[str, ...]
     roles: tuple[str, ...] | None
     loops: bool = False
+    stacks: bool = False
+
+    @property
+    def tests_first(self) -> bool:
+        return self.loops and not self.controls
 
 
 IF = Form(("cond",), ("then", "else"))
@@ -55,6 +64,7 @@ FORMS = {
     **dict.fromkeys(("Case", "StatelessCase"), CASE),
     **dict.fromkeys(("While", "StatelessWhile", "_While"), WHILE),
     "For": FOR,
+    "OnnxLoop": replace(WHILE, stacks=True),
     **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), CALL),
 }
 

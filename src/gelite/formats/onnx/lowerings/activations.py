@@ -67,22 +67,22 @@ def shrink(node: OnnxNode, x: Tensor, *, lambd: float = 0.5, bias: float = 0.0) 
     return shrunk.astype(x.dtype)
 
 
-def _normalised_axes(node: OnnxNode, x: Tensor, axis: int | None) -> Ints:
-    """Before opset 13, all the axes from `axis` on are taken together."""
-    if node.opset >= 13 or axis == -1:
-        return (-1 if axis is None else axis,)
-    return tuple(range(normalize_axis(1 if axis is None else axis, x.rank), x.rank))
+def _hardmax(x: Tensor, axis: int) -> Tensor:
+    depth = as_tensor(size_of(x, axis))
+    return ge.OneHot(ge.ArgMaxV2(x, axis), depth, constant(1, x.dtype), 0, axis=axis)
 
 
-@lowering("Softmax", "LogSoftmax")
+@lowering("Softmax", "LogSoftmax", "Hardmax")
 def softmax(node: OnnxNode, x: Tensor, *, axis: int | None = None) -> Tensor:
-    return ge(f"{node.type}V2", x, axes=_normalised_axes(node, x, axis))
+    def along(rows: Tensor, axis: int) -> Tensor:
+        if node.type == "Hardmax":
+            return _hardmax(rows, axis)
+        return ge(f"{node.type}V2", rows, axes=[axis])
 
-
-@lowering("Hardmax")
-def hardmax(node: OnnxNode, x: Tensor, *, axis: int | None = None) -> Tensor:
-    first, *others = _normalised_axes(node, x, axis)
-    rows, along = (ge.Flatten(x, axis=first), 1) if others else (x, first)
-    depth = as_tensor(size_of(rows, along))
-    hot = ge.OneHot(ge.ArgMaxV2(rows, along), depth, constant(1, x.dtype), 0, axis=along)
-    return ge.Reshape(hot, shape_of(x)) if others else hot
+    if node.opset >= 13:
+        return along(x, -1 if axis is None else axis)
+    # Before that, all the axes from `axis` on are taken together.
+    first = 1 if axis is None else axis
+    if first == -1 or (x.ranked and normalize_axis(first, x.rank) == x.rank - 1):
+        return along(x, first)
+    return ge.Reshape(along(ge.Flatten(x, axis=first), 1), shape_of(x))

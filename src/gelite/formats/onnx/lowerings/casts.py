@@ -8,7 +8,7 @@ from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
 from gelite.formats.onnx.values import dtype_of
 
 
-def _converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
+def converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
     if x.dtype != dtype and string in (x.dtype, dtype):
         raise UnsupportedError("gelite does not convert to or from strings")
     if saturate and x.dtype != dtype and is_float(dtype) and dtype.itemsize == 1:
@@ -21,7 +21,7 @@ def _converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
 @lowering("Cast")
 def cast(node: OnnxNode, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """Not to or from strings."""
-    return _converted(x, dtype_of(to), saturate)
+    return converted(x, dtype_of(to), saturate)
 
 
 @lowering("CastLike")
@@ -29,9 +29,9 @@ def cast_like(
     node: OnnxNode, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up"
 ) -> Tensor:
     """Not to or from strings."""
-    return _converted(x, like.dtype, saturate)
+    return converted(x, like.dtype, saturate)
 
 
 @lowering("BitCast")
 def bit_cast(node: OnnxNode, x: Tensor, *, to: int) -> Tensor:
-    return ge("internal.BitCast", x, dtype=dtype_of(to))
+    return ge("internal.OnnxBitCast", x, to=dtype_of(to))

@@ -1,5 +1,7 @@
 """Gathers, scatters and selections."""
 
+import numpy as np
+
 from gelite.core.dtypes import int64
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import normalize_axis
@@ -20,6 +22,13 @@ from gelite.formats.onnx.sizes import (
 
 @lowering("Gather")
 def gather(node: OnnxNode, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    if x.part.node.type == "Shape" and indices.value is not None and axis == 0:
+        # Some sizes may be known although others are open.
+        source = x.part.inputs[0]
+        dims = np.array(source.shape if source and source.ranked else (), int64)
+        within = ((indices.value >= -len(dims)) & (indices.value < len(dims))).all()
+        if within and x.value is None and (dims[indices.value] >= 0).all():
+            return constant(dims[indices.value])
     return ge.GatherV2(x, indices, axis, negative_index_support=True)
 
 
@@ -102,7 +111,7 @@ def unique(
     node: OnnxNode, x: Tensor, *, axis: int | None = None, sorted: int = 1
 ) -> tuple[Tensor, ...]:
     whole = flat(x) if axis is None else x
-    return ge("internal.UniqueSlices", whole, axis=axis or 0, sorted=bool(sorted))
+    return ge("internal.OnnxUnique", whole, axis=axis or 0, sorted=bool(sorted))
 
 
 @lowering("Trilu")

@@ -18,7 +18,7 @@ def mat_mul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
     if right == 1 or (left is None and right == 2):
         return ge.Einsum([a, b], equation="...k,k" if right == 1 else "...k,kn", N=2)
     if not _has_kernel(a):
-        return ge("internal.WideMatMul", a, b)
+        return ge("internal.OnnxMatMul", a, b)
     return ge.MatMulV2(a, b) if left == right == 2 else ge.BatchMatMulV2(a, b)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from gelite.core.dtypes import HALVES, DType, bool_, float32, float64, int32, int64, uint32
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import scalar, shape_of
+from gelite.formats.onnx.sizes import scalar, shape_of, widened
 from gelite.formats.onnx.values import dtype_of
 
 
@@ -98,5 +98,5 @@ def dropout(
     chance = constant(ratio) if share is None else scalar(share)
     chance = ge.SelectV2(scalar(training), chance.astype(draws.dtype), 0)
     kept = draws >= chance
-    wide = x.astype(float32) if x.dtype in HALVES else x
+    wide = widened(x)
     return (wide * kept.astype(wide.dtype) / (1 - chance)).astype(x.dtype), kept

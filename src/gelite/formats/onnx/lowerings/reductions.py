@@ -9,7 +9,7 @@ import numpy as np
 from gelite.core.dtypes import HALVES, bool_, float32, float64, int64, is_float
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import either, scalar, size_of
+from gelite.formats.onnx.sizes import either, scalar, size_of, widened
 
 # Applies the GE reduction of that name to a tensor, over the axes of the node.
 _Reduce: TypeAlias = Callable[..., Tensor]
@@ -52,7 +52,7 @@ def reduction(
 
     if node.type not in _COMPOSED:
         return reduce(_OF_BOOLS.get(node.type, node.type) if x.dtype == bool_ else node.type, x)
-    wide = x.astype(float32) if x.dtype in HALVES else x
+    wide = widened(x)
     if not is_float(x.dtype) and node.type not in _EXACT_IN_INTEGERS:
         wide = x.astype(float64)
     return _COMPOSED[node.type](wide, reduce).astype(x.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.core.dtypes import int64
 from gelite.core.errors import ArgumentError
-from gelite.core.rules import Ints, ceil_div, require_permutation
+from gelite.core.rules import Ints, require_permutation
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.sizes import (
     END,
@@ -14,6 +14,7 @@ from gelite.formats.onnx.sizes import (
     count_to,
     either,
     flat,
+    quotient,
     reshaped,
     scalar,
     shape_of,
@@ -43,7 +44,7 @@ def size(node: OnnxNode, x: Tensor) -> Tensor:
 def reshape(node: OnnxNode, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     if allowzero or (shape.value is not None and shape.value.all()):
         return ge.Reshape(x, shape)
-    return ge("internal.ReshapeCopyingZeros", x, shape)
+    return ge("internal.OnnxReshape", x, shape)
 
 
 @lowering("Flatten")
@@ -101,15 +102,14 @@ def split_up(
     split: Ints | None = None,
     num_outputs: int | None = None,
 ) -> tuple[Tensor, ...]:
-    count, lengths = node.output_count, either(lengths, split or None)
+    count, lengths = len(node.outputs), either(lengths, split or None)
     if num_outputs not in (None, count):
         raise ArgumentError(f"num_outputs must be the number of outputs, {count}, got {num_outputs}")
     if lengths is not None and lengths.spec.size != 0:
         return ge.SplitV(x, lengths, axis, num_split=count)
     if num_outputs is None:
         return ge.Split(axis, x, num_split=count)
-    total = size_of(x, axis)
-    each = ceil_div(total, count) if isinstance(total, int) else ge.FloorDiv(total + count - 1, count)
+    each = quotient(size_of(x, axis) + (count - 1), count)
     return ge.SplitV(x, vector([each] * (count - 1) + [-1]), axis, num_split=count)
 
 
@@ -129,6 +129,12 @@ def slice_(
     begin, end, over = either(begin, starts), either(end, ends), either(over, axes)
     if over is None and begin is not None and begin.spec.known:
         over = constant(range(begin.spec.size), int64)  # by which the rank stays known
+    assert begin is not None
+    backwards = steps is not None and (steps.value is None or (steps.value < 0).any())
+    if backwards and over is not None and (begin.value is None or (begin.value < -1).any()):
+        # A start before the first element is moved up to it, where Python's slice would be empty.
+        sizes = ge.GatherV2(shape_of(x), over, 0, negative_index_support=True)
+        begin = ge.Maximum(begin.astype(int64), -sizes)
     return ge.StridedSliceV2(x, begin, end, over, steps)
 
 
@@ -165,8 +171,10 @@ def _wrapped(x: Tensor, amounts: Tensor) -> Tensor:
     return x
 
 
-def _block_order(mode: str) -> bool:
+def _block_order(mode: str, blocksize: int) -> bool:
     """Whether the position within a block is the slower part of the channel."""
+    if blocksize < 1:
+        raise ArgumentError(f"blocksize must be at least 1, got {blocksize}")
     if mode not in ("DCR", "CRD"):
         raise ArgumentError(f"mode must be 'DCR' or 'CRD', got {mode!r}")
     return mode == "DCR"
@@ -174,20 +182,19 @@ def _block_order(mode: str) -> bool:
 
 @lowering("DepthToSpace")
 def depth_to_space(node: OnnxNode, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    if blocksize == 1:
-        return x
-    return ge.DepthToSpace(x, block_size=blocksize, mode=mode, data_format="NCHW")
+    block_first = _block_order(mode, blocksize)
+    batch, channels, height, width = (size_of(x, axis) for axis in range(4))
+    depth, block = quotient(channels, blocksize**2), [blocksize, blocksize]
+    cells, order = ([*block, depth], (0, 3, 4, 1, 5, 2)) if block_first else ([depth, *block], (0, 1, 4, 2, 5, 3))
+    blocks = ge.Transpose(reshaped(x, [batch, *cells, height, width]), order)
+    return reshaped(blocks, [batch, depth, height * blocksize, width * blocksize])
 
 
 @lowering("SpaceToDepth")
 def space_to_depth(node: OnnxNode, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    if blocksize < 1:
-        raise ArgumentError(f"blocksize must be at least 1, got {blocksize}")
+    block_first = _block_order(mode, blocksize)
     batch, channels, height, width = (size_of(x, axis) for axis in range(4))
-    rows, columns = (
-        each // blocksize if isinstance(each, int) else ge.FloorDiv(each, blocksize)
-        for each in (height, width)
-    )
+    rows, columns = quotient(height, blocksize), quotient(width, blocksize)
     blocks = reshaped(x, [batch, channels, rows, blocksize, columns, blocksize])
-    order = (0, 3, 5, 1, 2, 4) if _block_order(mode) else (0, 1, 3, 5, 2, 4)
+    order = (0, 3, 5, 1, 2, 4) if block_first else (0, 1, 3, 5, 2, 4)
     return reshaped(ge.Transpose(blocks, order), [batch, channels * blocksize**2, rows, columns])

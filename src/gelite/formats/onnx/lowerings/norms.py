@@ -1,0 +1,196 @@
+"""Normalisations."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.dtypes import DEVICE_FLOATS, float32, float64, int64
+from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.rules import normalize_axis
+from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.sizes import (
+    END,
+    axes_from,
+    per_channel,
+    reshaped,
+    shape_of,
+    size_of,
+    sliced,
+    widened,
+)
+from gelite.formats.onnx.values import dtype_of
+
+_EPSILON = 1e-5
+
+
+def _moments(x: Tensor, axes: Any) -> tuple[Tensor, Tensor]:
+    mean = ge.ReduceMean(x, axes, keep_dims=True)
+    return mean, ge.ReduceMean(ge.Square(x - mean), axes, keep_dims=True)
+
+
+@lowering("BatchNormalization")
+def batch_norm(
+    node: OnnxNode,
+    x: Tensor,
+    *parameters: Tensor,
+    epsilon: float = _EPSILON,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> list[Tensor]:
+    """In training mode, from opset 14 on."""
+    has_channels = not x.ranked or x.rank > 1
+    if x.dtype in DEVICE_FLOATS and spatial and has_channels and not training_mode:
+        return [ge.BNInfer(x, *(each.astype(float32) for each in parameters), epsilon=epsilon)]
+    wide = widened(x)
+    scale, bias, mean, variance = (
+        per_channel(each, max(x.rank, 2)) if spatial else each
+        for each in (each.astype(wide.dtype) for each in parameters)
+    )
+    running = []
+    if training_mode:
+        old = mean, variance
+        mean, variance = _moments(wide, constant([0, *range(2, x.rank)], int64))
+        running = [
+            reshaped(before * momentum + now * (1 - momentum), [-1]).astype(given.dtype)
+            for before, now, given in zip(old, (mean, variance), parameters[2:], strict=True)
+        ]
+    return [((wide - mean) / ge.Sqrt(variance + epsilon) * scale + bias).astype(x.dtype), *running]
+
+
+def _group_norm(x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float) -> Tensor:
+    y: Tensor = ge.GroupNorm(x, scale, bias, num_groups=groups, eps=epsilon, data_format="NCHW")[0]
+    return y
+
+
+@lowering("InstanceNormalization")
+def instance_norm(
+    node: OnnxNode, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = _EPSILON
+) -> Tensor:
+    if x.dtype in DEVICE_FLOATS and scale.spec.size > 0:
+        return _group_norm(x, scale, bias, scale.spec.size, epsilon)
+    wide = widened(x)
+    mean, variance = _moments(wide, axes_from(x, 2))
+    factor, term = (per_channel(widened(each), x.rank) for each in (scale, bias))
+    return ((wide - mean) / ge.Sqrt(variance + epsilon) * factor + term).astype(x.dtype)
+
+
+@lowering("GroupNormalization")
+def group_norm(
+    node: OnnxNode,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = _EPSILON,
+    stash_type: int = 1,
+) -> Any:
+    if node.opset < 21 or not _has_kernel(x, stash_type):  # before that, one scale for each group
+        return node.by_function_body()
+    return _group_norm(x, scale, bias, num_groups, epsilon)
+
+
+def _has_kernel(x: Tensor, stash_type: int) -> bool:
+    return x.dtype in DEVICE_FLOATS and dtype_of(stash_type) == float32
+
+
+def _fits_tail(x: Tensor, axis: int, *parameters: Tensor | None) -> bool:
+    """Whether they have the shape of the normalised axes, and so need no broadcasting."""
+    shapes = {each.spec.shape for each in parameters if each is not None}
+    if len(shapes) > 1 or min(shape := shapes.pop(), default=0) < 1:
+        return False
+    if not x.ranked:
+        return axis == -1 and len(shape) == 1 and shape != (1,)
+    tail = x.shape[normalize_axis(axis, x.rank) :]
+    return len(tail) == len(shape) and all(
+        size == own or (size < 0 and own > 1) for size, own in zip(tail, shape, strict=True)
+    )
+
+
+@lowering("LayerNormalization")
+def layer_norm(
+    node: OnnxNode,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: int = 1,
+) -> list[Tensor]:
+    if _has_kernel(x, stash_type) and _fits_tail(x, axis, scale, bias):
+        if node.wants(1) or node.wants(2):  # the statistics take the dtype of the parameters
+            scale, bias = scale.astype(float32), bias and bias.astype(float32)
+        bias = bias or constant(np.zeros(scale.shape, scale.dtype))
+        axes = {"begin_norm_axis": axis, "begin_params_axis": axis}
+        return list(ge.LayerNormV3(x, scale, bias, epsilon=epsilon, **axes))
+    # ONNX's function body takes the variance as a difference of means, which cancels.
+    wide = widened(x)
+    mean, variance = _moments(wide, _tail(x, axis))
+    rstd = ge.Rsqrt(variance + epsilon)
+    y = ((wide - mean) * rstd).astype(x.dtype) * scale
+    return [y + bias if bias else y, *(each.astype(dtype_of(stash_type)) for each in (mean, rstd))]
+
+
+def _tail(x: Tensor, axis: int) -> Tensor:
+    return axes_from(x, normalize_axis(axis, x.rank) if x.ranked else axis)
+
+
+# ONNX Runtime's optimiser writes the second name into the standard domain.
+@lowering("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_norm(
+    node: OnnxNode,
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: int = 1,
+) -> Tensor:
+    if _has_kernel(x, stash_type) and x.dtype == scale.dtype and _fits_tail(x, axis, scale):
+        y: Tensor = ge.RmsNorm(x, scale, epsilon=epsilon)[0]
+        return y
+    wide = x.astype(float64) if dtype_of(stash_type) == float64 else widened(x)
+    squares = ge.ReduceMean(ge.Square(wide), _tail(x, axis), keep_dims=True)
+    return (wide / ge.Sqrt(squares + epsilon)).astype(scale.dtype) * scale
+
+
+@lowering("LpNormalization")
+def lp_norm(node: OnnxNode, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    if p not in (1, 2):
+        raise ArgumentError(f"p must be 1 or 2, got {p}")
+    wide = widened(x)
+    total = ge.ReduceSum(ge.Abs(wide) if p == 1 else ge.Square(wide), [axis], keep_dims=True)
+    norm = total if p == 1 else ge.Sqrt(total)
+    return ge.SelectV2(ge.Equal(norm, 0), 0, wide / norm).astype(x.dtype)
+
+
+@lowering("LRN")
+def local_response_norm(
+    node: OnnxNode,
+    x: Tensor,
+    *,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+) -> Tensor:
+    if size < 1:
+        raise ArgumentError(f"size must be at least 1, got {size}")
+    is_image = x.ranked and x.rank == 4
+    image = x if is_image else reshaped(x, [size_of(x, 0), size_of(x, 1), 1, -1])
+    if size % 2 and x.dtype in DEVICE_FLOATS:
+        y = ge.LRN(image, depth_radius=size // 2, bias=bias, alpha=alpha / size, beta=beta)
+    else:
+        wide = widened(image)
+        means = ge(
+            "internal.OnnxPool",
+            ge.Unsqueeze(ge.Square(wide), axes=[1]),
+            mode="average",
+            kernel_shape=(size, 1, 1),
+            pads=((size - 1) // 2, 0, 0, size // 2, 0, 0),
+            count_include_pad=True,
+        )
+        y = (wide / ge.Pow(ge.Squeeze(means, axis=[1]) * alpha + bias, beta)).astype(x.dtype)
+    return y if is_image else ge.Reshape(y, shape_of(x))

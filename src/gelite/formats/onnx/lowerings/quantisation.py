@@ -1,0 +1,221 @@
+"""Quantisation, and products of quantised tensors, which are exact in int32."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gelite.core.dtypes import DType, float32, int8, int32, int64, is_float, uint8
+from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.core.rules import normalize_axis
+from gelite.formats.onnx.lowering import MICROSOFT, OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.lowerings.casts import converted
+from gelite.formats.onnx.lowerings.convolution import convolved
+from gelite.formats.onnx.sizes import (
+    as_tensor,
+    axes_from,
+    count_to,
+    flat,
+    per_channel,
+    quotient,
+    scalar,
+    sizes_of,
+    vector,
+    shape_of,
+    size_of,
+)
+from gelite.formats.onnx.values import dtype_of
+
+
+def _spread(x: Tensor, values: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or a zero point, shaped to broadcast against `x`."""
+    if block_size < 0:
+        raise ArgumentError(f"block_size must not be negative, got {block_size}")
+    if values.spec.size == 1:
+        return scalar(values)
+    if block_size:
+        return ge.GatherV2(values, ge.FloorDiv(count_to(size_of(x, axis)), block_size), axis)
+    if values.rank != 1:
+        raise ArgumentError(f"without block_size, a scale must be a vector, got {values.shape}")
+    return per_channel(values, x.rank, axis)
+
+
+def _is_zero(x: Tensor | None) -> bool:
+    return x is None or (x.value is not None and not x.value.astype(float32).any())
+
+
+def quantised(scaled: Tensor, zero: Tensor | None, dtype: DType, saturate: int = 1) -> Tensor:
+    """From values that have been divided by their scale."""
+    wide = scaled.astype(float32) if scaled.dtype.itemsize < 4 else scaled
+    whole = wide if is_float(dtype) else ge.Round(wide)
+    if zero is not None and not _is_zero(zero):
+        whole += zero.astype(whole.dtype)
+    return converted(whole, dtype, saturate)  # to an integer, GE's Cast saturates
+
+
+def dequantised(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+    wide = x.astype(float32)
+    centred = wide if zero is None or _is_zero(zero) else wide - zero.astype(float32)
+    return centred * scale.astype(float32)
+
+
+@lowering("QuantizeLinear")
+@lowering("QuantizeLinear", domain=MICROSOFT)
+def quantize(
+    node: OnnxNode,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    dtype = dtype_of(output_dtype) if output_dtype else zero.dtype if zero else uint8
+    if zero and zero.dtype != dtype:
+        raise ArgumentTypeError(f"y_zero_point must be {dtype.name}, got {zero.dtype.name}")
+    exact = dtype_of(precision) if precision else scale.dtype if is_float(scale.dtype) else float32
+    scaled = x.astype(exact) / _spread(x, scale.astype(exact), axis, block_size)
+    return quantised(scaled, zero and _spread(x, zero, axis, block_size), dtype, saturate)
+
+
+@lowering("DequantizeLinear")
+@lowering("DequantizeLinear", domain=MICROSOFT)
+def dequantize(
+    node: OnnxNode,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    y = dequantised(x, *(each and _spread(x, each, axis, block_size) for each in (scale, zero)))
+    return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)
+
+
+@lowering("DynamicQuantizeLinear")
+def quantize_dynamically(node: OnnxNode, x: Tensor) -> list[Tensor]:
+    """A tensor of zeros gets the scale 1, as in ONNX Runtime."""
+    everywhere = axes_from(x, 0)
+    low = ge.Minimum(ge.ReduceMin(x, everywhere), 0)
+    high = ge.Maximum(ge.ReduceMax(x, everywhere), 0)
+    scale = ge.SelectV2(high > low, (high - low) / 255, 1)
+    zero = ge.Round(-low / scale).astype(uint8)
+    return [quantised(x / scale, zero, uint8), scale, zero]
+
+
+def _signed(x: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """The int8 values, and the int32 zero point or None for 0, that stand for the same numbers."""
+    if x.dtype not in (int8, uint8) or (zero and zero.dtype != x.dtype):
+        got = " and ".join(each.dtype.name for each in (x, zero) if each)
+        raise ArgumentTypeError(f"a factor and its zero point must be int8 or uint8, got {got}")
+    point = constant(0, int32) if zero is None else zero.astype(int32)
+    point = scalar(point) if point.spec.size == 1 else point
+    if x.dtype == uint8:
+        x, point = (x.astype(float32) - 128).astype(int8), point - 128
+    return x, None if _is_zero(point) else point
+
+
+def by_row(values: Tensor) -> Tensor:
+    """A scale or a zero point of a left factor, where a vector has one entry a row."""
+    if values.spec.size == 1:
+        return scalar(values)
+    return ge.Unsqueeze(values, axes=[1]) if values.rank == 1 else values
+
+
+@lowering("MatMulInteger")
+def integer_product(
+    node: OnnxNode,
+    a: Tensor,
+    b: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+) -> Tensor:
+    """`(a - p)(b - q) = ab - p * sum(b) - (sum(a) - depth * p) * q`."""
+    (a, p), (b, q) = _signed(a, a_zero and by_row(a_zero)), _signed(b, b_zero)
+    vectors = [axis for axis, x in ((-2, a), (-1, b)) if x.ranked and x.rank == 1]
+    a = ge.Unsqueeze(a, axes=[0]) if -2 in vectors else a
+    b = ge.Unsqueeze(b, axes=[1]) if -1 in vectors else b
+    y = ge.BatchMatMulV2(a, b)
+    if p:
+        y -= p * ge.ReduceSum(b.astype(int32), [-2], keep_dims=True)
+    if q:
+        sums = ge.ReduceSum(a.astype(int32), [-1], keep_dims=True)
+        y -= (sums - as_tensor(size_of(b, -2)).astype(int32) * p if p else sums) * q
+    return ge.Squeeze(y, axis=vectors) if vectors else y
+
+
+def _requantised(sums: Tensor, factor: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return quantised(sums.astype(float32) * (factor / scalar(scale).astype(float32)), scalar(zero), zero.dtype)
+
+
+@lowering("QLinearMatMul")
+def quantised_product(
+    node: OnnxNode,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    """Of int8 and uint8."""
+    columns = scalar(b_scale) if b_scale.spec.size == 1 else b_scale
+    factor = by_row(a_scale).astype(float32) * columns.astype(float32)
+    return _requantised(integer_product(node, a, b, a_zero, b_zero), factor, y_scale, y_zero)
+
+
+@lowering("ConvInteger")
+def integer_convolution(
+    node: OnnxNode,
+    x: Tensor,
+    weights: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    group: int = 1,
+    **window: Any,
+) -> Tensor:
+    """As MatMulInteger, on an image that is padded with its zero point."""
+    (x, p), (weights, q) = _signed(x, x_zero and scalar(x_zero)), _signed(weights, w_zero)
+    rank, fill = weights.rank, p and p.astype(int8)
+    centred = weights.astype(int32)
+    if q:
+        centred -= per_channel(q, rank, 0) if q.rank else q
+    shift = p and -p * ge.ReduceSum(centred, axes_from(weights, 1))
+    y = convolved(x, weights, shift, fill, group=group, **window)
+    if not q:
+        return y
+    ones = ge.Fill(vector([group, *sizes_of(weights)[1:]]), np.int8(1))
+    sums = convolved(x, ones, None, fill, group=group, **window)
+    if group > 1:
+        outputs = size_of(weights, 0)
+        sums = ge.GatherV2(sums, ge.FloorDiv(count_to(outputs), quotient(outputs, group)), 1)
+    return y - sums * (per_channel(q, rank) if q.rank else q)
+
+
+@lowering("QLinearConv")
+def quantised_convolution(
+    node: OnnxNode,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    weights: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+    **window: Any,
+) -> Tensor:
+    sums = integer_convolution(node, x, weights, x_zero, w_zero, **window)
+    if bias:
+        sums += per_channel(bias, weights.rank)
+    factor = scalar(x_scale) * per_channel(flat(w_scale), weights.rank)
+    return _requantised(sums, factor, y_scale, y_zero)
