@@ -1,0 +1,193 @@
+"""Sums of products by Einstein's convention, and products of the dtypes that no kernel takes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind
+from gelite.core.composition import Traced, composed, op
+from gelite.core.dtypes import (
+    COMPLEXES,
+    REALS,
+    Array,
+    float32,
+    float64,
+    int32,
+    int64,
+)
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Generation, Grade
+from gelite.core.registry import operator
+from gelite.core.rules import broadcast_shape, dims_agree, require_min_rank
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.matmul.products import product_shape
+from gelite.ops.operands import require_count
+
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+
+# The labels of a tensor's axes. Those that an ellipsis covers are "-1", "-2", ... from its end.
+_Labels = list[str]
+
+
+def _labels(term: str, rank: int | None, spare: int = 0) -> _Labels:
+    """`spare` axes go to the ellipsis if `rank` is None."""
+    found = _TERM.fullmatch(term)
+    if not found:
+        raise ArgumentError(f"equation must have terms of letters and one '...', got {term!r}")
+    before, dots, after = found.groups("")
+    if rank is not None:
+        spare = rank - len(before + after)
+        if spare < 0 or (spare and not dots):
+            raise ArgumentError(f"the term {term!r} must have a letter for each of {rank} axes")
+    return [*before, *map(str, range(-spare if dots else 0, 0)), *after]
+
+
+def _parsed(equation: str, ranks: Sequence[int]) -> tuple[list[_Labels], _Labels]:
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    if len(written := left.split(",")) != len(ranks):
+        raise ArgumentError(f"equation must have {len(ranks)} terms, got {equation!r}")
+    terms = list(map(_labels, written, ranks))
+    counts = Counter(label for term in terms for label in term)
+    letters = sorted(label for label in counts if label.isalpha())
+    implied = "..." + "".join(label for label in letters if counts[label] == 1)
+    result = _labels(right if arrow else implied, None, len(counts) - len(letters))
+    if len(set(result)) < len(result) or not counts.keys() >= set(result):
+        raise ArgumentError(f"the result must name distinct axes of the terms, got {equation!r}")
+    return terms, result
+
+
+def _sizes(terms: Sequence[_Labels], shapes: Sequence[Shape]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for term, shape in zip(terms, shapes, strict=True):
+        for label, size in zip(term, shape, strict=True):
+            if not dims_agree(size, shape[term.index(label)]):
+                raise ArgumentError(f"the axes {label} of a term must be equal, got shape {shape}")
+            met = {f"axis {label}": (sizes.get(label, 1),), "its namesake": (size,)}
+            (sizes[label],) = broadcast_shape(**met)
+    return sizes
+
+
+def _einsum_infer(x: Sequence[TensorSpec], *, equation: str, N: int | None) -> TensorSpec:
+    require_count(x, N)
+    terms, result = _parsed(equation, [each.rank for each in x])
+    sizes = _sizes(terms, [each.shape for each in x])
+    return x[0].with_shape(sizes[label] for label in result)
+
+
+class _Factor(NamedTuple):
+    x: Traced
+    labels: _Labels
+
+    def grouped(self, *groups: _Labels) -> Traced:
+        """Transposed and reshaped, to have one axis for each group of labels."""
+        order = [self.labels.index(label) for group in groups for label in group]
+        x = self.x if order == sorted(order) else op.Transpose(self.x, order)
+        size = dict(zip(self.labels, self.x.shape, strict=True))
+        reshaped: Traced = op.Reshape(x, [prod(map(size.__getitem__, each)) for each in groups])
+        return reshaped
+
+    def diagonal(self) -> "_Factor":
+        """With each label once."""
+        label = next((each for each in self.labels if self.labels.count(each) > 1), None)
+        if label is None:
+            return self
+        first = self.labels.index(label)
+        pair = [first, self.labels.index(label, first + 1)]
+        others = [axis for axis in range(self.x.rank) if axis not in pair]
+        side = self.x.shape[first]
+        shape = [*(self.x.shape[axis] for axis in others), side * side]
+        lines = op.Reshape(op.Transpose(self.x, [*others, *pair]), shape)
+        picked = op.StridedSliceV2(lines, [0], [side * side], [-1], [side + 1])
+        return _Factor(picked, [*(self.labels[axis] for axis in others), label]).diagonal()
+
+    def summed(self, kept: Sequence[str]) -> "_Factor":
+        axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
+        x = op.ReduceSum(self.x, axes) if axes else self.x
+        return _Factor(x, [label for label in self.labels if label in kept])
+
+
+def _contracted(a: _Factor, b: _Factor, kept: _Labels, sizes: dict[str, int]) -> _Factor:
+    a, b = a.summed([*kept, *b.labels]), b.summed([*kept, *a.labels])
+    batch = [label for label in a.labels if label in b.labels and label in kept]
+    inner = [label for label in a.labels if label in b.labels and label not in kept]
+    rows, columns = ([x for x in f.labels if x not in (*batch, *inner)] for f in (a, b))
+    singly = [[label] for label in batch]
+    has_kernel = a.x.dtype in (float32, int32)
+    y = op(
+        "BatchMatMulV2" if has_kernel else "internal.OnnxMatMul",
+        a.grouped(*singly, rows, inner),
+        b.grouped(*singly, inner, columns),
+    )
+    labels = [*batch, *rows, *columns]
+    return _Factor(op.Reshape(y, [sizes[label] for label in labels]), labels)
+
+
+@composed(
+    "Einsum",
+    inputs=[Input("x", REALS, dynamic=True)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("equation", Kind.STRING), Attr("N", Kind.INT, None)],
+    infer=_einsum_infer,
+    choices=["Terms are multiplied from left to right, and axes of size 1 broadcast."],
+    grade=Grade.PEER,
+)
+def einsum(x: Sequence[Traced], *, equation: str, N: int | None) -> Traced:
+    """The product of the `x`, summed over the axes that the result of `equation` does not name.
+
+    >>> ops.Einsum([np.float32([[1, 2], [3, 4]]), np.float32([1, 10])], equation="ij,j->i")
+    array([21., 43.], dtype=float32)
+    """
+    terms, result = _parsed(equation, [each.rank for each in x])
+    sizes = _sizes(terms, [each.shape for each in x])
+    factors = []
+    for factor in (each.diagonal() for each in map(_Factor, x, terms)):
+        dims = zip(factor.labels, factor.x.shape, strict=True)
+        factors.append(factor.summed([label for label, size in dims if size == sizes[label]]))
+    total, *rest = factors
+    for position, factor in enumerate(rest, 1):
+        kept = [*result, *(label for later in rest[position:] for label in later.labels)]
+        total = _contracted(total, factor, kept, sizes)
+    return total.summed(result).grouped(*([label] for label in result))
+
+
+def _mat_mul_infer(x1: TensorSpec, x2: TensorSpec) -> TensorSpec:
+    require_min_rank("x1", x1, 2)
+    require_min_rank("x2", x2, 2)
+    return x1.with_shape(product_shape(x1.shape, x2.shape))
+
+
+@operator(
+    "OnnxMatMul",
+    inputs=[Input("x1", tuple(dict.fromkeys((float64, int64, *REALS)))), Input("x2", like="x1")],
+    outputs=[Output("y", like="x1")],
+    infer=_mat_mul_infer,
+    generation=Generation.INTERNAL,
+    grade=Grade.ONNX,
+)
+def _mat_mul(x1: Array, x2: Array) -> Any:
+    """BatchMatMul, for the dtypes that it does not take. Integers wrap around."""
+    return x1 @ x2
+
+
+def _determinant_infer(x: TensorSpec) -> TensorSpec:
+    require_min_rank("x", x, 2)
+    if not dims_agree(*x.shape[-2:]):
+        raise ArgumentError(f"x must hold square matrices, got shape {x.shape}")
+    return x.with_shape(x.shape[:-2])
+
+
+@operator(
+    "MatrixDeterminant",
+    inputs=[Input("x", (float32, float64, *COMPLEXES))],
+    outputs=[Output("y", like="x")],
+    infer=_determinant_infer,
+    grade=Grade.PEER,
+)
+def determinant(x: Array) -> Any:
+    """The determinant of each matrix in the last two axes of `x`."""
+    return np.linalg.det(x)

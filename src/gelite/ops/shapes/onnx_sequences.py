@@ -1,0 +1,160 @@
+"""ONNX's sequences of tensors, where only a run tells their length.
+
+Such a sequence is two tensors: `data` has the elements of all its tensors in a row, and `shapes`
+has the shape of one in each row. So the tensors of a sequence must have one rank.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import whole
+from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Generation, Grade
+from gelite.core.registry import operator
+from gelite.core.rules import normalize_axis, require_one_element, require_rank
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.operands import unknown_dims, with_dim
+
+_SEQUENCE = [Input("data", BASIC), Input("shapes", (int64,), domain=whole(0, 4))]
+_POSITIONS = whole(0, 0)
+_INTERNAL: dict[str, Any] = {"widen": False, "generation": Generation.INTERNAL, "grade": Grade.ONNX}
+
+
+def _results(like: str) -> list[Output]:
+    return [Output("new_data", like=like), Output("new_shapes", (int64,))]
+
+
+def _require_sequence(data: TensorSpec, shapes: TensorSpec, position: TensorSpec | None) -> None:
+    require_rank("data", data, 1)
+    require_rank("shapes", shapes, 2)
+    if position is not None:
+        require_one_element("position", position)
+
+
+def _unpacked(data: Array, shapes: Array) -> list[Array]:
+    rows = shapes.tolist()
+    ends = np.cumsum([0, *map(math.prod, rows)], dtype=object).tolist()
+    if shapes.min(initial=0) < 0 or ends[-1] != data.size:
+        raise ArgumentError(f"shapes must account for the {data.size} elements of data")
+    return [data[a:b].reshape(row) for a, b, row in zip(ends, ends[1:], rows, strict=False)]
+
+
+def _packed(items: Sequence[Array], dtype: DType, rank: int) -> tuple[Array, Array]:
+    if any(item.ndim != rank for item in items):
+        ranks = sorted({item.ndim for item in items})
+        raise ArgumentError(f"the tensors of a sequence must have one rank, got {ranks}")
+    data = np.concatenate([np.empty(0, dtype), *(item.ravel() for item in items)])
+    return data, np.array([item.shape for item in items], int64).reshape(len(items), rank)
+
+
+def _place(position: Array | None, count: int, spare: int = 0) -> int:
+    place = count + spare - 1 if position is None else int(position.item())
+    if not -count <= place < count + spare:
+        raise ArgumentError(f"position must lie in [{-count}, {count + spare}), got {place}")
+    return place + count if place < 0 else place
+
+
+def _edit_infer(
+    data: TensorSpec, shapes: TensorSpec, position: TensorSpec | None, item: TensorSpec | None
+) -> tuple[TensorSpec, TensorSpec]:
+    _require_sequence(data, shapes, position)
+    rank = shapes.shape[1] if item is None else item.rank
+    return data.with_shape([UNKNOWN]), shapes.with_shape([UNKNOWN, rank])
+
+
+@operator(
+    "OnnxSequenceEdit",
+    inputs=[
+        *_SEQUENCE,
+        Input("position", INDICES, optional=True, domain=_POSITIONS),
+        Input("item", like="data", optional=True),
+    ],
+    outputs=_results("data"),
+    infer=_edit_infer,
+    **_INTERNAL,
+)
+def edit(data: Array, shapes: Array, position: Array | None, item: Array | None) -> Any:
+    """The sequence with `item` put in at `position`, or else without what is there; by default,
+    at the end."""
+    items = _unpacked(data, shapes)
+    if item is None:
+        del items[_place(position, len(items))]
+    else:
+        items.insert(_place(position, len(items), spare=1), item)
+    return _packed(items, data.dtype, shapes.shape[1] if item is None else item.ndim)
+
+
+def _at_infer(data: TensorSpec, shapes: TensorSpec, position: TensorSpec) -> TensorSpec:
+    _require_sequence(data, shapes, position)
+    return data.with_shape(unknown_dims(shapes.shape[1]))
+
+
+@operator(
+    "OnnxSequenceAt",
+    inputs=[*_SEQUENCE, Input("position", INDICES, domain=_POSITIONS)],
+    outputs=[Output("y", like="data")],
+    infer=_at_infer,
+    **_INTERNAL,
+)
+def item_at(data: Array, shapes: Array, position: Array) -> Array:
+    """The tensor at `position`."""
+    return _unpacked(data, shapes)[_place(position, len(shapes))]
+
+
+def _join_infer(data: TensorSpec, shapes: TensorSpec, *, axis: int, new_axis: bool) -> TensorSpec:
+    _require_sequence(data, shapes, None)
+    dims = unknown_dims(shapes.shape[1]) + (UNKNOWN,) * new_axis
+    normalize_axis(axis, len(dims))
+    return data.with_shape(dims)
+
+
+@operator(
+    "OnnxSequenceJoin",
+    inputs=_SEQUENCE,
+    outputs=[Output("y", like="data")],
+    attrs=[Attr("axis", Kind.INT), Attr("new_axis", Kind.BOOL, False)],
+    infer=_join_infer,
+    **_INTERNAL,
+)
+def join(data: Array, shapes: Array, *, axis: int, new_axis: bool) -> Any:
+    """The tensors, concatenated along `axis` or stacked along a new one."""
+    others = shapes if new_axis else np.delete(shapes, axis, 1)
+    if not len(shapes) or (others != others[0]).any():
+        raise ArgumentError(f"the tensors must fit together, got the shapes {shapes.tolist()[:8]}")
+    return (np.stack if new_axis else np.concatenate)(_unpacked(data, shapes), axis)
+
+
+def _split_infer(
+    x: TensorSpec, split: TensorSpec, *, axis: int, keepdims: bool
+) -> tuple[TensorSpec, TensorSpec]:
+    require_rank("split", split, 0, 1)
+    normalize_axis(axis, x.rank)
+    return x.with_shape([x.size]), TensorSpec([UNKNOWN, x.rank - (not keepdims)], int64)
+
+
+@operator(
+    "OnnxSequenceSplit",
+    inputs=[Input("x", BASIC), Input("split", INDICES, domain=whole(1, 1))],
+    outputs=_results("x"),
+    attrs=[Attr("axis", Kind.INT, 0), Attr("keepdims", Kind.BOOL, True)],
+    infer=_split_infer,
+    **_INTERNAL,
+)
+def split_up(x: Array, split: Array, *, axis: int, keepdims: bool) -> Any:
+    """`x` cut along `axis` into the lengths `split`, or if that is a scalar into pieces so long.
+    Without `keepdims` they are 1 long, and lose the axis."""
+    axis, size, lengths = axis % x.ndim, x.shape[axis], split.tolist()
+    if split.ndim == 0 and lengths > 0:
+        lengths = [min(lengths, size - start) for start in range(0, size, lengths)]
+    valid = isinstance(lengths, list) and min(lengths, default=0) >= 0 and sum(lengths) == size
+    if not valid or not (keepdims or set(lengths) <= {1}):
+        raise ArgumentError(f"split must share out the {size} places of the axis, got {lengths}")
+    pieces = np.split(x, np.cumsum(lengths, dtype=int64), axis)[:-1]
+    items = pieces if keepdims else [each.reshape(with_dim(x.shape, axis)) for each in pieces]
+    return _packed(items, x.dtype, x.ndim - (not keepdims))
