@@ -21,7 +21,7 @@ from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
-from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.core.tensor_spec import TensorSpec
 
 _Activation: TypeAlias = Callable[[Array], Array]
 
@@ -170,7 +170,9 @@ def _recurrence(weights: Array, bias: Array, h: Array, gates: Any = slice(None))
 def _declaration(cell: Cell, *attrs: Attr) -> dict[str, Any]:
     states = ("h", "c")[: cell.states]
     optional = [*(f"initial_{state}" for state in states), *["p"] * (cell is LSTM)]
-    lengths = Input("sequence_lens", (int32,), optional=True, domain=lambda s: whole(0, s.dim("x", 0)))
+    lengths = Input(
+        "sequence_lens", (int32,), optional=True, domain=lambda s: whole(0, s.dim("x", 0))
+    )
     return {
         "inputs": [
             Input("x", FLOATS),
@@ -184,7 +186,9 @@ def _declaration(cell: Cell, *attrs: Attr) -> dict[str, Any]:
             Attr("activation_beta", Kind.FLOATS, ()),
             Attr("activations", Kind.STRINGS, ()),
             Attr("clip", Kind.FLOAT, -1.0),
-            Attr("direction", Kind.STRING, "forward", one_of("forward", "reverse", "bidirectional")),
+            Attr(
+                "direction", Kind.STRING, "forward", one_of("forward", "reverse", "bidirectional")
+            ),
             Attr("hidden_size", Kind.INT, check=at_least(1)),
             *attrs,
         ],

@@ -98,7 +98,9 @@ def log_softmax(logits: Array, *, axes: Ints) -> Array:
     """LogSoftmax under its later name, with `axes` for `axis`."""
     joint = joint_axes(axes, logits.ndim)
     shifted = _shifted(logits, joint)
-    y: Array = shifted - np.log(np.exp(shifted).sum(joint, keepdims=True))
+    # The peak's own 1 would swallow the others, and with them a probability close to 1.
+    others = np.where(shifted == 0, 0, np.exp(shifted)).sum(joint, keepdims=True)
+    y: Array = shifted - np.log1p(others + ((shifted == 0).sum(joint, keepdims=True) - 1))
     return y
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gelite.backends import REFERENCE
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.dtypes import Array, DType, canonical, float32, float64, is_float, round_to
 from gelite.core.errors import Error
@@ -80,6 +81,10 @@ class Tensor:
         if self.value is None:
             raise NotKnownYet("the values of an input")
         return self.spec.ints()
+
+    def argument_of(self, kind: str, position: int = 0) -> "Tensor | None":
+        """An input of the GE node that computes it, if that is of this type."""
+        return self.part.inputs[position] if self.part.node.type == kind else None
 
     def astype(self, dtype: DType) -> "Tensor":
         return self if dtype == self.dtype else ge.Cast(self, dst_type=dtype)
@@ -242,6 +247,6 @@ def _folded(call: Call) -> list[TensorSpec]:
         return []
     if all(0 <= x.size <= _LARGEST_FOLDED for x in call.outputs):
         with suppress(Error):  # it may lie in a branch that is never taken
-            results = plan_call(call, "reference").run(tuple(arrays))
+            results = plan_call(call, REFERENCE).run(tuple(arrays))
             return [TensorSpec.of(np.array(x), keep_value=True) for x in results]
     return []

@@ -33,6 +33,7 @@ from gelite.formats.onnx.containers import tensors_in
 from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
 from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
+from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Descriptor, Model, Node
 
 KIND = "ONNX model"
@@ -219,9 +220,12 @@ class Scope:
                 if results and isinstance(results[0], Tensor) and results[0].part not in fresh:
                     results[0] = ge.Identity(results[0])
         except Error as error:
-            excused = guessed and not isinstance(error, NoOperator)
+            excused = guessed and not isinstance(error, MissingOperator)
             fault = None if excused else error.with_traceback(None)
             results = list(self._placeholder(kind, tensors, len(proto.output), fault))
+            with suppress(Error):  # from these, `inspect` begins a plugin
+                attrs = self._read_attributes(dict(self._attributes(proto)) if fault else {})
+                results[0].part.node = replace(results[0].part.node, attrs=attrs)
         self._bind(proto, results)
         parts = [part for part in emitter.parts[first:] if not part.name]
         main = results[0].part if results and isinstance(results[0], Tensor) else None
@@ -238,7 +242,8 @@ class Scope:
     ) -> tuple[Tensor, ...]:
         emitter = current_emitter()
         if fault:
-            outputs = emitter.add(Node("", kind, fault=fault), inputs, [_UNKNOWN] * max(count, 1))
+            node = Node("", kind, output_descs=(Descriptor(UNKNOWN_RANK),) * count, fault=fault)
+            outputs = emitter.add(node, inputs, [_UNKNOWN] * max(count, 1))
         else:  # it keeps the edges by which the faults behind it are found
             outputs = emitter.add(Node("", "AddN"), inputs, [_UNKNOWN]) * max(count, 1)
         self.shared.guessed.add(outputs[0].part)
@@ -280,10 +285,10 @@ class Scope:
         function = LOWERINGS.get((node.domain, node.type))
         missing = function is None and not schemas.has_function_body(schema)
         if (missing or node.domain) and (plugin := plugin_for(node.type)):
-            return lower_by_plugin(plugin, node.inputs, self._read_attributes(node))
+            return lower_by_plugin(plugin, node.inputs, self._read_attributes(node.attributes))
         if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""
-            raise NoOperator(
+            raise MissingOperator(
                 f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
             )
         if schema is not None:
@@ -291,7 +296,7 @@ class Scope:
         if function is None:
             return self.expand(node)
         schemas.check_signature(node, function)
-        attrs = self._read_attributes(node)
+        attrs = self._read_attributes(node.attributes)
         try:
             results = function(node, *node.inputs, **attrs)
         except NotKnownYet as fact:
@@ -304,9 +309,9 @@ class Scope:
             ) from error
         return list(results) if isinstance(results, list | tuple) else [results]
 
-    def _read_attributes(self, node: OnnxNode) -> dict[str, Any]:
+    def _read_attributes(self, given: Mapping[str, AttributeProto]) -> dict[str, Any]:
         attrs = {}
-        for key, attribute in node.attributes.items():
+        for key, attribute in given.items():
             with blaming(f"attribute {key}"):
                 attrs[key] = values.read_attribute(attribute, self.shared.files)
         return attrs
@@ -321,10 +326,6 @@ class Scope:
                 given.CopyFrom(self.arguments[attribute.ref_attr_name])
                 given.name = name
                 yield name, given
-
-
-class NoOperator(UnsupportedError):
-    """A refusal that stands whatever the types of the node's inputs are."""
 
 
 def _domain(name: str) -> str:

@@ -91,9 +91,12 @@ def function_body(node: OnnxNode, schema: Any) -> FunctionProto:
         proto.input.extend("" if x is None else f"x{i}" for i, x in enumerate(node.inputs))
         proto.attribute.extend(node.attributes.values())
         types = [_type_of(x).SerializeToString() for x in node.inputs]
-        content = schema.get_context_dependent_function_with_opset_version(
-            version, proto.SerializeToString(), types
-        )
+        try:
+            content = schema.get_context_dependent_function_with_opset_version(
+                version, proto.SerializeToString(), types
+            )
+        except (ValueError, RuntimeError, onnx.shape_inference.InferenceError) as error:
+            raise UnsupportedError(f"ONNX gives no definition for this node: {error}") from None
     else:
         content = schema.get_function_with_opset_version(version)
     body = FunctionProto.FromString(content)

@@ -55,6 +55,7 @@ def _weights(along: Sweep, mode: str, count_include_pad: bool) -> Array | None:
         return None
     cells = _cells(along)
     low, high = (-along.before, along.size + along.after) if count_include_pad else (0, along.size)
+    high = np.inf if count_include_pad and along.dilation > 1 else high
     counts = ((cells >= low) & (cells < high)).sum(axis=1, keepdims=True)
     return np.broadcast_to(1.0 if mode == "lp" else 1 / np.maximum(counts, 1), cells.shape).copy()
 
@@ -70,6 +71,10 @@ def _weights(along: Sweep, mode: str, count_include_pad: bool) -> Array | None:
         Attr("p", Kind.INT, 2, at_least(1)),
     ],
     infer=_pool_infer,
+    choices=[
+        "With `count_include_pad`, the cells that `ceil_mode` adds count only in a dilated window, "
+        "where ONNX's test cases say so. Elsewhere they do not, as in PyTorch and ONNX Runtime."
+    ],
     generation=Generation.INTERNAL,
     grade=Grade.ONNX,
 )

@@ -4,7 +4,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import whole
-from gelite.core.dtypes import FLOATS, Array
+from gelite.core.dtypes import FLOATS, Array, complex64, compute_dtype
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
@@ -49,6 +49,8 @@ def _dft_infer(
     outputs=[Output("y", like="x")],
     attrs=[Attr("inverse", Kind.BOOL, False), Attr("onesided", Kind.BOOL, False)],
     infer=_dft_infer,
+    widen=False,
+    choices=["Only float64 is transformed in float64, and all else in float32, as by NumPy."],
     generation=Generation.INTERNAL,
     grade=Grade.ONNX,
 )
@@ -57,7 +59,8 @@ def dft(x: Array, axis: Array, length: Array | None, *, inverse: bool, onesided:
 
     With `onesided`, the signal is real, and the spectrum has only its first half.
     """
-    signal = (x if x.shape[-1] == 1 else np.ascontiguousarray(x).view(complex))[..., 0]
+    x = np.ascontiguousarray(x, compute_dtype(x.dtype))
+    signal = (x if x.shape[-1] == 1 else x.view(np.result_type(x, complex64)))[..., 0]
     forms = (np.fft.rfft, np.fft.irfft) if onesided else (np.fft.fft, np.fft.ifft)
     y = forms[inverse](signal, None if length is None else length.item(), axis.item() % x.ndim)
     return np.stack([y] if inverse and onesided else [y.real, y.imag], -1)

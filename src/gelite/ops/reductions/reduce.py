@@ -140,3 +140,19 @@ def cumsum(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
 
 
 constant_form("CumsumD", Attr("axis", Kind.INT), of="Cumsum")
+
+
+@operator(
+    "Cumprod",
+    inputs=[Input("x", NUMBERS), index_input("axis")],
+    outputs=[_Y],
+    attrs=[Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False)],
+    infer=_cumsum_infer,
+    grade=Grade.PEER,
+)
+def cumprod(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+    """Running products, with the arguments of Cumsum."""
+    y = np.ones(x.shape, x.dtype)
+    terms, totals = (np.moveaxis(z, axis.item(), 0)[:: -1 if reverse else 1] for z in (x, y))
+    np.cumprod(terms[: -1 if exclusive else None], 0, x.dtype, out=totals[int(exclusive) :])
+    return y

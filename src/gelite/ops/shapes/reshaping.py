@@ -5,10 +5,10 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import output_dims
+from gelite.core.domains import output_dims, whole
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
+from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, normalize_axes, normalize_axis
 from gelite.core.schema import Input, Output
@@ -19,7 +19,11 @@ _Rule: TypeAlias = Callable[..., Shape]
 
 
 def _reshaping(
-    name: str, *inputs: Input, attrs: Sequence[Attr] = (), choices: Sequence[str] = ()
+    name: str,
+    *inputs: Input,
+    attrs: Sequence[Attr] = (),
+    choices: Sequence[str] = (),
+    internal: bool = False,
 ) -> Callable[[_Rule], _Rule]:
     """Declare an operator by a function from the shape of `x`, and the rest, to the new shape."""
 
@@ -33,11 +37,12 @@ def _reshaping(
             widen=False,
             view=True,
             choices=choices,
-            grade=Grade.PEER,
+            generation=Generation.INTERNAL if internal else Generation.MAIN,
+            grade=Grade.ONNX if internal else Grade.PEER,
         )
         @wraps(rule)
-        def reference(x: Array, *others: Array, **given: Any) -> Array:
-            specs = (TensorSpec.of(other, keep_value=True) for other in others)
+        def reference(x: Array, *others: Array | None, **given: Any) -> Array:
+            specs = (None if y is None else TensorSpec.of(y, keep_value=True) for y in others)
             return x.reshape(rule(x.shape, *specs, **given))
 
         return rule
@@ -87,6 +92,18 @@ def _filled_in(dims: Ints, replaced: Shape) -> Shape:
     return filled
 
 
+@_reshaping("OnnxReshape", index_input("shape", domain=output_dims()), internal=True)
+def _reshape_copying_zeros(x: Shape, shape: TensorSpec) -> Shape:
+    """Reshape, in which a 0 stands for the dimension that `x` has at that place."""
+    if shape.value is None:
+        return unknown_dims(shape.size)
+    dims = int_list("shape", shape)
+    if 0 in dims[len(x) :]:
+        raise ArgumentError(f"shape may have a 0 only where x, {x}, has an axis, got {list(dims)}")
+    copied = tuple(x[axis] if dim == 0 else dim for axis, dim in enumerate(dims))
+    return copied if UNKNOWN in x and min(dims, default=0) >= -1 else _filled_in(copied, x)
+
+
 @_reshaping("Flatten", attrs=[Attr("axis", Kind.INT, 1)])
 def _flatten(x: Shape, *, axis: int) -> Shape:
     """`x` as a matrix: the axes before `axis` make the rows, and the others the columns."""
@@ -124,6 +141,22 @@ def _unsqueeze(x: Shape, *, axes: Ints) -> Shape:
         raise ArgumentError(f"axes must name each axis once, got {list(axes)}")
     dims = iter(x)
     return tuple(1 if each in added else next(dims) for each in range(rank))
+
+
+@_reshaping("SqueezeV3", index_input("axes", optional=True, domain=whole(0, 0)))
+def _squeeze_v3(x: Shape, axes: TensorSpec | None) -> Shape:
+    """Squeeze, with `axes` as an input."""
+    if axes is not None and axes.value is None and axes.size > 0:
+        return unknown_dims(len(x) - axes.size)
+    return _squeeze(x, axis=int_list("axes", axes) if axes else ())
+
+
+@_reshaping("UnsqueezeV3", index_input("axes", domain=whole(0, 0)))
+def _unsqueeze_v3(x: Shape, axes: TensorSpec) -> Shape:
+    """Unsqueeze, with `axes` as an input."""
+    if axes.value is None and axes.size > 0:
+        return unknown_dims(len(x) + axes.size)
+    return _unsqueeze(x, axes=int_list("axes", axes))
 
 
 @_reshaping("ExpandDims", index_input("axis"))

@@ -21,10 +21,11 @@ from gelite.backends.cpu.simd import (
     inline,
     larger,
     load,
-    log,
+    log1p,
     max_lanes,
     offset_of,
     prefetch,
+    select,
     span,
     spans,
     sum_lanes,
@@ -37,6 +38,7 @@ from gelite.ops.softmax import joint_axes
 
 _TILE_ELEMENTS = 1 << 16  # of a strip of columns, so that it stays in the second-level cache
 _ROWS_SUMMED_TOGETHER = 4
+_SWALLOWED = 2.0**-10  # a smaller sum of weights has lost many of its digits to the peak's 1
 
 
 @inline
@@ -71,6 +73,15 @@ def row_weights(x: Pointer, width: int, peak: float, weights: Pointer, y: Pointe
     return total
 
 
+@inline
+def _weights_below_peak(x: Pointer, width: int, peak: float) -> float:
+    total = zeros(np.float64)
+    for at in spans(width):
+        weight = select(x[at] < peak, exp_difference(x[at] - peak), 0.0)
+        total += cast(within(at, weight), total)
+    return sum_lanes(total)  # type: ignore[no-any-return]
+
+
 @kernel
 def _softmax_rows(
     start: int,
@@ -93,12 +104,14 @@ def _softmax_rows(
         for i in range(count):
             row, out = source + i * width, target + i * width
             if staging is None:
-                totals[i] = row_weights(row, width, peaks[i], None, out)
+                totals[i] = row_weights(row, width, peaks[i], None, out) - 1
+                if totals[i] < _SWALLOWED:
+                    totals[i] = _weights_below_peak(row, width, peaks[i])
             if staging is not None:
                 weights = staging + (first * staging_is_y + i) * width
                 totals[i] = 1 / row_weights(row, width, peaks[i], weights, out)
         if staging is None:
-            totals[span(0)] = log(totals[span(0, count)])
+            totals[span(0)] = log1p(totals[span(0, count)])
         for i in range(count):
             peak, total = peaks[i], totals[i]
             for at in spans(i * width, (i + 1) * width):
@@ -136,12 +149,16 @@ def _softmax_columns(
             for i in range(1, length):
                 peak = larger(peak, tile[at + i * strip])
             total = zeros(np.float64)
+            peaks = cast(-1.0, tile)
             for i in range(length):
                 shifted = tile[at + i * strip] - peak
                 weight = exp_difference(shifted)
                 tile[at + i * strip] = shifted if logarithm else weight
+                if logarithm:  # the peak's own 1 would swallow a small sum of the others
+                    peaks += select(shifted == 0.0, weight, 0.0)
+                    weight = select(shifted == 0.0, 0.0, weight)
                 total += cast(weight, total)
-            factors[at] = log(cast(total, tile)) if logarithm else cast(1 / total, tile)
+            factors[at] = log1p(cast(total, tile) + peaks) if logarithm else cast(1 / total, tile)
         for i in range(length):
             for at in spans(count):
                 prefetch(y, origin + (i + 4) * inner + offset_of(at))

@@ -2,7 +2,7 @@
 
 from gelite.core.dtypes import float32, is_float
 from gelite.core.errors import ArgumentError
-from gelite.core.rules import Ints, normalize_axis
+from gelite.core.rules import normalize_axis
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.sizes import as_tensor, shape_of, size_of
 

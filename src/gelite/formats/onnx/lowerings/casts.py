@@ -2,7 +2,7 @@
 
 import ml_dtypes
 
-from gelite.core.dtypes import DType, float32, float64, is_float, string
+from gelite.core.dtypes import DType, float32, float64, int4, int32, is_float, string
 from gelite.core.errors import UnsupportedError
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
 from gelite.formats.onnx.values import dtype_of
@@ -17,11 +17,18 @@ def converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
     return x.astype(dtype)
 
 
+def _cast(x: Tensor, dtype: DType, saturate: int) -> Tensor:
+    wraps = dtype == int4 and is_float(x.dtype)  # as ONNX's test cases have it
+    return converted(x.astype(int32) if wraps else x, dtype, saturate)
+
+
 # `round_mode` is for float8e8m0 alone, which `dtype_of` refuses.
 @lowering("Cast")
-def cast(node: OnnxNode, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def cast(
+    node: OnnxNode, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up"
+) -> Tensor:
     """Not to or from strings."""
-    return converted(x, dtype_of(to), saturate)
+    return _cast(x, dtype_of(to), saturate)
 
 
 @lowering("CastLike")
@@ -29,7 +36,7 @@ def cast_like(
     node: OnnxNode, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up"
 ) -> Tensor:
     """Not to or from strings."""
-    return converted(x, like.dtype, saturate)
+    return _cast(x, like.dtype, saturate)
 
 
 @lowering("BitCast")

@@ -5,11 +5,10 @@ from typing import Any
 
 from onnx import GraphProto
 
-from gelite.core.dtypes import int64
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import as_tensor, moved, reshaped, shape_of, size_of, vector
+from gelite.formats.onnx.sizes import as_tensor, moved, reshaped, size_of, vector
 from gelite.formats.onnx.subgraphs import branch, loop
 from gelite.ops.image.onnx_windows import per_axis
 

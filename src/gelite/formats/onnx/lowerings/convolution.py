@@ -15,7 +15,9 @@ from gelite.ops.image.onnx_windows import PLACEMENT, ge_convolution, per_axis, s
 def _kernel(weights: Tensor, kernel_shape: Ints) -> Ints:
     taps = weights.shape[2:] if weights.ranked or not kernel_shape else kernel_shape
     if kernel_shape and not shapes_agree(taps, kernel_shape):
-        raise ArgumentError(f"kernel_shape must be that of W, {list(taps)}, got {list(kernel_shape)}")
+        raise ArgumentError(
+            f"kernel_shape must be that of W, {list(taps)}, got {list(kernel_shape)}"
+        )
     if not 1 <= len(taps) <= 3:
         raise UnsupportedError(f"gelite convolves along 1 to 3 axes, got {len(taps)}")
     return kernel_shape or taps
@@ -75,7 +77,9 @@ def convolved(
 
 
 @lowering("Conv")
-def conv(node: OnnxNode, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attrs: Any) -> Tensor:
+def conv(
+    node: OnnxNode, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attrs: Any
+) -> Tensor:
     """Over 1 to 3 axes, and not of float64."""
     return convolved(x, weights, bias, **attrs)
 
@@ -146,7 +150,9 @@ def conv_transpose(
 
 
 @lowering("DeformConv")
-def deform_conv(node: OnnxNode, *inputs: Tensor | None, kernel_shape: Ints = (), **attrs: Any) -> Tensor:
+def deform_conv(
+    node: OnnxNode, *inputs: Tensor | None, kernel_shape: Ints = (), **attrs: Any
+) -> Tensor:
     assert inputs[1] is not None
     _kernel(inputs[1], kernel_shape)
     return ge("internal.OnnxDeformConv", *inputs, **attrs)

@@ -5,13 +5,14 @@ from functools import reduce
 import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import HALVES, float32, float64, int64, is_float, is_integer
+from gelite.core.dtypes import HALVES, float32, float64, int64, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
+from gelite.formats.onnx.sizes import scalar
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos
     Cosh Equal Erf Exp Expm1 Floor Greater Less Log Log1p Mish Mul Neg Reciprocal Relu Round Sigmoid
-    Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh HardSwish""".split()  # noqa: SIM905
+    Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh HardSwish""".split()  # noqa: SIM905
 _GE_NAMES = {
     "And": "LogicalAnd",
     "BitwiseNot": "Invert",
@@ -30,6 +31,30 @@ def namesake(node: OnnxNode, *inputs: Tensor) -> Tensor:
     return ge(_GE_NAMES.get(node.type, node.type), *inputs)
 
 
+def _inlined_log_softmax(shifted: Tensor, logarithm: Tensor) -> Tensor | None:
+    total = logarithm.argument_of("Log")
+    weights = total and total.argument_of("ReduceSum")
+    x, peak = (shifted.argument_of("Sub", position) for position in (0, 1))
+    if not (total and weights and x and peak):
+        return None
+    if weights.argument_of("Exp") is not shifted or peak.argument_of("ReduceMax") is not x:
+        return None
+    first, second = (
+        axes.value.tolist()
+        if axes and axes.value is not None and each.part.node.attrs["keep_dims"]
+        else None
+        for each in (total, peak)
+        for axes in [each.part.inputs[1]]
+    )
+    return ge.LogSoftmaxV2(x, axes=first) if first and first == second else None
+
+
+@lowering("Sub")
+def subtract(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
+    """As the last node of LogSoftmax's function body, it has that operator's accuracy."""
+    return _inlined_log_softmax(a, b) or a - b
+
+
 @lowering("Div")
 def div(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
     return ge.TruncateDiv(a, b) if is_integer(a.dtype) else a / b
@@ -44,7 +69,7 @@ def mod(node: OnnxNode, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 def power(node: OnnxNode, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype == y.dtype:
         return ge.Pow(x, y)
-    if y.value is not None and np.array_equal(y.value.astype(x.dtype).astype(y.dtype), y.value):
+    if y.value is not None and np.array_equal(round_to(y.value, x.dtype), y.value):
         return ge.Pow(x, constant(y.value, x.dtype))
     if is_float(x.dtype):
         common = float32 if x.dtype in HALVES else x.dtype
@@ -68,17 +93,24 @@ def mean(node: OnnxNode, *inputs: Tensor) -> Tensor:
 def clip(
     node: OnnxNode,
     x: Tensor,
-    low: Tensor | float | None = None,
-    high: Tensor | float | None = None,
+    low: Tensor | None = None,
+    high: Tensor | None = None,
     *,
     min: float = ml_dtypes.finfo(float32).min,
     max: float = ml_dtypes.finfo(float32).max,
 ) -> Tensor:
     if node.opset < 11:
-        low, high = min, max
-    if low is None:
-        return x if high is None else ge.Minimum(x, high)
-    return ge.Maximum(x, low) if high is None else ge.ClipByValue(x, low, high)
+        low, high = constant(min, x.dtype), constant(max, x.dtype)
+    if low and high and low.value is not None and high.value is not None:
+        least, most = low.value.item(), high.value.item()
+        if least <= most:
+            return (
+                ge.Relu6(x)
+                if (least, most) == (0, 6)
+                else ge.ClipByValue(x, scalar(low), scalar(high))
+            )
+    x = ge.Maximum(x, scalar(low)) if low else x
+    return ge.Minimum(x, scalar(high)) if high else x  # so the upper bound wins if they cross
 
 
 @lowering("IsInf")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gelite.core.dtypes import HALVES, float32, float64, is_float
+from gelite.core.dtypes import float32, float64, is_float
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.registry import lookup
 from gelite.core.rules import Ints
@@ -15,7 +15,13 @@ _POOL_MODES = {"MaxPool": "max", "AveragePool": "average", "LpPool": "lp"}
 
 
 def pooled(
-    x: Tensor, mode: str, *, count_include_pad: int = 0, ceil_mode: int = 0, p: int = 2, **window: Any
+    x: Tensor,
+    mode: str,
+    *,
+    count_include_pad: int = 0,
+    ceil_mode: int = 0,
+    p: int = 2,
+    **window: Any,
 ) -> Tensor:
     flags = {"ceil_mode": bool(ceil_mode), "count_include_pad": bool(count_include_pad)}
     lookup("internal.OnnxPool").schema.accept_attrs({"mode": mode, **window})
@@ -108,7 +114,13 @@ def grid_sample(
     rank = x.rank if x.ranked else grid.rank if grid.ranked or node.opset >= 20 else 4
     if rank not in (4, 5):
         raise UnsupportedError(f"gelite samples along 2 or 3 axes, got {rank - 2}")
-    common = x.dtype if x.dtype == grid.dtype else float64 if float64 in (x.dtype, grid.dtype) else float32
+    common = (
+        x.dtype
+        if x.dtype == grid.dtype
+        else float64
+        if float64 in (x.dtype, grid.dtype)
+        else float32
+    )
     y = ge(
         f"GridSampler{rank - 2}D",
         x.astype(common),
@@ -131,9 +143,13 @@ def roi_align(node: OnnxNode, *inputs: Tensor, **attrs: Any) -> Tensor:
 def max_roi_pool(
     node: OnnxNode, x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0
 ) -> Tensor:
-    return ge("internal.OnnxMaxRoiPool", x, rois, pooled_shape=pooled_shape, spatial_scale=spatial_scale)
+    return ge(
+        "internal.OnnxMaxRoiPool", x, rois, pooled_shape=pooled_shape, spatial_scale=spatial_scale
+    )
 
 
 @lowering("NonMaxSuppression")
-def non_max_suppression(node: OnnxNode, *inputs: Tensor | None, center_point_box: int = 0) -> Tensor:
+def non_max_suppression(
+    node: OnnxNode, *inputs: Tensor | None, center_point_box: int = 0
+) -> Tensor:
     return ge("internal.OnnxNonMaxSuppression", *inputs, center_point_box=center_point_box)

@@ -22,10 +22,9 @@ from gelite.formats.onnx.sizes import (
 
 @lowering("Gather")
 def gather(node: OnnxNode, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    if x.part.node.type == "Shape" and indices.value is not None and axis == 0:
+    if (source := x.argument_of("Shape")) and indices.value is not None and axis == 0:
         # Some sizes may be known although others are open.
-        source = x.part.inputs[0]
-        dims = np.array(source.shape if source and source.ranked else (), int64)
+        dims = np.array(source.shape if source.ranked else (), int64)
         within = ((indices.value >= -len(dims)) & (indices.value < len(dims))).all()
         if within and x.value is None and (dims[indices.value] >= 0).all():
             return constant(dims[indices.value])

@@ -4,6 +4,7 @@ from gelite.core.dtypes import is_integer
 from gelite.core.errors import UnsupportedError
 from gelite.core.registry import lookup
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
+from gelite.formats.onnx.sizes import widened
 
 
 def _has_kernel(x: Tensor) -> bool:
@@ -41,14 +42,18 @@ def gemm(
     transB: int = 0,
 ) -> Tensor:
     term = None if c is None or beta == 0 else scaled(c, beta)
-    if _has_kernel(a):
+    is_vector = a.ranked and a.rank == 1
+    if _has_kernel(a) and not is_vector:
         columns = b.shape[0 if transB else 1] if b.ranked else -1
         is_bias = term is not None and alpha == 1 and columns >= 0 and term.spec.shape == (columns,)
         bias, term = (term, None) if is_bias else (None, term)
-        product = ge.MatMulV2(a, b, bias, transpose_x1=bool(transA), transpose_x2=bool(transB))
+        if node.opset >= 29 and not (a.ranked and a.rank == 2):
+            product = ge.BatchMatMulV2(a, b, bias, adj_x1=bool(transA), adj_x2=bool(transB))
+        else:
+            product = ge.MatMulV2(a, b, bias, transpose_x1=bool(transA), transpose_x2=bool(transB))
     else:
-        equation = f"{'km' if transA else 'mk'},{'nk' if transB else 'kn'}->mn"
-        product = ge.Einsum([a, b], equation=equation, N=2)
+        left = "...km" if transA and not is_vector else "...k"
+        product = ge.Einsum([a, b], equation=f"{left},{'nk' if transB else 'kn'}", N=2)
     return scaled(product, alpha) if term is None else scaled(product, alpha) + term
 
 
@@ -59,4 +64,4 @@ def einsum(node: OnnxNode, *inputs: Tensor, equation: str) -> Tensor:
 
 @lowering("Det")
 def determinant(node: OnnxNode, x: Tensor) -> Tensor:
-    return ge.MatrixDeterminant(x)
+    return ge.MatrixDeterminant(widened(x)).astype(x.dtype)

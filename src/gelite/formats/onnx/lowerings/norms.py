@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 
 from gelite.core.dtypes import DEVICE_FLOATS, float32, float64, int64
-from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.errors import ArgumentError
 from gelite.core.rules import normalize_axis
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.sizes import (
-    END,
     axes_from,
     per_channel,
     reshaped,
     shape_of,
     size_of,
-    sliced,
     widened,
 )
 from gelite.formats.onnx.values import dtype_of

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import DType, float32, int8, int32, int64, is_float, uint8
+from gelite.core.dtypes import DType, float32, int8, int32, is_float, uint8
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.rules import normalize_axis
 from gelite.formats.onnx.lowering import MICROSOFT, OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.lowerings.casts import converted
 from gelite.formats.onnx.lowerings.convolution import convolved
@@ -19,10 +17,9 @@ from gelite.formats.onnx.sizes import (
     per_channel,
     quotient,
     scalar,
+    size_of,
     sizes_of,
     vector,
-    shape_of,
-    size_of,
 )
 from gelite.formats.onnx.values import dtype_of
 
@@ -150,7 +147,9 @@ def integer_product(
 
 
 def _requantised(sums: Tensor, factor: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-    return quantised(sums.astype(float32) * (factor / scalar(scale).astype(float32)), scalar(zero), zero.dtype)
+    return quantised(
+        sums.astype(float32) * (factor / scalar(scale).astype(float32)), scalar(zero), zero.dtype
+    )
 
 
 @lowering("QLinearMatMul")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gelite.core.dtypes import HALVES, DType, bool_, float32, float64, int32, int64, uint32
+from gelite.core.dtypes import DType, bool_, float32, float64, int32, int64, uint32
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.sizes import scalar, shape_of, widened

@@ -11,7 +11,9 @@ _LAID_OUT = (0, 5, 6)  # the inputs that `layout` bears on
 
 
 @lowering(*_LABELS)
-def recurrent(node: OnnxNode, *inputs: Tensor | None, layout: int = 0, **attrs: Any) -> list[Tensor]:
+def recurrent(
+    node: OnnxNode, *inputs: Tensor | None, layout: int = 0, **attrs: Any
+) -> list[Tensor]:
     if layout not in (0, 1):
         raise ArgumentError(f"layout must be 0 or 1, got {layout}")
     if attrs.get("clip", 0) < 0:

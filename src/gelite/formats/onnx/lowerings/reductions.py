@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.dtypes import HALVES, bool_, float32, float64, int64, is_float
+from gelite.core.dtypes import bool_, float64, int64, is_float
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
 from gelite.formats.onnx.sizes import either, scalar, size_of, widened

@@ -7,7 +7,7 @@ from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.rules import ceil_div
 from gelite.formats.onnx.containers import Listed, Maybe, Packed, packed
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import as_tensor, concatenated, scalar, size_of
+from gelite.formats.onnx.sizes import as_tensor, concatenated, size_of
 from gelite.formats.onnx.values import dtype_of
 
 _MOST_LISTED = 1024
@@ -74,10 +74,20 @@ def split_up(
 ) -> Any:
     keeps = bool(keepdims) or split is not None
     size = size_of(x, axis)
-    if split is not None and split.ranked and split.rank == 1 and 0 < split.shape[0] <= _MOST_LISTED:
+    if (
+        split is not None
+        and split.ranked
+        and split.rank == 1
+        and 0 < split.shape[0] <= _MOST_LISTED
+    ):
         return Listed(ge.SplitV(x, split, axis, num_split=split.shape[0]), x.dtype)
     each = constant(1) if split is None else split
-    if isinstance(size, int) and 0 < size <= _MOST_LISTED and each.value is not None and each.rank == 0:
+    if (
+        isinstance(size, int)
+        and 0 < size <= _MOST_LISTED
+        and each.value is not None
+        and each.rank == 0
+    ):
         (step,) = each.ints()
         if not keeps:
             return Listed(ge.Unpack(x, num=size, axis=axis), x.dtype)

@@ -104,7 +104,9 @@ def split_up(
 ) -> tuple[Tensor, ...]:
     count, lengths = len(node.outputs), either(lengths, split or None)
     if num_outputs not in (None, count):
-        raise ArgumentError(f"num_outputs must be the number of outputs, {count}, got {num_outputs}")
+        raise ArgumentError(
+            f"num_outputs must be the number of outputs, {count}, got {num_outputs}"
+        )
     if lengths is not None and lengths.spec.size != 0:
         return ge.SplitV(x, lengths, axis, num_split=count)
     if num_outputs is None:
@@ -167,7 +169,10 @@ def _wrapped(x: Tensor, amounts: Tensor) -> Tensor:
     for axis, length in enumerate(sizes_of(x)):
         before, after = (ge.GatherV2(amounts, at, 0) for at in (axis, axis + x.rank))
         if before.value is None or after.value is None or before.value or after.value:
-            x = ge.GatherV2(x, ge.FloorMod(ge.Range(-before, after + length, 1), length), axis)
+            skipped = ge.Maximum(-before, 0)  # a negative amount crops first
+            kept = length - skipped + ge.Minimum(after, 0)
+            places = ge.Range(-before - skipped, after + length - skipped, 1)
+            x = ge.GatherV2(x, ge.FloorMod(places, kept) + skipped, axis)
     return x
 
 
@@ -185,7 +190,11 @@ def depth_to_space(node: OnnxNode, x: Tensor, *, blocksize: int, mode: str = "DC
     block_first = _block_order(mode, blocksize)
     batch, channels, height, width = (size_of(x, axis) for axis in range(4))
     depth, block = quotient(channels, blocksize**2), [blocksize, blocksize]
-    cells, order = ([*block, depth], (0, 3, 4, 1, 5, 2)) if block_first else ([depth, *block], (0, 1, 4, 2, 5, 3))
+    cells, order = (
+        ([*block, depth], (0, 3, 4, 1, 5, 2))
+        if block_first
+        else ([depth, *block], (0, 1, 4, 2, 5, 3))
+    )
     blocks = ge.Transpose(reshaped(x, [batch, *cells, height, width]), order)
     return reshaped(blocks, [batch, depth, height * blocksize, width * blocksize])
 

@@ -2,7 +2,7 @@
 
 from gelite.core.dtypes import float64, int64
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import as_tensor, count_to, flat, scalar, size_of, widened
+from gelite.formats.onnx.sizes import as_tensor, count_to, scalar, size_of, widened
 from gelite.formats.onnx.values import dtype_of
 
 
@@ -58,9 +58,13 @@ def mel_weights(
     count, size = (scalar(x).astype(int64) for x in (bands, length))
     low, high = (ge.Log1p(scalar(x).astype(float64) / 700) for x in (lowest, highest))
     mels = count_to(count + 2).astype(float64) * ((high - low) / (count + 2).astype(float64)) + low
-    corners = ge.Floor((size + 1).astype(float64) * ge.Expm1(mels) * 700 / scalar(rate).astype(float64))
+    corners = ge.Floor(
+        (size + 1).astype(float64) * ge.Expm1(mels) * 700 / scalar(rate).astype(float64)
+    )
     left, peak, right = (ge.GatherV2(corners, count_to(count) + shift, 0) for shift in range(3))
     bins = ge.Unsqueeze(count_to(ge.FloorDiv(size, 2) + 1), axes=[1]).astype(float64)
-    slopes = ge.SelectV2(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    slopes = ge.SelectV2(
+        bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak)
+    )
     weights = ge.SelectV2(ge.Equal(bins, peak), 1, ge.Maximum(slopes, 0))
     return weights.astype(dtype_of(output_datatype))
