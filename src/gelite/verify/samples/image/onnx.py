@@ -1,0 +1,135 @@
+"""Cases of the operators on images that exist for ONNX."""
+
+import math
+
+import numpy as np
+
+from gelite.core.dtypes import float16, float32, int32, int64
+from gelite.ops.image.onnx_windows import places, sweeps
+from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+
+_USUAL = (float32, float16)
+
+
+def _size_of_x(arguments: Arguments) -> float:
+    return largest(arguments["x"])
+
+
+def _image(draw: Draw, rank: int) -> Arguments:
+    sizes = [draw.integer(5, 9) for _ in range(rank)]
+    batch = 0 if draw.empty else 10_000 // math.prod(sizes) if draw.large else 2
+    return {"x": draw.tensor((batch, 2 * draw.integer(1, 3), *sizes))}
+
+
+def _placement(draw: Draw, rank: int) -> Arguments:
+    return {
+        "strides": tuple(draw.integer(1, 3) for _ in range(rank)),
+        "dilations": tuple(draw.choice(1, 1, 2) for _ in range(rank)),
+        "pads": tuple(draw.integer(0, 1) for _ in range(2 * rank)),
+    }
+
+
+def _kernel(draw: Draw, rank: int) -> tuple[int, ...]:
+    return tuple(draw.integer(2, 3) for _ in range(rank))
+
+
+@sampler("internal.OnnxMaxPoolIndices", dtypes=_USUAL)
+def _window(draw: Draw) -> Arguments:
+    rank = draw.integer(1, 3)
+    window = {"kernel_shape": _kernel(draw, rank), "ceil_mode": draw.flag()}
+    return _image(draw, rank) | _placement(draw, rank) | window
+
+
+@sampler("internal.OnnxPool", dtypes=_USUAL, terms=_size_of_x)
+def _pool(draw: Draw) -> Arguments:
+    return {
+        **_window(draw),
+        "mode": draw.choice("max", "average"),
+        "count_include_pad": draw.flag(),
+    }
+
+
+@sampler("internal.OnnxMaxUnpool", dtypes=_USUAL)
+def _unpool(draw: Draw) -> Arguments:
+    x = _image(draw, 2)["x"]
+    indices = draw.rng.permutation(4 * x.size)[: x.size].reshape(x.shape)
+    return {"x": x, "indices": indices, "kernel_shape": (2, 2), "strides": (2, 2)}
+
+
+@sampler("internal.OnnxResample", dtypes=_USUAL, terms=_size_of_x)
+def _resample(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    axis, taps = draw.axis(len(shape)), (draw.size(33), draw.integer(1, 4))
+    return {
+        "x": draw.tensor(shape),
+        "indices": draw.integers(taps, -1, shape[axis], int32),
+        "weights": draw.choice(None, draw.uniform(taps, -1, 1)),
+        "axis": axis,
+    }
+
+
+@sampler("internal.OnnxResize", dtypes=_USUAL, terms=lambda arguments: 8 * _size_of_x(arguments))
+def _resize(draw: Draw) -> Arguments:
+    rank = draw.integer(1, 3)
+    return {
+        **_image(draw, rank),
+        "sizes": draw.integers((rank,), 1, 12, int64),
+        "axes": tuple(range(2, 2 + rank)),
+        "mode": draw.choice("nearest", "linear", "cubic"),
+        "coordinate_transformation_mode": draw.choice("half_pixel", "align_corners", "asymmetric"),
+    }
+
+
+@sampler("internal.OnnxCol2Im", dtypes=_USUAL)
+def _col2im(draw: Draw) -> Arguments:
+    rank = draw.integer(1, 3)
+    image, block, placement = (5,) * rank, _kernel(draw, rank), _placement(draw, rank)
+    blocks = math.prod(places(sweeps(image, block, **placement)))
+    x = draw.tensor((0 if draw.empty else 2, 3 * math.prod(block), blocks))
+    return {"x": x, "image_shape": np.array(image), "block_shape": np.array(block), **placement}
+
+
+@sampler("internal.OnnxDeformConv", dtypes=_USUAL)
+def _deform_conv(draw: Draw) -> Arguments:
+    x, taps, placement = _image(draw, 2)["x"], _kernel(draw, 2), _placement(draw, 2)
+    group, image = draw.choice(1, 2), places(sweeps(x.shape[2:], taps, **placement))
+    return {
+        "x": x,
+        "filter": draw.tensor((4, x.shape[1] // group, *taps)),
+        "offset": draw.tensor((len(x), 2 * math.prod(taps), *image)),
+        "mask": draw.choice(None, draw.tensor((len(x), math.prod(taps), *image))),
+        "group": group,
+        **placement,
+    }
+
+
+@sampler("internal.OnnxNonMaxSuppression")
+def _suppression(draw: Draw) -> Arguments:
+    count = 0 if draw.empty else draw.size(65)
+    return {
+        "boxes": draw.uniform((2, count, 4), 0, 4),
+        "scores": draw.tensor((2, 3, count)),
+        "most": draw.integers((), 1, 20, int64),
+        "iou_threshold": draw.uniform((), 0.1, 0.9),
+        "center_point_box": draw.integer(0, 1),
+    }
+
+
+@sampler("internal.OnnxRoiAlign", dtypes=_USUAL)
+def _roi_align(draw: Draw) -> Arguments:
+    count = 0 if draw.empty else draw.size(9)
+    return {
+        "x": draw.tensor((2, 3, 8, 9)),
+        "rois": np.sort(draw.uniform((count, 2, 2), 0, 9), 1).reshape(count, 4),
+        "batch_indices": draw.integers((count,), 0, 1, int64),
+        "output_height": draw.integer(1, 3),
+        "sampling_ratio": draw.integer(0, 2),
+        "mode": draw.choice("avg", "max"),
+    }
+
+
+@sampler("internal.OnnxMaxRoiPool", dtypes=_USUAL)
+def _roi_pool(draw: Draw) -> Arguments:
+    drawn = _roi_align(draw)
+    rois = np.column_stack([draw.array(drawn["batch_indices"]), drawn["rois"]])
+    return {"x": drawn["x"], "rois": rois, "pooled_shape": (2, 3)}
