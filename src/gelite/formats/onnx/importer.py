@@ -13,11 +13,10 @@ message can name them all, even those whose results nothing reads. The types of 
 are then guesses, and what goes wrong further on for want of them is not reported.
 """
 
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import onnx
@@ -33,6 +32,7 @@ from gelite.formats.onnx.containers import tensors_in
 from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
 from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
+from gelite.formats.onnx.structure import Names, NodeNames, domain_of, in_order, opsets_of
 from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Descriptor, Model, Node
 
@@ -42,15 +42,22 @@ _DEEPEST_NESTING = 40
 _UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
 
 
-def import_model(proto: onnx.ModelProto, files: WeightFiles | None = None) -> Model:
-    """`files` reads external data. Whatever cannot be lowered is a node's `fault`."""
+def import_model(
+    proto: onnx.ModelProto,
+    files: WeightFiles | None = None,
+    specs: dict[str, TensorSpec] | None = None,
+) -> Model:
+    """`files` reads external data, and `specs` receives what is known of ONNX's tensors.
+
+    Whatever cannot be lowered is a node's `fault`.
+    """
     import_all("gelite.formats.onnx.lowerings")
     graph, emitter = proto.graph, Emitter()
     if not graph.output:
         raise FormatError("the graph has no outputs")
     functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
-    shared = Shared(files, functions)
-    scope = Scope(shared, _opsets(proto.opset_import), ChainMap())
+    shared = Shared(files, functions, NodeNames(graph), {} if specs is None else specs)
+    scope = Scope(shared, opsets_of(proto.opset_import), ChainMap())
     with emitter.recording():
         scope.add_inputs(graph)
         scope.add_graph(graph)
@@ -72,32 +79,18 @@ def _model(name: str, emitter: Emitter, outputs: Sequence[Tensor], end_name: str
     return Model(name, (*nodes, end), edges, KIND)
 
 
-class Names:
-    """Hands out names that no other node has."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-
-    def claim(self, wanted: str) -> str:
-        name = wanted
-        while self._counts[name]:
-            name = f"{wanted}_{self._counts[wanted]}"
-            self._counts[wanted] += 1
-        self._counts[name] = 1
-        return name
-
-
 @dataclass
 class Shared:
     """What all the graphs and function calls of a model have in common."""
 
     files: WeightFiles | None
     functions: Mapping[tuple[str, str, str], FunctionProto]
+    node_names: NodeNames
+    specs: dict[str, TensorSpec]
     names: Names = field(default_factory=Names)
     graph_names: Names = field(default_factory=Names)
     subgraphs: dict[str, Model] = field(default_factory=dict)
     guessed: set[Part] = field(default_factory=set)  # refused nodes, and all that follows them
-    unnamed: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,9 +122,13 @@ class Scope:
         for sparse in graph.sparse_initializer:
             with self._source(sparse.values.name) as name:
                 self.values[name] = emitter.constant(values.read_sparse_tensor(sparse, files))
-        named = [(self._name_of(proto), proto) for proto in graph.node]
-        for name, proto in _in_order(named):
-            self._add_node(name, proto)
+        for proto in in_order(graph.node):
+            self._add_node(self.prefix + self.shared.node_names.of(proto), proto)
+            self._note(proto.output)
+
+    def _note(self, names: Iterable[str]) -> None:
+        known = ((name, self.values.get(name)) for name in names)
+        self.shared.specs.update((name, x.spec) for name, x in known if isinstance(x, Tensor))
 
     def outputs(self, graph: GraphProto) -> dict[str, Tensor]:
         found = {}
@@ -173,7 +170,7 @@ class Scope:
             raise FormatError(f"there are {len(function.input)} inputs, got {len(node.inputs)}")
         bound = dict.fromkeys(function.input) | dict(zip(function.input, node.inputs, strict=False))
         inner = self._nested(
-            opsets={**self.opsets, **_opsets(function.opset_import)},
+            opsets={**self.opsets, **opsets_of(function.opset_import)},
             values=ChainMap(bound),
             prefix=f"{node.name}/",
             arguments={x.name: x for x in function.attribute_proto} | dict(node.attributes),
@@ -188,12 +185,6 @@ class Scope:
             raise FormatError(f"functions and subgraphs nest more than {_DEEPEST_NESTING} deep")
         return replace(self, depth=self.depth + 1, **changes)
 
-    def _name_of(self, proto: NodeProto) -> str:
-        if proto.name:
-            return self.prefix + values.text_of(proto.name)
-        self.shared.unnamed += 1
-        return f"{self.prefix}{values.text_of(proto.op_type)}_{self.shared.unnamed - 1}"
-
     @contextmanager
     def _source(self, raw_name: str) -> Iterator[str]:
         """Around the making of an input or a constant, which gets the name of its tensor."""
@@ -205,6 +196,7 @@ class Scope:
         except Error as error:
             (self.values[name],) = self._placeholder("Const", (), 1, error)
         self.values[name].part.name = self.shared.names.claim(self.prefix + name)
+        self._note([name])
 
     def _add_node(self, name: str, proto: NodeProto) -> None:
         emitter = current_emitter()
@@ -260,7 +252,7 @@ class Scope:
         return self.values[name]
 
     def _lower(self, name: str, proto: NodeProto) -> list[Any]:
-        domain, kind = _domain(proto.domain), values.text_of(proto.op_type)
+        domain, kind = domain_of(proto.domain), values.text_of(proto.op_type)
         function = self.shared.functions.get((proto.domain, kind, proto.overload))
         if domain not in self.opsets and not (domain or function):
             raise FormatError("the model does not say which opset it uses")
@@ -328,37 +320,8 @@ class Scope:
                 yield name, given
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else values.text_of(name)
-
-
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(x.domain): min(max(x.version, 0), 1 << 30) for x in imports}
-
-
 def _trimmed(names: Sequence[str]) -> list[str]:
     kept = list(names)
     while kept and not kept[-1]:
         kept.pop()
     return kept
-
-
-def _reads(proto: NodeProto) -> Iterator[str]:
-    yield from proto.input
-    for attribute in proto.attribute:
-        if attribute.HasField("g"):
-            yield from (x.name for x in attribute.g.output)
-            yield from (name for inner in attribute.g.node for name in _reads(inner))
-
-
-def _in_order(named: Sequence[tuple[str, NodeProto]]) -> Sequence[tuple[str, NodeProto]]:
-    """ONNX asks for sorted nodes, but tools that edit graphs often append theirs."""
-    producers = {x: at for at, (_, proto) in enumerate(named) for x in proto.output if x}
-    needs = {
-        at: [producers[x] for x in _reads(proto) if x in producers]
-        for at, (_, proto) in enumerate(named)
-    }
-    if any(source > at for at, sources in needs.items() for source in sources):
-        with suppress(CycleError):  # then some node reads what nothing has computed
-            return [named[at] for at in TopologicalSorter(needs).static_order()]
-    return named

@@ -41,7 +41,7 @@ POLICIES = ("stretch", "not_larger", "not_smaller")
 _MOST_CELLS = 2**31 - 1
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     """`scale` is about `new / old`. `start` and `end` bound the crop, as fractions."""
 
     number: int
@@ -131,7 +131,7 @@ def _resize_infer(
     return x.with_shape(changed.get(index, size) for index, size in enumerate(x.shape))
 
 
-def _positions(axis: _Axis, transformation: str, dtype: DType) -> Array:
+def positions_of(axis: Axis, transformation: str, dtype: DType) -> Array:
     """Where each new cell lies among the old ones."""
     cells, number = np.arange(axis.new, dtype=dtype), dtype.type
     scale, last, gaps = number(axis.scale), number(axis.old - 1), number(max(axis.new - 1, 1))
@@ -157,7 +157,7 @@ def _positions(axis: _Axis, transformation: str, dtype: DType) -> Array:
     return at
 
 
-def _nearest(axis: _Axis, at: Array, rounding: str) -> Array:
+def nearest_cells(axis: Axis, at: Array, rounding: str) -> Array:
     if rounding == "outwards":
         rounding = "ceil" if axis.scale < 1 else "floor"
     shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0.0)
@@ -178,7 +178,7 @@ class _Filter(NamedTuple):
     antialias: bool
     exclude_outside: bool
 
-    def taps(self, axis: _Axis, at: Array) -> tuple[Array, Array]:
+    def taps(self, axis: Axis, at: Array) -> tuple[Array, Array]:
         """For each new cell, the old ones that it mixes, and their weights."""
         narrowing = min(axis.scale, 1.0) if self.antialias else 1.0
         reach = math.ceil((1 if self.mode == "linear" else 2) / narrowing)
@@ -195,7 +195,7 @@ class _Filter(NamedTuple):
         return cells, weights / np.where(total == 0, 1, total)
 
 
-def _as_nearest_image(x: Traced, axes: list[_Axis], cells: list[Array]) -> Any:
+def _as_nearest_image(x: Traced, axes: list[Axis], cells: list[Array]) -> Any:
     """GE's operator, if it picks the same cells."""
     for axis, picked in zip(axes, cells, strict=True):
         ratio = np.float32(axis.old) / np.float32(axis.new)
@@ -204,7 +204,7 @@ def _as_nearest_image(x: Traced, axes: list[_Axis], cells: list[Array]) -> Any:
     return op.ResizeNearestNeighborV2(x, [axis.new for axis in axes])
 
 
-def _as_bilinear_image(x: Traced, axes: list[_Axis], transformation: str, kind: _Filter) -> Any:
+def _as_bilinear_image(x: Traced, axes: list[Axis], transformation: str, kind: _Filter) -> Any:
     """GE's operator, if it mixes the same cells."""
     centred = transformation in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
     corners = transformation == "align_corners"
@@ -222,7 +222,7 @@ def _as_bilinear_image(x: Traced, axes: list[_Axis], transformation: str, kind: 
     return op.ResizeBilinearV2(x, sizes, align_corners=corners, half_pixel_centers=centred)
 
 
-def _picked(x: Traced, axes: list[_Axis], cells: list[Array]) -> Traced:
+def _picked(x: Traced, axes: list[Axis], cells: list[Array]) -> Traced:
     for axis, picked in zip(axes, cells, strict=True):
         if is_float(x.dtype):
             x = resampled(x, axis.number, picked[:, None])
@@ -231,7 +231,7 @@ def _picked(x: Traced, axes: list[_Axis], cells: list[Array]) -> Traced:
     return x
 
 
-def _mixed(x: Traced, axes: list[_Axis], positions: list[Array], kind: _Filter) -> Traced:
+def _mixed(x: Traced, axes: list[Axis], positions: list[Array], kind: _Filter) -> Traced:
     y = x if is_float(x.dtype) else x.astype(float64)
     for axis, at in zip(axes, positions, strict=True):
         y = resampled(y, axis.number, *kind.taps(axis, at))
@@ -283,22 +283,24 @@ def resize(
     transformation, kind = coordinate_transformation_mode, _Filter(**filtering)
     crop = roi if transformation == CROP else None
     specs = (_given(None if each is None else each.spec) for each in (crop, scales, sizes))
-    described = _described(x.shape, _resized_axes(x.rank, axes), keep_aspect_ratio_policy, *specs)
+    described = described_axes(
+        x.shape, _resized_axes(x.rank, axes), keep_aspect_ratio_policy, *specs
+    )
     shape = x.shape
     for axis in described:
         shape = with_dim(shape, axis.number, axis.new)
     if 0 in shape:
         return x.constant(np.empty(shape))
-    changed = [a for a in described if a != _Axis(a.number, a.old, a.old, 1.0)]
+    changed = [a for a in described if a != Axis(a.number, a.old, a.old, 1.0)]
     is_image = x.rank == 4 and [axis.number for axis in changed] == [2, 3] and is_float(x.dtype)
     if is_image and (y := _as_bilinear_image(x, changed, transformation, kind)):
         return y  # type: ignore[no-any-return]
     # A pass along the last axis costs most, so it comes where the tensor is smallest.
     order = sorted(changed, key=lambda a: (a.new > a.old, -a.number if a.new > a.old else a.number))
     dtype = float32 if kind.mode == "nearest" else float64
-    at = {axis: np.nan_to_num(_positions(axis, transformation, dtype)) for axis in changed}
+    at = {axis: np.nan_to_num(positions_of(axis, transformation, dtype)) for axis in changed}
     if kind.mode == "nearest":
-        cells = {axis: _nearest(axis, at[axis], nearest_mode) for axis in changed}
+        cells = {axis: nearest_cells(axis, at[axis], nearest_mode) for axis in changed}
         y = is_image and _as_nearest_image(x, changed, list(cells.values()))
         y = y or _picked(x, order, [cells[axis] for axis in order])
     else:
@@ -312,18 +314,18 @@ def resize(
     return y if changed else op.Identity(x)  # type: ignore[no-any-return]
 
 
-def _described(
+def described_axes(
     shape: Shape,
     indices: Ints,
     policy: str,
     roi: TensorSpec | None = None,
     scales: TensorSpec | None = None,
     sizes: TensorSpec | None = None,
-) -> list[_Axis]:
+) -> list[Axis]:
     olds, count = tuple(shape[index] for index in indices), len(indices)
     news, ratios = _new_sizes(olds, scales, sizes, policy)
     bounds = _data(roi) if roi else [0.0] * count + [1.0] * count
     return sorted(
-        _Axis(index, old, new, ratio or new / max(old, 1), *bounds[i::count])
+        Axis(index, old, new, ratio or new / max(old, 1), *bounds[i::count])
         for i, (index, old, new, ratio) in enumerate(zip(indices, olds, news, ratios, strict=True))
     )

@@ -137,7 +137,7 @@ def integer_product(
     vectors = [axis for axis, x in ((-2, a), (-1, b)) if x.ranked and x.rank == 1]
     a = ge.Unsqueeze(a, axes=[0]) if -2 in vectors else a
     b = ge.Unsqueeze(b, axes=[1]) if -1 in vectors else b
-    y = ge.BatchMatMulV2(a, b)
+    y = ge.BatchMatMulV2(a, b).astype(int32)  # at an unknown rank, the rule gives no dtype
     if p:
         y -= p * ge.ReduceSum(b.astype(int32), [-2], keep_dims=True)
     if q:
@@ -188,11 +188,11 @@ def integer_convolution(
     if q:
         centred -= per_channel(q, rank, 0) if q.rank else q
     shift = p and -p * ge.ReduceSum(centred, axes_from(weights, 1))
-    y = convolved(x, weights, shift, fill, group=group, **window)
+    y = convolved(x, weights, shift, fill, group=group, **window).astype(int32)
     if not q:
         return y
     ones = ge.Fill(vector([group, *sizes_of(weights)[1:]]), np.int8(1))
-    sums = convolved(x, ones, None, fill, group=group, **window)
+    sums = convolved(x, ones, None, fill, group=group, **window).astype(int32)
     if group > 1:
         outputs = size_of(weights, 0)
         sums = ge.GatherV2(sums, ge.FloorDiv(count_to(outputs), quotient(outputs, group)), 1)
