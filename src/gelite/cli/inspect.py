@@ -1,6 +1,7 @@
 """`gelite inspect`."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,8 +12,10 @@ from rich.table import Table
 from gelite.cli import options
 from gelite.cli.console import JsonFlag, out, print_json
 from gelite.cli.reports import printable
+from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from gelite.cli.inspect_onnx import OnnxFile
     from gelite.graph.custom.missing import Interface, SeenPort
     from gelite.graph.model.ir import Descriptor
     from gelite.graph.summary import Summary
@@ -21,8 +24,13 @@ if TYPE_CHECKING:
 def inspect(
     model: Annotated[
         Path,
-        typer.Argument(metavar="MODEL", help="A graph file of any kind, .om and its JSON too."),
+        typer.Argument(
+            metavar="MODEL", help="A graph file of any kind: ONNX, .om and its JSON too."
+        ),
     ],
+    atc: Annotated[
+        bool, typer.Option("--atc", help="Name the ONNX nodes that atc refuses or reads otherwise.")
+    ] = False,
     draw: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph into a .dot or .svg file.")
     ] = None,
@@ -36,42 +44,65 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
+    from gelite.formats.ge.parser import holds_onnx
     from gelite.formats.ge.reader import read_model
     from gelite.formats.graphviz import write_drawing
     from gelite.formats.plugin_skeleton import write_plugin_skeleton
     from gelite.graph.summary import summarise
 
     summary = summarise(read_model(model, weights, allow_outside_paths=allow_outside_paths))
+    onnx = None
+    if holds_onnx(model):
+        from gelite.cli.inspect_onnx import OnnxFile
+
+        onnx = OnnxFile.read(model, atc=atc, allow_outside_paths=allow_outside_paths)
+    elif atc:
+        raise ArgumentError(
+            f"{model}: --atc is for ONNX models, and this is a {summary.model.kind}"
+        )
     if draw:
         write_drawing(draw, summary)
     if write_plugin:
         write_plugin_skeleton(write_plugin, summary.missing)
     if as_json:
-        print_json(_document(summary))
+        print_json(_document(summary, onnx))
     else:
-        _print(summary)
+        _print(summary, onnx)
 
 
-def _document(summary: "Summary") -> dict[str, Any]:
+def _counts(summary: "Summary", onnx: "OnnxFile | None") -> tuple[Counter[str], int]:
+    """The nodes of each type, and the dead ones, as the file has them."""
+    if onnx:
+        return onnx.contents.operators, onnx.contents.dead_nodes
+    return summary.operators, len(summary.dead_nodes)
+
+
+def _outputs(summary: "Summary") -> list[tuple[str, str]]:
+    tensors = summary.model.outputs
+    names = summary.model.output_names or [f"output{index}" for index in range(len(tensors))]
+    return list(zip(names, tensors, strict=True))
+
+
+def _document(summary: "Summary", onnx: "OnnxFile | None") -> dict[str, Any]:
     def described(tensor: str) -> dict[str, Any]:
         return _tensor_document(summary.tensors.get(tensor))
 
-    model = summary.model
+    model, (operators, dead) = summary.model, _counts(summary, onnx)
     types = {node.name: node.type for node in model.nodes}
     return {
         "version": 1,
         "name": model.name,
         "kind": model.kind,
-        "nodes": len(model.nodes),
-        "dead_nodes": len(summary.dead_nodes),
+        "nodes": operators.total(),
+        "dead_nodes": dead,
         "inputs": [{"name": name, **described(f"{name}:0")} for name in summary.inputs],
         "outputs": [
-            {"name": f"output{index}", "tensor": tensor, **described(tensor)}
-            for index, tensor in enumerate(model.outputs)
+            {"name": name, "tensor": tensor, **described(tensor)}
+            for name, tensor in _outputs(summary)
         ],
         "parameters": summary.parameters,
         "parameter_bytes": summary.parameter_bytes,
-        "operators": dict(_by_count(summary)),
+        "operators": dict(_by_count(operators)),
         "runnable": not summary.problems,
         "problems": [
             {
@@ -84,6 +115,7 @@ def _document(summary: "Summary") -> dict[str, Any]:
         ],
         "missing_operators": [_interface_document(each) for each in summary.missing],
         "ignored_attributes": summary.ignored_attrs,
+        **(onnx.document() if onnx else {}),
     }
 
 
@@ -107,25 +139,27 @@ def _interface_document(interface: "Interface") -> dict[str, Any]:
     }
 
 
-def _print(summary: "Summary") -> None:
+def _print(summary: "Summary", onnx: "OnnxFile | None") -> None:
     from rich.filesize import decimal
 
     from gelite.graph.model.problems import lines
     from gelite.graph.summary import tensor_text
 
     model, tensors = summary.model, summary.tensors
-    dead = f" ({len(summary.dead_nodes):,} dead)" if summary.dead_nodes else ""
-    out.print(printable(f"{model.name or 'unnamed'}: {model.kind}"))
+    operators, unused = _counts(summary, onnx)
+    dead = f" ({unused:,} dead)" if unused else ""
+    details = f", {onnx.heading()}" if onnx else ""
+    out.print(printable(f"{model.name or 'unnamed'}: {model.kind}{details}"))
     out.print(
-        f"{len(model.nodes):,} nodes{dead}, "
+        f"{operators.total():,} nodes{dead}, "
         f"{summary.parameters:,} parameters ({decimal(summary.parameter_bytes)})"
     )
     _table(("input", "type"), ((x, tensor_text(tensors.get(f"{x}:0"))) for x in summary.inputs))
     _table(
         ("output", "type", "tensor"),
-        ((f"output{i}", tensor_text(tensors.get(x)), x) for i, x in enumerate(model.outputs)),
+        ((name, tensor_text(tensors.get(x)), x) for name, x in _outputs(summary)),
     )
-    _table(("operator", "nodes"), ((name, str(count)) for name, count in _by_count(summary)))
+    _table(("operator", "nodes"), ((name, str(count)) for name, count in _by_count(operators)))
     ignored = summary.ignored_attrs.items()
     _table(("operator", "ignores the attributes"), ((x, ", ".join(names)) for x, names in ignored))
     for interface in summary.missing:
@@ -138,6 +172,8 @@ def _print(summary: "Summary") -> None:
             out.print("\n--write-plugin FILE begins a plugin for the missing operators.")
     else:
         out.print("\nIt can run.", style="bold green")
+    if onnx:
+        onnx.print_findings()
 
 
 def _print_interface(interface: "Interface") -> None:
@@ -149,8 +185,8 @@ def _print_interface(interface: "Interface") -> None:
     _table((printable(f"{interface.type} is missing"), "name", "seen as"), rows)
 
 
-def _by_count(summary: "Summary") -> list[tuple[str, int]]:
-    return sorted(summary.operators.items(), key=lambda item: (-item[1], item[0]))
+def _by_count(operators: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(operators.items(), key=lambda item: (-item[1], item[0]))
 
 
 def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:

@@ -1,6 +1,8 @@
 """Reads ONNX files."""
 
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -8,6 +10,8 @@ from google.protobuf.message import DecodeError
 from gelite.core.errors import FormatError
 from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.importer import import_model
+from gelite.formats.onnx.structure import all_nodes, count_dead_nodes, domain_of, opsets_of
+from gelite.formats.onnx.values import text_of
 from gelite.graph.model.ir import Model
 
 
@@ -24,3 +28,22 @@ def read_proto(path: Path) -> onnx.ModelProto:
 
 def read_onnx_model(path: Path, *, allow_outside_paths: bool = False) -> Model:
     return import_model(read_proto(path), WeightFiles(path.parent, allow_outside_paths))
+
+
+class Contents(NamedTuple):
+    """What a file says of itself. `operators` counts the nodes of subgraphs too."""
+
+    producer: str
+    opsets: dict[str, int]
+    operators: Counter[str]
+    dead_nodes: int
+
+
+def contents_of(proto: onnx.ModelProto) -> Contents:
+    names = ((domain_of(x.domain), text_of(x.op_type)) for x in all_nodes(proto.graph))
+    return Contents(
+        f"{text_of(proto.producer_name)} {text_of(proto.producer_version)}".strip(),
+        {domain or "ai.onnx": version for domain, version in opsets_of(proto.opset_import).items()},
+        Counter(f"{domain}::{kind}" if domain else kind for domain, kind in names),
+        count_dead_nodes(proto.graph),
+    )

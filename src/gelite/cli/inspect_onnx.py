@@ -1,0 +1,59 @@
+"""What `gelite inspect` adds for an ONNX file."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gelite.cli.console import out
+from gelite.cli.reports import printable
+from gelite.core.errors import blaming, file_errors
+from gelite.formats.ge.weight_files import WeightFiles
+from gelite.formats.onnx.atc.survey import BASIS, Finding, atc_findings
+from gelite.formats.onnx.reader import Contents, contents_of, read_proto
+from gelite.graph.model.problems import some_of
+
+
+class OnnxFile(NamedTuple):
+    """`findings` is None unless they were asked for."""
+
+    contents: Contents
+    findings: list[Finding] | None
+
+    @staticmethod
+    @file_errors()
+    def read(path: Path, *, atc: bool, allow_outside_paths: bool) -> "OnnxFile":
+        with blaming(str(path)):
+            proto, files = read_proto(path), WeightFiles(path.parent, allow_outside_paths)
+            return OnnxFile(contents_of(proto), atc_findings(proto, files) if atc else None)
+
+    def document(self) -> dict[str, Any]:
+        document = {"producer": self.contents.producer, "opsets": self.contents.opsets}
+        if self.findings is None:
+            return document
+        return {**document, "atc": [x._asdict() for x in self.findings], "atc_basis": BASIS}
+
+    def heading(self) -> str:
+        producer, opsets = self.contents[:2]
+        versions = ", ".join(f"{domain} {version}" for domain, version in opsets.items())
+        return f"opset {versions or 'missing'}" + f", written by {producer}" * bool(producer)
+
+    def print_findings(self) -> None:
+        if self.findings is None:
+            return
+        for kind, title in (
+            ("refused", "atc will refuse:"),
+            ("differs", "atc will read otherwise:"),
+        ):
+            groups: dict[tuple[str, str | None], list[Finding]] = {}
+            for finding in (x for x in self.findings if x.kind == kind):
+                groups.setdefault((finding.reason, finding.remedy), []).append(finding)
+            if groups:
+                out.print(f"\n{title}", style="bold red" if kind == "refused" else "bold yellow")
+            for (reason, remedy), found in groups.items():
+                types = {x.type for x in found}
+                what = f"{types.pop()} node" if len(types) == 1 else "node"
+                nodes = f"{what}{'s' * (len(found) > 1)} {some_of([x.node for x in found])}"
+                lines = [f"  {nodes}: {reason}.", *[f"    {remedy}"] * bool(remedy)]
+                out.print(*map(printable, lines), sep="\n", soft_wrap=True)
+        if not self.findings:
+            out.print("\nNo node is one that atc is known to refuse or to read otherwise.")
+        out.print(f"\n{BASIS}")
