@@ -143,7 +143,8 @@ def _unrolled(
     shape = (directions, batch, hidden_size)
     biases = np.zeros((directions, 2 * w.shape[1])) if b is None else b
     y = np.zeros((time, *shape))
-    states = [np.zeros(shape) if s is None else s * (lengths > 0)[:, None] for s in initial]
+    begun = np.broadcast_to((lengths > 0)[:, None], shape)
+    states = [np.where(begun, 0.0 if each is None else each, 0.0) for each in initial]
     for d in range(directions):
         bias_w, bias_r = biases[d].reshape(2, cell.gates, 1, hidden_size)
         by_gate = r[d].reshape(cell.gates, hidden_size, hidden_size).mT

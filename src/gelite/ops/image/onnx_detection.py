@@ -186,7 +186,10 @@ def _bins(first: int, last: int, count: int) -> list[slice]:
 
 @operator(
     "OnnxMaxRoiPool",
-    inputs=[Input("x", FLOATS), Input("rois", like="x", domain=whole(0, 0))],
+    inputs=[
+        Input("x", FLOATS),
+        Input("rois", like="x", domain=Bounds((-_FARTHEST, _FARTHEST), (0, 0.9))),
+    ],
     outputs=[Output("y", like="x")],
     attrs=[
         Attr(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import whole
+from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import FLOATS, REALS, Array, int64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -41,8 +41,8 @@ def _col2im_infer(
     "OnnxCol2Im",
     inputs=[
         Input("x", REALS),
-        index_input("image_shape", domain=whole(1, 8)),
-        index_input("block_shape", domain=whole(1, 1)),
+        index_input("image_shape", domain=POSITIVE),
+        index_input("block_shape", domain=POSITIVE),
     ],
     outputs=[Output("y", like="x")],
     attrs=[STRIDES, DILATIONS, PADS],

@@ -7,7 +7,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
 from gelite.core.composition import Traced, composed, op
-from gelite.core.domains import whole
+from gelite.core.domains import NOT_NEGATIVE
 from gelite.core.dtypes import FLOATS, Array, float32, int8, int64, is_float, uint8
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.operator import Generation, Grade
@@ -147,7 +147,7 @@ def _unpool_infer(
     "OnnxMaxUnpool",
     inputs=[
         Input("x", FLOATS),
-        Input("indices", (int64,), domain=lambda s: whole(0, math.prod(s.shape) - 1)),
+        Input("indices", (int64,), domain=NOT_NEGATIVE),
         index_input("output_shape", optional=True),
     ],
     outputs=[Output("y", like="x")],

@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.composition import Traced, op
-from gelite.core.domains import index_into
+from gelite.core.domains import index_into, with_edge
 from gelite.core.dtypes import FLOATS, Array, int32
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
@@ -31,7 +31,7 @@ def _resample_infer(
     "OnnxResample",
     inputs=[
         Input("x", FLOATS),
-        Input("indices", (int32,), domain=index_into("x", "axis")),
+        Input("indices", (int32,), domain=with_edge(index_into("x", "axis"))),
         Input("weights", like="x", optional=True),
     ],
     outputs=[Output("y", like="x")],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import whole
+from gelite.core.domains import POSITIVE, whole
 from gelite.core.dtypes import FLOATS, Array, complex64, compute_dtype
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -43,8 +43,8 @@ def _dft_infer(
     "OnnxDFT",
     inputs=[
         Input("x", FLOATS),
-        index_input("axis", domain=whole(0, 0)),
-        index_input("length", optional=True, domain=whole(1, 16)),
+        index_input("axis", domain=lambda s: whole(0, len(s.shapes["x"]) - 2)),
+        index_input("length", optional=True, domain=POSITIVE),
     ],
     outputs=[Output("y", like="x")],
     attrs=[Attr("inverse", Kind.BOOL, False), Attr("onesided", Kind.BOOL, False)],

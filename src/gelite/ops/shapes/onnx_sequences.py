@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import whole
+from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -21,9 +21,12 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import unknown_dims, with_dim
 
-_SEQUENCE = [Input("data", BASIC), Input("shapes", (int64,), domain=whole(0, 4))]
-_POSITIONS = whole(0, 0)
+_SEQUENCE = [Input("data", BASIC), Input("shapes", (int64,), domain=NOT_NEGATIVE)]
 _INTERNAL: dict[str, Any] = {"widen": False, "generation": Generation.INTERNAL, "grade": Grade.ONNX}
+
+
+def _positions(s: Situation) -> Bounds:
+    return whole(-s.dim("shapes", 0), s.dim("shapes", 0) - 1)
 
 
 def _results(like: str) -> list[Output]:
@@ -72,7 +75,7 @@ def _edit_infer(
     "OnnxSequenceEdit",
     inputs=[
         *_SEQUENCE,
-        Input("position", INDICES, optional=True, domain=_POSITIONS),
+        Input("position", INDICES, optional=True, domain=_positions),
         Input("item", like="data", optional=True),
     ],
     outputs=_results("data"),
@@ -97,7 +100,7 @@ def _at_infer(data: TensorSpec, shapes: TensorSpec, position: TensorSpec) -> Ten
 
 @operator(
     "OnnxSequenceAt",
-    inputs=[*_SEQUENCE, Input("position", INDICES, domain=_POSITIONS)],
+    inputs=[*_SEQUENCE, Input("position", INDICES, domain=_positions)],
     outputs=[Output("y", like="data")],
     infer=_at_infer,
     **_INTERNAL,
@@ -140,7 +143,7 @@ def _split_infer(
 
 @operator(
     "OnnxSequenceSplit",
-    inputs=[Input("x", BASIC), Input("split", INDICES, domain=whole(1, 1))],
+    inputs=[Input("x", BASIC), Input("split", INDICES, domain=POSITIVE)],
     outputs=_results("x"),
     attrs=[Attr("axis", Kind.INT, 0), Attr("keepdims", Kind.BOOL, True)],
     infer=_split_infer,

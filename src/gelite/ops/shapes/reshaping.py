@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import output_dims, whole
+from gelite.core.domains import Situation, counting, output_dims
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -143,7 +145,11 @@ def _unsqueeze(x: Shape, *, axes: Ints) -> Shape:
     return tuple(1 if each in added else next(dims) for each in range(rank))
 
 
-@_reshaping("SqueezeV3", index_input("axes", optional=True, domain=whole(0, 0)))
+def _axes_of_size_one(s: Situation) -> Array:
+    return np.resize(np.flatnonzero(np.equal(s.shapes["x"], 1)), s.shape)
+
+
+@_reshaping("SqueezeV3", index_input("axes", optional=True, domain=_axes_of_size_one))
 def _squeeze_v3(x: Shape, axes: TensorSpec | None) -> Shape:
     """Squeeze, with `axes` as an input."""
     if axes is not None and axes.value is None and axes.size > 0:
@@ -151,7 +157,7 @@ def _squeeze_v3(x: Shape, axes: TensorSpec | None) -> Shape:
     return _squeeze(x, axis=int_list("axes", axes) if axes else ())
 
 
-@_reshaping("UnsqueezeV3", index_input("axes", domain=whole(0, 0)))
+@_reshaping("UnsqueezeV3", index_input("axes", domain=counting))
 def _unsqueeze_v3(x: Shape, axes: TensorSpec) -> Shape:
     """Unsqueeze, with `axes` as an input."""
     if axes.value is None and axes.size > 0:
