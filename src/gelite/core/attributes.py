@@ -42,6 +42,7 @@ class _Required(Enum):
 
 
 REQUIRED = _Required.REQUIRED
+_DT_UNDEFINED = 28  # GE's way to leave a type out
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Attr:
         """`value` in its plain form (lists become tuples, types become dtypes), or a refusal."""
         if value is REQUIRED:
             raise ArgumentTypeError(f"attribute {self.name} is required")
-        if value is None and self.default is None:
+        undefined = self.kind is Kind.TYPE and type(value) is int and value == _DT_UNDEFINED
+        if (value is None or undefined) and self.default is None:
             return None
         try:
             plain = _convert(self.kind, value)

@@ -109,7 +109,7 @@ def _on_objects(call: Call) -> list[Array]:
     if operator.name == "Cast":
         _require(specs[0].dtype in INDICES and call.outputs[0].dtype in INDICES)
         return arrays
-    exact = operator.reference in _EXACT_ON_INTS and call.outputs[0].dtype in INDICES
+    exact = operator.formula in _EXACT_ON_INTS and call.outputs[0].dtype in INDICES
     _require(operator.moves or operator.view or exact)
     assert operator.reference is not None
     returned = operator.reference(*call.by_port(arrays), **call.keywords)

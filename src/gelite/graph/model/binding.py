@@ -160,19 +160,25 @@ def _positions(schema: Schema, node: Node) -> list[list[int]]:
     places = {position: _place(ports, names.get(position, "")) for position in fed}
     taken: list[list[int]] = [[] for _ in ports]
     named = sorted((place, position) for position, place in places.items() if place)
-    if len({place for place, _ in named}) == len(fed):
-        for (port_index, _), position in named:
-            taken[port_index].append(position)
-        return taken
+    for (port_index, _), position in named:
+        taken[port_index].append(position)
     dynamic = sum(port.dynamic for port in ports)
-    if dynamic > 1:
-        raise ArgumentTypeError("with several dynamic ports, the node must name its inputs")
+    distinct = {place for place, _ in named}
+    # Beside a port `x1`, a name such as `x20` may mean a list that another release calls `x2`.
+    gapless = all(index < len(taken[port_index]) for port_index, index in distinct)
+    if len(distinct) == len(fed) and (dynamic < 2 or gapless):
+        return taken
     count = len(node.inputs) if dynamic else fed[-1] + 1
     if count > len(ports) and not dynamic:
         raise ArgumentTypeError(f"there are {len(ports)} inputs, got {count}")
+    share, left = divmod(max(count - len(ports) + dynamic, 0), dynamic or 1)
+    if dynamic > 1 and (left or any(port.optional for port in ports)):
+        raise ArgumentTypeError(
+            "with dynamic ports of unlike lengths, the node must name its inputs"
+        )
     start = 0
     for port_index, port in enumerate(ports):
-        width = max(count - len(ports) + 1, 0) if port.dynamic else 1
+        width = share if port.dynamic else 1
         taken[port_index] = list(range(start, min(start + width, count)))
         start += width
     return taken
@@ -194,7 +200,7 @@ def _place(ports: Sequence[Input], name: str) -> tuple[int, int] | None:
     for index, port in enumerate(ports):
         if name == port.name and not port.dynamic:
             return index, 0
-    for index, port in enumerate(ports):
+    for index, port in sorted(enumerate(ports), key=lambda each: -len(each[1].name)):
         suffix = name.removeprefix(port.name)
         if port.dynamic and suffix != name and suffix.isdecimal() and len(suffix) < 10:
             return index, int(suffix)

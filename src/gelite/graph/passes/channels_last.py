@@ -12,7 +12,7 @@ from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
 from gelite.graph.passes.matmul_operands import ints, order_of, reshaped
-from gelite.ops.image.pooling import argmax_sweeps
+from gelite.ops.image.argmax_pooling import argmax_sweeps
 from gelite.ops.image.windows import axis_order
 from gelite.ops.matmul.products import permuted
 from gelite.ops.norm.batch_norm import channel_axes

@@ -1,23 +1,30 @@
-"""Activation functions and their gradients. NaN passes through every activation."""
+"""Activation functions. NaN passes through every activation."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.dtypes import COMPLEXES, FLOATS, REALS, Array, is_integer, round_to
+from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.composition import Traced, composed, op
+from gelite.core.dtypes import COMPLEXES, FLOATS, NUMBERS, REALS, Array, is_integer, round_to
+from gelite.core.errors import ArgumentError
 from gelite.core.formula import fma, named
 from gelite.core.operator import Grade
 from gelite.core.registry import variant
-from gelite.core.schema import Input
-from gelite.core.tensor_spec import TensorSpec
+from gelite.core.rules import normalize_axis
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import saturated
-from gelite.ops.elementwise.declaration import elementwise
+from gelite.ops.elementwise.declaration import COMPLEX_ORDER, EXACT, elementwise
+from gelite.ops.elementwise.functions import erfc
+from gelite.ops.operands import with_dim
 
 # Gelu is x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x**2)), as (1 + tanh(u)) / 2 = sigmoid(2u).
 GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 GELU_CUBIC = GELU_LINEAR * 0.044715
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def _clip(x: Array, low: Any, high: Any) -> Any:
@@ -64,6 +71,24 @@ def gelu_slope(x: Array) -> Any:
     return gate + x * gate * _gelu_gate(-x) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x)
 
 
+@named
+def exact_gelu(x: Array) -> Any:
+    return x * erfc(x / -math.sqrt(2)) / 2
+
+
+def _softplus(x: Array) -> Any:
+    return relu(x) + np.log1p(np.exp(-np.abs(x)))
+
+
+@named
+def mish(x: Array) -> Any:
+    return x * np.tanh(_softplus(x))
+
+
+def _elu(x: Array, alpha: float, scale: float, input_scale: float) -> Any:
+    return np.where(x > 0, scale * x, alpha * scale * np.expm1(input_scale * x))
+
+
 elementwise("Relu", "x", "`max(x, 0)`.", relu, REALS, grade=Grade.PEER)
 elementwise("Relu6", "x", "`min(max(x, 0), 6)`.", relu6, REALS, grade=Grade.PEER)
 elementwise(
@@ -75,10 +100,13 @@ elementwise(
     grade=Grade.PEER,
 )
 elementwise(
-    "Sigmoid", "x", "`1 / (1 + exp(-x))`.", sigmoid, (*FLOATS, *COMPLEXES), grade=Grade.PEER
-)
-elementwise(
-    "Tanh", "x", "The hyperbolic tangent of `x`.", np.tanh, (*FLOATS, *COMPLEXES), grade=Grade.PEER
+    "Sigmoid",
+    "x",
+    "`1 / (1 + exp(-x))`.",
+    sigmoid,
+    (*FLOATS, *COMPLEXES),
+    to_float=EXACT,
+    grade=Grade.PEER,
 )
 elementwise(
     "Swish",
@@ -94,32 +122,27 @@ elementwise(
     "GELU in its tanh form: `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 * x**3)))`.\n\n"
     "Exporters map PyTorch's exact GELU to it too; the two differ by up to 5e-4.",
     gelu,
-    grade=Grade.PEER,
+    grade=Grade.CONFIRMED,
 )
 elementwise(
     "HardSigmoid",
     "input_x",
     "`alpha * input_x + beta`, clipped to [0, 1].",
     lambda x, alpha, beta: _clip(fma(x, alpha, beta), 0, 1),
+    to_float=EXACT,
     output="output_y",
     attrs=[Attr("alpha", Kind.FLOAT, 0.16666666), Attr("beta", Kind.FLOAT, 0.5)],
     grade=Grade.PEER,
 )
 elementwise("HardSwish", "x", "`x * Relu6(x + 3) / 6`.", hard_swish, grade=Grade.PEER)
-elementwise(
-    "Softplus",
-    "x",
-    "`log(1 + exp(x))`.",
-    lambda x: relu(x) + np.log1p(np.exp(-np.abs(x))),
-    grade=Grade.PEER,
-)
+elementwise("Softplus", "x", "`log(1 + exp(x))`.", _softplus, grade=Grade.PEER)
 elementwise(
     "ClipByValue",
     "x clip_value_min clip_value_max",
     "`max(min(x, clip_value_max), clip_value_min)`.",
     lambda x, low, high: np.maximum(np.minimum(x, high), low),
-    REALS,
-    choices=["Where the bounds cross, the minimum wins, as in TensorFlow."],
+    NUMBERS,
+    choices=["Where the bounds cross, the minimum wins, as in TensorFlow.", COMPLEX_ORDER],
     grade=Grade.PEER,
 )
 elementwise(
@@ -127,14 +150,18 @@ elementwise(
     "x clip_value_min clip_value_max",
     "`min(max(x, clip_value_min), clip_value_max)`.",
     _clip,
-    REALS,
-    choices=["Where the bounds cross, the maximum wins, as in PyTorch."],
+    NUMBERS,
+    choices=["Where the bounds cross, the maximum wins, as in PyTorch.", COMPLEX_ORDER],
     grade=Grade.PEER,
 )
 
 
 @variant(
-    "Relu6D", of="ClipByValueV2", inputs=[Input("x", REALS)], attrs=[Attr("scale", Kind.FLOAT, 1.0)]
+    "Relu6D",
+    of="ClipByValueV2",
+    inputs=[Input("x", REALS)],
+    attrs=[Attr("scale", Kind.FLOAT, 1.0)],
+    grade=Grade.DECIDED,
 )
 def _relu6_d(x: TensorSpec, *, scale: float) -> Any:
     """`min(max(x, 0), 6 * scale)`."""
@@ -143,40 +170,108 @@ def _relu6_d(x: TensorSpec, *, scale: float) -> Any:
 
 
 elementwise(
-    "ReluGrad",
-    "gradients features",
-    "`gradients` where `features`, the input or output of Relu, is positive; 0 elsewhere.",
-    lambda gradients, features: np.where(features > 0, gradients, 0),
-    REALS,
-    output="backprops",
+    "GeluV2",
+    "x",
+    'GELU, `x/2 * (1 + erf(x / sqrt(2)))`, or with `approximate="tanh"` that of Gelu.',
+    lambda x, approximate: gelu(x) if approximate == "tanh" else exact_gelu(x),
+    attrs=[Attr("approximate", Kind.STRING, "none", one_of("none", "tanh"))],
+    grade=Grade.CONFIRMED,
+)
+ELU_ATTRS = [Attr(name, Kind.FLOAT, 1.0) for name in ("alpha", "scale", "input_scale")]
+elementwise(
+    "Elu",
+    "x",
+    "`scale * x` where `x` is positive, and `scale * alpha * expm1(input_scale * x)` elsewhere.",
+    _elu,
+    attrs=ELU_ATTRS,
     grade=Grade.PEER,
 )
 elementwise(
-    "GeluGrad",
-    "dy x y",
-    "`dy` times the derivative of Gelu at `x`. Gelu's output `y` is not read.",
-    lambda dy, x, y: np.broadcast_arrays(dy * gelu_slope(x), y)[0],
-    formula=lambda dy, x, y: dy * gelu_slope(x),
-    output="z",
+    "Selu",
+    "x",
+    "Elu with the self-normalising constants: `alpha` 1.6733 and `scale` 1.0507.",
+    lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1.0),
+    to_float=EXACT,
+    grade=Grade.PEER,
+)
+_NOT_ZERO = Check("not be 0", bool)
+elementwise(
+    "Celu",
+    "x",
+    "`alpha3 * x` where `x` is positive, and `alpha1 * expm1(x / alpha2)` elsewhere.",
+    lambda x, alpha1, alpha2, alpha3: np.where(
+        x > 0, alpha3 * x, alpha1 * np.expm1(x * (1 / alpha2))
+    ),
+    attrs=[
+        Attr("alpha1", Kind.FLOAT, 1.0),
+        Attr("alpha2", Kind.FLOAT, 1.0, _NOT_ZERO),
+        Attr("alpha3", Kind.FLOAT, 1.0),
+    ],
+    choices=["The signature does not say which attribute is which."],
+    grade=Grade.DECIDED,
+)
+elementwise(
+    "CeluV2",
+    "x",
+    "`x` where it is positive, and `alpha * expm1(x / alpha)` elsewhere.",
+    lambda x, alpha: _elu(x, alpha, 1.0, 1 / alpha),
+    attrs=[Attr("alpha", Kind.FLOAT, 1.0, _NOT_ZERO)],
+    grade=Grade.PEER,
+)
+elementwise(
+    "PRelu",
+    "x weight",
+    "`x` where it is positive, and `weight * x` elsewhere.",
+    lambda x, weight: np.where(x > 0, x, weight * x),
+    choices=[
+        "A vector of weights lies along the last axis; exports reshape it to the rank of `x`."
+    ],
+    grade=Grade.PEER,
+)
+elementwise("Mish", "x", "`x * tanh(Softplus(x))`.", mish, grade=Grade.PEER)
+elementwise("LogSigmoid", "x", "`log(Sigmoid(x))`.", lambda x: -_softplus(-x), grade=Grade.PEER)
+elementwise("Softsign", "x", "`x / (1 + |x|)`.", lambda x: x / (1 + np.abs(x)), grade=Grade.PEER)
+elementwise(
+    "Shrink",
+    "input_x",
+    "0 where `|input_x| <= lambd`, and elsewhere `input_x` moved towards 0 by `bias`.",
+    lambda x, lambd, bias: np.where(x < -lambd, x + bias, np.where(x <= lambd, 0, x - bias)),
+    output="output_y",
+    attrs=[Attr("lambd", Kind.FLOAT, 0.5), Attr("bias", Kind.FLOAT, 0.0)],
+    grade=Grade.PEER,
+)
+elementwise(
+    "ThresholdV2",
+    [
+        Input("x", REALS),
+        Input("threshold", like="x", also=REALS),
+        Input("value", like="x", also=REALS, optional=True),
+    ],
+    "`value`, by default 0, where `x <= threshold`, and `x` elsewhere.",
+    lambda x, threshold, value: np.where(x <= threshold, 0 if value is None else value, x),
+    output=Output("y", like="x"),
     grade=Grade.PEER,
 )
 
-_NO_CONJUGATE = Attr("complex_conj", Kind.BOOL, False, one_of(False))
-elementwise(
-    "SigmoidGrad",
-    "y dy",
-    "`dy * y * (1 - y)`, for Sigmoid's output `y`.",
-    lambda y, dy, complex_conj: dy * y * (1 - y),
-    output="z",
-    attrs=[_NO_CONJUGATE],
+
+def halved_shape(x: TensorSpec, dim: int) -> Shape:
+    """The shape of each half that GLU cuts `x` into."""
+    axis = normalize_axis(dim, x.rank, "dim")
+    size = x.shape[axis]
+    if size != UNKNOWN and size % 2:
+        raise ArgumentError(f"x must have an even size along axis {axis}, got shape {x.shape}")
+    return with_dim(x.shape, axis, UNKNOWN if size == UNKNOWN else size // 2)
+
+
+@composed(
+    "GLU",
+    inputs=[Input("x", FLOATS)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("dim", Kind.INT, -1)],
+    infer=lambda x, dim: x.with_shape(halved_shape(x, dim)),
     grade=Grade.PEER,
 )
-elementwise(
-    "TanhGrad",
-    "y dy",
-    "`dy * (1 - y * y)`, for Tanh's output `y`.",
-    lambda y, dy, complex_conj: dy * fma(-y, y, 1),
-    output="z",
-    attrs=[_NO_CONJUGATE],
-    grade=Grade.PEER,
-)
+def glu(x: Traced, *, dim: int) -> Any:
+    """The first half of `x` along `dim`, times the sigmoid of the second half."""
+    first, second = op.Split(dim, x, num_split=2)
+    return first * op.Sigmoid(second)

@@ -1,27 +1,25 @@
-"""Arithmetic and the elementary functions. Integers wrap around on overflow."""
+"""Arithmetic. Integers wrap around on overflow."""
 
-import math
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.composition import Traced, composed, op
-from gelite.core.domains import DIVISOR, NOT_NEGATIVE, POSITIVE
+from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds
 from gelite.core.dtypes import (
     BASIC,
-    COMPLEXES,
     FLOATS,
     INDICES,
     NUMBERS,
     REALS,
     Array,
+    bool_,
     is_integer,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import NoFormula, fma, named
+from gelite.core.formula import fma
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
@@ -31,8 +29,8 @@ from gelite.ops.elementwise.cast import saturated
 from gelite.ops.elementwise.declaration import alike, elementwise, neutral
 from gelite.ops.operands import require_count
 
-_INEXACT = (*FLOATS, *COMPLEXES)
 _MIXED = (*FLOATS, *INDICES)
+_BETWEEN = Bounds(ANY, (0, 1))
 _FRACTIONS = "On integers, a result with a fraction is rounded towards zero."
 _BY_ZERO = "Integer division by zero is an error."
 
@@ -44,15 +42,27 @@ def _require_divisor(name: str, divisor: Array) -> None:
 
 def _divide(x1: Array, x2: Array, divisor: str = "x2") -> Any:
     _require_divisor(divisor, x2)
-    return (x1 - np.fmod(x1, x2)) // x2 if is_integer(x1.dtype) else x1 / x2
+    whole = is_integer(x1.dtype) and is_integer(x2.dtype)
+    return (x1 - np.fmod(x1, x2)) // x2 if whole else x1 / x2
 
 
-def _floored(ufunc: np.ufunc) -> Callable[[Array, Array], Any]:
-    def formula(x1: Array, x2: Array) -> Any:
-        _require_divisor("x2", x2)
-        return ufunc(x1, x2)
+def _floor_divide(x1: Array, x2: Array) -> Any:
+    _require_divisor("x2", x2)
+    return _rounded_parts(np.floor, x1 / x2) if x1.dtype.kind == "c" else x1 // x2
 
-    return formula
+
+def _truncate_divide(x1: Array, x2: Array) -> Any:
+    quotient = _divide(x1, x2)
+    return quotient if is_integer(x1.dtype) else _rounded_parts(np.trunc, quotient)
+
+
+def _rounded_parts(rounding: np.ufunc, x: Array) -> Any:
+    return rounding(x.real) + 1j * rounding(x.imag) if x.dtype.kind == "c" else rounding(x)
+
+
+def _remainder(ufunc: np.ufunc, x1: Array, x2: Array) -> Any:
+    _require_divisor("x2", x2)
+    return ufunc(x1, x2)
 
 
 def _power(x1: Array, x2: Array) -> Any:
@@ -64,9 +74,22 @@ def _power(x1: Array, x2: Array) -> Any:
     return np.where((x2 < 0) & (np.abs(x1) != 1), 0, whole)
 
 
-@named
-def erf(x: Array) -> Any:
-    return np.vectorize(math.erf, otypes=[float])(x)
+def _sign(x: Array) -> Any:
+    return np.sign(x) if x.dtype.kind == "c" else np.where(x > 0, 1, np.where(x < 0, -1, 0))
+
+
+def _subtract(x1: Array, x2: Array) -> Any:
+    return x1 != x2 if x1.dtype == x2.dtype == bool_ else x1 - x2
+
+
+def _squared_difference(x1: Array, x2: Array) -> Any:
+    difference = x1 - x2
+    return difference * difference.conj() if x1.dtype.kind == "c" else np.square(difference)
+
+
+def _lerp(start: Array, end: Array, weight: Array) -> Any:
+    early = np.abs(weight) < 0.5
+    return fma(np.where(early, weight, weight - 1), end - start, np.where(early, start, end))
 
 
 def _with_number(ufunc: np.ufunc, x: Array, value: float) -> Any:
@@ -83,11 +106,21 @@ elementwise(
     "`x1 + x2`.",
     np.add,
     BASIC,
+    mixed=INDICES,
     unchanged=neutral(-0.0, either_side=True),
     grade=Grade.PEER,
 )
 elementwise(
-    "Sub", "x1 x2", "`x1 - x2`.", np.subtract, NUMBERS, unchanged=neutral(0.0), grade=Grade.PEER
+    "Sub",
+    "x1 x2",
+    "`x1 - x2`.",
+    _subtract,
+    BASIC,
+    mixed=INDICES,
+    formula=np.subtract,
+    unchanged=neutral(0.0),
+    choices=["Bools give true where they differ."],
+    grade=Grade.PEER,
 )
 elementwise(
     "Mul",
@@ -99,40 +132,67 @@ elementwise(
     unchanged=neutral(1.0, either_side=True),
     grade=Grade.PEER,
 )
-for _name in ("Div", "RealDiv"):
+_DIVISOR: dict[str, Any] = {"domains": {"x2": DIVISOR}}
+elementwise(
+    "Div",
+    "x1 x2",
+    "`x1 / x2`. On integers it is rounded down, unlike TensorFlow's: -7 / 2 is -4.",
+    lambda x1, x2: _floor_divide(x1, x2) if is_integer(x1.dtype) else x1 / x2,
+    NUMBERS,
+    **_DIVISOR,
+    formula=np.divide,
+    unchanged=neutral(1.0),
+    choices=[_BY_ZERO],
+    grade=Grade.CONFIRMED,
+)
+elementwise(
+    "RealDiv",
+    "x1 x2",
+    "`x1 / x2`.",
+    _divide,
+    NUMBERS,
+    to_float=(bool_,),
+    **_DIVISOR,
+    formula=np.divide,
+    unchanged=neutral(1.0),
+    choices=[_FRACTIONS, _BY_ZERO],
+    grade=Grade.PEER,
+)
+for _name, _doc, _reference, _grade in [
+    (
+        "FloorDiv",
+        "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
+        _floor_divide,
+        Grade.PEER,
+    ),
+    ("TruncateDiv", "`x1 / x2`, rounded towards zero.", _truncate_divide, Grade.CONFIRMED),
+]:
     elementwise(
         _name,
         "x1 x2",
-        "`x1 / x2`.",
-        _divide,
+        _doc,
+        _reference,
         NUMBERS,
-        domains={"x2": DIVISOR},
-        unchanged=neutral(1.0),
-        choices=[_FRACTIONS, _BY_ZERO],
-        grade=Grade.PEER,
+        **_DIVISOR,
+        formula=None,
+        choices=[_BY_ZERO, "Each part of a complex quotient is rounded."],
+        grade=_grade,
     )
-elementwise(
-    "FloorDiv",
-    "x1 x2",
-    "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
-    _floored(np.floor_divide),
-    REALS,
-    domains={"x2": DIVISOR},
-    formula=None,
-    choices=[_BY_ZERO],
-    grade=Grade.PEER,
-)
-elementwise(
-    "FloorMod",
-    "x1 x2",
-    "The remainder of FloorDiv, which has the sign of `x2`.",
-    _floored(np.mod),
-    REALS,
-    domains={"x2": DIVISOR},
-    formula=None,
-    choices=[_BY_ZERO],
-    grade=Grade.PEER,
-)
+for _name, _doc, _ufunc, _grade in [
+    ("FloorMod", "The remainder of FloorDiv, which has the sign of `x2`.", np.mod, Grade.PEER),
+    ("Mod", "The remainder of TruncateDiv, which has the sign of `x1`.", np.fmod, Grade.CONFIRMED),
+]:
+    elementwise(
+        _name,
+        "x1 x2",
+        _doc,
+        partial(_remainder, _ufunc),
+        REALS,
+        **_DIVISOR,
+        formula=None,
+        choices=[_BY_ZERO],
+        grade=_grade,
+    )
 elementwise(
     "Pow",
     "x1 x2",
@@ -165,9 +225,9 @@ elementwise(
 elementwise(
     "SquaredDifference",
     "x1 x2",
-    "`(x1 - x2) ** 2`.",
-    lambda a, b: np.square(a - b),
-    REALS,
+    "`|x1 - x2| ** 2`.",
+    _squared_difference,
+    NUMBERS,
     grade=Grade.PEER,
 )
 for _name, _symbol, _ufunc in [("Adds", "+", np.add), ("Muls", "*", np.multiply)]:
@@ -212,34 +272,47 @@ elementwise(
     grade=Grade.PEER,
 )
 
+_SCALAR = Input("value", REALS)
+elementwise(
+    "Addcmul",
+    [*alike("input_data x1 x2", REALS), _SCALAR],
+    "`input_data + value * x1 * x2`.",
+    lambda input_data, x1, x2, value: fma(value * x1, x2, input_data),
+    output=Output("y", like="input_data"),
+    grade=Grade.PEER,
+)
+elementwise(
+    "Addcdiv",
+    [*alike("input_data x1 x2", _MIXED), _SCALAR],
+    "`input_data + value * x1 / x2`.",
+    lambda input_data, x1, x2, value: input_data + _divide(value * x1, x2),
+    output=Output("y", like="input_data"),
+    **_DIVISOR,
+    formula=lambda input_data, x1, x2, value: input_data + value * x1 / x2,
+    choices=[_FRACTIONS, _BY_ZERO],
+    grade=Grade.PEER,
+)
+elementwise(
+    "Lerp",
+    [*alike("start end", FLOATS), Input("weight", like="start", also=_MIXED, domain=_BETWEEN)],
+    "`start + weight * (end - start)`, which is exactly `end` at a weight of 1.",
+    _lerp,
+    output=Output("y", like="start"),
+    grade=Grade.PEER,
+)
+
 elementwise("Neg", "x", "`-x`.", np.negative, NUMBERS, grade=Grade.PEER)
 elementwise("Abs", "x", "`|x|`.", np.abs, REALS, grade=Grade.PEER)
 elementwise("Square", "x", "`x * x`.", np.square, NUMBERS, grade=Grade.PEER)
-elementwise("Floor", "x", "`x` rounded down to a whole number.", np.floor, grade=Grade.PEER)
-elementwise("Ceil", "x", "`x` rounded up to a whole number.", np.ceil, grade=Grade.PEER)
 elementwise(
-    "Sqrt",
+    "Sign",
     "x",
-    "The square root of `x`.",
-    np.sqrt,
-    _INEXACT,
-    domains={"x": NOT_NEGATIVE},
+    "1 where `x` is positive, -1 where it is negative, and otherwise 0, even for NaN.\n\n"
+    "A complex number is divided by its magnitude.",
+    _sign,
+    BASIC,
     grade=Grade.PEER,
 )
-elementwise(
-    "Rsqrt",
-    "x",
-    "`1 / sqrt(x)`.",
-    lambda x: 1 / np.sqrt(x),
-    _INEXACT,
-    domains={"x": POSITIVE},
-    grade=Grade.PEER,
-)
-elementwise("Sin", "x", "The sine of `x`, which is in radians.", np.sin, _INEXACT, grade=Grade.PEER)
-elementwise(
-    "Cos", "x", "The cosine of `x`, which is in radians.", np.cos, _INEXACT, grade=Grade.PEER
-)
-elementwise("Erf", "x", "The error function of `x`.", erf, grade=Grade.PEER)
 elementwise(
     "Reciprocal",
     "x",
@@ -249,48 +322,6 @@ elementwise(
     domains={"x": POSITIVE},
     formula=np.reciprocal,
     choices=[_FRACTIONS, _BY_ZERO],
-    grade=Grade.PEER,
-)
-
-
-def _log_of_base(base: float) -> float:
-    return 1.0 if base == -1 else math.log(base)
-
-
-def _affine(x: Array, scale: float, shift: float) -> Array:
-    return x if (scale, shift) == (1, 0) else scale * x + shift
-
-
-def _without_attributes(ufunc: np.ufunc, x: Array, base: float, scale: float, shift: float) -> Any:
-    if (base, scale, shift) != (-1, 1, 0):
-        raise NoFormula  # the function would magnify the float32 rounding of its argument
-    return ufunc(x)
-
-
-_BASE_SCALE_SHIFT = [
-    Attr("base", Kind.FLOAT, -1.0, Check("be above 0, or -1", lambda base: base > 0 or base == -1)),
-    Attr("scale", Kind.FLOAT, 1.0),
-    Attr("shift", Kind.FLOAT, 0.0),
-]
-elementwise(
-    "Exp",
-    "x",
-    "`base ** (scale * x + shift)`, where a `base` of -1 stands for e.",
-    lambda x, base, scale, shift: np.exp(_affine(x, scale, shift) * _log_of_base(base)),
-    _INEXACT,
-    formula=partial(_without_attributes, np.exp),
-    attrs=_BASE_SCALE_SHIFT,
-    grade=Grade.PEER,
-)
-elementwise(
-    "Log",
-    "x",
-    "The logarithm of `scale * x + shift` to `base`, where -1 stands for e.",
-    lambda x, base, scale, shift: np.log(_affine(x, scale, shift)) / _log_of_base(base),
-    _INEXACT,
-    domains={"x": POSITIVE},
-    formula=partial(_without_attributes, np.log),
-    attrs=_BASE_SCALE_SHIFT,
     grade=Grade.PEER,
 )
 

@@ -50,7 +50,7 @@ def saturated(values: Array, dtype: DType) -> Array:
     formula=lambda x, **_: x,
     unchanged=first_input,
     choices=["A float outside the range of an integer type saturates, and NaN becomes 0."],
-    grade=Grade.PEER,
+    grade=Grade.CONFIRMED,
 )
 def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
     """`x` in the dtype `dst_type`, given by name or by its `ge::DataType` number.

@@ -2,14 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Unpack
 
 import numpy as np
 
 from gelite.core.attributes import Attr
 from gelite.core.domains import Domain
-from gelite.core.dtypes import FLOATS, DType, DTypes, compute_dtype, float64, is_float, is_integer
+from gelite.core.dtypes import (
+    FLOATS,
+    INTEGERS,
+    Array,
+    DType,
+    DTypes,
+    bool_,
+    compute_dtype,
+    float32,
+    float64,
+    is_float,
+    is_integer,
+    listed,
+)
+from gelite.core.errors import ArgumentTypeError
 from gelite.core.operator import Grade, Operator, Options
 from gelite.core.registry import register
 from gelite.core.rules import broadcast_shape
@@ -17,6 +31,8 @@ from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
 
 _LARGEST_SEARCHED = 4096
+EXACT = (*INTEGERS, bool_)
+COMPLEX_ORDER = "Complex numbers are ordered by their real parts, and then by the imaginary ones."
 
 
 def elementwise(
@@ -28,6 +44,7 @@ def elementwise(
     *,
     grade: Grade,
     mixed: DTypes = (),
+    to_float: DTypes = (),
     domains: Mapping[str, Domain] | None = None,
     output: str | Output = "y",
     attrs: Sequence[Attr] = (),
@@ -38,29 +55,49 @@ def elementwise(
 
     `ports` may just list names. Those inputs share one of `dtypes`, except that any but the first
     may be one of `mixed`. An `output` that is only named has the dtype that they promote to.
+    The first input may also be one of `to_float`, and the result is then float32.
     """
-    inputs = alike(ports, dtypes, mixed) if isinstance(ports, str) else ports
+    inputs = alike(ports, (*dtypes, *to_float), mixed) if isinstance(ports, str) else ports
     inputs = [replace(port, domain=(domains or {}).get(port.name, port.domain)) for port in inputs]
     if isinstance(output, str):
-        output = Output(output, like=inputs[0].name, also=mixed)
+        also = (float32,) if to_float else mixed
+        output = Output(output, dtypes if to_float else (), like=inputs[0].name, also=also)
 
     def infer(*specs: TensorSpec | None, **_: Any) -> TensorSpec:
         given = {port.name: spec for port, spec in zip(inputs, specs, strict=True) if spec}
-        if output.also:
-            dtype = promoted(*(spec.dtype for spec in given.values()))
+        if given[inputs[0].name].dtype in to_float:
+            dtype = float32
+        elif output.also:
+            dtype = _result_dtype(given, schema.outputs[0])
         else:
             dtype = given[output.like].dtype if output.like else output.dtypes[0]
         return TensorSpec(broadcast_shape(**given), dtype)
 
     if len(inputs) > 1:
         doc += " The inputs broadcast."
-    if output.also:
+    if to_float:
+        doc += " Integers give float32." if len(to_float) > 1 else " Bools give float32."
+    elif output.also:
         doc += " Different dtypes are promoted, as in PyTorch."
     schema = Schema.of(name, inputs, [output], attrs)
     options = {"formula": reference, "broadcasts": True, **options}
+    if to_float:
+        reference = partial(_on_floats, reference, to_float)
     register(
         Operator(schema, "elementwise", doc, grade, infer=infer, reference=reference, **options)
     )
+
+
+def _on_floats(function: Callable[..., Any], exact: DTypes, *inputs: Array, **attrs: Any) -> Any:
+    return function(*(x.astype(float64) if x.dtype in exact else x for x in inputs), **attrs)
+
+
+def _result_dtype(given: Mapping[str, TensorSpec], output: Output) -> DType:
+    dtype = promoted_operands(*given.values())
+    if dtype not in output.dtypes:
+        got = listed(spec.dtype for spec in given.values()).replace(" or ", " and ")
+        raise ArgumentTypeError(f"{' and '.join(given)} must fit one integer type, got {got}")
+    return dtype
 
 
 def alike(names: str, dtypes: DTypes, mixed: DTypes = ()) -> list[Input]:
@@ -91,6 +128,17 @@ def _is_all(spec: TensorSpec, number: float) -> bool:
 def promoted(*dtypes: DType) -> DType:
     """The dtype for a result of all these: any float outranks any integer."""
     return reduce(_promoted_pair, dtypes)
+
+
+def promoted_operands(*operands: TensorSpec | Array) -> DType:
+    """PyTorch's rule: beside a tensor with axes, a scalar counts only if it is of a higher kind."""
+    leading = [x.dtype for x in operands if x.shape]
+    highest = max(map(_kind_rank, leading), default=-1)
+    return promoted(*leading, *(x.dtype for x in operands if _kind_rank(x.dtype) > highest))
+
+
+def _kind_rank(dtype: DType) -> int:
+    return 3 if dtype.kind == "c" else 2 if is_float(dtype) else int(dtype != bool_)
 
 
 def _promoted_pair(first: DType, second: DType) -> DType:

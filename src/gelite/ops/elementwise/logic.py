@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.attributes import Attr, Kind
 from gelite.core.composition import Traced, composed, op
 from gelite.core.dtypes import ALL, BASIC, REALS, bool_, string
 from gelite.core.operator import Grade
@@ -29,6 +30,25 @@ for _name, _symbol, _ufunc, _dtypes in [
         _name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH, grade=Grade.PEER
     )
 
+for _name, _what, _ufunc in [
+    ("IsNan", "NaN", np.isnan),
+    ("IsInf", "an infinity", np.isinf),
+    ("IsFinite", "neither NaN nor an infinity", np.isfinite),
+]:
+    elementwise(
+        _name, "x", f"Whether `x` is {_what}.", _ufunc, BASIC, output=_TRUTH, grade=Grade.PEER
+    )
+
+elementwise(
+    "NanToNum",
+    "x",
+    "`x` with `nan`, `posinf` and `neginf` in the place of NaN and the two infinities.",
+    lambda x, nan, posinf, neginf: np.where(
+        np.isfinite(x), x, np.where(x > 0, posinf, np.where(x < 0, neginf, nan))
+    ),
+    attrs=[Attr(name, Kind.FLOAT) for name in ("nan", "posinf", "neginf")],
+    grade=Grade.PEER,
+)
 elementwise("LogicalNot", "x", "`not x`.", np.logical_not, (bool_,), grade=Grade.PEER)
 elementwise(
     "SelectV2",

@@ -1,19 +1,20 @@
-"""Two-dimensional convolution and its gradients."""
+"""Convolution of images and volumes."""
 
+import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
+from gelite.core.attributes import Attr, Kind, at_least, one_of
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
-    HALVES,
     Array,
-    bfloat16,
     float32,
+    float64,
     int8,
     int32,
     int64,
@@ -23,52 +24,110 @@ from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
 from gelite.core.plan import widened
 from gelite.core.registry import operator
-from gelite.core.rules import Ints, dims_agree, require_rank, require_shape, shape_from_value
+from gelite.core.rules import (
+    Ints,
+    ceil_div,
+    dims_agree,
+    require_rank,
+    require_shape,
+)
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.image.windows import (
-    FOUR_PADS,
-    FOUR_STEPS,
-    IMAGE_FORMAT,
     Sweep,
     axis_order,
+    entries,
     reordered,
+    same_pads,
     spatial,
+    spatial_axes,
     sweep,
 )
 from gelite.ops.matmul.fused import ACTIVATION, finished, finishing_inputs, require_finishing
 from gelite.ops.matmul.products import OFFSET_W, product_dtype
-from gelite.ops.operands import index_input
 
-WINDOW_ATTRS = [
-    Attr("strides", Kind.INTS, check=FOUR_STEPS),
-    Attr("pads", Kind.INTS, check=FOUR_PADS),
-    Attr("dilations", Kind.INTS, (1, 1, 1, 1), FOUR_STEPS),
-    Attr("groups", Kind.INT, 1, at_least(1)),
-    Attr("data_format", Kind.STRING, "NHWC", IMAGE_FORMAT, from_context=True),
-]
-FILTER_FORMAT = Attr(
-    "filter_format", Kind.STRING, None, one_of("NCHW", "NHWC", "HWCN"), from_context=True
-)
-_SIZE = Check("have 4 entries, none negative", lambda dims: len(dims) == 4 and min(dims) >= 0)
+_EXPLICIT = (None, "", "NOTSET", "EXPLICIT", "CALCULATED")
+_RULES = ("SAME", "SAME_UPPER", "SAME_LOWER", "VALID")
+_RULE = one_of(*_RULES, *_EXPLICIT[1:])
+OFFSET_X = Attr("offset_x", Kind.INT, 0, one_of(0))
+NO_OFFSETS = "int8 gives int32. `offset_w`, and an `offset_x` other than 0, are refused."
+
+
+def window_attrs(axes: str) -> list[Attr]:
+    """The attributes that all convolutions along `axes`, "HW" or "DHW", have."""
+    steps, last, first = entries(len(axes) + 2, 1), f"N{axes}C", f"NC{axes}"
+    return [
+        Attr("strides", Kind.INTS, check=steps),
+        Attr("pads", Kind.INTS, (0, 0) * len(axes), entries(2 * len(axes), -1)),
+        Attr("dilations", Kind.INTS, (1,) * len(last), steps),
+        Attr("groups", Kind.INT, 1, at_least(1)),
+        Attr("data_format", Kind.STRING, last, one_of(last, first), from_context=True),
+    ]
+
+
+def extra_attrs(axes: str) -> list[Attr]:
+    """Those that the prototypes lack."""
+    layouts = one_of(f"NC{axes}", f"N{axes}C", f"{axes}CN")
+    return [
+        Attr("filter_format", Kind.STRING, None, layouts, from_context=True),
+        Attr("padding", Kind.STRING, None, _RULE),
+        Attr("auto_pad", Kind.STRING, None, _RULE),
+    ]
 
 
 class Convolution(NamedTuple):
-    """The sizes of a convolution. `inputs` and `outputs` count the channels of all groups."""
+    """The sizes of a convolution. `inputs` and `outputs` count the channels of all groups, and
+    `sweeps` go along `axes`."""
 
     batch: int
     inputs: int
     outputs: int
     groups: int
-    rows: Sweep
-    columns: Sweep
+    sweeps: tuple[Sweep, ...]
     data_format: str
     filter_format: str
 
     @property
+    def axes(self) -> str:
+        return spatial_axes(self.data_format)
+
+    @property
+    def channels_last(self) -> str:
+        return f"N{self.axes}C"
+
+    @property
+    def places(self) -> Shape:
+        return tuple(along.places for along in self.sweeps)
+
+    @property
     def output_shape(self) -> Shape:
-        dims = (self.batch, self.outputs, self.rows.places, self.columns.places)
-        return reordered(dims, "NCHW", self.data_format)
+        dims = (self.batch, *self.places, self.outputs)
+        return reordered(dims, self.channels_last, self.data_format)
+
+
+def filter_layout(data_format: str, filter_format: str | None) -> str:
+    last = data_format.endswith("C")
+    return filter_format or (f"{spatial_axes(data_format)}CN" if last else data_format)
+
+
+def padding_rule(padding: str | None, auto_pad: str | None) -> str | None:
+    """SAME_UPPER, SAME_LOWER or VALID, or None if `pads` counts."""
+    rules = {"SAME_UPPER" if x == "SAME" else x for x in (padding, auto_pad) if x in _RULES}
+    if len(rules) > 1:
+        raise ArgumentError(f"padding and auto_pad must agree, got {padding!r} and {auto_pad!r}")
+    return rules.pop() if rules else None
+
+
+def _sweep(size: int, taps: int, stride: int, dilation: int, pads: Ints, rule: str | None) -> Sweep:
+    if rule is None and min(pads) < 0:
+        raise ArgumentError(
+            f"pads must not be negative without padding or auto_pad, got {min(pads)}"
+        )
+    if rule == "VALID" or (rule and UNKNOWN in (size, taps)):
+        pads = (0, 0)
+    elif rule:
+        pads = same_pads(size, (taps - 1) * dilation + 1, stride, ceil_div(size, stride))
+    return sweep(size, taps, stride, dilation, pads[::-1] if rule == "SAME_LOWER" else pads)
 
 
 def convolution(
@@ -81,74 +140,86 @@ def convolution(
     groups: int,
     data_format: str,
     filter_format: str | None,
+    padding: str | None = None,
+    auto_pad: str | None = None,
 ) -> Convolution:
     """The checked sizes, from the shapes of the image and of the filter."""
-    filter_format = filter_format or ("HWCN" if data_format == "NHWC" else "NCHW")
-    batch, inputs, *sizes = reordered(image, data_format, "NCHW")
-    outputs, depth, *taps = reordered(weights, filter_format, "NCHW")
-    described = f"got shape {weights} as {filter_format}"
+    axes, layout = spatial_axes(data_format), filter_layout(data_format, filter_format)
+    batch, inputs, *sizes = reordered(image, data_format, f"NC{axes}")
+    outputs, depth, *taps = reordered(weights, layout, f"NC{axes}")
+    if groups == 1 and 0 < depth < inputs and inputs % depth == 0:
+        groups = inputs // depth
+    broken = ""
     if depth != UNKNOWN and not dims_agree(depth * groups, inputs):
-        raise ArgumentError(
-            f"the filter's C times groups={groups} must be the {inputs} channels, {described}"
-        )
-    if outputs != UNKNOWN and outputs % groups:
-        raise ArgumentError(f"the filter's N must be a multiple of groups={groups}, {described}")
-    if 0 in taps:
-        raise ArgumentError(f"the filter's H and W must be at least 1, {described}")
-    rows, columns = map(
-        sweep,
+        broken = f"C times groups={groups} must be the {inputs} channels"
+    elif outputs != UNKNOWN and outputs % groups:
+        broken = f"N must be a multiple of groups={groups}"
+    elif 0 in taps:
+        broken = f"{' and '.join(axes)} must be at least 1"
+    if broken:
+        raise ArgumentError(f"the filter's {broken}, got shape {weights} as {layout}")
+    sweeps = map(
+        partial(_sweep, rule=padding_rule(padding, auto_pad)),
         sizes,
         taps,
         spatial("strides", strides, data_format),
         spatial("dilations", dilations, data_format),
-        (pads[:2], pads[2:]),
+        zip(pads[::2], pads[1::2], strict=True),
     )
-    return Convolution(batch, inputs, outputs, groups, rows, columns, data_format, filter_format)
+    return Convolution(batch, inputs, outputs, groups, tuple(sweeps), data_format, layout)
 
 
 # The references work tap by tap, on images as [group, N, H, W, C] and filters as
-# [H, W, group, C, N], so that a tap is one matrix product a group.
+# [H, W, group, C, N], so that a tap is one matrix product a group. Volumes have a D before H.
 
 
-def _split_image(image: Array, sizes: Convolution) -> Array:
-    last = image.transpose(axis_order(sizes.data_format, "NHWC"))
-    split = last.reshape(*last.shape[:3], sizes.groups, last.shape[3] // sizes.groups)
-    return np.moveaxis(split.astype(int64) if is_integer(image.dtype) else split, 3, 0)
+def split_image(image: Array, sizes: Convolution) -> Array:
+    last = image.transpose(axis_order(sizes.data_format, sizes.channels_last))
+    split = last.reshape(*last.shape[:-1], sizes.groups, last.shape[-1] // sizes.groups)
+    return np.moveaxis(split.astype(int64) if is_integer(image.dtype) else split, -2, 0)
 
 
-def _join_image(split: Array, sizes: Convolution) -> Array:
-    last = np.moveaxis(split, 0, 3).reshape(*split.shape[1:4], sizes.groups * split.shape[4])
-    return last.transpose(axis_order("NHWC", sizes.data_format))
+def join_image(split: Array, sizes: Convolution, bias: Array | None) -> Array:
+    last = np.moveaxis(split, 0, -2).reshape(*split.shape[1:-1], sizes.groups * split.shape[-1])
+    last = last if bias is None else last + bias
+    return last.transpose(axis_order(sizes.channels_last, sizes.data_format))
 
 
-def _split_filter(weights: Array, sizes: Convolution) -> Array:
-    hwcn = weights.transpose(axis_order(sizes.filter_format, "HWCN"))
-    split = hwcn.reshape(*hwcn.shape[:3], sizes.groups, sizes.outputs // sizes.groups)
-    return np.ascontiguousarray(split.swapaxes(2, 3))
+def split_filter(weights: Array, sizes: Convolution) -> Array:
+    by_tap = weights.transpose(axis_order(sizes.filter_format, f"{sizes.axes}CN"))
+    split = by_tap.reshape(*by_tap.shape[:-1], sizes.groups, sizes.outputs // sizes.groups)
+    return np.ascontiguousarray(split.swapaxes(-3, -2))
 
 
-def _pixels(split: Array) -> Array:
-    groups, batch, height, width, channels = split.shape
-    return split.reshape(groups, batch * height * width, channels)
+def pixels_of(split: Array) -> Array:
+    return split.reshape(len(split), math.prod(split.shape[1:-1]), split.shape[-1])
 
 
-def _taps(sizes: Convolution) -> Iterator[tuple[Ints, Any, Any]]:
+def taps_of(sizes: Convolution) -> Iterator[tuple[Ints, Any, Any]]:
     """Each tap, with the indices of the output pixels and the image pixels that it joins."""
-    for i, j in product(range(sizes.rows.taps), range(sizes.columns.taps)):
-        (rows, row_cells), (columns, column_cells) = sizes.rows.reach(i), sizes.columns.reach(j)
-        yield (i, j), np.s_[:, :, rows, columns], np.s_[:, :, row_cells, column_cells]
+    for tap in product(*(range(along.taps) for along in sizes.sweeps)):
+        places, cells = zip(*map(Sweep.reach, sizes.sweeps, tap), strict=True)
+        yield tap, (*np.s_[:, :], *places), (*np.s_[:, :], *cells)
 
 
-def _patches(image: Array, sizes: Convolution) -> Iterator[tuple[Ints, Array]]:
+def patches_of(image: Array, sizes: Convolution) -> Iterator[tuple[Ints, Array]]:
     """Each tap, with what it sees from every output pixel."""
-    shape = (*image.shape[:2], sizes.rows.places, sizes.columns.places, image.shape[4])
-    for tap, places, cells in _taps(sizes):
-        seen = np.zeros(shape, image.dtype)
+    for tap, places, cells in taps_of(sizes):
+        seen = np.zeros((*image.shape[:2], *sizes.places, image.shape[-1]), image.dtype)
         seen[places] = image[cells]
-        yield tap, _pixels(seen)
+        yield tap, pixels_of(seen)
 
 
-def conv2d_infer(
+PRODUCT_INPUTS = [
+    Input("x", (*DEVICE_FLOATS, int8, float64)),
+    Input("filter", like="x"),
+    Input("bias", (*FLOATS, int32), like="x", also=(float32, int32), optional=True),
+    OFFSET_W,
+]
+PRODUCT_OUTPUT = Output("y", (*FLOATS, int32), like="x")
+
+
+def convolution_infer(
     x: TensorSpec,
     filter: TensorSpec,
     bias: TensorSpec | None,
@@ -157,8 +228,8 @@ def conv2d_infer(
     offset_x: int = 0,
     **attrs: Any,
 ) -> TensorSpec:
-    require_rank("x", x, 4)
-    require_rank("filter", filter, 4)
+    require_rank("x", x, len(attrs["data_format"]))
+    require_rank("filter", filter, x.rank)
     sizes = convolution(x.shape, filter.shape, **attrs)
     if bias is not None:
         require_shape("bias", bias, (sizes.outputs,), to_match="the filter's N")
@@ -167,17 +238,12 @@ def conv2d_infer(
 
 @operator(
     "Conv2D",
-    inputs=[
-        Input("x", (*DEVICE_FLOATS, int8)),
-        Input("filter", like="x"),
-        Input("bias", (*DEVICE_FLOATS, int32), like="x", also=(float32, int32), optional=True),
-        OFFSET_W,
-    ],
-    outputs=[Output("y", (*DEVICE_FLOATS, int32), like="x")],
-    attrs=[*WINDOW_ATTRS, Attr("offset_x", Kind.INT, 0, one_of(0)), FILTER_FORMAT],
-    infer=conv2d_infer,
-    choices=["int8 gives int32. `offset_w`, and an `offset_x` other than 0, are refused."],
-    grade=Grade.PEER,
+    inputs=PRODUCT_INPUTS,
+    outputs=[PRODUCT_OUTPUT],
+    attrs=[*window_attrs("HW"), OFFSET_X, *extra_attrs("HW")],
+    infer=convolution_infer,
+    choices=[NO_OFFSETS],
+    grade=Grade.CONFIRMED,
 )
 def conv2d(
     x: Array,
@@ -192,25 +258,41 @@ def conv2d(
 
     `strides` and `dilations` follow `data_format`, and `pads` is (top, bottom, left, right).
     In `filter_format`, N counts the output channels and C the input channels of one of the
-    `groups`; the default is HWCN for NHWC images, and NCHW for NCHW images.
+    `groups`; the default is HWCN for NHWC images, and NCHW for NCHW images. With `groups` left at 1,
+    a filter of fewer channels than `x` makes it their quotient.
+
+    TensorFlow's `padding` and ONNX's `auto_pad` override `pads`: VALID is none, and SAME or
+    SAME_UPPER gives `ceil(size / stride)` places, with an odd cell last; SAME_LOWER puts it first.
 
     >>> x, ones = np.float32([[[[1, 2, 3]]]]), np.ones((1, 1, 1, 2), np.float32)
     >>> ops.Conv2D(x, ones, strides=[1, 1, 1, 1], pads=[0, 0, 1, 0], data_format="NCHW")
     array([[[[1., 3., 5.]]]], dtype=float32)
     """
     sizes = convolution(x.shape, filter.shape, **attrs)
-    weights = _split_filter(filter, sizes)
-    total: Any = sum(seen @ weights[tap] for tap, seen in _patches(_split_image(x, sizes), sizes))
-    if bias is not None:
-        total += bias.reshape(sizes.groups, 1, total.shape[2])
-    places = (sizes.batch, sizes.rows.places, sizes.columns.places)
-    return _join_image(total.reshape(sizes.groups, *places, total.shape[2]), sizes)
+    weights = split_filter(filter, sizes)
+    total: Any = sum(seen @ weights[tap] for tap, seen in patches_of(split_image(x, sizes), sizes))
+    shape = (sizes.groups, sizes.batch, *sizes.places, total.shape[2])
+    return join_image(total.reshape(shape), sizes, bias)
+
+
+@operator(
+    "Conv3D",
+    inputs=PRODUCT_INPUTS,
+    outputs=[PRODUCT_OUTPUT],
+    attrs=[*window_attrs("DHW"), OFFSET_X, *extra_attrs("DHW")],
+    infer=convolution_infer,
+    choices=[NO_OFFSETS],
+    grade=Grade.PEER,
+)
+def _conv3d(*inputs: Any, **attrs: Any) -> Array:
+    """Conv2D for volumes, with an axis D before H. `pads` begins with its front and back."""
+    return conv2d(*inputs, **attrs)
 
 
 def _fused_infer(
     x: TensorSpec, filter: TensorSpec, *finishing: Any, activation: str | None, **attrs: Any
 ) -> TensorSpec:
-    y = conv2d_infer(x, filter, None, **attrs)
+    y = convolution_infer(x, filter, None, **attrs)
     require_finishing(y.shape, *finishing)
     return y
 
@@ -220,15 +302,15 @@ def _fused_infer(
     inputs=[Input("x", DEVICE_FLOATS), Input("filter", like="x"), *finishing_inputs("x")],
     outputs=[Output("y", like="x")],
     attrs=[
-        *WINDOW_ATTRS[:-1],
+        *window_attrs("HW")[:-1],
         Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC")),
-        FILTER_FORMAT,
+        *extra_attrs("HW"),
         ACTIVATION,
     ],
     infer=_fused_infer,
     widen=False,
     generation=Generation.FUSED,
-    grade=Grade.PEER,
+    grade=Grade.DECIDED,
 )
 def _fused_conv2d(
     x: Array, filter: Array, *finishing: Array | None, activation: str | None, **attrs: Any
@@ -236,108 +318,3 @@ def _fused_conv2d(
     """`activation((Conv2D(x, filter) + bias) * scale + shift + residual)`, for NHWC images."""
     sums = conv2d(widened(x), widened(filter), None, **attrs)
     return finished(sums, x.dtype, finishing, activation)
-
-
-def _input_gradient_infer(
-    filter: TensorSpec, out_backprop: TensorSpec, *, input_size: Shape, **attrs: Any
-) -> TensorSpec:
-    require_rank("filter", filter, 4)
-    expected = convolution(input_size, filter.shape, **attrs).output_shape
-    require_shape("out_backprop", out_backprop, expected, to_match="the convolution's output")
-    return TensorSpec(input_size, product_dtype(filter, None, None))
-
-
-@operator(
-    "Conv2DBackpropInputD",
-    inputs=[Input("filter", (*HALVES, float32, int8)), Input("out_backprop", like="filter")],
-    outputs=[Output("y", (*DEVICE_FLOATS, int32), like="filter")],
-    attrs=[Attr("input_size", Kind.INTS, check=_SIZE), *WINDOW_ATTRS, FILTER_FORMAT],
-    infer=_input_gradient_infer,
-    grade=Grade.PEER,
-)
-def input_gradient(filter: Array, out_backprop: Array, *, input_size: Shape, **attrs: Any) -> Array:
-    """Conv2DBackpropInput, with `input_size` given by attribute. int8 gives int32."""
-    sizes = convolution(input_size, filter.shape, **attrs)
-    weights, grad = _split_filter(filter, sizes), _split_image(out_backprop, sizes)
-    depth, pixels = weights.shape[3], _pixels(grad)
-    total = np.zeros((*grad.shape[:2], sizes.rows.size, sizes.columns.size, depth), grad.dtype)
-    for tap, places, cells in _taps(sizes):
-        total[cells] += (pixels @ weights[tap].mT).reshape(*grad.shape[:4], depth)[places]
-    return _join_image(total, sizes)
-
-
-def _four_sizes(name: str, spec: TensorSpec) -> Shape:
-    require_shape(name, spec, (4,))
-    return (UNKNOWN,) * 4 if spec.value is None else shape_from_value(name, spec)
-
-
-@operator(
-    "Conv2DBackpropInput",
-    inputs=[
-        index_input("input_size"),
-        Input("filter", FLOATS),
-        Input("out_backprop", like="filter"),
-    ],
-    outputs=[Output("y", like="filter")],
-    attrs=[*WINDOW_ATTRS, FILTER_FORMAT],
-    infer=lambda size, *others, **attrs: _input_gradient_infer(
-        *others, input_size=_four_sizes("input_size", size), **attrs
-    ),
-    grade=Grade.PEER,
-)
-def _backprop_input(input_size: Array, filter: Array, out_backprop: Array, **attrs: Any) -> Array:
-    """The gradient of Conv2D's `x`, of shape `input_size`, from that of its output.
-
-    It is also the transposed convolution of `out_backprop`. The attributes are Conv2D's.
-    """
-    return input_gradient(filter, out_backprop, input_size=tuple(input_size.tolist()), **attrs)
-
-
-def _filter_gradient_infer(
-    x: TensorSpec, out_backprop: TensorSpec, *, filter_size: Shape, **attrs: Any
-) -> TensorSpec:
-    require_rank("x", x, 4)
-    expected = convolution(x.shape, filter_size, **attrs).output_shape
-    require_shape("out_backprop", out_backprop, expected, to_match="the convolution's output")
-    return TensorSpec(filter_size, float32)
-
-
-@operator(
-    "Conv2DBackpropFilterD",
-    inputs=[Input("x", (*HALVES, float32)), Input("out_backprop", like="x")],
-    outputs=[Output("y", (float32,))],
-    attrs=[Attr("filter_size", Kind.INTS, check=_SIZE), *WINDOW_ATTRS, FILTER_FORMAT],
-    infer=_filter_gradient_infer,
-    grade=Grade.PEER,
-)
-def filter_gradient(x: Array, out_backprop: Array, *, filter_size: Shape, **attrs: Any) -> Array:
-    """Conv2DBackpropFilter, with `filter_size` given by attribute and a float32 result."""
-    sizes = convolution(x.shape, filter_size, **attrs)
-    grad = _pixels(_split_image(out_backprop, sizes))
-    by_tap = np.stack([seen.mT @ grad for _, seen in _patches(_split_image(x, sizes), sizes)])
-    hwcn = by_tap.swapaxes(1, 2).reshape(reordered(filter_size, sizes.filter_format, "HWCN"))
-    return hwcn.transpose(axis_order("HWCN", sizes.filter_format))
-
-
-def _backprop_filter_infer(
-    x: TensorSpec, filter_size: TensorSpec, out_backprop: TensorSpec, **attrs: Any
-) -> TensorSpec:
-    shape = _four_sizes("filter_size", filter_size)
-    y = _filter_gradient_infer(x, out_backprop, filter_size=shape, **attrs)
-    return y if x.dtype == bfloat16 else y.with_dtype(x.dtype)
-
-
-@operator(
-    "Conv2DBackpropFilter",
-    inputs=[Input("x", FLOATS), index_input("filter_size"), Input("out_backprop", like="x")],
-    outputs=[Output("y", tuple(dtype for dtype in FLOATS if dtype != bfloat16), like="x")],
-    attrs=[*WINDOW_ATTRS, FILTER_FORMAT],
-    infer=_backprop_filter_infer,
-    grade=Grade.PEER,
-)
-def _backprop_filter(x: Array, filter_size: Array, out_backprop: Array, **attrs: Any) -> Array:
-    """The gradient of Conv2D's `filter`, of shape `filter_size`, from that of its output.
-
-    The attributes are Conv2D's. bfloat16 gives float32.
-    """
-    return filter_gradient(x, out_backprop, filter_size=tuple(filter_size.tolist()), **attrs)

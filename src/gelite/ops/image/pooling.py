@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
-from gelite.core.domains import whole
+from gelite.core.domains import output_dims
 from gelite.core.dtypes import (
-    DEVICE_FLOATS,
     FLOATS,
     Array,
     float16,
@@ -24,9 +23,10 @@ from gelite.core.dtypes import (
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
-from gelite.core.rules import Ints, ceil_div, require_rank, require_shape
+from gelite.core.rules import Ints, ceil_div, require_rank, require_shape, shape_from_value
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.image.mixing import Mixing, mixed
 from gelite.ops.image.windows import (
     FOUR_PADS,
     FOUR_STEPS,
@@ -37,6 +37,7 @@ from gelite.ops.image.windows import (
     spatial,
     sweep,
 )
+from gelite.ops.operands import index_input
 
 _WINDOW = [Attr(name, Kind.INTS, check=FOUR_STEPS) for name in ("ksize", "strides")]
 _PADDING_MODE = Attr(
@@ -55,16 +56,7 @@ _ATTRS = [
     Attr("global_pooling", Kind.BOOL, False),
     _CEIL_MODE,
 ]
-_ARGMAX_ATTRS = [
-    *_WINDOW,
-    Attr("pads", Kind.INTS, check=FOUR_PADS),
-    Attr("dtype", Kind.INT, 3, Check("be 3, which means int32", lambda number: number == 3)),
-    Attr("dilation", Kind.INTS, (1, 1, 1, 1), FOUR_STEPS),
-    _CEIL_MODE,
-]
-_ARGMAX_CHOICE = (
-    "`argmax` holds `h * W + w` as int32, as in PyTorch, and never the device's uint16 bit mask."
-)
+_AVERAGE_ATTRS = [*_ATTRS, _EXCLUSIVE, Attr("divisor_override", Kind.INT, 0, at_least(0))]
 
 
 def _image_size(name: str, shape: Shape, data_format: str) -> Ints:
@@ -82,7 +74,7 @@ def _pad_pairs(padding_mode: str, pads: Ints) -> tuple[Ints, Ints]:
     return pads[:2], pads[2:]
 
 
-def _pool_sweep(size: int, taps: int, stride: int, step: int, pads: Ints, ceil_mode: bool) -> Sweep:
+def pool_sweep(size: int, taps: int, stride: int, step: int, pads: Ints, ceil_mode: bool) -> Sweep:
     if max(pads) > (taps - 1) * step or (pads[0] and 0 < size < step):
         raise ArgumentError(f"pads must leave a real cell in every window, got {list(pads)}")
     return sweep(size, taps, stride, step, pads, ceil_mode=ceil_mode)
@@ -110,7 +102,7 @@ def pool_sweeps(
     ):
         same = padding_mode == "SAME" and size != UNKNOWN
         padding = same_pads(size, taps, stride, ceil_div(size, stride)) if same else pair
-        sweeps.append(_pool_sweep(size, taps, stride, 1, padding, ceil_mode and not same))
+        sweeps.append(pool_sweep(size, taps, stride, 1, padding, ceil_mode and not same))
     return sweeps
 
 
@@ -175,7 +167,7 @@ def divisors(sweeps: list[Sweep], *, exclusive: bool = True, divisor_override: i
     "AvgPoolV2",
     inputs=[Input("x", FLOATS)],
     outputs=[Output("y", like="x")],
-    attrs=[*_ATTRS, _EXCLUSIVE, Attr("divisor_override", Kind.INT, 0, at_least(0))],
+    attrs=_AVERAGE_ATTRS,
     infer=_pool_infer,
     grade=Grade.PEER,
 )
@@ -201,104 +193,47 @@ def _avg_pool_v1(x: TensorSpec, *, padding: str, **attrs: Any) -> Any:
     return [x], {"padding_mode": padding, **attrs}
 
 
-def argmax_sweeps(
-    shape: Shape,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    pads: Ints,
-    dtype: int,
-    dilation: Ints,
-    ceil_mode: bool,
-) -> list[Sweep]:
-    """The sweeps along H and W of MaxPoolWithArgmaxV1 and its gradient."""
-    height, width = _image_size("x", shape, "NCHW")
-    if height * width > 2**31:
-        raise ArgumentError(f"x must have at most 2**31 cells an image, got shape {shape}")
-    if max(pads[0], pads[3]) > 1:
-        raise ArgumentError(f"pads must have the form [1, h, w, 1], got {list(pads)}")
-    return list(
-        map(
-            _pool_sweep,
-            (height, width),
-            spatial("ksize", ksize, "NHWC"),
-            spatial("strides", strides, "NHWC"),
-            spatial("dilation", dilation, "NHWC"),
-            ((pads[1], pads[1]), (pads[2], pads[2])),
-            (ceil_mode, ceil_mode),
-        )
-    )
+def window_shares(sweeps: list[Sweep], exclusive: bool, divisor_override: int) -> list[Mixing]:
+    """From AvgPoolV2's windows back to their cells, along H and along W."""
+    mixings = []
+    for along, divisor in zip(sweeps, (divisor_override, 1), strict=True):
+        starts = np.arange(along.places) * along.stride - along.before
+        counts = along.counts(with_padding=not exclusive)
+        scales = np.full(along.places, 1 / divisor) if divisor_override else 1 / counts
+        bounds = np.maximum(starts, 0), np.minimum(starts + along.taps, along.size)
+        mixings.append(Mixing.of_windows(along.size, *bounds, scales).transposed())
+    return mixings
 
 
-def _argmax_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
-    require_rank("x", x, 4)
-    y = _pooled_spec(x, argmax_sweeps(x.shape, **attrs), "NCHW")
-    return y, y.with_dtype(int32)
-
-
-@operator(
-    "MaxPoolWithArgmaxV1",
-    inputs=[Input("x", DEVICE_FLOATS)],
-    outputs=[Output("y", like="x"), Output("argmax", (int32,))],
-    attrs=_ARGMAX_ATTRS,
-    infer=_argmax_infer,
-    choices=[_ARGMAX_CHOICE],
-    grade=Grade.PEER,
-)
-def max_pool_with_argmax(x: Array, **attrs: Any) -> tuple[Array, Array]:
-    """PyTorch's `max_pool2d` with indices: of equal cells the first wins, and of NaNs the last.
-
-    `x` is NCHW, but `ksize`, `strides`, `pads` and `dilation` have the form [1, h, w, 1].
-    """
-    rows, columns = argmax_sweeps(x.shape, **attrs)
-    at = np.broadcast_to(np.arange(rows.size * columns.size).reshape(x.shape[2:]), x.shape)
-    for along in (columns, rows):
-        best = np.full((*x.shape[:3], along.places), -np.inf)
-        best_at = np.full(best.shape, -1)
-        for places, cells in along.reaches():
-            seen, held, held_at = x[..., cells], best[..., places], best_at[..., places]
-            wins = (seen > held) | np.isnan(seen) | (held_at < 0)
-            np.copyto(held, seen, where=wins)
-            np.copyto(held_at, at[..., cells], where=wins)
-        x, at = best.mT, best_at.mT
-    return x, at
-
-
-def _argmax_grad_infer(
-    x: TensorSpec, grad: TensorSpec, argmax: TensorSpec, **attrs: Any
+def _average_gradient_infer(
+    orig_input_shape: TensorSpec, input_grad: TensorSpec, **attrs: Any
 ) -> TensorSpec:
-    pooled, _ = _argmax_infer(x, **attrs)
-    require_shape("grad", grad, pooled.shape, to_match="the pooled x")
-    require_shape("argmax", argmax, pooled.shape, to_match="the pooled x")
-    return x.with_shape(x.shape)
-
-
-def _check_argmax(x: Array, grad: Array, argmax: Array, **attrs: Any) -> None:
-    cells = x.shape[2] * x.shape[3]
-    for extreme in () if 0 in argmax.shape else (int(argmax.min()), int(argmax.max())):
-        if not 0 <= extreme < cells:
-            raise ArgumentError(f"argmax must lie in [0, {cells}), got {extreme}")
+    require_shape("orig_input_shape", orig_input_shape, (4,))
+    x = input_grad.with_shape(shape_from_value("orig_input_shape", orig_input_shape))
+    require_shape("input_grad", input_grad, _pool_infer(x, **attrs).shape, "the pooled image")
+    return x
 
 
 @operator(
-    "MaxPoolGradWithArgmaxV1",
-    inputs=[
-        Input("x", DEVICE_FLOATS),
-        Input("grad", like="x"),
-        Input("argmax", (int32,), domain=lambda s: whole(0, s.dim("x", 2) * s.dim("x", 3) - 1)),
-    ],
-    outputs=[Output("y", like="x")],
-    attrs=_ARGMAX_ATTRS,
-    infer=_argmax_grad_infer,
-    check=_check_argmax,
-    choices=[_ARGMAX_CHOICE],
+    "AvgPoolV2Grad",
+    inputs=[index_input("orig_input_shape", domain=output_dims()), Input("input_grad", FLOATS)],
+    outputs=[Output("out_grad", like="input_grad")],
+    attrs=_AVERAGE_ATTRS,
+    infer=_average_gradient_infer,
     grade=Grade.PEER,
 )
-def max_pool_grad_with_argmax(x: Array, grad: Array, argmax: Array, **attrs: Any) -> Array:
-    """The gradient of MaxPoolWithArgmaxV1's `x`: each `grad` is added to the cell that won."""
-    batch, channels, height, width = x.shape
-    planes = np.arange(batch * channels).reshape(batch, channels, 1, 1) * (height * width)
-    return np.bincount((planes + argmax).ravel(), grad.ravel(), x.size).reshape(x.shape)
+def avg_pool_gradient(
+    orig_input_shape: Array,
+    input_grad: Array,
+    *,
+    exclusive: bool,
+    divisor_override: int,
+    **attrs: Any,
+) -> Array:
+    """The gradient of AvgPoolV2's `x`, of shape `orig_input_shape`, from that of its output."""
+    sweeps = pool_sweeps(tuple(orig_input_shape.tolist()), **attrs)
+    shares = window_shares(sweeps, exclusive, divisor_override)
+    return mixed(input_grad, attrs["data_format"].index("H"), shares)
 
 
 def update_sweeps(

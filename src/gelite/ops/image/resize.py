@@ -1,5 +1,6 @@
 """Resizing batches of images, with TensorFlow's rules for where a pixel lies."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
-from gelite.ops.operands import constant_form, index_input, with_dim
+from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.operands import constant_form, index_input
 
 _INPUTS = [Input("x", REALS), index_input("size")]
 _SIZE = Attr("size", Kind.INTS)
@@ -28,14 +30,15 @@ def _resize_infer(
     half_pixel_centers: bool,
     data_format: str,
     dtype: DType | None = None,
+    name: str = "x",
 ) -> TensorSpec:
-    require_rank("x", x, 4)
+    require_rank(name, x, 4)
     require_shape("size", size, (2,))
     if align_corners and half_pixel_centers:
         raise ArgumentError("align_corners and half_pixel_centers must not both be true")
     rows = data_format.index("H")
     if 0 in x.shape[rows : rows + 2]:
-        raise ArgumentError(f"x must have a height and a width of at least 1, got {x.shape}")
+        raise ArgumentError(f"{name} must have a height and a width of at least 1, got {x.shape}")
     new: Shape = (UNKNOWN, UNKNOWN)
     if size.value is not None and min(new := size.ints()) < 1:
         raise ArgumentError(f"size must hold a height and a width of at least 1, got {list(new)}")
@@ -49,6 +52,25 @@ def _positions(old: int, new: int, align_corners: bool, offset: float, dtype: DT
     scale = dtype.type(old - lost) / dtype.type(new - lost)
     positions: Array = (np.arange(new, dtype=dtype) + offset) * scale
     return positions
+
+
+def interpolation(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Mixing:
+    offset = 0.5 * half_pixel_centers
+    at = np.clip(_positions(old, new, align_corners, offset, float64) - offset, 0, old - 1)
+    before, between = at.astype(int), np.flatnonzero(at % 1)
+    targets, sources = np.r_[:new, between], np.r_[before, before[between] + 1]
+    return Mixing(old, new, targets, sources, np.r_[1 - at % 1, at[between] % 1])
+
+
+def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
+    at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32)
+    nearest: Array = np.floor(at.astype(float64) + 0.5 * align_corners).astype(int)
+    return np.minimum(nearest, old - 1)
+
+
+def nearest_sums(old: int, new: int, **grid: bool) -> Mixing:
+    """From the new pixels back to the old."""
+    return Mixing.copying(old, nearest_pixels(old, new, **grid)).transposed()
 
 
 @operator(
@@ -76,14 +98,10 @@ def resize_bilinear(
     >>> ops.ResizeBilinearV2([[[[0.0, 4.0]]]], [1, 4], half_pixel_centers=True)
     array([[[[0., 1., 3., 4.]]]], dtype=float32)
     """
-    offset = 0.5 * half_pixel_centers
-    y = x.astype(float64, copy=False)
-    for axis, new in enumerate(size.tolist(), data_format.index("H")):
-        old = x.shape[axis]
-        at = np.clip(_positions(old, new, align_corners, offset, float64) - offset, 0, old - 1)
-        before, after = (y.take(side(at).astype(int), axis) for side in (np.floor, np.ceil))
-        y = before + (after - before) * (at % 1).reshape(with_dim((1, 1, 1, 1), axis, new))
-    return y
+    rows = data_format.index("H")
+    pairs = zip(x.shape[rows:], size.tolist(), strict=False)
+    mixings = [interpolation(*pair, align_corners, half_pixel_centers) for pair in pairs]
+    return mixed(x.astype(float64, copy=False), rows, mixings)
 
 
 @operator(
@@ -93,6 +111,7 @@ def resize_bilinear(
     attrs=[*_GRID, _FORMAT],
     infer=_resize_infer,
     widen=False,
+    moves=True,
     grade=Grade.PEER,
 )
 def resize_nearest(
@@ -105,11 +124,23 @@ def resize_nearest(
     coincide and the position is rounded. Positions are computed in float32.
     """
     for axis, new in reversed(list(enumerate(size.tolist(), data_format.index("H")))):
-        old = x.shape[axis]
-        at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32)
-        nearest = np.floor(at.astype(float64) + 0.5 * align_corners).astype(int)
-        x = x.take(np.minimum(nearest, old - 1), axis)
+        x = x.take(nearest_pixels(x.shape[axis], new, align_corners, half_pixel_centers), axis)
     return x
+
+
+@operator(
+    "ResizeNearestNeighborV2Grad",
+    inputs=[Input("grads", REALS), index_input("size")],
+    outputs=[Output("y", like="grads")],
+    attrs=[*_GRID, _FORMAT],
+    infer=partial(_resize_infer, name="grads"),
+    grade=Grade.PEER,
+)
+def resize_nearest_gradient(grads: Array, size: Array, *, data_format: str, **grid: bool) -> Array:
+    """The gradient of ResizeNearestNeighborV2's `x`, whose height and width are `size`."""
+    rows = data_format.index("H")
+    pairs = zip(size.tolist(), grads.shape[rows:], strict=False)
+    return mixed(grads, rows, [nearest_sums(*pair, **grid) for pair in pairs])
 
 
 constant_form(

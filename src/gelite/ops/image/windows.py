@@ -16,14 +16,16 @@ T = TypeVar("T")
 _LIMIT = 2**31 - 1  # so that no position, a sum of products of these, outgrows int64
 
 IMAGE_FORMAT = one_of("NHWC", "NCHW")
-FOUR_STEPS = Check(
-    f"have 4 entries from 1 to {_LIMIT}",
-    lambda values: len(values) == 4 and all(1 <= value <= _LIMIT for value in values),
-)
-FOUR_PADS = Check(
-    f"have 4 entries from 0 to {_LIMIT}",
-    lambda values: len(values) == 4 and all(0 <= value <= _LIMIT for value in values),
-)
+
+
+def entries(count: int, least: int) -> Check:
+    return Check(
+        f"have {count} entries from {least} to {_LIMIT}",
+        lambda values: len(values) == count and all(least <= value <= _LIMIT for value in values),
+    )
+
+
+FOUR_STEPS, FOUR_PADS = entries(4, 1), entries(4, 0)
 
 
 class Sweep(NamedTuple):
@@ -83,20 +85,23 @@ def same_pads(size: int, taps: int, stride: int, places: int) -> Ints:
 
 
 def reordered(values: tuple[T, ...], source: str, target: str) -> tuple[T, ...]:
-    """Four values, one an axis, from the order `source` (such as "NCHW") to `target`."""
+    """Values, one an axis, from the order `source` (such as "NCHW") to `target`."""
     return tuple(values[source.index(axis)] for axis in target)
 
 
 def axis_order(source: str, target: str) -> Ints:
     """The permutation that takes a tensor from the format `source` to `target`."""
-    return reordered((0, 1, 2, 3), source, target)
+    return tuple(map(source.index, target))
+
+
+def spatial_axes(data_format: str) -> str:
+    return "DHW" if "D" in data_format else "HW"
 
 
 def spatial(name: str, values: Ints, data_format: str) -> Ints:
-    """The H and W entries of an attribute that has one for each axis."""
-    batch, channel, *rest = reordered(values, data_format, "NCHW")
-    if (batch, channel) != (1, 1):
+    """The D, H and W entries of an attribute that has one for each axis."""
+    if reordered(values, data_format, "NC") != (1, 1):
         raise ArgumentError(
             f"{name} must be 1 at N and C, in the order {data_format}, got {list(values)}"
         )
-    return tuple(rest)
+    return reordered(values, data_format, spatial_axes(data_format))

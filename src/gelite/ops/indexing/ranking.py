@@ -1,17 +1,33 @@
-"""The largest and smallest elements along an axis, and where they are."""
+"""The elements along an axis by rank: the extremes, the first few, or all, and where they are."""
 
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.dtypes import INDICES, REALS, Array, DType, compute_dtype, float16, int32, int64
+from gelite.core.composition import Traced, composed, op
+from gelite.core.domains import index_into
+from gelite.core.dtypes import (
+    INDICES,
+    NUMBERS,
+    REALS,
+    Array,
+    DType,
+    bool_,
+    compute_dtype,
+    float16,
+    int32,
+    int64,
+    uint8,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
-from gelite.core.rules import normalize_axis
+from gelite.core.rules import normalize_axis, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.elementwise.declaration import COMPLEX_ORDER
+from gelite.ops.indexing.indices import require_indices
 from gelite.ops.operands import constant, index_input, one_int, unknown_dims, with_dim
 
 _X = Input("x", REALS)
@@ -26,6 +42,12 @@ def _require_indexable(size: int, dtype: DType) -> None:
         raise ArgumentError(f"x must have an axis that {dtype.name} can index, got size {size}")
 
 
+def _require_candidates(x: TensorSpec, axis: int, dtype: DType) -> None:
+    if x.shape[axis] == 0:
+        raise ArgumentError(f"x must not be empty along axis {axis}, got shape {x.shape}")
+    _require_indexable(x.shape[axis], dtype)
+
+
 def _comparable(x: Array) -> Array:
     return x.astype(compute_dtype(x.dtype), copy=False)
 
@@ -34,14 +56,13 @@ def _arg_infer(x: TensorSpec, dimension: TensorSpec, *, dtype: DType) -> TensorS
     if dimension.value is None:
         return TensorSpec(unknown_dims(x.rank - 1), dtype)
     axis = normalize_axis(one_int("dimension", dimension), x.rank, "dimension")
-    if x.shape[axis] == 0:
-        raise ArgumentError(f"x must not be empty along axis {axis}, got shape {x.shape}")
-    _require_indexable(x.shape[axis], dtype)
+    _require_candidates(x, axis, dtype)
     return TensorSpec(with_dim(x.shape, axis), dtype)
 
 
 _ARG: dict[str, Any] = {
-    "inputs": [_X, index_input("dimension")],
+    "inputs": [Input("x", NUMBERS), index_input("dimension")],
+    "choices": [COMPLEX_ORDER],
     "outputs": [Output("y", INDICES)],
     "attrs": [_DTYPE],
     "infer": _arg_infer,
@@ -72,6 +93,46 @@ def arg_min(x: Array, dimension: Array, *, dtype: DType) -> Any:
 def _arg_max_d(x: TensorSpec, *, dimension: int, dtype: DType) -> Any:
     """ArgMaxV2, with `dimension` given by attribute."""
     return [x, constant("dimension", dimension)], {"dtype": int32}
+
+
+def _extreme_infer(
+    x: TensorSpec, *, dimension: int, keep_dims: bool
+) -> tuple[TensorSpec, TensorSpec]:
+    axis = normalize_axis(dimension, x.rank or 1, "dimension")
+    if x.rank:
+        _require_candidates(x, axis, int32)
+    shape = with_dim(x.shape, axis, *[1] * (keep_dims and x.rank > 0))
+    return TensorSpec(shape, int32), x.with_shape(shape)
+
+
+def _with_value(name: str, finder: str, grade: Grade) -> None:
+    def decompose(x: Traced, *, dimension: int, keep_dims: bool) -> Any:
+        rows = x if x.rank else op.Reshape(x, [1])
+        place = op(finder, rows.astype(uint8) if x.dtype == bool_ else rows, dimension, dtype=int32)
+        kept = op.ExpandDims(place, dimension)
+        values = op.GatherElements(rows, kept, dim=dimension)
+        return (
+            (kept, values)
+            if keep_dims and x.rank
+            else (place, op.Squeeze(values, axis=[dimension]))
+        )
+
+    decompose.__doc__ = (
+        f"""The position that {finder} finds along `dimension`, and then the element there."""
+    )
+    composed(
+        name,
+        inputs=[Input("x", (*REALS, bool_))],
+        outputs=[Output("indice", (int32,)), Output("values", like="x")],
+        attrs=[Attr("dimension", Kind.INT), Attr("keep_dims", Kind.BOOL, False)],
+        infer=_extreme_infer,
+        widen=False,
+        grade=grade,
+    )(decompose)
+
+
+_with_value("ArgMaxWithValue", "ArgMaxV2", Grade.CONFIRMED)
+_with_value("ArgMinWithValue", "ArgMin", Grade.PEER)
 
 
 def _top_k_infer(
@@ -131,3 +192,97 @@ def _top_k_v1(*inputs: TensorSpec, **attrs: Any) -> Any:
 def _top_k_d(x: TensorSpec, assist_seq: TensorSpec, *, k: int, **attrs: Any) -> Any:
     """TopKV2, with `k` given by attribute. `assist_seq`, the device's index table, is not read."""
     return [x, constant("k", k)], attrs
+
+
+def _sort_infer(x: TensorSpec, *, axis: int, **_: bool) -> tuple[TensorSpec, TensorSpec]:
+    _require_indexable((x.shape or (1,))[normalize_axis(axis, x.rank or 1)], int32)
+    return x.with_shape(x.shape), x.with_dtype(int32)
+
+
+@operator(
+    "Sort",
+    inputs=[Input("x", (*REALS, bool_))],
+    outputs=[Output("y1", like="x"), Output("y2", (int32,))],
+    attrs=[
+        Attr("axis", Kind.INT, -1),
+        Attr("descending", Kind.BOOL, False),
+        Attr("stable", Kind.BOOL, False),
+    ],
+    infer=_sort_infer,
+    widen=False,
+    choices=["Equal elements keep their order, whatever `stable` says."],
+    grade=Grade.PEER,
+)
+def sort(x: Array, *, axis: int, descending: bool, stable: bool) -> tuple[Array, ...]:
+    """The elements in order along `axis`, and the positions that they came from. NaN is largest.
+
+    >>> ops.Sort([5.0, -1.0, 8.0], descending=True).y2
+    array([2, 0, 1], dtype=int32)
+    """
+    rows = np.atleast_1d(x)
+    ranked = top_k(rows, np.array(rows.shape[axis]), sorted=True, dim=axis, largest=descending)
+    return tuple(each.reshape(x.shape) for each in ranked)
+
+
+def _search_infer(
+    sequence: TensorSpec,
+    values: TensorSpec,
+    sorter: TensorSpec | None,
+    *,
+    dtype: DType,
+    right: bool,
+) -> TensorSpec:
+    require_min_rank("sorted_sequence", sequence, 1)
+    if sequence.rank > 1:
+        require_shape(
+            "values", values, (*sequence.shape[:-1], UNKNOWN), "the rows of sorted_sequence"
+        )
+    if sorter:
+        require_shape("sorter", sorter, sequence.shape, "sorted_sequence")
+    if sequence.shape[-1] > np.iinfo(dtype).max:
+        raise ArgumentError(f"dtype must hold the length {sequence.shape[-1]}, got {dtype.name}")
+    return values.with_dtype(dtype)
+
+
+def _search_check(sequence: Any, values: Any, sorter: Any, **_: Any) -> None:
+    if sorter is not None:
+        require_indices("sorter", sorter, sequence.shape[-1], from_end=False)
+
+
+@operator(
+    "SearchSorted",
+    inputs=[
+        Input(
+            "sorted_sequence", REALS, domain=lambda s: np.sort(s.rng.uniform(0, 9, s.shape or 1))
+        ),
+        Input("values", like="sorted_sequence", also=REALS),
+        Input("sorter", (int64,), optional=True, domain=index_into("sorted_sequence", -1)),
+    ],
+    outputs=[Output("out", INDICES)],
+    attrs=[_DTYPE, Attr("right", Kind.BOOL, False)],
+    infer=_search_infer,
+    check=_search_check,
+    choices=["The order is not checked: other rows give what PyTorch's bisection does."],
+    grade=Grade.PEER,
+)
+def search_sorted(
+    sequence: Array, values: Array, sorter: Array | None, *, dtype: DType, right: bool
+) -> Array:
+    """Where each of `values` would go into the ascending last axis of `sorted_sequence`.
+
+    That is before any equal elements, or with `right` after them. A vector serves all of `values`,
+    and otherwise rows pair up. `sorter` lists the positions of an unsorted row in ascending order.
+
+    >>> ops.SearchSorted([1, 3, 3, 7], [3, 9], right=True)
+    array([3, 4])
+    """
+    if sorter is not None:
+        sequence = np.take_along_axis(sequence, sorter, -1)
+    rows = values.ravel() if sequence.ndim == 1 else values
+    low, high = np.zeros(rows.shape, int), np.full(rows.shape, sequence.shape[-1])
+    while (pending := low < high).any():
+        middle = (low + high) // 2
+        seen = np.take_along_axis(sequence, middle * pending, -1)
+        before = seen > rows if right else seen >= rows
+        low, high = np.where(pending & ~before, middle + 1, low), np.where(before, middle, high)
+    return low.reshape(values.shape)

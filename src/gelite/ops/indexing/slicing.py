@@ -200,7 +200,7 @@ def _slice_infer(x: TensorSpec, offsets: TensorSpec, size: TensorSpec) -> Tensor
     widen=False,
     moves=True,
     unchanged=first_input,
-    grade=Grade.PEER,
+    grade=Grade.CONFIRMED,
 )
 def block(x: Array, offsets: Array, size: Array) -> Array:
     """The block of `x` that starts at `offsets` and has the shape `size`; -1 reaches the end."""

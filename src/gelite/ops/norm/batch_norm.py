@@ -101,7 +101,11 @@ _LAYOUTS = one_of("NCHW", "NHWC", "NCL", "NCDHW", "NDHWC", _BLOCKED)
 
 @operator(
     "BNInfer",
-    inputs=[*_DATA, Input("mean", _FLOAT), Input("variance", _FLOAT, domain=NOT_NEGATIVE)],
+    inputs=[
+        _DATA[0],
+        *(Input(name, DEVICE_FLOATS) for name in ("scale", "offset", "mean")),
+        Input("variance", DEVICE_FLOATS, domain=NOT_NEGATIVE),
+    ],
     outputs=[Output("y", like="x")],
     attrs=[
         Attr("epsilon", Kind.FLOAT),

@@ -1,8 +1,7 @@
 """Layer normalisation in its three generations, their gradients, and RMS normalisation."""
 
 import math
-from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -295,11 +294,14 @@ def _layer_norm_grad(dy: Array, x: Array, variance: Array, mean: Array, gamma: A
     "LayerNormGradV3",
     inputs=[*_gradient_inputs("rstd"), _GAMMA],
     outputs=_GRADIENTS,
-    infer=partial(_gradients_infer, spread_name="rstd"),
-    choices=[_MEAN_TERM],
+    attrs=[Attr("output_mask", Kind.BOOLS, None, Check("have 3 entries", lambda x: len(x) == 3))],
+    infer=lambda dy, x, rstd, mean, gamma, **_: _gradients_infer(dy, x, rstd, mean, gamma, "rstd"),
+    choices=[_MEAN_TERM, "Every output is computed, whatever `output_mask` says."],
     grade=Grade.PEER,
 )
-def _layer_norm_grad_v3(dy: Array, x: Array, rstd: Array, mean: Array, gamma: Array) -> Three:
+def _layer_norm_grad_v3(
+    dy: Array, x: Array, rstd: Array, mean: Array, gamma: Array, **_: Any
+) -> Three:
     """LayerNormGrad from the `rstd` of LayerNormV3 or V4, in place of the variance."""
     return _pd_x(dy, x, rstd, mean, gamma), *_pd_parameters(dy, x, rstd, mean, gamma.ndim)
 

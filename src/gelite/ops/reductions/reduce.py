@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.dtypes import NUMBERS, REALS, Array, DTypes, bool_, is_integer
+from gelite.core.dtypes import NUMBERS, Array, DTypes, bool_, is_integer
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, normalize_axes, normalize_axis, require_one_element
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.elementwise.declaration import COMPLEX_ORDER
 from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
 
 _Y = Output("y", like="x")
@@ -28,14 +29,17 @@ def reduced_axes(axes: TensorSpec, rank: int, noop_with_empty_axes: bool) -> Int
     return named if rank else ()
 
 
-def _reduce_infer(
+def reduced(x: TensorSpec, gone: Ints, keep_dims: bool) -> TensorSpec:
+    dims = enumerate(x.shape)
+    return x.with_shape(1 if i in gone else dim for i, dim in dims if keep_dims or i not in gone)
+
+
+def reduce_infer(
     x: TensorSpec, axes: TensorSpec, *, keep_dims: bool, noop_with_empty_axes: bool
 ) -> TensorSpec:
     if axes.value is None and keep_dims:
         return x.with_shape(unknown_dims(x.rank))
-    gone = reduced_axes(axes, x.rank, noop_with_empty_axes)
-    dims = enumerate(x.shape)
-    return x.with_shape(1 if i in gone else dim for i, dim in dims if keep_dims or i not in gone)
+    return reduced(x, reduced_axes(axes, x.rank, noop_with_empty_axes), keep_dims)
 
 
 def _reduction(
@@ -61,7 +65,8 @@ def _reduction(
         inputs=[x, index_input("axes")],
         outputs=[_Y],
         attrs=[_KEEP_DIMS, Attr(_NOOP, Kind.BOOL, True)],
-        infer=_reduce_infer,
+        infer=reduce_infer,
+        choices=[COMPLEX_ORDER] * (formula in (_max, _min)),
         grade=Grade.PEER,
     )(reference)
     attrs = [Attr("axes", Kind.INTS), _KEEP_DIMS, *d_attrs]
@@ -69,10 +74,15 @@ def _reduction(
 
 
 def _mean(x: Array, axes: Ints, *, keepdims: bool) -> Any:
-    total, count = x.sum(axes, keepdims=keepdims), math.prod(x.shape[axis] for axis in axes)
-    if is_integer(x.dtype):
-        return np.sign(total) * (np.abs(total) // max(count, 1))
-    return total / count
+    count = math.prod(x.shape[axis] for axis in axes)
+    if not is_integer(x.dtype):
+        return x.sum(axes, keepdims=keepdims) / count
+    # Quotients and remainders are summed apart, as the plain sum could wrap around.
+    parts = np.divmod(x.astype(f"{x.dtype.kind}8"), max(count, 1))
+    quotient, remainder = (part.sum(axes, keepdims=keepdims) for part in parts)
+    carried, left = np.divmod(remainder, max(count, 1))
+    floor = quotient + carried
+    return floor + ((floor < 0) & (left > 0))
 
 
 def _max(x: Array, axes: Ints, *, keepdims: bool) -> Any:
@@ -98,13 +108,13 @@ _reduction(
     "ReduceMax",
     "The maximum of `x` over `axes`: NaN if there is one, and the lowest value for no elements.",
     _max,
-    REALS,
+    NUMBERS,
 )
 _reduction(
     "ReduceMin",
     "The minimum of `x` over `axes`: NaN if there is one, and the highest value for no elements.",
     _min,
-    REALS,
+    NUMBERS,
 )
 _reduction("ReduceAll", "Whether all of `x` is true over `axes`.", np.all, (bool_,))
 _reduction("ReduceAny", "Whether any of `x` is true over `axes`.", np.any, (bool_,))

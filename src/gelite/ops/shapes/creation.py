@@ -22,7 +22,7 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
-from gelite.core.registry import operator
+from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     ceil_div,
     normalize_axis,
@@ -103,6 +103,7 @@ def _fill_infer(dims: TensorSpec, value: TensorSpec) -> TensorSpec:
     outputs=[Output("y", like="value")],
     infer=_fill_infer,
     widen=False,
+    moves=True,
     grade=Grade.PEER,
 )
 def fill(dims: Array, value: Array) -> Array:
@@ -111,6 +112,19 @@ def fill(dims: Array, value: Array) -> Array:
 
 
 constant_form("FillD", Attr("dims", Kind.INTS), of="Fill")
+
+
+@variant(
+    "Empty",
+    of="Fill",
+    inputs=[index_input("shape", domain=output_dims())],
+    outputs=[Output("y", BASIC)],
+    attrs=[Attr("dtype", Kind.TYPE, int32, one_of(*BASIC)), Attr("init", Kind.BOOL, False)],
+    choices=["It holds zeros, whatever `init` says."],
+)
+def _empty(shape: TensorSpec, *, dtype: DType, init: bool) -> Any:
+    """A tensor of `shape` and `dtype`, on whose contents a graph may rely only with `init`."""
+    return [shape, np.zeros((), dtype)], {}
 
 
 def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
@@ -178,7 +192,7 @@ def _range_d_infer(x: TensorSpec, *, start: float, limit: float, delta: float) -
     outputs=[_Y],
     attrs=[Attr(name, Kind.FLOAT) for name in ("start", "limit", "delta")],
     infer=_range_d_infer,
-    grade=Grade.PEER,
+    grade=Grade.DECIDED,
 )
 def arange_d(x: Array, *, start: float, limit: float, delta: float) -> Array:
     """Range by attributes: `start + x * delta`, where `x` holds 0, 1, 2... for each element."""
@@ -209,7 +223,8 @@ def _one_hot_infer(
     attrs=[Attr("axis", Kind.INT, -1)],
     infer=_one_hot_infer,
     widen=False,
-    grade=Grade.PEER,
+    moves=True,
+    grade=Grade.CONFIRMED,
 )
 def one_hot(x: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int) -> Array:
     """For each index in `x`, `depth` values along `axis`: `on_value` there, `off_value` elsewhere.

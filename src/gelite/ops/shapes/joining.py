@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, between
-from gelite.core.dtypes import ALL, Array
+from gelite.core.dtypes import ALL, BASIC, Array, DType, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
@@ -20,6 +20,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.elementwise.declaration import promoted
 from gelite.ops.operands import (
     constant_form,
     index_input,
@@ -32,7 +33,7 @@ from gelite.ops.operands import (
 
 _Tensor = TypeVar("_Tensor", Array, TensorSpec)
 
-_MOST_PARTS = 1 << 20
+_MOST_PARTS = 100_000  # the most outputs that a node may have
 _X = Input("x", ALL)
 _MANY_X = Input("x", ALL, dynamic=True)
 _Y = Output("y", like="x")
@@ -98,11 +99,19 @@ constant_form("ConcatD", Attr("concat_dim", Kind.INT), of="ConcatV2")
 constant_form("ConcatV2D", Attr("concat_dim", Kind.INT), of="ConcatV2")
 
 
+def _stacked_dtype(x: tuple[TensorSpec, ...]) -> DType:
+    dtypes = [spec.dtype for spec in x]
+    if not x or not set(dtypes) <= set(BASIC):
+        require_count(x, None)
+    return promoted(*dtypes)
+
+
 def _pack_infer(x: tuple[TensorSpec, ...], *, axis: int, N: int) -> TensorSpec:
-    require_count(x, None if N == 1 else N)
+    dtype = _stacked_dtype(x)
+    require_count([spec.with_dtype(dtype) for spec in x], None if N == 1 else N)
     shape = common_shape(**{f"x{index}": spec for index, spec in enumerate(x)})
     place = normalize_axis(axis, len(shape) + 1)
-    return x[0].with_shape((*shape[:place], len(x), *shape[place:]))
+    return TensorSpec((*shape[:place], len(x), *shape[place:]), dtype)
 
 
 @operator(
@@ -117,7 +126,13 @@ def _pack_infer(x: tuple[TensorSpec, ...], *, axis: int, N: int) -> TensorSpec:
     grade=Grade.PEER,
 )
 def pack(x: tuple[Array, ...], *, axis: int, N: int) -> Array:
-    """The `N` tensors in `x`, which have one shape, stacked along the new axis `axis`."""
+    """The `N` tensors in `x`, which have one shape, stacked along the new axis `axis`.
+
+    Different dtypes are promoted, as in PyTorch.
+    """
+    dtypes = {each.dtype for each in x}
+    if len(dtypes) > 1 and dtypes <= set(BASIC):
+        x = tuple(round_to(each, promoted(*(each.dtype for each in x))) for each in x)
     return np.stack(x, axis)
 
 
@@ -219,6 +234,7 @@ def _split_infer(split_dim: TensorSpec, x: TensorSpec, *, num_split: int) -> lis
     attrs=[_NUM_SPLIT],
     infer=_split_infer,
     widen=False,
+    moves=True,
     grade=Grade.PEER,
 )
 def split(split_dim: Array, x: Array, *, num_split: int) -> list[Array]:

@@ -61,13 +61,19 @@ def _identity(x: Shape) -> Shape:
 @_reshaping(
     "Reshape",
     index_input("shape", domain=output_dims()),
-    attrs=[Attr("axis", Kind.INT, 0), Attr("num_axes", Kind.INT, -1, at_least(-1))],
-    choices=["A 0 in `shape` is a dimension of 0, as in TensorFlow and PyTorch."],
+    attrs=[
+        Attr("axis", Kind.INT, 0),
+        Attr("num_axes", Kind.INT, -1, at_least(-1)),
+        Attr("allowzero", Kind.BOOL, None),
+    ],
 )
-def _reshape(x: Shape, shape: TensorSpec, *, axis: int, num_axes: int) -> Shape:
+def _reshape(
+    x: Shape, shape: TensorSpec, *, axis: int, num_axes: int, allowzero: bool | None
+) -> Shape:
     """`x` with the dimensions `shape`, of which one may be -1 for whatever remains.
 
     They replace `num_axes` axes from `axis` on, by default all. An `axis` of -1 is past the last.
+    A 0 is a size, but with `allowzero=0`, as from GE's ONNX importer, it copies that of `x`.
 
     >>> ops.Reshape(np.zeros((2, 3, 4)), [-1, 2], axis=1).shape
     (2, 6, 2)
@@ -78,7 +84,20 @@ def _reshape(x: Shape, shape: TensorSpec, *, axis: int, num_axes: int) -> Shape:
         raise ArgumentError(f"num_axes must be at most {len(x) - start}, got {num_axes}")
     if shape.value is None:
         return (*x[:start], *unknown_dims(shape.size), *x[stop:])
-    return (*x[:start], *_filled_in(int_list("shape", shape), x[start:stop]), *x[stop:])
+    dims = int_list("shape", shape)
+    if allowzero is False:
+        dims = _zeros_copied(dims, x[start:])
+        if dims.count(-1) > 1 and UNKNOWN in x:
+            return (*x[:start], *dims, *x[stop:])
+    return (*x[:start], *_filled_in(dims, x[start:stop]), *x[stop:])
+
+
+def _zeros_copied(dims: Ints, x: Shape) -> Ints:
+    if 0 in dims[len(x) :]:
+        raise ArgumentError(
+            f"shape may have a 0 only where {x} has a size to copy, got {list(dims)}"
+        )
+    return tuple(x[place] if dim == 0 else dim for place, dim in enumerate(dims))
 
 
 def _filled_in(dims: Ints, replaced: Shape) -> Shape:

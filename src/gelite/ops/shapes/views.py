@@ -1,17 +1,27 @@
 """Operators that reorder or repeat the elements of one tensor."""
 
+from typing import Any
+
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
+from gelite.core.composition import Traced, composed, op
 from gelite.core.domains import output_dims
-from gelite.core.dtypes import ALL, Array
+from gelite.core.dtypes import ALL, INDICES, Array, int16
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator
-from gelite.core.rules import Ints, normalize_axis, require_broadcasts_to, require_permutation
+from gelite.core.registry import operator, variant
+from gelite.core.rules import (
+    Ints,
+    broadcast_shape,
+    normalize_axes,
+    normalize_axis,
+    require_broadcasts_to,
+    require_permutation,
+)
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count
-from gelite.ops.operands import constant_form, index_input, int_list, unknown_dims
+from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
 
 _X = Input("x", ALL)
 _Y = Output("y", like="x")
@@ -47,6 +57,42 @@ def transpose(x: Array, perm: Array) -> Array:
 constant_form("TransposeD", Attr("perm", Kind.INTS), of="Transpose")
 
 
+@variant("Permute", of="Transpose", inputs=[_X], attrs=[Attr("order", Kind.INTS, (0,))])
+def _permute(x: TensorSpec, *, order: Ints) -> Any:
+    """Transpose by `order`, after which any axes that it leaves out follow as they were."""
+    named = [normalize_axis(axis, x.rank, "order") for axis in order] if x.rank else []
+    return [x, constant("order", named + [i for i in range(x.rank) if i not in named])], {}
+
+
+def reversed_axes(axis: TensorSpec, rank: int) -> Ints:
+    """ReverseV2's `axis`, counted from 0."""
+    named = int_list("axis", axis)
+    axes = normalize_axes(named, rank or 1, "axis")
+    if len(axes) < len(named):
+        raise ArgumentError(f"axis must name each axis once, got {list(named)}")
+    return axes[:rank]
+
+
+def _reverse_infer(x: TensorSpec, axis: TensorSpec) -> TensorSpec:
+    if axis.value is not None:
+        reversed_axes(axis, x.rank)
+    return x.with_shape(x.shape)
+
+
+@operator(
+    "ReverseV2",
+    inputs=[_X, index_input("axis")],
+    outputs=[_Y],
+    infer=_reverse_infer,
+    widen=False,
+    moves=True,
+    grade=Grade.PEER,
+)
+def reverse(x: Array, axis: Array) -> Array:
+    """`x` with the order of its elements reversed along each of the axes `axis`."""
+    return np.flip(x, axis.ravel().tolist()) if x.ndim else x
+
+
 def _expanded(x: Shape, dims: Ints) -> Shape:
     added = len(dims) - len(x)
     if added < 0 or any(dim < (0 if i < added else -1) for i, dim in enumerate(dims)):
@@ -78,6 +124,30 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 
 constant_form("BroadcastToD", Attr("shape", Kind.INTS), of="BroadcastTo")
+
+
+def _expand_infer(x: TensorSpec, shape: TensorSpec) -> TensorSpec:
+    if shape.value is None:
+        return x.with_shape(unknown_dims(max(len(unknown_dims(shape.size)), x.rank)))
+    dims = int_list("shape", shape)
+    if any(dim < -1 for dim in dims):
+        raise ArgumentError(f"shape must have no entry below -1, got {list(dims)}")
+    return x.with_shape(broadcast_shape(x=x, shape=tuple(1 if dim == -1 else dim for dim in dims)))
+
+
+@composed(
+    "Expand",
+    inputs=[_X, Input("shape", (*INDICES, int16), by_value=True, domain=output_dims())],
+    outputs=[_Y],
+    infer=_expand_infer,
+    widen=False,
+    moves=True,
+    unchanged=first_input,
+    grade=Grade.PEER,
+)
+def expand(x: Traced, shape: Traced) -> Any:
+    """`x` broadcast together with `shape`, in which 1 and -1 keep the dimension that `x` has."""
+    return op.BroadcastTo(x, _expand_infer(x.spec, shape.spec).shape)
 
 
 def _tile_infer(x: TensorSpec, multiples: TensorSpec) -> TensorSpec:

@@ -3,7 +3,7 @@
 from gelite.core.dtypes import float16, float32, float64, int4, int8, int32
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
-from gelite.ops.image.pooling import max_pool_with_argmax
+from gelite.ops.image.argmax_pooling import max_pool_with_argmax
 from gelite.ops.image.windows import reordered
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 

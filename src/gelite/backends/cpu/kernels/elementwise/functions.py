@@ -1,4 +1,4 @@
-"""The harder functions of float32 vectors, for any kernel to use.
+"""Activations, powers and error functions of float32 vectors, for any kernel to use.
 
 Each follows its reference for infinities and NaN. A lane's result never depends on its neighbours.
 """
@@ -12,6 +12,7 @@ from gelite.backends.cpu.simd import (
     cast,
     copysign,
     exp,
+    exp_difference,
     exp_nonpositive,
     floor,
     fma,
@@ -20,9 +21,9 @@ from gelite.backends.cpu.simd import (
     log,
     mask_to_bits,
     polynomial,
-    rint,
     select,
     smaller,
+    sqrt,
 )
 from gelite.ops.elementwise.activations import GELU_CUBIC, GELU_LINEAR
 
@@ -36,15 +37,29 @@ _ERF_FAR = (
     0.000185574832,
 )  # fmt: skip
 
-# (sin(r) - r) / r**3 as a Taylor series in r**2, for |r| <= pi / 2.
-_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(1, 7))
+# Minimax fits: erfc(x) * exp(x**2) / t in t - 1/2, where t = 2 / (2 + x); and, with an absolute
+# error of 6e-8 after exp, the logarithm of the normal distribution's tail beyond x in [0, 6].
+_ERFC = (
+    0.510791354, 0.687160694, 0.558943503, 0.145767485, -0.172044054, -0.103626127, 0.0979840725,
+    0.0534096764, -0.0758654161, -0.0127083277, 0.0363178037,
+)  # fmt: skip
+_LOG_TAIL = (
+    -0.693147074, -0.797891111, -0.318246992, -0.036556809, 0.00515371576, -0.000297655332,
+    -4.48503393e-05, 9.89113376e-06, -5.62256046e-07,
+)  # fmt: skip
 
-# 1 / (2 pi) in pieces of 28 bits, whose products with a float32 are exact in float64.
-_TURN_BITS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107
-_TURN_PIECES = tuple(
-    (_TURN_BITS >> 168 - 28 * i & 2**28 - 1) / 2 ** (28 * i + 28) for i in range(7)
-)
-_TURN_HEAD, _TURN_TAIL = _TURN_PIECES[0], sum(_TURN_PIECES[1:])
+# Minimax fits of erfinv(x) / x, with w = -log(1 - x**2): in w - 2.5 up to 5, then in sqrt(w) - 3.
+_ERFINV_NEAR = (
+    1.50140936, 0.246640286, -0.00417738678, -0.00125274188, 0.000218344439, -4.96334781e-06,
+    -3.46270475e-06, 4.66170654e-07, 2.32326432e-08, -8.79105562e-09,
+)  # fmt: skip
+_ERFINV_FAR = (
+    2.8329768, 1.00167502, 0.00944549643, -0.00763820096, 0.00568504151, -0.00359301115,
+    0.00149041086, -6.51162198e-05, -0.000313997309, 0.000121325877,
+)  # fmt: skip
+
+# (expm1(x) - x) / x**2 as a Taylor series, for |x| <= 0.7.
+_EXPM1 = tuple(1 / math.factorial(n) for n in range(2, 10))
 
 
 @inline
@@ -105,36 +120,46 @@ def erf(x: Vector) -> Vector:
 
 
 @inline
-def _fraction(turns: Vector) -> Vector:
-    return turns - rint(turns)
+def erfc(x: Vector) -> Vector:
+    """Within 5 ulp."""
+    size = smaller(10.5, abs(x))
+    t, square = 2.0 / (2.0 + size), size * size
+    scaled = t * polynomial(t - 0.5, _ERFC)
+    tail = exp_nonpositive(-square) * fma(fma(-size, size, square), scaled, scaled)
+    return select(x < 0.0, 2.0 - tail, tail)
 
 
 @inline
-def _shifted_sine(x: Vector, shift: float) -> Vector:
-    """`sin(x + 2 pi shift)`, within 3 ulp for every float32."""
-    wide = cast(x, np.float64)
-    turns = fma(wide, _TURN_TAIL, _fraction(wide * _TURN_HEAD) + shift)
-    huge = abs(x) > 2.0**20
-    if mask_to_bits(huge):
-        exact = cast(shift, wide)
-        for piece in _TURN_PIECES:
-            exact = _fraction(exact + _fraction(wide * piece))
-        turns = select(huge, exact, turns)
-    turns = _fraction(turns)
-    folded = select(abs(turns) > 0.25, copysign(0.5, turns) - turns, turns)
-    r = cast(folded * math.tau, x)
-    square = r * r
-    return fma(r * square, polynomial(square, _SINE), r)
+def erfinv(x: Vector) -> Vector:
+    """Within 3 ulp."""
+    w = -log((1.0 - x) * (1.0 + x))
+    ratio = polynomial(w - 2.5, _ERFINV_NEAR)
+    if mask_to_bits(w > 5.0):
+        ratio = select(w > 5.0, polynomial(sqrt(w) - 3.0, _ERFINV_FAR), ratio)
+    return x * ratio
 
 
 @inline
-def sin(x: Vector) -> Vector:
-    return select(x == 0.0, x, _shifted_sine(x, 0.0))
+def exact_gelu(x: Vector) -> Vector:
+    """Within 2 ulp of `x`."""
+    size = abs(x)
+    tail = select(size < 6.0, exp_difference(polynomial(smaller(6.0, size), _LOG_TAIL)), 0.0)
+    return x * select(x < 0.0, tail, 1.0 - tail)
 
 
 @inline
-def cos(x: Vector) -> Vector:
-    return _shifted_sine(x, 0.25)
+def mish(x: Vector) -> Vector:
+    """Within 4 ulp."""
+    grown = exp(smaller(20.0, x))
+    top = grown * (grown + 2.0)  # tanh(log(1 + e)) = e (e + 2) / (e (e + 2) + 2)
+    return x * (top / (top + 2.0))
+
+
+@inline
+def expm1(x: Vector) -> Vector:
+    """Within 2 ulp."""
+    near = copysign(fma(x * x, polynomial(x, _EXPM1), x), x)
+    return select(abs(x) < 0.7, near, exp(x) - 1.0)
 
 
 @inline

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu import simd
-from gelite.backends.cpu.kernels.elementwise import functions
+from gelite.backends.cpu.kernels.elementwise import functions, trigonometry
 from gelite.backends.cpu.kernels.elementwise.vocabulary import VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
@@ -162,8 +162,8 @@ def _kernel(inputs: int, chain: tuple[_Outline, ...]) -> tuple[Kernel, float]:
     # Unrolling speeds cheap formulas up by a fifth; for the others it only doubles the compiling.
     unrolled = "" if any(writer.costs) else _UNROLLED.format(body=body)
     source = _SOURCE.format(**parts, spread=spread, body=body, unrolled=unrolled)
-    namespace = {**vars(simd), **vars(functions), "np": np, "offset_at": offset_at}
-    namespace["__name__"] = __name__
+    namespace = {**vars(simd), **vars(functions), **vars(trigonometry)}
+    namespace |= {"np": np, "offset_at": offset_at, "__name__": __name__}
     exec(compile(source, f"<{__name__}>", "exec"), namespace)
     cost = sum(writer.costs) + math.sqrt(writer.costs.count(0))
     return Kernel(namespace["elementwise"]), max(cost, 1)

@@ -20,8 +20,8 @@ _MOST_INPUTS = 32  # beyond this, compiling takes many seconds
 # NumPy rounds these correctly in every type of its own, so they need no detour through float64.
 _EXACT = frozenset({
     np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.negative, np.abs, np.square,
-    np.sqrt, np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal,
-    np.logical_and, np.logical_or, np.logical_not,
+    np.divide, np.sqrt, np.equal, np.not_equal, np.less, np.less_equal, np.greater,
+    np.greater_equal, np.logical_and, np.logical_or, np.logical_not, np.isnan, np.isinf, np.isfinite,
 })  # fmt: skip
 
 
@@ -31,16 +31,19 @@ def plan_formula(call: Call) -> Plan | None:
     link = link_of(call, range(len(inputs))) if len(inputs) <= _MOST_INPUTS else None
     only_truths = all(spec.dtype == bool_ for spec in inputs)
     if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
-        ufunc: Any = call.operator.reference
+        ufunc: Any = call.operator.formula
         return ufunc_plan(call, ufunc)
     return link and _overwriting(call, partial(_single, link))
 
 
 def _is_exact_ufunc(call: Call) -> bool:
-    if call.operator.reference not in _EXACT:
+    ufunc: Any = call.operator.formula
+    if ufunc not in _EXACT:
         return False
-    first, *others = (spec.dtype for spec in flatten(call.inputs))
-    return first not in HALVES and first.kind != "c" and all(dtype == first for dtype in others)
+    dtypes = [spec.dtype for spec in flatten(call.inputs)]
+    if any(dtype in HALVES or dtype.kind == "c" for dtype in dtypes):
+        return False
+    return f"{''.join(dtype.char for dtype in dtypes)}->{call.outputs[0].dtype.char}" in ufunc.types
 
 
 def _overwriting(call: Call, planner: Callable[..., Steps]) -> Plan | None:

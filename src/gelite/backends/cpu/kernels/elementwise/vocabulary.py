@@ -49,6 +49,11 @@ VOCABULARY = {
     "cos": _costly("cos({0})"),
     "tanh": _costly("tanh({0})"),
     "erf": _costly("erf({0})"),
+    **{
+        name: _costly(name + "({0})")
+        for name in """expm1 tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh erfc erfinv
+        exact_gelu mish""".split()  # noqa: SIM905
+    },
     "sigmoid": _costly("sigmoid({0})"),
     "swish": _costly("swish({0}, {1})"),
     "gelu": _costly("gelu({0})"),

@@ -74,8 +74,8 @@ def _reframe(x: Operand, y: Operand, top: int, left: int) -> Steps:
 
 
 def _padded_shape(sizes: Convolution) -> Shape:
-    height, width = (x.before + x.size + x.after for x in (sizes.rows, sizes.columns))
-    useful = math.prod(x.size + x.places * x.taps for x in (sizes.rows, sizes.columns))
+    height, width = (x.before + x.size + x.after for x in (sizes.sweeps[0], sizes.sweeps[1]))
+    useful = math.prod(x.size + x.places * x.taps for x in (sizes.sweeps[0], sizes.sweeps[1]))
     if height * width > max(4 * useful, _SMALL_IMAGE):
         raise NoKernel  # nearly all of it would be padding that no window meets
     return sizes.batch, height, width, sizes.inputs
@@ -91,22 +91,22 @@ def _padded(x: Operand, sizes: Convolution) -> Staging:
     if x.shape == _padded_shape(sizes):
         return (yield from widened(x))
     image = temporary(_padded_shape(sizes), sum_dtype(x.dtype))
-    yield from _reframe(x, image, sizes.rows.before, sizes.columns.before)
+    yield from _reframe(x, image, sizes.sweeps[0].before, sizes.sweeps[1].before)
     return image
 
 
 def _windows(image: Operand, sizes: Convolution) -> Array:
     """Where the window of each output pixel starts in the padded image."""
     batch, down, across, _ = strides_of(image.shape)
-    shape = (sizes.batch, sizes.rows.places, sizes.columns.places)
-    return offsets(shape, (batch, down * sizes.rows.stride, across * sizes.columns.stride))
+    shape = (sizes.batch, sizes.sweeps[0].places, sizes.sweeps[1].places)
+    return offsets(shape, (batch, down * sizes.sweeps[0].stride, across * sizes.sweeps[1].stride))
 
 
 def _window_cells(image: Operand, sizes: Convolution, axes: str) -> Array:
     """Where each cell of a group's window lies from its start, with `axes` of H, W and C."""
     _, down, across, _ = strides_of(image.shape)
-    shape = (sizes.rows.taps, sizes.columns.taps, sizes.inputs // sizes.groups)
-    strides = (down * sizes.rows.dilation, across * sizes.columns.dilation, 1)
+    shape = (sizes.sweeps[0].taps, sizes.sweeps[1].taps, sizes.inputs // sizes.groups)
+    strides = (down * sizes.sweeps[0].dilation, across * sizes.sweeps[1].dilation, 1)
     return offsets(reordered(shape, "HWC", axes), reordered(strides, "HWC", axes))
 
 
@@ -234,7 +234,7 @@ def _input_gradient(
         target = Target(total, _steps(groups, depth) + cell, windows)
         yield from contract(left, right, target, Finish(residual=total), channels_per_batch=depth)
     draft, afterwards = in_order(y, axis_order("NHWC", sizes.data_format))
-    yield from _reframe(total, draft, -sizes.rows.before, -sizes.columns.before)
+    yield from _reframe(total, draft, -sizes.sweeps[0].before, -sizes.sweeps[1].before)
     yield from afterwards
 
 

@@ -26,7 +26,8 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, round_to
 from gelite.core.rules import ceil_div
-from gelite.ops.image.pooling import argmax_sweeps, divisors, pool_sweeps, update_sweeps
+from gelite.ops.image.argmax_pooling import argmax_sweeps
+from gelite.ops.image.pooling import divisors, pool_sweeps, update_sweeps
 from gelite.ops.image.windows import Sweep
 
 _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
@@ -187,7 +188,7 @@ def _scatter_planes(
 
 @plans("MaxPoolGradWithArgmaxV1")
 def _max_pool_grad(x: Operand, grad: Operand, argmax: Operand, y: Operand, **attrs: Any) -> Steps:
-    planes = y.shape[0] * y.shape[1]
+    planes = y.size // (y.shape[-2] * y.shape[-1])
     windows, cells = grad.size // planes, y.size // planes
     yield _scatter_planes.over(planes, cost=cells + 4 * windows)(
         grad, argmax, y, windows, cells, Scratch(float32, cells)

@@ -283,7 +283,7 @@ def _layer_norm_grad(*operands: Operand) -> Steps:
 
 
 @plans("LayerNormGradV3")
-def _layer_norm_grad_v3(*operands: Operand) -> Steps:
+def _layer_norm_grad_v3(*operands: Operand, output_mask: object) -> Steps:
     return _backward(operands[:4], operands[4], operands[5], operands[6:], rstd=True)
 
 

@@ -264,7 +264,7 @@ def _layer_norm_grad(*tensors: Tensor) -> None:
 
 
 @launches("LayerNormGradV3")
-def _layer_norm_grad_v3(*tensors: Tensor) -> None:
+def _layer_norm_grad_v3(*tensors: Tensor, output_mask: object) -> None:
     *saved, gamma, pd_x, pd_gamma, pd_beta = tensors
     _backward(saved, gamma, pd_x, (pd_gamma, pd_beta), rstd=True)
 

@@ -1,0 +1,53 @@
+"""Operations on the bits of integers."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gelite.core.domains import ANY, Bounds
+from gelite.core.dtypes import INTEGERS, Array
+from gelite.core.operator import Grade
+from gelite.ops.elementwise.declaration import EXACT, elementwise, promoted_operands
+
+
+def _in_one_dtype(ufunc: np.ufunc, *inputs: Array) -> Any:
+    dtype = promoted_operands(*inputs)
+    return ufunc(*(x.astype(dtype, copy=False) for x in inputs))
+
+
+for _name, _symbol, _ufunc in [
+    ("BitwiseAnd", "&", np.bitwise_and),
+    ("BitwiseOr", "|", np.bitwise_or),
+    ("BitwiseXor", "^", np.bitwise_xor),
+]:
+    elementwise(
+        _name,
+        "x1 x2",
+        f"`x1 {_symbol} x2`.",
+        partial(_in_one_dtype, _ufunc),
+        EXACT,
+        mixed=EXACT,
+        formula=None,
+        grade=Grade.PEER,
+    )
+elementwise(
+    "Invert", "x", "`~x`: every bit flipped.", np.invert, EXACT, formula=None, grade=Grade.PEER
+)
+for _name, _doc, _shift in [
+    ("LeftShift", "`x << y`.", np.left_shift),
+    ("RightShift", "`x >> y`, which keeps the sign.", np.right_shift),
+]:
+    elementwise(
+        _name,
+        "x y",
+        _doc,
+        partial(_in_one_dtype, _shift),
+        INTEGERS,
+        mixed=INTEGERS,
+        domains={"y": Bounds(ANY, (0, 7))},
+        output="z",
+        formula=None,
+        choices=["A count that is negative, or the width or more, shifts every bit out."],
+        grade=Grade.PEER,
+    )

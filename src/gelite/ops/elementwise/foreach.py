@@ -1,0 +1,241 @@
+"""The Foreach operators, which do the same to each tensor of a list, as `torch._foreach_*` do.
+
+A form is a row of a table: its ports, in which `*` marks a list, and what it does to one item.
+The port `scalars` is a vector with one number for each item, and any other is one number for all.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gelite.core.composition import Traced, composed, op
+from gelite.core.domains import DIVISOR, POSITIVE, Bounds, Domain, whole
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    INDICES,
+    INTEGERS,
+    REALS,
+    float32,
+    float64,
+    is_float,
+    is_integer,
+)
+from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.core.operator import Grade
+from gelite.core.registry import lookup
+from gelite.core.rules import dims_agree, require_one_element, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import NotKnownYet, TensorSpec
+
+_ITEMS = (*DEVICE_FLOATS, *INDICES, float64)
+_PER_ITEM = "scalars"
+_ROUNDINGS = {2: "Floor", 3: "Ceil", 4: "Round", 5: "Trunc"}
+_FRACTION = 7
+# The published signatures of these could not carry the arguments of their PyTorch operators.
+_RESHAPED = frozenset({
+    "AddScalarList", "MulScalarList", "DivScalarList", "MaximumList", "MinimumList", "PowList",
+    "LerpList", "RoundOffNumber",
+})  # fmt: skip
+_PORTS_CHOICE = "The ports are those that the PyTorch operator needs; the published ones are not."
+
+
+def _require_lists(inputs: list[Input], given: tuple[Any, ...]) -> tuple[TensorSpec, ...]:
+    """Check every input against the first list, and return that."""
+    leader, first = next((p.name, x) for p, x in zip(inputs, given, strict=True) if p.dynamic)
+    if not first:
+        raise ArgumentError(f"{leader} must hold a tensor, got none")
+    for port, spec in zip(inputs, given, strict=True):
+        if port.dynamic and len(spec) != len(first):
+            raise ArgumentError(
+                f"{port.name} must hold as many tensors as {leader}, {len(first)}, got {len(spec)}"
+            )
+        if port.dynamic:
+            for index, item in enumerate(spec):
+                if item.dtype != first[0].dtype:
+                    raise ArgumentTypeError(
+                        f"{port.name} must hold only {first[0].dtype.name}, got {item.dtype.name}"
+                    )
+                require_shape(
+                    f"{port.name}[{index}]", item, first[index].shape, f"{leader}[{index}]"
+                )
+        elif port.name != _PER_ITEM:
+            require_one_element(port.name, spec)
+        elif spec.rank > 1 or not dims_agree(spec.size, len(first)):
+            raise ArgumentError(
+                f"{port.name} must have a number for each of the {len(first)} tensors, "
+                f"got shape {spec.shape}"
+            )
+    return tuple(first)
+
+
+def _foreach(
+    name: str,
+    ports: str,
+    text: str,
+    function: Callable[..., Traced],
+    domains: dict[str, Domain] | None = None,
+    *,
+    inexact: bool = False,
+    reduces: bool = False,
+    setting: Input | None = None,
+) -> None:
+    """Declare a form. One that is `inexact` makes float32 of integers, as does a float among the
+    numbers. `setting` is a last input, whose value `function` gets."""
+    names = ports.split()
+    leader = next(each.removesuffix("*") for each in names if each.endswith("*"))
+    inputs = []
+    for each in names:
+        port, domain = each.removesuffix("*"), (domains or {}).get(each.removesuffix("*"))
+        dtypes = _ITEMS if port != each else REALS
+        like = leader if port != each and port != leader else None
+        inputs.append(Input(port, dtypes, like=like, dynamic=port != each, domain=domain))
+    numeric = len(inputs)
+    inputs += [setting] if setting else []
+
+    def gives_floats(given: tuple[Any, ...]) -> bool:
+        numbers = (x for x in given[:numeric] if not isinstance(x, tuple))
+        return inexact or any(is_float(x.dtype) for x in numbers)
+
+    def infer(*given: Any) -> list[TensorSpec]:
+        items = _require_lists(inputs, given)
+        converts = is_integer(items[0].dtype) and gives_floats(given)
+        dtype = float32 if converts else items[0].dtype
+        return [TensorSpec(() if reduces else item.shape, dtype) for item in items]
+
+    def decompose(*given: Any) -> list[Traced]:
+        first = next(x for x in given if isinstance(x, tuple))
+        converts = is_integer(first[0].dtype) and gives_floats(given)
+        dtype = float32 if converts else first[0].dtype
+        columns = []
+        for port, x in zip(inputs[:numeric], given, strict=False):
+            if port.dynamic:
+                columns.append([item.astype(dtype) for item in x])
+            elif port.name == _PER_ITEM:
+                columns.append(op.Unpack(op.Reshape(x.astype(dtype), [-1]), num=len(first)))
+            else:
+                columns.append([op.Reshape(x.astype(dtype), [])] * len(first))
+        settings = [_value_of(x) for x in given[numeric:]]
+        return [function(*items, *settings) for items in zip(*columns, strict=True)]
+
+    decompose.__doc__ = (
+        f"For each `i`, `y[i]` is {text}.\n\n"
+        "Lists are equally long, and tensors at one place have one shape.\n"
+        "Integers give float32 where they would in PyTorch."
+    )
+    composed(
+        f"Foreach{name}",
+        inputs=inputs,
+        outputs=[Output("y", like=leader, also=(float32,), dynamic=True)],
+        infer=infer,
+        choices=[_PORTS_CHOICE] * (name in _RESHAPED),
+        grade=Grade.PEER,
+    )(decompose)
+
+
+def _value_of(setting: Traced) -> Any:
+    if setting.spec.value is None:
+        raise NotKnownYet
+    return setting.spec.value.item()
+
+
+def _logarithm(base: int, x: Traced) -> Any:
+    return op.Log(x) * (1 / math.log(base))
+
+
+def _rounded(x: Traced, mode: int) -> Any:
+    if mode == _FRACTION:
+        return x - op.Trunc(x)
+    if mode not in _ROUNDINGS:
+        raise ArgumentError(f"roundMode must be 2, 3, 4, 5 or 7, got {mode}")
+    return op(_ROUNDINGS[mode], x)
+
+
+for (
+    _name
+) in "Abs ACos ASin ATan Cos Cosh Erf Erfc Exp Expm1 Log Log1p Sigmoid Sin Sinh Tan Tanh".split():  # noqa: SIM905
+    _single = _name.capitalize()
+    _domain = lookup(_single).schema.inputs[0].domain
+    _foreach(
+        _name,
+        "x*",
+        f"`{_single}(x[i])`",
+        getattr(op, _single),
+        {"x": _domain} if _domain else None,
+        inexact=_name != "Abs",
+    )
+for _base in (2, 10):
+    _foreach(
+        f"Log{_base}",
+        "x*",
+        f"the logarithm of `x[i]` to base {_base}",
+        partial(_logarithm, _base),
+        {"x": POSITIVE},
+        inexact=True,
+    )
+
+# The operator on one item, how the page writes it, the operand with a domain, and that domain.
+for _name, _single, _text, _limited in [
+    ("Add", "Add", "`{} + {}`", {}),
+    ("Sub", "Sub", "`{} - {}`", {}),
+    ("Mul", "Mul", "`{} * {}`", {}),
+    ("Div", "RealDiv", "`{} / {}`", {1: DIVISOR}),
+    ("Pow", "Pow", "`{} ** {}`", {0: POSITIVE, 1: Bounds((-math.inf, math.inf), (0, 3))}),
+    ("Maximum", "Maximum", "the larger of `{}` and `{}`", {}),
+    ("Minimum", "Minimum", "the lesser of `{}` and `{}`", {}),
+]:
+    _forms = {"Scalar": "x* scalar", "ScalarList": "x* scalars", "List": "x1* x2*"}
+    if _name in ("Add", "Sub"):
+        del _forms["List"]
+    if _name == "Pow":
+        _forms["ScalarAndTensor"] = "scalar x*"
+    for _form, _ports in _forms.items():
+        _operands = _ports.replace("*", "[i]").replace("scalars", "scalars[i]").split()
+        _foreach(
+            _name + _form,
+            _ports,
+            _text.format(*_operands),
+            getattr(op, _single),
+            {_operands[place].removesuffix("[i]"): domain for place, domain in _limited.items()},
+            inexact=_name == "Div",
+        )
+_foreach("AddList", "x1* x2* alpha", "`x1[i] + alpha * x2[i]`", op.AxpyV2)
+_foreach("SubList", "x* x1* alpha", "`x[i] - alpha * x1[i]`", op.Sxpy)
+for _name, _symbol, _form, _ports in [
+    ("Addcmul", "*", "Scalar", "x1* x2* x3* scalar"),
+    ("Addcmul", "*", "ScalarList", "x1* x2* x3* scalars"),
+    ("Addcmul", "*", "List", "x* x1* x2* scalars"),
+    ("Addcdiv", "/", "Scalar", "x* x1* x2* scalar"),
+    ("Addcdiv", "/", "ScalarList", "x* x1* x2* scalars"),
+    ("Addcdiv", "/", "List", "x* x1* x2* scalars"),
+]:
+    _operands = _ports.replace("*", "[i]").replace("scalars", "scalars[i]").split()
+    _foreach(
+        _name + _form,
+        _ports,
+        "`{0} + {3} * {1} {symbol} {2}`".format(*_operands, symbol=_symbol),
+        getattr(op, _name),
+        {"x2": DIVISOR} if _name == "Addcdiv" else None,
+        inexact=_name == "Addcdiv",
+    )
+_LERP = "`x1[i] + {} * (x2[i] - x1[i])`"
+_WEIGHT = {"weight": Bounds((-math.inf, math.inf), (0, 1))}
+_foreach("LerpScalar", "x1* x2* weight", _LERP.format("weight"), op.Lerp, _WEIGHT, inexact=True)
+_foreach("LerpList", "x1* x2* weight*", _LERP.format("weight[i]"), op.Lerp, _WEIGHT, inexact=True)
+_foreach(
+    "Norm",
+    "x*",
+    "the norm of order `scalar` of all of `x[i]`",
+    lambda x, order: op.LpNormV2(x, p=order, epsilon=0),
+    inexact=True,
+    reduces=True,
+    setting=Input("scalar", REALS, by_value=True, domain=whole(1, 2)),
+)
+_foreach(
+    "RoundOffNumber",
+    "x*",
+    "`x[i]` rounded by `roundMode`: 2 down, 3 up, 4 to nearest even, 5 towards zero; or with 7, "
+    "its fraction",
+    _rounded,
+    setting=Input("roundMode", INTEGERS, by_value=True, domain=whole(2, 5)),
+)

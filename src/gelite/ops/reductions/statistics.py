@@ -1,0 +1,204 @@
+"""Norms, deviations and other reductions that do arithmetic around a sum."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.composition import Traced, composed, op
+from gelite.core.dtypes import (
+    BASIC,
+    COMPLEXES,
+    FLOATS,
+    NUMBERS,
+    Array,
+    DType,
+    float32,
+    float64,
+    is_integer,
+)
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
+from gelite.core.rules import Ints, normalize_axes, require_broadcasts_to
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.operands import index_input
+from gelite.ops.reductions.reduce import reduce_infer, reduced
+
+_X = Input("x", FLOATS)
+_KEEPDIM = Attr("keepdim", Kind.BOOL, False)
+_KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
+_DIM = Attr("dim", Kind.INTS, ())
+_CORRECTION = Attr("correction", Kind.INT, 1)
+_INFINITE_ORDER = 2**31 - 1
+
+
+def named_axes(axes: Ints, rank: int, name: str = "axes") -> Ints:
+    """An attribute's axes, counted from 0, where none means all. A scalar accepts 0 and -1."""
+    return (normalize_axes(axes, rank or 1, name) or tuple(range(rank)))[:rank]
+
+
+def norm_order(p: float) -> float:
+    return math.copysign(math.inf, p) if abs(p) >= _INFINITE_ORDER else p
+
+
+def _norm_in_parts(x: Traced, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Any:
+    def fold(label: str, terms: Traced) -> Any:
+        return op(label, terms, axes=named_axes(axes, x.rank), keep_dims=keepdim)
+
+    order = norm_order(p)
+    if math.isinf(order):
+        norm = fold("ReduceMaxD" if order > 0 else "ReduceMinD", op.Abs(x))
+    elif order == 0:
+        norm = fold("ReduceSumD", op.NotEqual(x, 0).astype(x.dtype))
+    else:  # the root would magnify the rounding of its own exponent
+        total = fold("ReduceSumD", op.Pow(op.Abs(x), order)).astype(float64)
+        norm = op.Pow(total, 1 / order).astype(x.dtype)
+    return op.Maximum(norm, epsilon)
+
+
+@operator(
+    "LpNormV2",
+    inputs=[_X],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        Attr("p", Kind.FLOAT, 2.0, Check("not be NaN", lambda p: p == p)),
+        Attr("axes", Kind.INTS, ()),
+        _KEEPDIM,
+        Attr("epsilon", Kind.FLOAT, 1e-12),
+    ],
+    infer=lambda x, axes, keepdim, **_: reduced(x, named_axes(axes, x.rank), keepdim),
+    decompose=_norm_in_parts,
+    choices=["`epsilon` is the least result. Exports set it to 0."],
+    grade=Grade.PEER,
+)
+def lp_norm(x: Array, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Any:
+    """`sum(|x| ** p) ** (1 / p)` over `axes`, by default all.
+
+    A `p` of 0 counts the elements that are not 0. An infinite one, which exports write as the end
+    of int32's range, gives the largest or the least magnitude.
+
+    >>> ops.LpNormV2([[3.0, -4.0]], axes=[1])
+    array([5.], dtype=float32)
+    """
+    order, over = norm_order(p), {"axis": named_axes(axes, x.ndim), "keepdims": keepdim}
+    sizes: Any = np.abs(x)
+    if math.isinf(order):
+        norm = sizes.max(initial=0, **over) if order > 0 else sizes.min(initial=np.inf, **over)
+    else:
+        norm = (sizes**order).sum(**over) ** (1 / order) if order else (sizes != 0).sum(**over)
+    return np.maximum(norm, epsilon)
+
+
+def _log_sum_exp_infer(x: TensorSpec, axes: TensorSpec, *, keep_dims: bool) -> TensorSpec:
+    y = reduce_infer(x, axes, keep_dims=keep_dims, noop_with_empty_axes=False)
+    return y.with_dtype(float32) if is_integer(x.dtype) else y
+
+
+@composed(
+    "ReduceLogSumExp",
+    inputs=[Input("x", NUMBERS), index_input("axes")],
+    outputs=[Output("y", (*FLOATS, *COMPLEXES), like="x", also=(float32,))],
+    attrs=[_KEEP_DIMS],
+    infer=_log_sum_exp_infer,
+    grade=Grade.PEER,
+)
+def log_sum_exp(x: Traced, axes: Traced, *, keep_dims: bool) -> Any:
+    """`log(sum(exp(x)))` over `axes`, without overflow. No axes mean all. Integers give float32."""
+    x = x.astype(float32) if is_integer(x.dtype) else x
+    peak = op.ReduceMax(x, axes, keep_dims=True, noop_with_empty_axes=False)
+    shift = op.SelectV2(op.IsFinite(peak), peak, 0)
+    total = op.ReduceSum(op.Exp(x - shift), axes, keep_dims=keep_dims, noop_with_empty_axes=False)
+    return op.Log(total) + op.Reshape(shift, op.Shape(total))
+
+
+def _mean_with_cast_infer(
+    x: TensorSpec, axes: TensorSpec, *, dtype: DType | None, **attrs: bool
+) -> TensorSpec:
+    return reduce_infer(x, axes, **attrs).with_dtype(x.dtype if dtype is None else dtype)
+
+
+@composed(
+    "ReduceMeanWithCast",
+    inputs=[Input("x", BASIC), index_input("axes")],
+    outputs=[Output("y", NUMBERS)],
+    attrs=[
+        _KEEP_DIMS,
+        Attr("noop_with_empty_axes", Kind.BOOL, True),
+        Attr("dtype", Kind.TYPE, None, one_of(*NUMBERS)),
+    ],
+    infer=_mean_with_cast_infer,
+    widen=False,
+    grade=Grade.PEER,
+)
+def mean_with_cast(x: Traced, axes: Traced, *, dtype: DType | None, **attrs: bool) -> Any:
+    """ReduceMean of `x` converted to `dtype`, by default its own."""
+    return op.ReduceMean(x if dtype is None else x.astype(dtype), axes, **attrs)
+
+
+def _variance(x: Traced, mean: Traced, dim: Ints, correction: int, keepdim: bool) -> Any:
+    axes = named_axes(dim, x.rank, "dim")
+    total = op.ReduceSumD(op.SquaredDifference(x, mean), axes=axes, keep_dims=keepdim)
+    return total / max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
+
+
+@composed(
+    "ReduceStdV2",
+    inputs=[_X],
+    outputs=[Output("std", like="x"), Output("mean", like="x")],
+    attrs=[_DIM, _CORRECTION, _KEEPDIM, Attr("is_mean_out", Kind.BOOL, True)],
+    infer=lambda x, dim, keepdim, **_: [reduced(x, named_axes(dim, x.rank, "dim"), keepdim)] * 2,
+    choices=["`mean` is filled in, whatever `is_mean_out` says."],
+    grade=Grade.PEER,
+)
+def std_and_mean(x: Traced, *, dim: Ints, correction: int, keepdim: bool, is_mean_out: bool) -> Any:
+    """`sqrt(sum((x - mean) ** 2) / (n - correction))` over `dim`, by default all, and the mean."""
+    mean = op.ReduceMeanD(x, axes=named_axes(dim, x.rank, "dim"), keep_dims=True)
+    std = op.Sqrt(_variance(x, mean, dim, correction, keepdim))
+    return std, op.Reshape(mean, op.Shape(std))
+
+
+def _std_with_mean_infer(
+    x: TensorSpec, mean: TensorSpec, *, dim: Ints, keepdim: bool, **_: Any
+) -> TensorSpec:
+    require_broadcasts_to("mean", mean, x.shape, "x")
+    return reduced(x, named_axes(dim, x.rank, "dim"), keepdim)
+
+
+@composed(
+    "ReduceStdWithMean",
+    inputs=[_X, Input("mean", like="x")],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        _DIM,
+        Attr("unbiased", Kind.BOOL, True),
+        _KEEPDIM,
+        Attr("invert", Kind.BOOL, False),
+        Attr("epsilon", Kind.FLOAT, 0.001),
+        _CORRECTION,
+    ],
+    infer=_std_with_mean_infer,
+    choices=[
+        "Without `unbiased`, a `correction` left at 1 is 0. Any other is obeyed.",
+        "`epsilon` counts only with `invert`.",
+    ],
+    grade=Grade.PEER,
+)
+def std_with_mean(
+    x: Traced,
+    mean: Traced,
+    *,
+    dim: Ints,
+    unbiased: bool,
+    keepdim: bool,
+    invert: bool,
+    epsilon: float,
+    correction: int,
+) -> Any:
+    """ReduceStdV2's `std` about a given `mean`, which broadcasts to `x`.
+
+    With `invert`, the result is `1 / sqrt(std ** 2 + epsilon)`.
+    """
+    variance = _variance(x, mean, dim, int(unbiased) if correction == 1 else correction, keepdim)
+    return op.Rsqrt(variance + epsilon) if invert else op.Sqrt(variance)
