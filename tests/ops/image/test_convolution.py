@@ -82,7 +82,7 @@ def test_a_graph_takes_each_format_from_its_tensor(tmp_path):
         ("window of 7 cells must fit", {"dilations": [1, 3, 1, 1]}),
         ("strides must be 1 at N and C", {"strides": [1, 1, 2, 2]}),
         ("strides must have 4 entries", {"strides": [1, 0, 1, 1]}),
-        ("pads must have 4 entries", {"pads": [-1, -1, -1, -1]}),
+        ("pads must not be negative", {"pads": [-1, -1, -1, -1]}),
         (r"bias must have shape \(6,\)", {"bias": whole(4)}),
         ("filter_format must be", {"filter_format": "FRACTAL_Z"}),
         ("offset_x must be 0", {"offset_x": 1}),

@@ -21,7 +21,8 @@ _MOST_INPUTS = 32  # beyond this, compiling takes many seconds
 _EXACT = frozenset({
     np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.negative, np.abs, np.square,
     np.divide, np.sqrt, np.equal, np.not_equal, np.less, np.less_equal, np.greater,
-    np.greater_equal, np.logical_and, np.logical_or, np.logical_not, np.isnan, np.isinf, np.isfinite,
+    np.greater_equal, np.logical_and, np.logical_or, np.logical_not, np.isnan,
+    np.isinf, np.isfinite,
 })  # fmt: skip
 
 
