@@ -258,7 +258,7 @@ def conv2d(
 
     `strides` and `dilations` follow `data_format`, and `pads` is (top, bottom, left, right).
     In `filter_format`, N counts the output channels and C the input channels of one of the
-    """Conv2D for volumes, whose axis D comes before H, in `pads` too."""
+    `groups`; the default is HWCN for NHWC images, and NCHW for NCHW images. With `groups` at 1,
     a filter of fewer channels than `x` makes it their quotient.
 
     TensorFlow's `padding` and ONNX's `auto_pad` override `pads`: VALID is none, and SAME or
