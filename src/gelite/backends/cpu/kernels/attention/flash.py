@@ -1,4 +1,4 @@
-"""Planners of the four attention operators, which share the kernel in `online`."""
+"""Planners of the four attention operators, which share online softmax (see `records`)."""
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -6,25 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.attention.dots import FEW_ROWS
-from gelite.backends.cpu.kernels.attention.online import attend
+from gelite.backends.cpu.kernels.attention.decode import Pieces, decode, merge
+from gelite.backends.cpu.kernels.attention.prefill import prefill, room_for
+from gelite.backends.cpu.kernels.attention.quads import QUAD
 from gelite.backends.cpu.kernels.attention.records import (
     BLOCK,
     ENTRY,
+    FEW_ROWS,
+    MOST_AHEAD,
     Cache,
     Caches,
     Heads,
     Queries,
     Results,
-    Room,
+    Rows,
     Work,
 )
-from gelite.backends.cpu.kernels.attention.staging import AHEAD
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch
 from gelite.backends.cpu.runtime.planning import Step, Steps, host, plans, temporary
 from gelite.backends.cpu.simd import LANES
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import Array, float32, int8, int32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.tensor_spec import Shape
@@ -36,6 +38,8 @@ from gelite.ops.attention.sequences import sequences_of
 
 _MOST_ROWS = 256  # over which the copying of a block is spread; their sums fit the second cache
 _WANTED_ITEMS = 16  # a constant, as tiles must not depend on the number of threads
+_SHORTEST_PIECE = 256  # keys
+_BYTES_AHEAD = 4096
 
 
 def _strides(x: Operand, layout: str, dims: Dims) -> dict[str, int]:
@@ -71,26 +75,24 @@ def _with_data(p: Problem, function: Callable[..., object], *operands: Operand) 
     return host(run, p.query_lengths, p.key_lengths, p.padding, *operands, *p.antiquant.values())
 
 
-def _cache(p: Problem, name: str, targets: Array) -> Generator[Step, None, Cache]:
+def _cache(p: Problem, name: str) -> Generator[Step, None, Cache]:
     x = getattr(p, name)
     if x is None:
-        return Cache(_absent(p.query), targets, targets, None)
+        return Cache(_absent(p.query), np.arange(1), None)
     layout, dims = p.cache_layout(x), p.cache_dims(name, x)
     chunks, within = np.divmod(np.arange(dims.width), x.shape[-1])
     columns = chunks * _strides(x, layout, dims).get("C", 0) + within
     factors = None
     if x.dtype == int8:
-        factors = temporary((2, dims.heads, dims.width), float32)
-        yield _with_data(p, lambda p, to: np.copyto(to, dequantisers(p, name, dims)), factors)
-    return Cache(_heads(x, layout, dims), columns, targets, factors)
+        factors = temporary((dims.heads, 2, dims.width), float32)
+        yield _with_data(p, lambda p, to: np.stack(dequantisers(p, name, dims), 1, out=to), factors)
+    return Cache(_heads(x, layout, dims), columns, factors)
 
 
-def _caches(p: Problem, work: Work) -> Generator[Step, None, Caches]:
-    elements, main = np.arange(work.depth + 1), round_up(p.k.width, LANES)
-    panels, within = np.divmod(np.arange(work.width), work.panel)
-    key = yield from _cache(p, "key", elements)
-    rope = yield from _cache(p, "key_rope", elements[main:])
-    value = yield from _cache(p, "value", panels * (BLOCK * work.panel) + within)
+def _caches(p: Problem) -> Generator[Step, None, Caches]:
+    key = yield from _cache(p, "key")
+    rope = yield from _cache(p, "key_rope")
+    value = yield from _cache(p, "value")
     if not p.paged:
         return Caches(key, rope, value, np.zeros(1, int32), 0, 0)
     return Caches(key, rope, value, p.block_table, p.block_table.shape[1], p.block_size)
@@ -115,17 +117,16 @@ def _queries(p: Problem) -> Generator[Step, None, Queries]:
     return Queries(_heads(p.query, p.layout, p.q), rope, mask, shift, sinks, p.scale)
 
 
-def _work(p: Problem) -> Generator[Step, None, Work]:
+def _work(p: Problem, height: int) -> Generator[Step, None, Work]:
     group, count = p.heads // p.k.heads, p.sequences + p.packed
-    all_rows = p.q.batch * p.q.positions * p.heads
-    rows = min(round_up(ceil_div(all_rows, _WANTED_ITEMS), TILE_COLUMNS), _MOST_ROWS)
-    rows = min(rows, round_up(p.q.positions * group, LANES))
 
     def describe(p: Problem, table: Array) -> None:
-        entries, tiles = [], 0
+        entries: list[int] = []
+        tiles = 0
         for sequence in sequences_of(p):
             entries += (*sequence, tiles)
-            tiles += ceil_div(sequence.room * group, rows)
+            rows = sequence.room * group
+            tiles += ceil_div(rows, height) if rows > FEW_ROWS else 0
         table[:] = [*entries, *[tiles] * ENTRY]
 
     table: Any = np.empty((count + 1) * ENTRY, int64)
@@ -135,53 +136,63 @@ def _work(p: Problem) -> Generator[Step, None, Work]:
         table = temporary(table.shape, int64)
         yield _with_data(p, describe, table)
     depth = round_up(p.q.width, LANES) + (round_up(p.rope_dims.width, LANES) if p.key_rope else 0)
-    panel = min(round_up(p.v.width, LANES), TILE_COLUMNS)
-    counting = np.arange(max(depth, BLOCK))
-    return Work(
-        *(table, count, p.k.heads, group, rows, depth, round_up(p.v.width, panel), panel),
-        *(counting * step for step in (1, depth, panel, BLOCK)),
+    return Work(table, count, p.k.heads, group, depth, round_up(p.v.width, LANES))
+
+
+def _rows(work: Work, count: int) -> Rows:
+    return Rows(
+        heads=Scratch(int64, count),
+        positions=Scratch(int64, count),
+        hidden=Scratch(int64, count),
+        blocks=Scratch(int64, BLOCK + MOST_AHEAD),
+        slots=Scratch(int64, BLOCK + MOST_AHEAD),
+        peaks=Scratch(float32, count),
+        totals=Scratch(float32, count),
+        queries=Scratch(float32, count * work.depth),
     )
 
 
-def _room(work: Work) -> Room:
-    """A register tile may write `TILE_ROWS` rows where fewer are wanted."""
-    rows, keys = work.rows, BLOCK + AHEAD
-    return Room(
-        *(Scratch(int64, rows) for _ in range(3)),
-        *(Scratch(float32, rows) for _ in range(2)),
-        queries=Scratch(float32, rows * work.depth),
-        sums=Scratch(float32, (rows + TILE_ROWS) * work.width),
-        query_panels=Scratch(float32, rows * work.depth),
-        sum_panels=Scratch(float32, rows * (work.width + LANES)),
-        blocks=Scratch(int64, keys),
-        slots=Scratch(int64, keys),
-        keys=Scratch(float32, BLOCK * work.depth),
-        values=Scratch(float32, BLOCK * work.width),
-        scores=Scratch(float32, (BLOCK + TILE_ROWS) * TILE_COLUMNS),
+def _decoding(p: Problem, queries: Queries, caches: Caches, results: Results, work: Work) -> Steps:
+    key = caches.key.heads
+    heads = work.key_heads if key.head < key.position else 1
+    items = work.count * work.key_heads // heads
+    count = min(ceil_div(_WANTED_ITEMS, items), ceil_div(p.capacity, _SHORTEST_PIECE))
+    ahead = min(max(_BYTES_AHEAD // (heads * key.width * p.key.dtype.itemsize), QUAD), MOST_AHEAD)
+    height = round_up(min(p.q.positions * work.group, FEW_ROWS), QUAD)
+    shape = (work.count, count, work.key_heads, height, work.width + LANES)
+    pieces = Pieces(count, heads, ahead, height, temporary(shape, float32))
+    scores, cost = Scratch(float32, heads * height * BLOCK), work.depth + work.width
+    yield decode.over(items * count, cost=heads * cost * p.capacity // count)(
+        queries, caches, work, pieces, _rows(work, heads * height), scores, scores
+    )
+    yield merge.over(work.count * work.key_heads, cost=count * height * work.width)(
+        results, work, pieces
     )
 
 
 def _attention(
     p: Problem, y: Operand, *, statistics: bool = False
 ) -> Generator[Step, None, list[Any]]:
-    """Returns the largest scores and the sums of the weights, if they are asked for."""
-    work = yield from _work(p)
+    """Returns the peaks and the totals of the rows, if they are asked for."""
+    head_rows = p.q.positions * p.heads // p.k.heads
+    spread = round_up(ceil_div(p.q.batch * p.q.positions * p.heads, _WANTED_ITEMS), TILE_COLUMNS)
+    height = min(spread, _MOST_ROWS, round_up(head_rows, LANES))
+    work = yield from _work(p, height)
     queries = yield from _queries(p)
-    caches = yield from _caches(p, work)
+    caches = yield from _caches(p)
     kept = [_absent(y.view(dtype=float32))] * 2
     if statistics:
-        layout = "TN" if p.packed else "BNS"
-        dims = p.q._replace(width=1)
+        layout, dims = "TN" if p.packed else "BNS", p.q._replace(width=1)
         kept = [_heads(temporary(p.statistics_shape, float32), layout, dims) for _ in kept]
     results = Results(_heads(y, p.output_layout, p.y), *kept)
-    head_rows = p.q.positions * work.group
-    # Only the lengths tell how many tiles there are in T layouts, so some items may be idle.
-    tiles = p.q.batch * ceil_div(head_rows, work.rows) + p.packed * p.sequences
-    cost = (min(head_rows, work.rows) / 16 + 1) * p.capacity * (work.depth + work.width)
-    many = True if head_rows > FEW_ROWS else None
-    yield attend.over(tiles * work.key_heads, cost=cost)(
-        queries, caches, results, work, _room(work), many
-    )
+    if head_rows > FEW_ROWS:
+        tiles = p.q.batch * ceil_div(head_rows, height) + p.packed * p.sequences
+        cost = height * p.capacity * (work.depth + work.width) / LANES
+        yield prefill.over(tiles * work.key_heads, cost=cost)(
+            queries, caches, results, work, _rows(work, height), room_for(work, height)
+        )
+    if head_rows <= FEW_ROWS or p.packed:
+        yield from _decoding(p, queries, caches, results, work)
     return [each.data for each in kept]
 
 

@@ -1,4 +1,16 @@
-"""The arguments of the online-softmax kernel, whose note is in `online`."""
+"""Attention by online softmax: the idea, and the arguments of its kernels.
+
+Note: online softmax
+--------------------
+The matrix of scores is never formed. The rows of a key head are its queries, position by position,
+in all the heads that share it. Some rows take the keys a block at a time, and each keeps its peak
+(the largest score so far), the total of the weights `exp(score - peak)`, and the values summed with
+those weights. When the peak rises, the other two shrink to match. A block that no row can see is
+skipped.
+
+The algorithm has two shapes. `prefill` is for a sequence with many rows, and is bound by
+arithmetic. `decode` is for one with few, and is bound by memory. `blocks` has what they share.
+"""
 
 from typing import NamedTuple
 
@@ -6,8 +18,10 @@ from gelite.backends.cpu.simd import Pointer
 from gelite.ops.attention.sequences import Sequence
 
 BLOCK = 64  # keys; a bit for each fits a word
+FEW_ROWS = 16
+MOST_AHEAD = 32  # keys that are fetched before they are needed
 
-# A row of `Work.sequences` is a `Sequence`, and then the number of its first tile.
+# A row of `Work.sequences` is a `Sequence`, and then the number of its first tile in `prefill`.
 FIRST_TILE = len(Sequence._fields)
 ENTRY = FIRST_TILE + 1
 
@@ -23,14 +37,13 @@ class Heads(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """Keys or values. Element d of a row lies at `columns[d]`, and is copied to `targets[d]`.
+    """Keys or values. Element d of a row lies at `columns[d]`.
 
-    An int8 cache has `factors`: its scales and then its offsets, each as (N, D).
+    An int8 cache has `factors`: for each head, its scales and then its offsets.
     """
 
     heads: Heads
     columns: Pointer
-    targets: Pointer
     factors: Pointer
 
 
@@ -58,56 +71,39 @@ class Queries(NamedTuple):
 
 class Results(NamedTuple):
     y: Heads
-    largest: Heads
-    sums: Heads
+    peaks: Heads
+    totals: Heads
 
 
 class Work(NamedTuple):
-    """`group` query heads share a key head, and a tile has up to `rows` of their rows.
-
-    In the room, a query or a key takes `depth` elements and a result `width`. Values are in panels
-    that are `panel` wide. `counting` is 0, 1, 2 and so on, and the `*_rows` are its multiples.
-    """
+    """`group` query heads share a key head. In whole vectors, a query with its rope has `depth`
+    elements, and a result `width`."""
 
     sequences: Pointer
     count: int
     key_heads: int
     group: int
-    rows: int
     depth: int
     width: int
-    panel: int
-    counting: Pointer
-    key_rows: Pointer
-    value_rows: Pointer
-    score_rows: Pointer
 
 
-class Room(NamedTuple):
-    """A thread's working memory. A row has a head, a position, a word of the keys that it may
-    not see, its largest score so far, and the total of its weights."""
+class Rows(NamedTuple):
+    """A thread's memory for the rows of an item. `hidden` has a bit for each key of the block that
+    a row may not see, and `blocks` and `slots` say where those keys are."""
 
     heads: Pointer
     positions: Pointer
     hidden: Pointer
+    blocks: Pointer
+    slots: Pointer
     peaks: Pointer
     totals: Pointer
     queries: Pointer
-    sums: Pointer
-    query_panels: Pointer
-    sum_panels: Pointer
-    blocks: Pointer
-    slots: Pointer
-    keys: Pointer
-    values: Pointer
-    scores: Pointer
 
 
-class Tile(NamedTuple):
-    """An item: `rows` rows of one key head in one sequence, of which `live` are in use."""
+class Item(NamedTuple):
+    """`rows` rows of the sequence number `index`."""
 
     index: int
-    head: int
-    rows: int
-    live: int
     sequence: Sequence
+    rows: int
