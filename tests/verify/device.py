@@ -9,7 +9,7 @@ from gelite.core import layouts
 from gelite.core.dtypes import is_float
 from gelite.graph.run.walk import run_operation, walk
 
-WIRE = {"float32": 1, "float16": 2, "int32": 7, "int64": 8, "bool": 11, "bfloat16": 27}
+WIRE = {"float32": 1, "float16": 2, "uint8": 4, "int32": 7, "int64": 8, "bool": 11, "bfloat16": 27}
 FORMATS = {"NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "FRACTAL_NZ": 29}
 START = 1_700_000_000_000_000
 VIEWS = ("Reshape", "Identity", "Unsqueeze")

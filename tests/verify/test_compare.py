@@ -288,7 +288,8 @@ def test_two_dumps_of_one_graph_are_matched_whatever_the_nodes_are_called(tmp_pa
     for run in ("actual", "expected"):
         with tensor_folder(tmp_path / run) as write:
             for number, (node, outputs) in enumerate(nodes.items()):
-                write(node, [np.float32([number])] * outputs)
+                for index in range(outputs):
+                    write(node, index, np.float32([number]))
     result = compare(tmp_path / "actual", tmp_path / "expected")
     assert result.passed
     assert len(result.tensors) == 131
@@ -298,7 +299,7 @@ def test_a_dump_widens_bfloat16_for_other_tools_and_is_still_judged_as_bfloat16(
     x = np.array([1, 3], bfloat16)
     for run, array in {"actual": (x.view("u2") + 1).view(bfloat16), "expected": x}.items():
         with tensor_folder(tmp_path / run) as write:
-            write("y", [array])
+            write("y", 0, array)
     (path,) = (tmp_path / "expected").iterdir()
     np.testing.assert_array_equal(np.load(path), np.float32([1, 3]), strict=True)
     assert compare(tmp_path / "actual", tmp_path / "expected")

@@ -1,21 +1,66 @@
 """`gelite audit`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import gelite
 from gelite.cli import options, reports
-from gelite.cli.console import JsonFlag
+from gelite.cli.console import JsonFlag, err
 from gelite.cli.progress import compile_notice, progress_bar
 
 
 def audit(
     model: options.ModelArgument,
     more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    precision: Annotated[str, typer.Option(help="float16 or bfloat16.")] = "float16",
+    precision: Annotated[
+        str, typer.Option(help="Round every tensor: float16 or bfloat16.")
+    ] = "float16",
+    precision_mode: Annotated[
+        str | None,
+        typer.Option(
+            "--precision-mode",
+            "--precision_mode",
+            "--precision_mode_v2",
+            metavar="MODE",
+            help="Round what this mode of atc does. For ONNX, force_fp16 is the default.",
+        ),
+    ] = None,
+    soc: Annotated[
+        str | None,
+        typer.Option(
+            "--soc", "--soc_version", metavar="CHIP", help="Such as Ascend310P3, which saturates."
+        ),
+    ] = None,
+    keep_dtype: Annotated[
+        Path | None,
+        typer.Option(
+            "--keep-dtype",
+            "--keep_dtype",
+            metavar="FILE",
+            help="atc's list of nodes to leave as they are.",
+        ),
+    ] = None,
+    write_keep_dtype: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write such a list, with which a run has passed."),
+    ] = None,
+    modify_mixlist: Annotated[
+        Path | None,
+        typer.Option(
+            "--modify-mixlist",
+            "--modify_mixlist",
+            metavar="FILE",
+            help="atc's changes to the lists of a mixed mode.",
+        ),
+    ] = None,
+    no_weight_clip: Annotated[
+        bool, typer.Option("--no-weight-clip", help="As atc's --is_weight_clip=0.")
+    ] = False,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
+    aipp: options.AippOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
@@ -41,9 +86,25 @@ def audit(
 
     graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
     files = [*(inputs or ()), *(more_inputs or ())]
-    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed)
+    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=aipp)
     with gelite.use_backend(backend), compile_notice(), progress_bar("auditing") as progress:
         found = verify.audit(
-            graph, feeds, precision, tolerance=tolerance, keep=keep or (), progress=progress
+            graph,
+            feeds,
+            precision,
+            tolerance=tolerance,
+            keep=keep or (),
+            progress=progress,
+            precision_mode=precision_mode or ("force_fp16" if write_keep_dtype else None),
+            soc=soc,
+            keep_dtype=keep_dtype,
+            modify_mixlist=modify_mixlist,
+            weight_clip=not no_weight_clip,
+        )
+    if write_keep_dtype and (found.passed or found.keep):
+        found.write_keep_dtype(write_keep_dtype)
+    elif write_keep_dtype:
+        err.print(
+            reports.printable(f"gelite: no choice passes, so {write_keep_dtype} is not written")
         )
     reports.deliver(found, as_json, csv, html, every_row)

@@ -51,6 +51,7 @@ def compare(
     ] = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
+    aipp: options.AippOption = None,
     fusion_map: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The compiled model (.om or JSON), for fused kernels."),
@@ -73,15 +74,15 @@ def compare(
         if dtype or shape or layout or op or attr:
             raise ArgumentError("a dump takes no --dtype, --shape, --layout, --op or --attr")
         graph = gelite.load(expected, weights, allow_outside_paths=allow_outside_paths)
-        feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())]) if inputs else None
+        feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())], aipp=aipp) if inputs else None
         with progress_bar("comparing") as progress:
             found = verify.compare_dump(
-                actual, graph, feeds, fusion_map=fusion_map, rule=rule, progress=progress
+                actual, graph, feeds, fusion_map=fusion_map, rule=rule, progress=progress, aipp=aipp
             )
         reports.deliver(found, as_json, csv, html, every_row)
         return
-    if inputs or weights or fusion_map:
-        raise ArgumentError("--input, --weights and --fusion-map need a graph as EXPECTED")
+    if inputs or weights or aipp or fusion_map:
+        raise ArgumentError("--input, --weights, --aipp and --fusion-map need a graph as EXPECTED")
     shapes = {name: _dims(dims) for name, _, dims in (x.rpartition("=") for x in shape or ())}
     judged = verify.compare(
         actual,

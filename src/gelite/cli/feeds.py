@@ -14,6 +14,7 @@ from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.feeds import accept_feeds
+from gelite.verify.aipp import stages_for
 
 
 def gather_feeds(
@@ -23,10 +24,12 @@ def gather_feeds(
     *,
     random: bool = False,
     seed: int = 0,
+    aipp: Path | None = None,
 ) -> dict[str, Array]:
     """The graph's inputs. Tensors that name variables set them, and any others are passed over."""
     variables = flow_of(graph).variables
-    specs = {**graph.inputs, **variables}
+    stages = stages_for(aipp, graph) if aipp else {}
+    specs = {**graph.inputs, **variables} | {name: x.source for name, x in stages.items()}
     shaped = dict(_shaped(text, specs) for text in shapes or ())
     specs |= shaped
     found: dict[str, Array] = {}
@@ -45,7 +48,8 @@ def gather_feeds(
         for name in graph.inputs:
             if name not in found:
                 with blaming(f"input {name!r}"):
-                    found[name] = _drawn(generator, name, specs[name])
+                    found[name] = _drawn(generator, name, specs[name], 256 if name in stages else 2)
+    found |= {name: stage.apply(found[name]) for name, stage in stages.items() if name in found}
     graph.variables.update({name: found.pop(name) for name in variables if name in found})
     try:
         return accept_feeds(graph.inputs, found)
@@ -94,15 +98,15 @@ def _read_one(path: Path, name: str, spec: TensorSpec) -> Array:
     return (stored.get(name) or next(iter(stored.values()))).load()
 
 
-def _drawn(generator: np.random.Generator, name: str, spec: TensorSpec) -> Array:
-    """Values that most operators take: floats from [0, 1), and otherwise 0 or 1."""
+def _drawn(generator: np.random.Generator, name: str, spec: TensorSpec, levels: int) -> Array:
+    """Values that most operators take: floats from [0, 1), and otherwise those below `levels`."""
     if not spec.known:
         raise ArgumentError(f"it {_needs_shape(name, spec)}")
     if spec.dtype == string:
         raise ArgumentError("strings cannot be drawn at random")
     memory.require_allocatable(spec.shape, max(float32, spec.dtype, key=lambda x: x.itemsize))
     if spec.dtype == bool_ or is_integer(spec.dtype):
-        return np.asarray(generator.integers(0, 2, spec.shape, np.uint8)).astype(spec.dtype)
+        return np.asarray(generator.integers(0, levels, spec.shape, np.uint8)).astype(spec.dtype)
     return np.asarray(generator.random(spec.shape, np.float32)).astype(spec.dtype, copy=False)
 
 

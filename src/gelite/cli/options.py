@@ -58,3 +58,9 @@ ShapesOption: TypeAlias = Annotated[
         "--shape", metavar="NAME=1,128", help="The shape of a random or .bin input. Repeatable."
     ),
 ]
+AippOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--aipp", metavar="FILE", help="A static AIPP configuration; its inputs take uint8 images."
+    ),
+]

@@ -31,6 +31,7 @@ def run(
     more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")] = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
+    aipp: options.AippOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[
@@ -79,7 +80,7 @@ def run(
     }
     graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
     files = [*(inputs or ()), *(more_inputs or ())]
-    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0)
+    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0, aipp=aipp)
     expected = None if expect is None else open_tensors(expect)
     fetch = fetch or []
     timings: list[Timing] = []
@@ -135,12 +136,18 @@ def _run_and_dump(
 ) -> dict[str, Array]:
     from gelite.formats.tensors.run_dump import tensor_folder
     from gelite.graph.compile.construction import Mode
+    from gelite.graph.graph import flow_of
+    from gelite.graph.model.ir import tensor_name
+    from gelite.graph.model.origins import Origins
     from gelite.graph.run.walk import Visit, walk
 
+    origins = Origins(flow_of(graph))
     with tensor_folder(folder) as write, progress_bar("dumping") as advance:
 
         def visit(seen: Visit) -> None:
-            write(seen.node.name, seen.outputs)
+            for at, array in enumerate(seen.outputs):
+                if (index := origins.position(tensor_name(seen.node.name, at))) is not None:
+                    write(seen.node.label, index, array)
             advance(seen.index + 1, seen.total)
 
         return walk(graph, feeds, visit, fetch=fetch, dead_nodes=True, mode=Mode(training, seed))

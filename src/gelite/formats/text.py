@@ -41,6 +41,8 @@ def read_limited(path: Path, what: str, megabytes: int) -> bytes:
 def parse_json(text: str, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
+    except FormatError:
+        raise
     except json.JSONDecodeError as error:
         raise FormatError(f"line {error.lineno}: this is not valid JSON: {error.msg}") from None
     except RecursionError:

@@ -9,14 +9,18 @@ _MODULES = {
     "results.comparing": ("compare",),
     "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
     "hunting.conversion": ("Conversion", "convert_dump"),
-    "hunting.precision_audit": ("Audit", "audit"),
+    "auditing.audit": ("audit",),
+    "auditing.report": ("Audit",),
+    "aipp": ("apply_aipp",),
 }
 
 if TYPE_CHECKING:
+    from gelite.verify.aipp import apply_aipp
+    from gelite.verify.auditing.audit import audit
+    from gelite.verify.auditing.report import Audit
     from gelite.verify.goldens.writing import GoldenRun, golden
     from gelite.verify.hunting.conversion import Conversion, convert_dump
     from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
-    from gelite.verify.hunting.precision_audit import Audit, audit
     from gelite.verify.judge.comparison import Comparison, Verdict
     from gelite.verify.results.comparing import compare
 else:
@@ -38,6 +42,7 @@ __all__ = [
     "DumpComparison",
     "GoldenRun",
     "Verdict",
+    "apply_aipp",
     "audit",
     "compare",
     "compare_dump",

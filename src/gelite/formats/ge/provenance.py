@@ -15,7 +15,7 @@ VERSION = 1
 _VERSION = "_gelite_version"
 _OUTPUT_NAMES = "_gelite_output_names"
 _ALIASES, _ALIASED = "_gelite_aliases", "_gelite_aliased_tensors"
-_ORIGIN = "_gelite_origin"
+_ORIGIN, _ORIGIN_TYPE = "_gelite_origin", "_gelite_origin_type"
 _REFUSAL = "_gelite_refusal"
 
 
@@ -32,7 +32,7 @@ def graph_attrs(model: Model) -> dict[str, Any]:
 
 def node_attrs(node: Node) -> dict[str, Any]:
     """A node that the importer refused can be saved if it is dead, and must stay refused."""
-    attrs = {_ORIGIN: node.origin, _REFUSAL: str(node.fault or "")}
+    attrs = {_ORIGIN: node.origin, _ORIGIN_TYPE: node.origin_type, _REFUSAL: str(node.fault or "")}
     return {name: text for name, text in attrs.items() if text}
 
 
@@ -41,7 +41,8 @@ def restored_node(node: Node) -> Node:
         return node
     refusal = typed_attr(node.attrs, _REFUSAL, "")
     fault = UnsupportedError(refusal) if refusal else node.fault
-    return replace(node, origin=typed_attr(node.attrs, _ORIGIN, ""), fault=fault)
+    origin, origin_type = (typed_attr(node.attrs, x, "") for x in (_ORIGIN, _ORIGIN_TYPE))
+    return replace(node, origin=origin, origin_type=origin_type, fault=fault)
 
 
 def restored_model(model: Model, attrs: Mapping[str, Any]) -> Model:

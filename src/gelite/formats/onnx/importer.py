@@ -222,7 +222,7 @@ class Scope:
         parts = [part for part in emitter.parts[first:] if not part.name]
         main = results[0].part if results and isinstance(results[0], Tensor) else None
         for part in parts:
-            part.origin = name
+            part.origin, part.node = name, replace(part.node, origin_type=kind)
             part.name = self.shared.names.claim(
                 name if part is main else f"{name}/{part.node.type}"
             )

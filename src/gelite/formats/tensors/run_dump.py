@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,8 +18,8 @@ _REPLACED = re.compile(r"[ ./\\\x00-\x1f]")
 
 
 @contextmanager
-def tensor_folder(path: Path) -> Iterator[Callable[[str, Sequence[Array]], None]]:
-    """Gives a function that writes a node's outputs as `<node>.<index>.<timestamp>.npy`.
+def tensor_folder(path: Path) -> Iterator[Callable[[str, int, Array], None]]:
+    """Gives a function that writes a node's output as `<node>.<index>.<timestamp>.npy`.
 
     The folder appears when the block ends. A name that is too long for a file is replaced by the
     timestamp, and `mapping.csv` pairs the two.
@@ -30,16 +30,15 @@ def tensor_folder(path: Path) -> Iterator[Callable[[str, Sequence[Array]], None]
     renamed = io.StringIO()
     with atomic_folder(path) as draft:
 
-        def write(node: str, outputs: Sequence[Array]) -> None:
+        def write(node: str, index: int, array: Array) -> None:
             nonlocal stamp
-            for index, array in enumerate(outputs):
-                stamp += 1  # which also keeps apart `a/b` and `a_b`
-                name = f"{_REPLACED.sub('_', node)}.{index}.{stamp}.npy"
-                if len(name.encode()) > _LONGEST_NAME_BYTES:
-                    csv.writer(renamed, lineterminator="\n").writerow([f"{stamp}.npy", name])
-                    name = f"{stamp}.npy"
-                with (draft / name).open("wb") as stream:
-                    write_widened_npy(stream, array)
+            stamp += 1  # which also keeps apart `a/b` and `a_b`
+            name = f"{_REPLACED.sub('_', node)}.{index}.{stamp}.npy"
+            if len(name.encode()) > _LONGEST_NAME_BYTES:
+                csv.writer(renamed, lineterminator="\n").writerow([f"{stamp}.npy", name])
+                name = f"{stamp}.npy"
+            with (draft / name).open("wb") as stream:
+                write_widened_npy(stream, array)
 
         yield write
         if renamed.tell():

@@ -47,6 +47,7 @@ class Node:
     fault: Error | None = None  # why the reader could not supply what the node needs
     source: Any = None  # the reader's own record, from which a writer restores the rest
     origin: str = ""  # the imported node that this is all or part of
+    origin_type: str = ""  # its type in that file
     pytorch_node: str = ""  # the one that torchair made it for, as `add_3 (aten.add.Tensor)`
 
     @property

@@ -24,12 +24,12 @@ from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name
 from gelite.graph.run.walk import run_operation
 from gelite.verify.hunting.matching import Matching
-from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker, saturated
+from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker
 from gelite.verify.hunting.own_error import judge_own
-from gelite.verify.hunting.replay import Adjust, Replay
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
 from gelite.verify.judge.criterion import Rule, lenient
-from gelite.verify.judge.magnitudes import nudged, peak
+from gelite.verify.judge.magnitudes import nudged, peak, saturated
+from gelite.verify.replay import Adjust, Replay
 
 HARMLESS = "it leaves the device's range, which changes no output"
 
@@ -81,6 +81,7 @@ class Examiner:
 
     def __init__(self, flow: Flow, matching: Matching, rule: Rule | None) -> None:
         self._flow, self._matching, self._rule = flow, matching, rule
+        self._name_of = matching.origins.name_of
         self._position = {node.name: index for index, node in enumerate(flow.order)}
         self._specs: dict[str, TensorSpec] = {}
         self._held: dict[str, Array] = {}  # inputs, constants, and what a bad conversion made
@@ -118,7 +119,7 @@ class Examiner:
             if suspect.overflow and suspect.excused and not suspect.overflow.harmful:
                 return suspect.excused
             if spoiled := sorted(suspect.inputs & self._spoiled):
-                finding = _unchecked(f"{spoiled[0]} is out of range already")
+                finding = _unchecked(f"{self._name_of(spoiled[0])} is out of range already")
             elif self._fault_seen and suspect.overflows_only_here:
                 finding = _unchecked("it overflows after an earlier fault")
             self._spoiled |= suspect.overflow.reached if suspect.overflow else set()
@@ -276,7 +277,7 @@ class Examiner:
         if any(self._alike(received, version) for version in versions):
             return None
         cause = f", which overflows {received.dtype}" if _overflows(sent, received) else ""
-        return f"it computes correctly, but was given a wrong {tensor}{cause}"
+        return f"it computes correctly, but was given a wrong {self._name_of(tensor)}{cause}"
 
     def _check_conversion(self, kernel: Kernel) -> Corruption | None:
         """A conversion must not change the values, which takes no graph to check."""

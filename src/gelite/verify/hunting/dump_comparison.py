@@ -4,22 +4,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gelite.core.dtypes import Array
+from gelite.core.arrays import as_array
+from gelite.core.dtypes import Array, uint8
 from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import use_backend
 from gelite.formats.atomic import PathLike
 from gelite.formats.ge.reader import read_model
+from gelite.formats.tensors.dump_kernels import Kernel
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.hunting.blame import HARMLESS, Corruption, Examiner, Finding, Status
+from gelite.verify.aipp import stages_for
+from gelite.verify.hunting.blame import HARMLESS, Examiner, Finding, Status
 from gelite.verify.hunting.matching import Matching
-from gelite.verify.hunting.replay import Feeds, Progress, as_feeds, as_graph
+from gelite.verify.hunting.preprocessing import preprocessed
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.rules import parse_rule
+from gelite.verify.replay import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
@@ -114,26 +118,32 @@ def compare_dump(
     fusion_map: PathLike | None = None,
     rule: str | None = None,
     progress: Progress | None = None,
+    aipp: PathLike | None = None,
 ) -> DumpComparison:
     """Find the first node at fault in the dump of one run of `model`.
 
     Inputs that `feeds` lacks are taken from the dump. `fusion_map` is the compiled model (`.om`,
     its JSON, or a late text dump), for kernels whose files do not name their original node.
     A `rule` judges each node's own error in place of the limit that its precision explains.
+    With the static AIPP configuration `aipp`, images may be fed as uint8, and its kernel is judged.
     """
     parsed = None if rule is None else parse_rule(rule)
     found = _only_run(Path(dump))
     graph = as_graph(model)
     flow = flow_of(graph)
     matching = Matching(flow, found.kernels, read_model(fusion_map) if fusion_map else None)
+    stages = stages_for(aipp, graph) if aipp else {}
     given = as_feeds(feeds)
+    given |= {x: stages[x].apply(given[x]) for x in stages if x in given and _is_raw(given[x])}
+    images = preprocessed(matching.preprocessing, flow.inputs, stages, given)
+    given |= {image.input: image.value for image in images}
     if given.keys() < flow.inputs.keys():
         given = matching.feeds() | given
     if missing := [name for name in flow.inputs if name not in given]:
         raise ArgumentError(f"the dump lacks the inputs {some_of(missing)}; give them with --input")
     examiner = Examiner(flow, matching, parsed)
     read = {*flow.outputs, *(tensor for name in flow.needed() for tensor in flow.reads(name))}
-    examined: list[tuple[DumpedNode, Finding]] = []
+    examined: list[tuple[str, DumpedNode, Finding]] = []
     unplaced = {each.kernel.name: each for each in examiner.corruptions}
 
     def visit(step: Visit) -> None:
@@ -141,25 +151,35 @@ def compare_dump(
         for index, value in enumerate(step.outputs):
             tensor = tensor_name(step.node.name, index)
             examiner.note(tensor, value, is_source=step.operation is None)
-            if tensor in matching.tensors and (index == 0 or tensor in read):
-                node, finding, value = _examined(step, index, examiner, matching)
-                examined.append((node, finding))
+            wanted = tensor in read or matching.origins.position(tensor) == 0
+            if tensor in matching.tensors and wanted:
+                node, finding, value = _examined(tensor, value, examiner, matching)
+                examined.append((tensor, node, finding))
             corruption = examiner.corruption_of(tensor, value)
             if corruption and unplaced.pop(corruption.kernel.name, None):
-                examined.append((_conversion(corruption), corruption.finding))
+                examined.append(
+                    ("", _inserted(corruption.kernel, corruption.finding), corruption.finding)
+                )
         if progress:
             progress(step.index + 1, step.total)
 
     with use_backend("reference"):
         walk(graph, given, visit)
-    nodes = [
-        replace(node, **vars(examiner.settle(tensor_name(node.node, node.output), finding)))
-        for node, finding in examined
-    ]
-    nodes += map(_conversion, unplaced.values())
+    nodes = [_inserted(each.kernel, each.finding) for each in images if each.finding]
+    for tensor, node, finding in examined:
+        settled = examiner.settle(tensor, finding)
+        covers = tuple(dict.fromkeys(flow.nodes[part].label for part in settled.covers))
+        nodes.append(replace(node, **vars(replace(settled, covers=covers))))
+    nodes += (_inserted(each.kernel, each.finding) for each in unplaced.values())
     for path, error in found.damaged.items():
         nodes.append(DumpedNode(path.name, 0, "", path.name, Status.UNREADABLE, remarks=(error,)))
-    return DumpComparison(nodes, _notes(matching, nodes), tuple(examiner.stray))
+    origins = matching.origins
+    stray = (tensor_name(origins.maker(x), origins.position(x) or 0) for x in examiner.stray)
+    return DumpComparison(nodes, _notes(matching, nodes), tuple(stray))
+
+
+def _is_raw(image: Any) -> bool:
+    return as_array("an image", image).dtype == uint8
 
 
 def _only_run(root: Path) -> Dump:
@@ -173,11 +193,10 @@ def _only_run(root: Path) -> Dump:
 
 
 def _examined(
-    step: Visit, index: int, examiner: Examiner, matching: Matching
+    tensor: str, reference: Array, examiner: Examiner, matching: Matching
 ) -> tuple[DumpedNode, Finding, Array]:
     """The result for one output, and its value on the device."""
-    tensor, reference = tensor_name(step.node.name, index), step.outputs[index]
-    total, actual = None, reference
+    total, actual, match = None, reference, matching.tensors[tensor]
     try:
         dumped = examiner.dumped(tensor)
     except Error as error:
@@ -186,16 +205,18 @@ def _examined(
         total = judge(tensor, dumped, reference, lenient)
         finding = examiner.examine(tensor, dumped, reference, total)
         actual = dumped if total.measurement else reference
-    file = matching.tensors[tensor].kernel.path.name
-    node = DumpedNode(
-        step.node.name, index, step.node.type, file, accumulated=total, **vars(finding)
-    )
+    if match.inferred and not (total and total.measurement):
+        remark = f"{match.kernel.name} is a part of it, and does not give its result"
+        total, finding = None, Finding(Status.UNCHECKED, remarks=(remark,))
+    origin = matching.origins.nodes[matching.origins.maker(tensor)]
+    place = (origin.name, matching.origins.position(tensor) or 0, origin.type)
+    node = DumpedNode(*place, match.kernel.path.name, accumulated=total, **vars(finding))
     return node, finding, actual
 
 
-def _conversion(corruption: Corruption) -> DumpedNode:
-    kernel = corruption.kernel
-    return DumpedNode(kernel.name, 0, kernel.type, kernel.path.name, **vars(corruption.finding))
+def _inserted(kernel: Kernel, finding: Finding) -> DumpedNode:
+    """A kernel that the compiler has added."""
+    return DumpedNode(kernel.name, 0, kernel.type, kernel.path.name, **vars(finding))
 
 
 def _notes(matching: Matching, nodes: list[DumpedNode]) -> list[str]:

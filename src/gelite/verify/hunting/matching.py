@@ -1,46 +1,64 @@
 """Which tensor of the original graph each dumped one is."""
 
-from collections import Counter
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, round_to
+from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.rules import shapes_agree
 from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
-from gelite.formats.tensors.dumps import file_spelling
 from gelite.graph.model.flow import Flow
-from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
+from gelite.graph.model.ir import Model, Node, output_index, producer_name, typed_attr
+from gelite.graph.model.origins import Origins
+from gelite.verify.hunting.kernel_names import Member, Spellings
 
 _CONVERSIONS = ("Cast", "TransData")
-_LONGEST_JOINED = 4096
 # What these hold is private to each implementation and its gradient.
 _OPAQUE = {("MaxPoolWithArgmaxV1", 1), ("MaxPoolWithArgmax", 1), ("MaxPoolWithArgmaxV2", 1)}
+# The compiler transposes around a kernel that wants its axes in another order.
+_TRANSPOSITION = re.compile(r"(.+)_(Input|Output)(\d{1,4})_?Transpose(?:Before|After)")
 
 
 @dataclass(frozen=True)
 class Dumped:
+    """It is `inferred` if only the order of the kernels says that this one ends its node."""
+
     kernel: Kernel
     tensor: DumpTensor
+    inferred: bool = False
 
 
 class Matching:
     """`tensors` has the dumped tensors by their name in the graph. `conversions` are the kernels
-    that the compiler put in to change a type or a layout, and `strangers` fit no node."""
+    that the compiler put in to change a type or a layout, `preprocessing` those of AIPP, and
+    `strangers` fit no node."""
 
     def __init__(self, flow: Flow, kernels: list[Kernel], compiled: Model | None) -> None:
-        self._flow = flow
-        self._position = {node.name: index for index, node in enumerate(flow.order)}
-        self._by_spelling = _by_spelling(flow.nodes)
-        self._compiled = {node.name: node for node in compiled.nodes} if compiled else {}
-        self._compiled_by_spelling = _by_spelling(self._compiled)
+        self._flow, self.origins = flow, Origins(flow)
+        self._position = {name: index for index, name in enumerate(self.origins.nodes)}
+        self._names = Spellings(self.origins.nodes)
+        self._operations = Spellings([x.name for x in self.origins.nodes.values() if x.parts])
+        graphs = [compiled, *compiled.subgraphs.values()] if compiled else []
+        self._compiled = {node.name: node for graph in graphs for node in graph.nodes}
+        self._compiled_names = Spellings(self._compiled)
+        self._readers: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in self._compiled.values():
+            for tensor in filter(None, node.inputs):
+                self._readers[producer_name(tensor)].append(node)
         self.tensors: dict[str, Dumped] = {}
         self.conversions: list[Kernel] = []
+        self.preprocessing: list[Kernel] = []
         self.strangers: list[Kernel] = []
         first_runs = {kernel.name: kernel for kernel in reversed(kernels)}
         self.repeats = len(kernels) - len(first_runs)
-        for kernel in reversed(first_runs.values()):
+        self._kernels = [kernel for kernel in kernels if first_runs[kernel.name] is kernel]
+        self._members = {kernel.name: self._members_of(kernel) for kernel in self._kernels}
+        self._last_kernels = {x.node: name for name, each in self._members.items() for x in each}
+        for kernel in self._kernels:
             self._place(kernel)
 
     def plain_format(self, tensor: str) -> str | None:
@@ -54,86 +72,105 @@ class Matching:
         tensors = flatten(operation.inputs)
         if len(tensors) != len(kernel.inputs):
             tensors = tuple(filter(None, tensors))
-        if self._node(kernel.name) != name or len(tensors) != len(kernel.inputs):
+        whole = self._names.find(kernel.name) == name and self.origins.nodes[name].parts == (name,)
+        if not whole or len(tensors) != len(kernel.inputs):
             return []
         return [pair for pair in zip(tensors, kernel.inputs, strict=True) if pair[0]]
 
     def feeds(self) -> dict[str, Array]:
         """The graph's inputs, as far as the dump holds them."""
-        offers = [(name, dumped.tensor) for name, dumped in self.tensors.items()]
-        for name, dumped in self.tensors.items():
-            if producer_name(name) in self._flow.operations:
-                offers += self.operands(producer_name(name), dumped.kernel)
-        feeds = {}
-        for tensor, offer in offers:
+        feeds: dict[str, Array] = {}
+        for tensor, offer in self._offers():
             name = producer_name(tensor)
             if name not in feeds and (spec := self._flow.inputs.get(name)):
                 try:
-                    array = offer.load(
-                        spec.shape if spec.known else None, self.plain_format(tensor)
-                    )
+                    shape = spec.shape if spec.known else None
+                    array = offer.load(shape, self.plain_format(tensor))
                 except Error:
                     continue
-                if shapes_agree(array.shape, spec.shape):
+                alike = is_float(array.dtype) == is_float(spec.dtype)
+                if alike and shapes_agree(array.shape, spec.shape):
                     feeds[name] = round_to(array, spec.dtype)
         return feeds
 
+    def _offers(self) -> Iterator[tuple[str, DumpTensor]]:
+        """Tensors of the graph, and dumped ones that may equal them; the surest come first."""
+        yield from ((name, dumped.tensor) for name, dumped in self.tensors.items())
+        for kernel in self._kernels:
+            sources = filter(None, twin.inputs) if (twin := self._twin(kernel)) else ()
+            yield from zip(sources, kernel.inputs, strict=False)
+        for name, dumped in self.tensors.items():
+            if producer_name(name) in self._flow.operations:
+                yield from self.operands(producer_name(name), dumped.kernel)
+        for kernel in self._kernels if self.origins.imported else ():
+            for member in self._members[kernel.name][:1]:
+                for part in self.origins.nodes[member.node].parts[:1]:
+                    yield from zip(self._flow.reads(part), kernel.inputs, strict=False)
+
+    def _twin(self, kernel: Kernel) -> Node | None:
+        return self._compiled.get(self._compiled_names.find(kernel.name) or "")
+
+    def _merged(self, twin: Node) -> list[str]:
+        """The nodes that the compiled model says went into one of its own, in running order."""
+        names: tuple[object, ...] = typed_attr(twin.attrs, "_datadump_original_op_names", ())
+        found = (self._members_named(name) for name in names if isinstance(name, str))
+        return sorted({x.node for each in found for x in each}, key=self._position.__getitem__)
+
+    def _members_named(self, name: str) -> list[Member]:
+        return (
+            [Member(node)] if (node := self._names.find(name)) else self._operations.members(name)
+        )
+
+    def _members_of(self, kernel: Kernel) -> list[Member]:
+        if (twin := self._twin(kernel)) and (merged := self._merged(twin)):
+            continued = {x for reader in self._readers[twin.name] for x in self._merged(reader)}
+            return [Member(node, node in continued) for node in merged]
+        return self._members_named(kernel.name)
+
     def _place(self, kernel: Kernel) -> None:
-        twin = self._compiled.get(self._compiled_by_spelling.get(kernel.name, kernel.name))
-        origins = [self._origin(kernel, twin, index) for index in range(len(kernel.outputs))]
-        if self._is_conversion(kernel, twin):
+        twin, members = self._twin(kernel), self._members[kernel.name]
+        inserted = kernel.name.startswith("trans_") and not members
+        around = None if self._names.find(kernel.name) else _TRANSPOSITION.fullmatch(kernel.name)
+        if inserted and kernel.type in _CONVERSIONS:
             self.conversions.append(kernel)
-        elif kernel.outputs and not any(origins):
-            self.strangers.append(kernel)
+        elif kernel.type == "Aipp" and not self._names.find(kernel.name):
+            self.preprocessing.append(kernel)
+        elif around and (node := self._names.find(around[1])):
+            tensor = self.origins.tensor(node, int(around[3]))
+            if around[2] == "Output" and tensor and kernel.outputs and kernel.outputs[0]:
+                self.tensors[tensor] = Dumped(kernel, kernel.outputs[0])
         else:
+            origins = [self._origin(kernel, twin, at) for at in range(len(kernel.outputs))]
+            if kernel.outputs and not any(origins) and not any(x.partial for x in members):
+                self.strangers.append(kernel)
             for origin, output in zip(origins, kernel.outputs, strict=True):
-                if (
-                    origin
-                    and output
-                    and (self._flow.nodes[origin[0]].type, origin[1]) not in _OPAQUE
-                ):
-                    self.tensors.setdefault(tensor_name(*origin), Dumped(kernel, output))
+                if origin and output:
+                    self._record(*origin, kernel, output)
 
-    def _is_conversion(self, kernel: Kernel, twin: Node | None) -> bool:
-        merged = twin.attrs.get("_datadump_original_op_names") if twin else None
-        inserted = kernel.name.startswith("trans_") and not merged and not self._node(kernel.name)
-        return inserted and kernel.type in _CONVERSIONS
+    def _record(self, member: Member, index: int, kernel: Kernel, output: DumpTensor) -> None:
+        tensor = self.origins.tensor(member.node, index)
+        if tensor and (self.origins.nodes[member.node].type, index) not in _OPAQUE:
+            self.tensors.setdefault(tensor, Dumped(kernel, output, member.partial))
 
-    def _origin(self, kernel: Kernel, twin: Node | None, index: int) -> tuple[str, int] | None:
+    def _origin(self, kernel: Kernel, twin: Node | None, index: int) -> tuple[Member, int] | None:
         """By the dump's own word, by the compiled model's, or else by the kernel's name."""
         output = kernel.outputs[index]
         claims = [output.origin] if output and output.origin else []
-        if twin:
-            attrs = twin.output_descs[index].attrs if index < len(twin.output_descs) else {}
-            name, at = (
-                attrs.get("_datadump_origin_name"),
-                attrs.get("_datadump_origin_output_index"),
-            )
-            claims += [(name, at if isinstance(at, int) else 0)] if isinstance(name, str) else []
-            merged = twin.attrs.get("_datadump_original_op_names")
-            known = [x for x in merged if x in self._position] if isinstance(merged, tuple) else []
-            claims += [(max(known, key=self._position.__getitem__), index)] if known else []
+        for desc in twin.output_descs[index : index + 1] if twin else ():
+            name = typed_attr(desc.attrs, "_datadump_origin_name", "")
+            claims.append((name, typed_attr(desc.attrs, "_datadump_origin_output_index", 0)))
         for name, at in claims:
-            if (node := self._node(name)) and at >= 0:
-                return node, at
-        node = self._node(kernel.name)
+            if (node := self._names.find(name)) and at >= 0:
+                return Member(node), at
+        if not (members := self._members[kernel.name]):
+            return None
+        last = members[-1]
+        if last.partial:  # only the last kernel of an expansion gives the node's result
+            unfinished = twin and self._merged(twin)
+            ends = not unfinished and self._last_kernels[last.node] == kernel.name
+            return (last, index) if ends else None
         # A fused kernel may bear the name of its first node, and then has inputs to spare.
-        if node and not twin and len(kernel.inputs) > len(self._flow.nodes[node].inputs):
-            return None
-        node = node or self._last_joined(kernel.name)
-        return (node, index) if node else None
-
-    def _last_joined(self, name: str) -> str | None:
-        """Other fused kernels are named after all their nodes in a row."""
-        cuts = range(1, min(len(name), _LONGEST_JOINED))
-        if not any(self._node(name[:cut]) for cut in cuts):
-            return None
-        return next(filter(None, (self._node(name[cut:]) for cut in cuts)), None)
-
-    def _node(self, name: str) -> str | None:
-        return name if name in self._flow.nodes else self._by_spelling.get(name)
-
-
-def _by_spelling(nodes: dict[str, Node]) -> dict[str, str]:
-    spellings = Counter(map(file_spelling, nodes))
-    return {file_spelling(name): name for name in nodes if spellings[file_spelling(name)] == 1}
+        parts = self.origins.nodes[last.node].parts or (last.node,)
+        ports = sum(len(self._flow.nodes[part].inputs) for part in parts)
+        fused = not twin and len(members) == 1 and len(kernel.inputs) > ports
+        return None if fused else (last, index)

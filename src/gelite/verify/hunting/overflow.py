@@ -8,7 +8,6 @@ tell the two apart, so each overflow is followed through the reference run until
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
@@ -18,30 +17,14 @@ from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import tensor_name
 from gelite.graph.run.walk import Visit, run_operation
 from gelite.verify.hunting.own_error import judge_own
+from gelite.verify.judge.magnitudes import saturated, to_infinity
 
 _LONGEST_PATH = 32  # an overflow that still shows after so many nodes in a row will not fade
 
 Limiter = Callable[[Array, DType], Array]
 
 
-def to_infinity(array: Array, dtype: DType) -> Array:
-    """`array` with inf for what `dtype` cannot hold."""
-    top = _top(array, dtype)
-    with np.errstate(all="ignore"):
-        return np.where(np.abs(array) > top, array * np.inf, array).astype(array.dtype)
-
-
-def saturated(array: Array, dtype: DType) -> Array:
-    """`array` with the largest value of `dtype` for what is beyond it, and 0 for NaN."""
-    top = _top(array, dtype)
-    return np.where(np.isnan(array), 0, np.clip(array, -top, top)).astype(array.dtype)
-
-
 LIMITERS: tuple[Limiter, ...] = (to_infinity, saturated)
-
-
-def _top(array: Array, dtype: DType) -> float:
-    return min(float(ml_dtypes.finfo(each).max) for each in (array.dtype, dtype))
 
 
 @dataclass(eq=False)

@@ -1,8 +1,9 @@
-"""How large the values of a tensor are, and what one rounding does to them."""
+"""How large the values of a tensor are, and what rounding and a limited range do to them."""
 
+import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, float64, is_float, round_to
+from gelite.core.dtypes import Array, DType, float64, is_float, round_to
 
 
 def peak(array: Array) -> float:
@@ -19,3 +20,20 @@ def nudged(array: Array, eps: float, rng: np.random.Generator) -> Array:
     with np.errstate(all="ignore"):
         moved = round_to(wide * (1 + eps * rng.uniform(-1, 1, wide.shape)), array.dtype)
         return np.where(wide == np.rint(wide), array, moved)
+
+
+def to_infinity(array: Array, dtype: DType) -> Array:
+    """`array` with inf for what `dtype` cannot hold."""
+    top = _top(array, dtype)
+    with np.errstate(all="ignore"):
+        return np.where(np.abs(array) > top, array * np.inf, array).astype(array.dtype)
+
+
+def saturated(array: Array, dtype: DType) -> Array:
+    """`array` with the largest value of `dtype` for what is beyond it, and 0 for NaN."""
+    top = _top(array, dtype)
+    return np.where(np.isnan(array), 0, np.clip(array, -top, top)).astype(array.dtype)
+
+
+def _top(array: Array, dtype: DType) -> float:
+    return min(float(ml_dtypes.finfo(each).max) for each in (array.dtype, dtype))

@@ -43,7 +43,7 @@ class Replay:
         """Run a node, with `before` applied to its float inputs and `after` to its outputs."""
         operation = self._flow.operations[name]
         inputs = [tensor and self[tensor] for tensor in flatten(operation.inputs)]
-        outputs = run_adjusted(operation, inputs, before, after)
+        outputs = _run_adjusted(operation, inputs, before, after)
         for index, array in enumerate(outputs):
             if self._readers[tensor_name(name, index)]:
                 self._live[tensor_name(name, index)] = array
@@ -54,7 +54,7 @@ class Replay:
         return outputs
 
 
-def run_adjusted(
+def _run_adjusted(
     operation: Operation, inputs: Iterable[Any], before: Adjust | None, after: Adjust | None
 ) -> Tensors:
     """Inputs that fix a shape are left as they are."""

@@ -1,0 +1,1 @@
+"""The files that `atc` takes beside a model."""

@@ -1,0 +1,1 @@
+"""`audit`: where a lower precision breaks a graph, found without a device."""

@@ -1,0 +1,52 @@
+"""The nodes that an audit judges: those of the model's file, each of which rounds once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gelite.core.dtypes import DType, is_float
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import producer_name
+from gelite.graph.model.origins import Origins
+from gelite.verify.auditing import ge_types
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`types` are those that GE may give it, and `reads` the tensors that come from outside it.
+    One that is `folded` follows from constants and shapes, so a compiler computes it beforehand."""
+
+    name: str
+    type: str
+    types: list[str]
+    parts: tuple[str, ...]
+    reads: tuple[str, ...]
+    folded: bool
+    first_float_maker: str | None
+    first_float_dtype: DType | None
+
+
+def units_of(flow: Flow, origins: Origins, dtypes: Mapping[str, DType]) -> dict[str, Unit]:
+    """Those that the outputs need, in running order. `dtypes` has that of each tensor."""
+    needed, settled = flow.needed(), set(flow.constants)
+    for name in (node.name for node in flow.order if node.name in flow.operations):
+        operator = flow.operations[name].operator
+        from_constants = settled.issuperset(map(producer_name, flow.reads(name)))
+        if operator.shape_only or (from_constants and not operator.new_state):
+            settled.add(name)
+    units = {}
+    for origin in origins.nodes.values():
+        if parts := tuple(name for name in origin.parts if name in needed):
+            tensors = dict.fromkeys(tensor for name in parts for tensor in flow.reads(name))
+            reads = tuple(tensor for tensor in tensors if origins.maker(tensor) != origin.name)
+            first = next((tensor for tensor in reads if is_float(dtypes[tensor])), None)
+            units[origin.name] = Unit(
+                origin.name,
+                origin.type,
+                ge_types.types_of_onnx(origin.type) if origins.imported else [origin.type],
+                parts,
+                reads,
+                settled.issuperset(parts),
+                origins.maker(first) if first else None,
+                dtypes[first] if first else None,
+            )
+    return units
