@@ -30,7 +30,6 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.attention import domains
 from gelite.ops.attention.formula import attend, log_sum_exp, training_statistic
 from gelite.ops.attention.problem import Problem, attention_spec
-from gelite.ops.attention.sequences import check_data
 
 _Named: TypeAlias = Mapping[str, Any]
 
@@ -142,9 +141,6 @@ class Signature:
         problem = self._describe(given, attrs)
         return problem, attention_spec(problem)
 
-    def check(self, *arrays: Any, **attrs: Any) -> None:
-        check_data(self.problem(arrays, attrs))
-
 
 def _single(name: str, tensors: Any) -> Any:
     if not isinstance(tensors, tuple):
@@ -252,7 +248,6 @@ def _fused_infer_infer(*specs: Any, **attrs: Any) -> tuple[TensorSpec, TensorSpe
         *_only(query_quant_mode=0, pse_type=0, out_dtype=0),
     ],
     infer=_fused_infer_infer,
-    check=FUSED_INFER.check,
     widen=False,
     grade=Grade.CONFIRMED,
     choices=[
@@ -330,7 +325,6 @@ PROMPT = Signature(
         *_ints(inner_precise=1),
     ],
     infer=lambda *specs, **attrs: PROMPT.checked(specs, attrs)[1],
-    check=PROMPT.check,
     widen=False,
     grade=Grade.CONFIRMED,
     choices=[*_CHOICES, *_SPARSE_CHOICES],
@@ -385,7 +379,6 @@ def _incremental_infer(*specs: Any, **attrs: Any) -> TensorSpec:
         *_ints(block_size=0, inner_precise=1),
     ],
     infer=_incremental_infer,
-    check=INCREMENTAL.check,
     widen=False,
     grade=Grade.CONFIRMED,
     choices=[*_CHOICES, *_CACHE_CHOICES],
@@ -441,7 +434,6 @@ def _training_check(*arrays: Any, **attrs: Any) -> None:
     for name, starts in TRAINING.named(arrays).items():
         if name.endswith("start_idx") and starts is not None and starts.any():
             raise UnsupportedError(f"{name} must be 0, got {starts.tolist()}")
-    TRAINING.check(*arrays, **attrs)
 
 
 @operator(

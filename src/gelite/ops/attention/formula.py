@@ -8,13 +8,15 @@ import numpy as np
 from gelite.core.dtypes import Array, float64, int8
 from gelite.ops.attention.layouts import Dims, as_heads, shape_in
 from gelite.ops.attention.problem import Problem, antiquant_port
-from gelite.ops.attention.sequences import Sequence, sequences_of
+from gelite.ops.attention.sequences import Sequence, check_template, checked_sequences, sequences_of
 
 _ROWS_AT_ONCE = 256  # so that memory is linear in the length
 
 
 def attend(p: Problem) -> tuple[Array, Array, Array]:
     """The result, and for each query the largest score and the sum of `exp(score - largest)`."""
+    if p.has_template:
+        check_template(p.mask)
     result = np.zeros(shape_in(p.output_layout, p.y))
     largest, sums = np.full(p.statistics_shape, -np.inf), np.zeros(p.statistics_shape)
     y = as_heads(result, p.output_layout, p.y)
@@ -22,7 +24,7 @@ def attend(p: Problem) -> tuple[Array, Array, Array]:
     query = as_heads(p.query, p.layout, p.q)
     if p.query_rope is not None:
         query = np.concatenate([query, as_heads(p.query_rope, p.layout, p.rope_dims)], -1)
-    for index, sequence in enumerate(sequences_of(p)[: p.sequences]):
+    for index, sequence in enumerate(checked_sequences(p)[: p.sequences]):
         key, value = (_cached(p, name, index, sequence) for name in ("key", "value"))
         if p.key_rope is not None:
             key = np.concatenate([key, _cached(p, "key_rope", index, sequence)], -1)

@@ -48,6 +48,12 @@ class Problem:
     decodes: bool = False
     training: bool = False
 
+    def with_data(self, **arrays: Any) -> "Problem":
+        """With arrays in the place of operands. What follows from shapes is not found again."""
+        given = object.__new__(Problem)
+        vars(given).update(vars(self), **arrays)
+        return given
+
     @cached_property
     def layout(self) -> str:
         return self.input_layout.partition("_")[0]
@@ -56,12 +62,12 @@ class Problem:
     def output_layout(self) -> str:
         return self.input_layout.rpartition("_")[2]
 
-    @property
+    @cached_property
     def packed(self) -> bool:
         """Whether the sequences lie end to end."""
         return "T" in self.layout
 
-    @property
+    @cached_property
     def paged(self) -> bool:
         return self.block_table is not None
 
@@ -100,7 +106,7 @@ class Problem:
         """One number for each query of each head."""
         return shape_in("TN" if self.packed else "BNS", self.q)
 
-    @property
+    @cached_property
     def decoding(self) -> bool:
         return self.decodes and not self.packed and self.query_rope is None and self.q[2] == 1
 
@@ -121,11 +127,11 @@ class Problem:
             return (rows, 1, 1, columns) if self.decoding else (1, 1, rows, columns)
         return (*lead, *[1] * (2 - len(lead)), rows, columns)
 
-    @property
+    @cached_property
     def sequences(self) -> int:
         return self.query_lengths.size if self.packed else self.q.batch  # type: ignore[no-any-return]
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         """The most keys that a sequence can have."""
         if not self.paged:

@@ -3,7 +3,6 @@
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -112,16 +111,16 @@ def _band(p: Problem) -> tuple[int, int, bool]:
     return -before, after, p.sparse_mode == 4
 
 
-def check_data(p: Problem) -> None:
+def checked_sequences(p: Problem) -> list[Sequence]:
+    """The sequences, once the mask and the table of blocks are known to serve them."""
     sequences = sequences_of(p)
-    if p.paged and p.block_table.size:
+    if p.paged:
         _check_blocks(p, sequences)
-    if p.has_template:
-        _check_template(p.mask, p.sparse_mode)
-    elif p.mask is not None:
+    if p.mask_shape:
         rows = max((each.queries for each in sequences), default=0)
         columns = max((each.first_column + each.keys for each in sequences), default=0)
         require_covering(p, rows, columns)
+    return sequences
 
 
 def _check_blocks(p: Problem, sequences: list[Sequence]) -> None:
@@ -141,17 +140,13 @@ def template() -> Array:
     return triangle
 
 
-# Reading 4 MB takes longer than a step of decoding, so a graph's constant is read only once.
-_known_templates: WeakValueDictionary[int, Array] = WeakValueDictionary()
-
-
-def _check_template(mask: Array, mode: int) -> None:
-    if _known_templates.get(id(mask)) is mask:
+def check_template(mask: Array) -> None:
+    # Comparing words is quick, and settles it for a mask of ones and zeros in bytes.
+    words = np.ascontiguousarray(mask).view(np.uint64).ravel()
+    if np.array_equal(words, template().view(np.uint64).ravel()):
         return
-    if ((mask if mask.dtype == bool else mask != 0) != template()).any():
+    if ((mask != 0) != template()).any():
         raise ArgumentError(
-            f"atten_mask must be triu(ones(2048, 2048), 1) with sparse_mode {mode}, "
+            "atten_mask must be triu(ones(2048, 2048), 1) in sparse_mode 2 to 4, "
             "whatever the lengths"
         )
-    if not mask.flags.writeable:
-        _known_templates[id(mask)] = mask

@@ -23,9 +23,11 @@ from gelite.backends.cpu.simd import (
     Vector,
     cast,
     inline,
+    lane_numbers,
     mask_to_bits,
     offset_of,
     select,
+    smaller,
     span,
     spans,
     zeros,
@@ -114,23 +116,35 @@ def hidden_from(rows: Rows, top: int, count: int) -> tuple[int, int]:
 
 
 @inline
-def locate(caches: Caches, item: Item, rows: Rows, first: int) -> None:
-    """Place the keys of a block and those ahead of it. The last key stands in for any beyond."""
-    entry, slot = 0, item.sequence.first_key + first
-    if caches.block_size:
-        entry, slot = divmod(first, caches.block_size)
-    table = caches.table + item.index * caches.table_width
-    for j in range(BLOCK + MOST_AHEAD):
-        rows.blocks[j], rows.slots[j] = table[entry] if caches.block_size else item.index, slot
-        if first + j + 1 < item.sequence.keys:
-            slot += 1
-            if slot == caches.block_size:
-                entry, slot = entry + 1, 0
+def _place(cache: Cache, j: int, count: int, block: int, slot: int, last: int) -> None:
+    x = cache.heads
+    for at in spans(count if x.width else 0):
+        slots = smaller(cast(lane_numbers(), np.int64) + (slot + offset_of(at)), last)
+        cache.starts[at + j] = slots * x.position + block * x.batch
 
 
 @inline
-def cached_row(cache: Cache, rows: Rows, head: int, j: int) -> Pointer:
-    return row_of(cache.heads, rows.blocks[j], head, rows.slots[j])
+def locate(caches: Caches, item: Item, first: int) -> None:
+    """Place the keys of a block and those ahead of it. The last key stands in for any beyond."""
+    j, keys = 0, item.sequence.keys
+    while j < BLOCK + MOST_AHEAD:
+        key, count = min(first + j, keys - 1), BLOCK + MOST_AHEAD - j
+        block, slot = item.index, item.sequence.first_key + key
+        if caches.block_size:
+            entry, slot = divmod(key, caches.block_size)
+            block = caches.table[item.index * caches.table_width + entry]
+            if key - slot + caches.block_size < keys:
+                count = min(count, caches.block_size - slot)
+        last = slot + keys - 1 - key
+        _place(caches.key, j, count, block, slot, last)
+        _place(caches.rope, j, count, block, slot, last)
+        _place(caches.value, j, count, block, slot, last)
+        j += count
+
+
+@inline
+def cached_row(cache: Cache, head: int, j: int) -> Pointer:
+    return cache.heads.data + (head * cache.heads.head + cache.starts[j])
 
 
 @inline

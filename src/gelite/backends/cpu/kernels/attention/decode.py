@@ -23,12 +23,11 @@ from gelite.backends.cpu.kernels.attention.blocks import (
 )
 from gelite.backends.cpu.kernels.attention.quads import (
     QUAD,
-    Four,
     add_four_values,
     add_products,
     add_value,
     no_products,
-    to_rows,
+    store_scores,
 )
 from gelite.backends.cpu.kernels.attention.records import (
     BLOCK,
@@ -58,7 +57,6 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.backends.cpu.simd.sums import store_four_sums
 
 
 class Pieces(NamedTuple):
@@ -77,7 +75,7 @@ class Pieces(NamedTuple):
 
 
 class Share(NamedTuple):
-    """The key heads of an item, the rows of each in whole quads, and the sums of the first row."""
+    """The key heads of an item, the rows of each, and the sums of the first row."""
 
     first_head: int
     heads: int
@@ -103,24 +101,19 @@ def _score(
     pieces: Pieces,
     share: Share,
     rows: Rows,
-    by_key: Pointer,
+    scores: Pointer,
     count: int,
 ) -> None:
-    """`by_key` gets the scores of each quad, key by key."""
     main, depth = in_vectors(caches.key.heads.width), work.depth
-    for j in range(count):
+    for j in range(0, count, QUAD):
         for i in range(share.heads):
-            head = share.first_head + i
-            key = cached_row(caches.key, rows, head, j)
-            later = cached_row(caches.key, rows, head, j + pieces.ahead)
-            for top in range(i * share.height, (i + 1) * share.height, QUAD):
+            head, end = share.first_head + i, (i + 1) * share.height
+            for top in range(i * share.height, end, QUAD):
                 q = rows.queries + top * depth
-                four = add_products(no_products(q), q, depth, caches.key, head, key, later)
+                products = add_products(no_products(q), q, depth, caches.key, head, j, pieces.ahead)
                 if caches.rope.heads.width:
-                    rope = cached_row(caches.rope, rows, head, j)
-                    four = add_products(four, q + main, depth, caches.rope, head, rope, rope)
-                a, b, c, d = four
-                store_four_sums(by_key + (top * BLOCK + j * QUAD), a, b, c, d)
+                    products = add_products(products, q + main, depth, caches.rope, head, j, QUAD)
+                store_scores(scores + (top * BLOCK + j), BLOCK, products, end - top)
 
 
 @inline
@@ -145,16 +138,6 @@ def _weigh(rows: Rows, row: int, scores: Pointer, sums: Pointer, width: int) -> 
 
 
 @inline
-def _four_rows(cache: Cache, rows: Rows, head: int, j: int) -> Four:
-    return (
-        cached_row(cache, rows, head, j),
-        cached_row(cache, rows, head, j + 1),
-        cached_row(cache, rows, head, j + 2),
-        cached_row(cache, rows, head, j + 3),
-    )
-
-
-@inline
 def _add_values(
     cache: Cache, work: Work, pieces: Pieces, share: Share, rows: Rows, weights: Pointer, count: int
 ) -> None:
@@ -163,34 +146,28 @@ def _add_values(
     for j in range(0, count, QUAD):
         for i in range(share.heads):
             head, top = share.first_head + i, i * share.height
-            values = _four_rows(cache, rows, head, j)
             if some >> j & 0b1111 == 0:
-                later = _four_rows(cache, rows, head, j + pieces.ahead)
                 for row in range(0, share.height, QUAD):
-                    sums, own = (
-                        _sums(work, pieces, share, i, row),
-                        weights + ((top + row) * BLOCK + j),
-                    )
-                    add_four_values(sums, stride, own, BLOCK, cache, head, values, later)
+                    sums, left = _sums(work, pieces, share, i, row), share.height - row
+                    own = weights + ((top + row) * BLOCK + j)
+                    add_four_values(sums, stride, own, BLOCK, left, cache, head, j, pieces.ahead)
                 continue
             for row in range(share.height):
-                for k in range(QUAD):
-                    if not rows.hidden[top + row] >> (j + k) & 1:
-                        weight = weights[(top + row) * BLOCK + j + k]
-                        add_value(
-                            _sums(work, pieces, share, i, row), weight, cache, head, values[k]
-                        )
+                sums, own = _sums(work, pieces, share, i, row), weights + (top + row) * BLOCK
+                for k in range(j, j + QUAD):
+                    if not rows.hidden[top + row] >> k & 1:
+                        add_value(sums, own[k], cache, head, cached_row(cache, head, k))
 
 
 @inline
 def _begin(
     queries: Queries, work: Work, pieces: Pieces, share: Share, item: Item, rows: Rows
 ) -> None:
-    """The last row of a head stands in for those that its last quad lacks."""
-    last = item.sequence.queries * work.group - 1
+    """A quad may multiply rows that do not exist, and those must not be slow subnormals."""
+    clear(rows.queries + item.rows * work.depth, QUAD * work.depth)
     for row in range(item.rows):
         head, own = divmod(row, share.height)
-        rows.positions[row], member = divmod(min(own, last), work.group)
+        rows.positions[row], member = divmod(own, work.group)
         rows.heads[row] = (share.first_head + head) * work.group + member
         begin_row(queries, work, item, rows, row)
         clear(_sums(work, pieces, share, head, own), work.width)
@@ -205,7 +182,6 @@ def decode(
     work: Work,
     pieces: Pieces,
     rows: Rows,
-    by_key: Pointer,
     scores: Pointer,
 ) -> None:
     for number in range(start, stop):
@@ -214,7 +190,7 @@ def decode(
         sequence = sequence_at(work, index)
         if sequence.room * work.group > FEW_ROWS:
             continue
-        height = (sequence.queries * work.group + QUAD - 1) & -QUAD
+        height = sequence.queries * work.group
         share = Share(head, pieces.heads, height, _partial(work, pieces, index, piece, head))
         item = Item(index, sequence, pieces.heads * height)
         _begin(queries, work, pieces, share, item, rows)
@@ -226,11 +202,8 @@ def decode(
             count = min(BLOCK, end - first)
             if not find_hidden(queries.mask, item, rows, first, count):
                 continue
-            locate(caches, item, rows, first)
-            _score(caches, work, pieces, share, rows, by_key, count)
-            for top in range(0, item.rows * BLOCK, QUAD * BLOCK):
-                for j in range(0, count, LANES):
-                    to_rows(scores + (top + j), BLOCK, by_key + (top + j * QUAD))
+            locate(caches, item, first)
+            _score(caches, work, pieces, share, rows, scores, count)
             for row in range(item.rows):
                 if queries.shift.width:
                     add_shift(queries, item, rows, row, first, scores + row * BLOCK, 1)

@@ -1,7 +1,6 @@
 """Planners of the four attention operators, which share online softmax (see `records`)."""
 
 from collections.abc import Callable, Generator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ from gelite.ops.attention.flash import FUSED_INFER, INCREMENTAL, PROMPT, TRAININ
 from gelite.ops.attention.formula import dequantisers, log_sum_exp, training_statistic
 from gelite.ops.attention.layouts import Dims, axes_of, shape_in
 from gelite.ops.attention.problem import Problem
-from gelite.ops.attention.sequences import sequences_of
+from gelite.ops.attention.sequences import check_template, checked_sequences
 
 _MOST_ROWS = 256  # over which the copying of a block is spread; their sums fit the second cache
 _WANTED_ITEMS = 16  # a constant, as tiles must not depend on the number of threads
@@ -62,31 +61,33 @@ def _absent(like: Any) -> Heads:
     return Heads(like, 0, 0, 0, 0)
 
 
-def _with_data(p: Problem, function: Callable[..., object], *operands: Operand) -> Step:
-    """A step that calls `function` with the arrays of `operands`, after the problem with its own
-    small inputs as arrays."""
+def _with_data(p: Problem, ports: str, function: Callable[..., object], *operands: Operand) -> Step:
+    """A step that calls `function` on the problem, with the data of `ports`, and on `operands`."""
+    names = [name for name in ports.split() if getattr(p, name) is not None]
 
-    def run(query_lengths: Array, key_lengths: Array, padding: Array, *arrays: Array) -> None:
-        antiquant = dict(zip(p.antiquant, arrays[len(operands) :], strict=True))
-        lengths = {"query_lengths": query_lengths, "key_lengths": key_lengths}
-        given = replace(p, **lengths, padding=padding, antiquant=antiquant)  # type: ignore[arg-type]
-        function(given, *arrays[: len(operands)])
+    def run(*arrays: Array) -> None:
+        function(p.with_data(**dict(zip(names, arrays, strict=False))), *arrays[len(names) :])
 
-    return host(run, p.query_lengths, p.key_lengths, p.padding, *operands, *p.antiquant.values())
+    return host(run, *(getattr(p, name) for name in names), *operands)
 
 
 def _cache(p: Problem, name: str) -> Generator[Step, None, Cache]:
-    x = getattr(p, name)
+    x, starts = getattr(p, name), Scratch(int64, BLOCK + MOST_AHEAD)
     if x is None:
-        return Cache(_absent(p.query), np.arange(1), None)
+        return Cache(_absent(p.query), starts, np.arange(1), None)
     layout, dims = p.cache_layout(x), p.cache_dims(name, x)
     chunks, within = np.divmod(np.arange(dims.width), x.shape[-1])
     columns = chunks * _strides(x, layout, dims).get("C", 0) + within
     factors = None
     if x.dtype == int8:
         factors = temporary((dims.heads, 2, dims.width), float32)
-        yield _with_data(p, lambda p, to: np.stack(dequantisers(p, name, dims), 1, out=to), factors)
-    return Cache(_heads(x, layout, dims), columns, factors)
+
+        def fill(target: Array, *given: Array) -> None:
+            own = p.with_data(antiquant=dict(zip(p.antiquant, given, strict=True)))
+            np.stack(list(dequantisers(own, name, dims)), 1, out=target)
+
+        yield host(fill, factors, *p.antiquant.values())
+    return Cache(_heads(x, layout, dims), starts, columns, factors)
 
 
 def _caches(p: Problem) -> Generator[Step, None, Caches]:
@@ -105,6 +106,10 @@ def _queries(p: Problem) -> Generator[Step, None, Queries]:
         rope = _heads(p.query_rope, p.layout, p.rope_dims)
     if p.shift is not None:
         shift = _over_scores(p.shift, p.shift.shape)
+    if p.has_template and p.mask.value is not None:
+        check_template(p.mask.value)  # once, as it takes longer than a step of decoding
+    elif p.has_template:
+        yield host(check_template, p.mask)
     if p.mask_shape:
         entries = p.mask
         if entries.dtype.itemsize > 1:
@@ -123,7 +128,7 @@ def _work(p: Problem, height: int) -> Generator[Step, None, Work]:
     def describe(p: Problem, table: Array) -> None:
         entries: list[int] = []
         tiles = 0
-        for sequence in sequences_of(p):
+        for sequence in checked_sequences(p):
             entries += (*sequence, tiles)
             rows = sequence.room * group
             tiles += ceil_div(rows, height) if rows > FEW_ROWS else 0
@@ -134,7 +139,7 @@ def _work(p: Problem, height: int) -> Generator[Step, None, Work]:
         describe(p, table)
     else:
         table = temporary(table.shape, int64)
-        yield _with_data(p, describe, table)
+        yield _with_data(p, "query_lengths key_lengths padding block_table", describe, table)
     depth = round_up(p.q.width, LANES) + (round_up(p.rope_dims.width, LANES) if p.key_rope else 0)
     return Work(table, count, p.k.heads, group, depth, round_up(p.v.width, LANES))
 
@@ -144,11 +149,9 @@ def _rows(work: Work, count: int) -> Rows:
         heads=Scratch(int64, count),
         positions=Scratch(int64, count),
         hidden=Scratch(int64, count),
-        blocks=Scratch(int64, BLOCK + MOST_AHEAD),
-        slots=Scratch(int64, BLOCK + MOST_AHEAD),
         peaks=Scratch(float32, count),
         totals=Scratch(float32, count),
-        queries=Scratch(float32, count * work.depth),
+        queries=Scratch(float32, (count + QUAD) * work.depth),
     )
 
 
@@ -158,12 +161,12 @@ def _decoding(p: Problem, queries: Queries, caches: Caches, results: Results, wo
     items = work.count * work.key_heads // heads
     count = min(ceil_div(_WANTED_ITEMS, items), ceil_div(p.capacity, _SHORTEST_PIECE))
     ahead = min(max(_BYTES_AHEAD // (heads * key.width * p.key.dtype.itemsize), QUAD), MOST_AHEAD)
-    height = round_up(min(p.q.positions * work.group, FEW_ROWS), QUAD)
+    height = min(p.q.positions * work.group, FEW_ROWS)
     shape = (work.count, count, work.key_heads, height, work.width + LANES)
     pieces = Pieces(count, heads, ahead, height, temporary(shape, float32))
     scores, cost = Scratch(float32, heads * height * BLOCK), work.depth + work.width
     yield decode.over(items * count, cost=heads * cost * p.capacity // count)(
-        queries, caches, work, pieces, _rows(work, heads * height), scores, scores
+        queries, caches, work, pieces, _rows(work, heads * height), scores
     )
     yield merge.over(work.count * work.key_heads, cost=count * height * work.width)(
         results, work, pieces
@@ -224,5 +227,9 @@ def _flash_attention_score(*operands: Any, **attrs: Any) -> Steps:
     statistics = yield from _attention(p, y, statistics=True)
     for target, source in zip((largest, sums), statistics, strict=True):
         yield _with_data(
-            p, lambda p, to, x: np.copyto(to, training_statistic(p, x)), target, source
+            p,
+            "query_lengths key_lengths padding",
+            lambda p, to, x: np.copyto(to, training_statistic(p, x)),
+            target,
+            source,
         )

@@ -140,11 +140,9 @@ def _begin(queries: Queries, work: Work, item: Item, rows: Rows, room: Room) -> 
 
 
 @inline
-def _copy_block(
-    target: Pointer, starts: Pointer, cache: Cache, rows: Rows, head: int, count: int
-) -> None:
+def _copy_block(target: Pointer, starts: Pointer, cache: Cache, head: int, count: int) -> None:
     for j in range(count if cache.heads.width else 0):
-        row, later = cached_row(cache, rows, head, j), cached_row(cache, rows, head, j + _AHEAD)
+        row, later = cached_row(cache, head, j), cached_row(cache, head, j + _AHEAD)
         copy = target + starts[j]
         for at in spans(cache.heads.width):
             prefetch(later, cache.columns[offset_of(at)])
@@ -245,10 +243,10 @@ def _attend_tile(
     for first in range(begin, end, BLOCK):
         count = min(BLOCK, end - first)
         if find_hidden(queries.mask, item, rows, first, count):
-            locate(caches, item, rows, first)
-            _copy_block(room.keys, room.key_rows, caches.key, rows, head, count)
-            _copy_block(ropes, room.key_rows, caches.rope, rows, head, count)
-            _copy_block(room.values, room.value_rows, caches.value, rows, head, count)
+            locate(caches, item, first)
+            _copy_block(room.keys, room.key_rows, caches.key, head, count)
+            _copy_block(ropes, room.key_rows, caches.rope, head, count)
+            _copy_block(room.values, room.value_rows, caches.value, head, count)
             for top in range(0, item.rows, TILE_COLUMNS):
                 _attend_panel(queries, work, item, rows, room, top, (first, count), width)
     for top in range(0, item.rows, TILE_COLUMNS):

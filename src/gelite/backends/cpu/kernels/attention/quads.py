@@ -5,14 +5,13 @@ For so few rows, copying or transposing the keys would cost more than the produc
 
 from typing import TypeAlias
 
-from gelite.backends.cpu.kernels.attention.blocks import read
+from gelite.backends.cpu.kernels.attention.blocks import cached_row, read
 from gelite.backends.cpu.kernels.attention.records import Cache
 from gelite.backends.cpu.simd import (
-    LANES,
     Pointer,
+    Span,
     Vector,
     cast,
-    deinterleave,
     fma,
     inline,
     offset_of,
@@ -21,6 +20,7 @@ from gelite.backends.cpu.simd import (
     spans,
     zeros,
 )
+from gelite.backends.cpu.simd.sums import store_four_sums
 
 QUAD = 4
 
@@ -28,39 +28,72 @@ Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
 
 @inline
-def no_products(queries: Pointer) -> Four:
-    zero = zeros(queries)
-    return zero, zero, zero, zero
+def four_rows(cache: Cache, head: int, j: int) -> Four:
+    return (
+        cached_row(cache, head, j),
+        cached_row(cache, head, j + 1),
+        cached_row(cache, head, j + 2),
+        cached_row(cache, head, j + 3),
+    )
+
+
+@inline
+def _read_four(cache: Cache, head: int, rows: Four, later: Four, at: Span) -> Four:
+    """Also fetches the same span of the rows `later`."""
+    column = cache.columns[offset_of(at)]
+    prefetch(later[0], column)
+    prefetch(later[1], column)
+    prefetch(later[2], column)
+    prefetch(later[3], column)
+    return (
+        read(cache, head, rows[0], at),
+        read(cache, head, rows[1], at),
+        read(cache, head, rows[2], at),
+        read(cache, head, rows[3], at),
+    )
+
+
+@inline
+def no_products(like: Pointer) -> Four:
+    four = (zeros(like), zeros(like), zeros(like), zeros(like))
+    return four, four, four, four
+
+
+@inline
+def _add_times(sums: Four, k: Four, q: Vector) -> Four:
+    return (
+        fma(k[0], q, sums[0]),
+        fma(k[1], q, sums[1]),
+        fma(k[2], q, sums[2]),
+        fma(k[3], q, sums[3]),
+    )
 
 
 @inline
 def add_products(
-    products: Four,
-    queries: Pointer,
-    depth: int,
-    cache: Cache,
-    head: int,
-    key: Pointer,
-    later: Pointer,
+    products: Four, queries: Pointer, depth: int, cache: Cache, head: int, j: int, ahead: int
 ) -> Four:
-    """Of one key with four queries that lie `depth` apart, lane by lane. `later` is fetched."""
+    """Of four queries, `depth` apart, with the four keys from j on, lane by lane."""
+    keys, later = four_rows(cache, head, j), four_rows(cache, head, j + ahead)
     a, b, c, d = products
     for at in spans(cache.heads.width):
-        i = offset_of(at)
-        prefetch(later, cache.columns[i])
-        k = read(cache, head, key, at)
-        a, b = fma(k, queries[span(i)], a), fma(k, queries[span(i + depth)], b)
-        c, d = fma(k, queries[span(i + 2 * depth)], c), fma(k, queries[span(i + 3 * depth)], d)
+        k, q = _read_four(cache, head, keys, later, at), queries + offset_of(at)
+        a, b = _add_times(a, k, q[span(0)]), _add_times(b, k, q[span(depth)])
+        c, d = _add_times(c, k, q[span(2 * depth)]), _add_times(d, k, q[span(3 * depth)])
     return a, b, c, d
 
 
 @inline
-def to_rows(scores: Pointer, stride: int, by_key: Pointer) -> None:
-    """A vector of scores for each of four rows, from the four scores of one key after another."""
-    even, odd = deinterleave(by_key[span(0)], by_key[span(LANES)])
-    later_even, later_odd = deinterleave(by_key[span(2 * LANES)], by_key[span(3 * LANES)])
-    scores[span(0)], scores[span(2 * stride)] = deinterleave(even, later_even)
-    scores[span(stride)], scores[span(3 * stride)] = deinterleave(odd, later_odd)
+def store_scores(scores: Pointer, stride: int, products: Four, rows: int) -> None:
+    """The four scores of each of the first `rows` queries."""
+    a, b, c, d = products
+    store_four_sums(scores, a[0], a[1], a[2], a[3])
+    if rows > 1:
+        store_four_sums(scores + stride, b[0], b[1], b[2], b[3])
+    if rows > 2:
+        store_four_sums(scores + 2 * stride, c[0], c[1], c[2], c[3])
+    if rows > 3:
+        store_four_sums(scores + 3 * stride, d[0], d[1], d[2], d[3])
 
 
 @inline
@@ -79,28 +112,30 @@ def add_four_values(
     width: int,
     weights: Pointer,
     stride: int,
+    rows: int,
     cache: Cache,
     head: int,
-    values: Four,
-    later: Four,
+    j: int,
+    ahead: int,
 ) -> None:
-    """To four rows of `sums`, `width` apart, whose `weights` lie `stride` apart."""
-    a, b = _spread(weights), _spread(weights + stride)
-    c, d = _spread(weights + 2 * stride), _spread(weights + 3 * stride)
+    """The values from j on, to up to four `rows` of sums, `width` apart, whose `weights` lie
+    `stride` apart."""
+    values, later = four_rows(cache, head, j), four_rows(cache, head, j + ahead)
+    a = _spread(weights)
+    if rows == 1:
+        for at in spans(cache.heads.width):
+            _add_weighted(sums + offset_of(at), a, _read_four(cache, head, values, later, at))
+        return
+    b, c = _spread(weights + stride), _spread(weights + min(2, rows - 1) * stride)
+    d = _spread(weights + min(3, rows - 1) * stride)
     for at in spans(cache.heads.width):
-        i = offset_of(at)
-        for row in later:
-            prefetch(row, cache.columns[i])
-        v = (
-            read(cache, head, values[0], at),
-            read(cache, head, values[1], at),
-            read(cache, head, values[2], at),
-            read(cache, head, values[3], at),
-        )
-        _add_weighted(sums + i, a, v)
-        _add_weighted(sums + (i + width), b, v)
-        _add_weighted(sums + (i + 2 * width), c, v)
-        _add_weighted(sums + (i + 3 * width), d, v)
+        v, target = _read_four(cache, head, values, later, at), sums + offset_of(at)
+        _add_weighted(target, a, v)
+        _add_weighted(target + width, b, v)
+        if rows > 2:
+            _add_weighted(target + 2 * width, c, v)
+        if rows > 3:
+            _add_weighted(target + 3 * width, d, v)
 
 
 @inline

@@ -37,12 +37,13 @@ class Heads(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """Keys or values. Element d of a row lies at `columns[d]`.
+    """Keys or values. Those of a block begin at `starts`, and element d of one is at `columns[d]`.
 
     An int8 cache has `factors`: for each head, its scales and then its offsets.
     """
 
     heads: Heads
+    starts: Pointer
     columns: Pointer
     factors: Pointer
 
@@ -89,13 +90,11 @@ class Work(NamedTuple):
 
 class Rows(NamedTuple):
     """A thread's memory for the rows of an item. `hidden` has a bit for each key of the block that
-    a row may not see, and `blocks` and `slots` say where those keys are."""
+    a row may not see."""
 
     heads: Pointer
     positions: Pointer
     hidden: Pointer
-    blocks: Pointer
-    slots: Pointer
     peaks: Pointer
     totals: Pointer
     queries: Pointer
