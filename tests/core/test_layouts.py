@@ -24,12 +24,15 @@ def assert_placed(array, plain, device, shape, place, **options):
 
 
 @pytest.mark.parametrize("key", ["fz_5x5x1x16", "fz_5x5x16x32", "nz_1568x20", "nz_20x1568"])
+@pytest.mark.answers("TransData")
 def test_the_vendor_compilers_conversions_are_reproduced(key):
     pairs = np.load(shared("data/public/layout_pairs.npz"))
     array, blocked = pairs[f"{key}.plain"].astype(np.float16), pairs[f"{key}.device"]
     plain, device = ("HWCN", "FRACTAL_Z") if key.startswith("fz") else ("ND", "FRACTAL_NZ")
     np.testing.assert_array_equal(layouts.to_device(array, plain, device), blocked, strict=True)
     np.testing.assert_array_equal(layouts.from_device(blocked, device, plain, array.shape), array)
+    converted = gelite.ops.TransData(array, src_format=plain, dst_format=device)
+    np.testing.assert_array_equal(converted, blocked, strict=True)
 
 
 def test_images():

@@ -4,13 +4,20 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite.core.dtypes import bfloat16
 from tests.graph.support import assert_matches, example
-from tests.support import shared
+from tests.support import ROOT, shared
 
 GRAPHS = [
     *("alexnet", "bert", "bert_dynamic", "bert_fp16", "gpt2", "kv_cache", "llama", "losses"),
     *("mlp", "mlp_external", "resnet", "shufflenet", "train_attention", "train_cnn", "train_mlp"),
 ]
+# Without the folders, one case remains to be skipped.
+EXPORTS = [
+    f"{kind}/{folder.name}"
+    for kind in ("models", "idioms")
+    for folder in sorted(ROOT.parent.glob(f"shared/data/{kind}/*"))
+] or ["models"]
 PRETRAINED = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet50": "microsoft/resnet-50"}
 
 
@@ -22,7 +29,10 @@ def check(graph, feeds, expected, copy):
 
 
 def tensors(path):
-    return dict(np.load(path))
+    """NumPy stores bfloat16 as raw pairs of bytes."""
+    return {
+        name: x.view(bfloat16) if x.dtype.kind == "V" else x for name, x in np.load(path).items()
+    }
 
 
 @pytest.mark.parametrize("name", ["mlp", "bert"])
@@ -37,6 +47,21 @@ def test_exported_graph(name, backend, tmp_path):
     graph, expected = gelite.load(folder / "model.air"), tensors(folder / "expected.npz")
     check(graph, tensors(folder / "inputs.npz"), expected, tmp_path / "copy.air")
     assert [x.dtype for x in graph.outputs.values()] == [x.dtype for x in expected.values()]
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_export_from_torchair(name, backend):
+    folder = shared(f"data/{name}")
+    graph = gelite.load(folder / "model.air")
+    for path in sorted(folder.glob("expected*.npz")):
+        feeds = tensors(folder / path.name.replace("expected", "inputs"))
+        assert_matches(graph.run(feeds), tensors(path))
+
+
+def test_every_operator_that_torchair_emits_is_there():
+    rows = shared("spec/torchair-operators.tsv").read_text().splitlines()[1:]
+    missing = [name for row in rows if not hasattr(gelite.ops, name := row.split()[0])]
+    assert len(rows) == 145 and not missing
 
 
 def test_dynamic_sizes_change_from_run_to_run():

@@ -89,7 +89,7 @@ def _elementwise():
         like_raw(name, name, "x y", ODD[:5, None], ODD[:5])
     for name in ("AddV2", "RealDiv", "SquaredDifference", "FloorDiv", "FloorMod"):
         like_raw(name, name, "x y", A, ROW)
-    for name in ("Div", "FloorDiv", "FloorMod"):
+    for name in ("FloorDiv", "FloorMod"):
         like_raw(name, name, "x y", INTS, DIVISORS)
     for name in ("LogicalAnd", "LogicalOr"):
         like_raw(name, name, "x y", MASK, A > 0)

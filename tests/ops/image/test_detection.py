@@ -25,6 +25,7 @@ def kept(boxes, threshold, scores=None, labels=0, **attrs):
 
 @pytest.mark.parametrize("threshold", [0, 0.1, 0.4])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.answers("RotatedNMS")
 def test_matches_a_greedy_loop_over_shapely(backend, dtype, threshold):
     found = kept(recorded["boxes"].astype(dtype), threshold, recorded["scores"])
     assert found == recorded[f"kept_at_{threshold}"].tolist()

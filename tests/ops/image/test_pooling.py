@@ -27,6 +27,7 @@ def test_an_overhanging_window_averages_only_what_exists(exclusive, backend):
     assert y.ravel().tolist() == [3, 7, 11, 14]
 
 
+@pytest.mark.answers("AvgPoolUpdate")
 def test_update_divides_an_overhanging_window_by_its_real_cells(backend):
     y = ops.AvgPoolUpdate(row(6, 14, 22, 14), row(*range(7)), **along_w(2, 2), ceil_mode=True)
     assert y.ravel().tolist() == [3, 7, 11, 14]

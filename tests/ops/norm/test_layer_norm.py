@@ -13,6 +13,14 @@ pytestmark = pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(
     ("name", "norm_axis"), [("layer_norm", 2), ("layer_norm.wide", -1), ("layer_norm.narrow", 1)]
 )
+@pytest.mark.answers(
+    "LayerNorm",
+    "LayerNormV3",
+    "LayerNormGrad",
+    "LayerNormGradV3",
+    "LayerNormXBackprop",
+    "LayerNormBetaGammaBackprop",
+)
 def test_every_generation_and_gradient_matches_pytorch(name, norm_axis):
     attrs = {"begin_norm_axis": norm_axis, "begin_params_axis": 2, "epsilon": 1e-12}
     y, mean, variance = ops.LayerNorm(X, GAMMA, BETA, **attrs)
@@ -31,6 +39,7 @@ def test_every_generation_and_gradient_matches_pytorch(name, norm_axis):
             assert_close(gradient, PEER[f"{name}.grad{i}"])
 
 
+@pytest.mark.answers("LayerNormV4", "RmsNorm")
 def test_v4_and_rms_norm_match_pytorch():
     assert_close(ops.LayerNormV4(X, [3, 5], GAMMA, BETA, epsilon=1e-12).y, PEER["layer_norm"])
     bare = ops.LayerNormV4(X, [3, 5], epsilon=1e-12).y

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.answers("LRN", "LRNGrad")
 def test_matches_pytorch_and_tensorflow(layout):
     attrs = {"depth_radius": 2, "bias": 2, "alpha": 0.25, "beta": 0.75, "data_format": layout}
     y = PEER[f"lrn.{layout}"]

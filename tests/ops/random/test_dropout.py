@@ -17,11 +17,17 @@ def bit_mask(*first_bytes):
     return np.array([*first_bytes, *[0] * (16 - len(first_bytes))], np.uint8)
 
 
+@pytest.mark.answers("DropOutGenMask", "StatelessDropOutGenMask")
 def test_a_known_mask_with_its_padding(backend):
     assert_array_equal(ops.DropOutGenMask([20], 0.7, **SEEDS), bit_mask(206, 111, 14), strict=True)
+    stateless = ops.StatelessDropOutGenMask([20], 0.7, SEEDS["seed"], 0, [0, SEEDS["seed2"]])
+    assert_array_equal(stateless, bit_mask(206, 111, 14), strict=True)
 
 
 @pytest.mark.parametrize("count", [0, 1, 16, 63, 64, 65, 128, 129, 1000])
+@pytest.mark.answers(
+    "DropOutGenMaskV3", "DropOutDoMask", "DropOutDoMaskV3", "DropOutDoMaskV3D", "Dropout"
+)
 def test_every_form_keeps_the_same_elements(backend, count):
     bits = ops.DropOutGenMask([count], 0.75, **SEEDS)
     bytes_ = ops.DropOutGenMaskV3([count], 0.75, **SEEDS)

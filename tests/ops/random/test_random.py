@@ -145,6 +145,7 @@ def test_strings_are_shuffled(backend):
 
 
 @pytest.mark.parametrize("count", [0, 5, 99])
+@pytest.mark.answers("RandomChoiceWithMask")
 def test_choice_is_the_front_of_the_shuffled_coordinates(backend, count):
     x = np.arange(60).reshape(3, 4, 5) % 7 < 2
     expected = ops.RandomShuffle(np.argwhere(x), **SEEDS)[: count or None]

@@ -21,6 +21,7 @@ def assert_agrees(name, actual, expected):
 
 
 @pytest.mark.parametrize("title", recording.cases())
+@pytest.mark.answers(*{name for name, _, _ in recording.cases().values()})
 def test_first_and_second_calls_are_tensorflows(title):
     name, inputs, attrs = recording.cases()[title]
     for (seed, seed2), calls in zip(recording.SEEDS, ANSWERS[title], strict=True):
@@ -30,6 +31,7 @@ def test_first_and_second_calls_are_tensorflows(title):
 
 
 @pytest.mark.parametrize("title", recording.stateless_cases())
+@pytest.mark.answers("StatelessRandomUniformV2", "StatelessRandomNormalV2")
 def test_stateless_values_are_tensorflows(title):
     name, inputs, attrs = recording.stateless_cases()[title]
     expected = ANSWERS[title].astype(attrs["dtype"])
@@ -37,6 +39,7 @@ def test_stateless_values_are_tensorflows(title):
 
 
 @pytest.mark.parametrize("title", recording.lin_space_cases())
+@pytest.mark.answers("LinSpace")
 def test_lin_space_is_tensorflows(title):
     start, stop, num = recording.lin_space_cases()[title]
     assert_agrees(title, ops.LinSpace(start, stop, num), ANSWERS[title])
@@ -46,6 +49,7 @@ def test_lin_space_is_tensorflows(title):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2.0**-23), ("float64", 1e-14)])
+@pytest.mark.answers("RandomGammaGrad")
 def test_gamma_grad_is_the_true_derivative(dtype, tolerance):
     alpha, sample = recording.gamma_grad_points().astype(dtype)
     y = ops.RandomGammaGrad(alpha, sample)

@@ -357,7 +357,7 @@ def _sync_infer(
     inputs=[
         Input("grad_output", DEVICE_FLOATS),
         Input("save_input", like="grad_output"),
-        *map(_parameter, _SYNC_PARAMETERS),
+        *(_parameter(name, POSITIVE if name == "invstd" else None) for name in _SYNC_PARAMETERS),
     ],
     outputs=[Output("grad_input", like="grad_output")],
     infer=_sync_infer,

@@ -1,5 +1,6 @@
 """Cases of the elementwise operators."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ from gelite.core.attributes import Kind
 from gelite.core.call import resolve
 from gelite.core.dtypes import (
     BASIC,
+    COMPLEXES,
     DEVICE_FLOATS,
     Array,
     bool_,
@@ -19,8 +21,10 @@ from gelite.core.registry import lookup, operators
 from gelite.core.rules import Ints
 from gelite.core.schema import python_name
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.elementwise.activations import halved_shape
 from gelite.ops.elementwise.fused import Link, link_of
-from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, sampler
+from gelite.ops.operands import with_dim
+from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, sampler
 
 _USUAL = (*DEVICE_FLOATS, int32)
 
@@ -48,7 +52,64 @@ def _by_schema(operator: Operator, draw: Draw) -> Arguments:
     for name, attr in schema.attrs.items():
         if attr.kind is Kind.FLOAT and (attr.required or draw.integer(0, 2) == 0):
             arguments[name] = draw.choice(0.25, 1.5, 2.0)
+        elif attr.kind is Kind.BOOL:
+            arguments[name] = draw.flag()
     return arguments
+
+
+def _with_attr(label: str, name: str, *values: Any) -> None:
+    operator = lookup(label)
+    sampler(label, dtypes=DEVICE_FLOATS)(
+        lambda draw: {**_by_schema(operator, draw), name: draw.choice(*values)}
+    )
+
+
+_with_attr("GeluV2", "approximate", "none", "tanh")
+_with_attr("Round", "decimals", 0, 0, 1, -1)
+
+
+@sampler("GLU", dtypes=DEVICE_FLOATS)
+def _glu(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    axis = draw.integer(0, len(shape) - 1)
+    x = draw.tensor(with_dim(shape, axis, 2 * shape[axis]))
+    return {"x": x, "dim": axis - draw.choice(0, len(shape))}
+
+
+@sampler("GLUGrad", dtypes=DEVICE_FLOATS)
+def _glu_gradient(draw: Draw) -> Arguments:
+    arguments = _glu(draw)
+    half = halved_shape(TensorSpec.of(arguments["x"]), arguments["dim"])
+    return {**arguments, "y_grad": draw.tensor(half)}
+
+
+@sampler("PReluGrad", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["grads"]))
+def _prelu_gradient(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    weights = draw.tensor(draw.broadcastable(shape))
+    return {"grads": draw.tensor(shape), "features": draw.tensor(shape), "weights": weights}
+
+
+def _foreach(operator: Operator, draw: Draw) -> Arguments:
+    shapes = [draw.shape() for _ in range(draw.integer(1, 3))]
+    arguments: Arguments = {}
+    for place, port in enumerate(operator.schema.inputs):
+        if port.dynamic:
+            arguments[port.name] = [_operand(draw, operator, place, shape) for shape in shapes]
+        else:
+            shape = (len(shapes),) if port.name == "scalars" else draw.choice((), (1,))
+            arguments[port.name] = _operand(draw, operator, place, shape)
+    return arguments
+
+
+def _largest_input(arguments: Arguments) -> float:
+    lists = (x for x in arguments.values() if isinstance(x, list))
+    return max(largest(item) for items in lists for item in items)
+
+
+@sampler("Real", "Imag", dtypes=COMPLEXES)
+def _complex_part(draw: Draw) -> Arguments:
+    return {"input": draw.tensor(draw.shape())}
 
 
 @sampler("AddN", dtypes=_USUAL)
@@ -98,7 +159,12 @@ def _fused(draw: Draw) -> Arguments:
 
 # The declaration says all that is needed of any other operator whose inputs broadcast.
 for _operator in operators(fused=True):
-    if (_operator.base or _operator).broadcasts and _operator.label not in SAMPLERS:
+    if _operator.name.startswith("Foreach"):
+        _terms = _largest_input if re.search("Add|Sub|Lerp", _operator.name) else None
+        sampler(_operator.label, dtypes=(float32, int32, float16), terms=_terms)(
+            partial(_foreach, _operator)
+        )
+    elif (_operator.base or _operator).broadcasts and _operator.label not in SAMPLERS:
         _schema = _operator.schema
         _dtypes = tuple(dtype for dtype in _USUAL if dtype in _schema.outputs[0].dtypes)
         _fed = tuple(dtype for dtype in _USUAL if dtype in _schema.inputs[0].dtypes)

@@ -17,7 +17,9 @@ _Drawer: TypeAlias = Callable[[Draw], Arguments]
 MOVED = (float32, float16, int64)
 
 
-def forms(*labels: str, dtypes: DTypes = MOVED) -> Callable[[_Drawer], _Drawer]:
+def forms(
+    *labels: str, dtypes: DTypes = MOVED, terms: Callable[[Arguments], float] | None = None
+) -> Callable[[_Drawer], _Drawer]:
     """Like `sampler`, for a function that gives axes and sizes as Python ints and lists.
 
     They become tensors where a form has such an input. What a form lacks is left out.
@@ -25,7 +27,9 @@ def forms(*labels: str, dtypes: DTypes = MOVED) -> Callable[[_Drawer], _Drawer]:
 
     def register(function: _Drawer) -> _Drawer:
         for label in labels:
-            sampler(label, dtypes=dtypes)(partial(_fitted, lookup(label).schema, function))
+            sampler(label, dtypes=dtypes, terms=terms)(
+                partial(_fitted, lookup(label).schema, function)
+            )
         return function
 
     return register

@@ -1,7 +1,7 @@
 """Cases of the reductions."""
 
-from gelite.core.dtypes import DEVICE_FLOATS, bool_, int32
-from gelite.verify.samples.draw import Arguments, Draw
+from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, bool_, int32
+from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 from gelite.verify.samples.forms import forms
 
 _USUAL = (*DEVICE_FLOATS, int32)
@@ -12,6 +12,7 @@ def _both_forms(*names: str) -> list[str]:
 
 
 @forms(*_both_forms("Sum", "Mean", "Prod", "Max", "Min"), dtypes=_USUAL)
+@forms("ReduceLogSumExp", dtypes=_USUAL, terms=lambda given: max(largest(given["x"]), 1))
 @forms(*_both_forms("All", "Any"), dtypes=(bool_,))
 def _reduce(draw: Draw) -> Arguments:
     shape = draw.shape()
@@ -27,3 +28,44 @@ def _cumsum(draw: Draw) -> Arguments:
         "exclusive": draw.flag(),
         "reverse": draw.flag(),
     }
+
+
+@forms("ReduceMeanWithCast", dtypes=_USUAL)
+def _mean_with_cast(draw: Draw) -> Arguments:
+    return {**_reduce(draw), "dtype": draw.choice(None, "float32", "float16")}
+
+
+@sampler("LpNormV2", dtypes=DEVICE_FLOATS)
+def _lp_norm(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    return {
+        "x": draw.tensor(shape),
+        "p": draw.choice(2, 2, 2, 1, draw.choice(0, 3, 1.5, 2**31 - 1, -(2**31))),
+        "axes": draw.choice([], draw.axes(len(shape))),
+        "keepdim": draw.flag(),
+        "epsilon": 0.0,
+    }
+
+
+@sampler("ReduceStdV2", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["x"]))
+def _std(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    dim = draw.choice([], draw.axes(len(shape)))
+    return {
+        "x": draw.tensor(shape),
+        "dim": dim,
+        "correction": draw.choice(0, 1, 2),
+        "keepdim": draw.flag(),
+    }
+
+
+@sampler("ReduceStdWithMean", dtypes=DEVICE_FLOATS)
+def _std_with_mean(draw: Draw) -> Arguments:
+    arguments = _std(draw)
+    mean = draw.tensor(draw.broadcastable(arguments["x"].shape))
+    return {**arguments, "mean": mean, "unbiased": draw.flag(), "invert": draw.flag()}
+
+
+@sampler("FFT", "FFT2D", dtypes=COMPLEXES)
+def _fourier(draw: Draw) -> Arguments:
+    return {"x": draw.tensor(draw.shape(2, 3))}

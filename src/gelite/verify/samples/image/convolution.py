@@ -1,45 +1,69 @@
 """Cases of convolution and its gradients."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from gelite.core.dtypes import FLOATS, bfloat16, float32, int32, int64
+from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, DTypes, bfloat16, float32, int8, int32, int64
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
+from gelite.ops.operands import with_dim
 from gelite.verify.samples.draw import Arguments, Draw, sampler
 from gelite.verify.samples.matmul import draw_bias, draw_finishing, sum_terms
 
+_Drawer: TypeAlias = Callable[..., Arguments]
 
-def _case(draw: Draw, *formats: str) -> tuple[Shape, Shape, Convolution, Arguments]:
+
+def _case(
+    draw: Draw, axes: str = "HW", *formats: str
+) -> tuple[Shape, Shape, Convolution, Arguments]:
     """The shapes of an image and a filter, the sizes that follow, and the attributes."""
-    data_format = draw.choice(*(formats or ("NCHW", "NHWC")))
-    filter_format = draw.choice("NCHW", "NHWC", "HWCN")
+    first, last, flat = f"NC{axes}", f"N{axes}C", axes == "HW"
+    data_format = draw.choice(*(formats or (first, last)))
+    filter_format = draw.choice(first, last, f"{axes}CN")
     groups, depth, width = draw.choice(
         (1, draw.size(33), draw.size(65)),
         (1, draw.size(33), draw.size(65)),
         (draw.integer(2, 3), draw.size(9), draw.size(17)),
         (draw.size(33), 1, draw.choice(1, 1, 2)),
     )
-    taps = draw.choice((1, 1), (3, 3), (draw.integer(1, 4), draw.integer(1, 4)))
+    uneven = tuple(draw.integer(1, 4 if flat else 3) for _ in axes)
+    taps = draw.choice((1,) * len(axes), (3,) * len(axes), uneven)
     strides, dilations = ([draw.choice(1, 1, 2, 3) for _ in taps] for _ in range(2))
     sizes = [
-        (count - 1) * step + draw.integer(1, 9) + (24 if draw.large else 0)
+        (count - 1) * step + draw.integer(1, 9 if flat else 4) + (24 if flat else 6) * draw.large
         for count, step in zip(taps, dilations, strict=True)
     ]
     batch = 0 if draw.empty else draw.integer(1, 2)
-    image = reordered((batch, groups * depth, *sizes), "NCHW", data_format)
-    weights = reordered((groups * width, depth, *taps), "NCHW", filter_format)
+    image = reordered((batch, groups * depth, *sizes), first, data_format)
+    weights = reordered((groups * width, depth, *taps), first, filter_format)
     attrs: Arguments = {
-        "strides": reordered((1, 1, *strides), "NCHW", data_format),
-        "pads": draw.choice((0, 0, 0, 0), tuple(draw.integer(0, 2) for _ in range(4))),
-        "dilations": reordered((1, 1, *dilations), "NCHW", data_format),
+        "strides": reordered((1, 1, *strides), first, data_format),
+        "pads": draw.choice((0, 0) * len(axes), tuple(draw.integer(0, 2) for _ in axes * 2)),
+        "dilations": reordered((1, 1, *dilations), first, data_format),
         "groups": groups,
         "data_format": data_format,
         "filter_format": filter_format,
     }
+    if draw.integer(0, 3) == 0:
+        attrs |= draw.choice({"padding": "SAME"}, {"padding": "VALID"}, {"auto_pad": "SAME_LOWER"})
     return image, weights, convolution(image, weights, **attrs), attrs
+
+
+def _images_and_volumes(
+    suffix: str, terms: Callable[[Arguments], float], dtypes: DTypes = ()
+) -> Callable[[_Drawer], _Drawer]:
+    def register(function: _Drawer) -> _Drawer:
+        for axes in ("HW", "DHW"):
+            label = f"Conv{len(axes)}D{suffix}"
+            sampler(label, dtypes=dtypes, terms=terms)(partial(function, axes=axes))
+        return function
+
+    return register
 
 
 def _filter_terms(arguments: Arguments, other: str, kept: str) -> float:
@@ -49,16 +73,16 @@ def _filter_terms(arguments: Arguments, other: str, kept: str) -> float:
     return sum_terms(length, weights, arguments[other])
 
 
-@sampler("Conv2D", terms=lambda arguments: _filter_terms(arguments, "x", "N"))
-def _conv2d(draw: Draw) -> Arguments:
-    image, weights, sizes, attrs = _case(draw)
+@_images_and_volumes("", lambda arguments: _filter_terms(arguments, "x", "N"))
+def _forward(draw: Draw, axes: str) -> Arguments:
+    image, weights, sizes, attrs = _case(draw, axes)
     bias = draw_bias(draw, sizes.outputs)
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), "bias": bias, **attrs}
 
 
 @sampler("fused.Conv2D", terms=lambda arguments: _filter_terms(arguments, "x", "N"))
 def _fused_conv2d(draw: Draw) -> Arguments:
-    image, weights, sizes, attrs = _case(draw, "NHWC")
+    image, weights, sizes, attrs = _case(draw, "HW", "NHWC")
     finishing = draw_finishing(draw, sizes.output_shape)
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
 
@@ -68,34 +92,43 @@ def _input_terms(arguments: Arguments) -> float:
 
 
 @sampler("Conv2DBackpropInputD", terms=_input_terms)
-def _input_gradient(draw: Draw) -> Arguments:
-    image, weights, sizes, attrs = _case(draw)
+def _input_gradient(draw: Draw, axes: str = "HW") -> Arguments:
+    image, weights, sizes, attrs = _case(draw, axes)
     grad = draw.tensor(sizes.output_shape)
     return {"input_size": image, "filter": draw.tensor(weights), "out_backprop": grad, **attrs}
 
 
-@sampler("Conv2DBackpropInput", dtypes=FLOATS, terms=_input_terms)
-def _backprop_input(draw: Draw) -> Arguments:
-    arguments = _input_gradient(draw)
+@_images_and_volumes("BackpropInput", _input_terms, FLOATS)
+def _backprop_input(draw: Draw, axes: str) -> Arguments:
+    arguments = _input_gradient(draw, axes)
     return {**arguments, "input_size": np.array(arguments["input_size"], draw.choice(int32, int64))}
+
+
+@_images_and_volumes(
+    "Transpose", lambda given: _filter_terms(given, "x", "C"), (*DEVICE_FLOATS, int8)
+)
+def _transposed(draw: Draw, axes: str) -> Arguments:
+    arguments = _backprop_input(draw, axes)
+    channels = arguments["input_size"][arguments["data_format"].index("C")]
+    return {"x": arguments.pop("out_backprop"), "bias": draw_bias(draw, channels), **arguments}
 
 
 def _pixel_terms(arguments: Arguments) -> float:
     x, grad = arguments["x"], arguments["out_backprop"]
-    pixels = math.prod(reordered(grad.shape, arguments["data_format"], "NHW"))
+    pixels = math.prod(with_dim(grad.shape, arguments["data_format"].index("C")))
     widened = x.dtype == bfloat16 or isinstance(arguments["filter_size"], tuple)
     return sum_terms(pixels, x, grad, float32 if widened else x.dtype)
 
 
 @sampler("Conv2DBackpropFilterD", terms=_pixel_terms)
-def _filter_gradient(draw: Draw) -> Arguments:
-    image, weights, sizes, attrs = _case(draw)
+def _filter_gradient(draw: Draw, axes: str = "HW") -> Arguments:
+    image, weights, sizes, attrs = _case(draw, axes)
     grad = draw.tensor(sizes.output_shape)
     return {"x": draw.tensor(image), "filter_size": weights, "out_backprop": grad, **attrs}
 
 
-@sampler("Conv2DBackpropFilter", terms=_pixel_terms)
-def _backprop_filter(draw: Draw) -> Arguments:
-    arguments = _filter_gradient(draw)
+@_images_and_volumes("BackpropFilter", _pixel_terms)
+def _backprop_filter(draw: Draw, axes: str) -> Arguments:
+    arguments = _filter_gradient(draw, axes)
     size = np.array(arguments["filter_size"], draw.choice(int32, int64))
     return {**arguments, "filter_size": size}

@@ -1,8 +1,12 @@
 """Cases of the pooling family."""
 
-from gelite.core.dtypes import float16, float32, float64, int4, int8, int32
+import numpy as np
+
+from gelite.core.call import resolve
+from gelite.core.dtypes import FLOATS, float16, float32, float64, int4, int8, int32
+from gelite.core.registry import lookup
 from gelite.core.rules import Ints
-from gelite.core.tensor_spec import Shape
+from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.image.argmax_pooling import max_pool_with_argmax
 from gelite.ops.image.windows import reordered
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
@@ -55,12 +59,50 @@ def _avg_pool(draw: Draw) -> Arguments:
     return {**_max_pool(draw), "exclusive": draw.flag(), "divisor_override": draw.choice(0, 0, 3)}
 
 
+@sampler("AvgPoolV2Grad", dtypes=FLOATS, terms=lambda arguments: largest(arguments["input_grad"]))
+def _avg_pool_gradient(draw: Draw) -> Arguments:
+    attrs = _avg_pool(draw)
+    x = attrs.pop("x")
+    pooled = resolve(lookup("AvgPoolV2"), (TensorSpec.of(x),), attrs).outputs[0]
+    shape = np.array(x.shape, int32)
+    return {"orig_input_shape": shape, "input_grad": draw.tensor(pooled.shape), **attrs}
+
+
+@sampler("AdaptiveAvgPool2d", terms=lambda arguments: largest(arguments["x"]))
+def _adaptive(draw: Draw) -> Arguments:
+    shape = _image(draw, (1, 1), "NCHW")[draw.choice(0, 0, 1) :]
+    return {"x": draw.tensor(shape), "output_size": (draw.size(9), draw.size(33))}
+
+
+@sampler("AdaptiveAvgPool2dGrad", terms=lambda arguments: largest(arguments["input_grad"]))
+def _adaptive_gradient(draw: Draw) -> Arguments:
+    x, size = _adaptive(draw).values()
+    return {"input_grad": draw.tensor((*x.shape[:-2], *size)), "orig_input_shape": x.shape}
+
+
+@sampler("MaxPool3DWithArgmaxV2")
+def _max_pool_3d(draw: Draw) -> Arguments:
+    taps, dilation, strides = ([draw.integer(1, most) for _ in "DHW"] for most in (3, 2, 3))
+    sizes = [
+        a * b + draw.size(9) - 1 + 12 * draw.large for a, b in zip(taps, dilation, strict=True)
+    ]
+    return {
+        "x": draw.tensor((0 if draw.empty else 2, 3, *sizes)[draw.choice(0, 0, 1) :]),
+        "ksize": taps,
+        "strides": strides,
+        "pads": [draw.integer(0, count // 2) for count in taps],
+        "dilation": dilation,
+        "ceil_mode": draw.flag(),
+        "dtype": draw.choice(3, 3, 9),
+    }
+
+
 @sampler("MaxPoolWithArgmaxV1")
 def _max_pool_with_argmax(draw: Draw) -> Arguments:
     taps, dilation = _pair(draw, 1, 4), _pair(draw, 1, 2)
     extents = tuple(count * step for count, step in zip(taps, dilation, strict=True))
     return {
-        "x": draw.tensor(_image(draw, extents, "NCHW")),
+        "x": draw.tensor(_image(draw, extents, "NCHW")[draw.choice(0, 0, 1) :]),
         "ksize": (1, *taps, 1),
         "strides": (1, *_pair(draw, 1, 3), 1),
         "pads": (1, *(draw.integer(0, count // 2) for count in taps), 1),

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gelite.core.dtypes import float32, int32
+from gelite.core.dtypes import float16, float32, int32
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.draw import Arguments, Draw
+from gelite.verify.samples.draw import Arguments, Draw, largest
 from gelite.verify.samples.forms import forms
 
 
@@ -37,10 +37,24 @@ def _squeeze(draw: Draw) -> Arguments:
     return {"x": np.expand_dims(draw.tensor(shape), axis), "axis": draw.choice([], [axis])}
 
 
-@forms("Transpose", "TransposeD")
+@forms("Transpose", "TransposeD", "Permute")
 def _transpose(draw: Draw) -> Arguments:
     shape = draw.shape(2, 3, 4, 5)
-    return {"x": draw.tensor(shape), "perm": draw.rng.permutation(len(shape)).tolist()}
+    perm = draw.rng.permutation(len(shape)).tolist()
+    return {"x": draw.tensor(shape), "perm": perm, "order": perm[: draw.choice(1, None)]}
+
+
+@forms("ReverseV2")
+def _reverse(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    return {"x": draw.tensor(shape), "axis": draw.axes(len(shape))}
+
+
+@forms("Expand")
+def _expand(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    dims = [draw.choice(dim, dim, 1) for dim in shape]
+    return {"x": draw.tensor(draw.broadcastable(shape)), "shape": dims}
 
 
 @forms("BroadcastTo", "BroadcastToD")
@@ -105,6 +119,23 @@ def _pad(draw: Draw) -> Arguments:
 @forms("PadV3")
 def _pad_v3(draw: Draw) -> Arguments:
     return {**_pad(draw), "constant_values": draw.choice(None, draw.tensor(()))}
+
+
+@forms("MirrorPad")
+def _mirror_pad(draw: Draw) -> Arguments:
+    return {**_pad(draw), "mode": draw.choice("REFLECT", "SYMMETRIC")}
+
+
+@forms("PadV3Grad", dtypes=(float32, float16, int32), terms=lambda given: largest(given["x"]))
+def _pad_gradient(draw: Draw) -> Arguments:
+    arguments = _pad(draw)
+    pairs = zip(arguments["x"].shape, arguments["paddings"], strict=True)
+    return {**arguments, "x": draw.tensor([dim + sum(pair) for dim, pair in pairs])}
+
+
+@forms("Empty")
+def _empty(draw: Draw) -> Arguments:
+    return {"shape": list(draw.shape()), "dtype": draw.dtype}
 
 
 @forms("Fill", "FillD")

@@ -1,0 +1,174 @@
+import math
+
+import torch
+import torch.nn.functional as F
+
+from tests.answers import NoAnswer, answer
+from tests.answers.elementwise import gradient
+from tests.answers.reductions import listed
+
+aten = torch.ops.aten
+
+
+def arranged(x, source, target):
+    return x.permute([source.index(axis) for axis in target])
+
+
+def channels_first(layout):
+    return "NCDHW" if "D" in layout else "NCHW"
+
+
+def along_image(values, layout):
+    return [values[layout.index(axis)] for axis in channels_first(layout)[2:]]
+
+
+def padded(x, pads, rule, extents, strides, value=0.0):
+    amounts = []
+    for axis, (extent, stride) in enumerate(zip(extents, strides, strict=True)):
+        pair, size = list(pads[2 * axis : 2 * axis + 2]), x.shape[axis + 2]
+        if rule in ("SAME", "SAME_LOWER", "VALID"):
+            total = max(extent - (size % stride or stride), 0) * (rule != "VALID")
+            pair = sorted([total // 2, total - total // 2], reverse=rule == "SAME_LOWER")
+        amounts = pair + amounts
+    return F.pad(x, amounts, value=value)
+
+
+@answer("Conv2D", "Conv3D")
+def convolve(x, filter, strides, pads, dilations, groups, data_format, filter_format, **rest):
+    first = channels_first(data_format)
+    x, weights = (
+        arranged(x, data_format, first).double(),
+        arranged(filter, filter_format, first).double(),
+    )
+    strides, dilations = along_image(strides, data_format), along_image(dilations, data_format)
+    extents = [
+        (taps - 1) * step + 1 for taps, step in zip(weights.shape[2:], dilations, strict=True)
+    ]
+    x = padded(x, pads, rest["padding"] or rest["auto_pad"], extents, strides)
+    bias = None if rest.get("bias") is None else rest["bias"].double()
+    y = (F.conv2d if x.ndim == 4 else F.conv3d)(x, weights, bias, strides, 0, dilations, groups)
+    return arranged(y, first, data_format)
+
+
+def zeros(shape):
+    return torch.zeros(listed(shape), dtype=float)
+
+
+@answer("Conv2DBackpropInput", "Conv2DBackpropInputD", "Conv3DBackpropInput")
+def input_gradient(input_size, out_backprop, **rest):
+    return gradient(lambda x: convolve(x, **rest), zeros(input_size), out_backprop.double())
+
+
+@answer("Conv2DBackpropFilter", "Conv2DBackpropFilterD", "Conv3DBackpropFilter")
+def filter_gradient(filter_size, out_backprop, **rest):
+    return gradient(lambda w: convolve(filter=w, **rest), zeros(filter_size), out_backprop)
+
+
+@answer("Conv2DTranspose", "Conv3DTranspose")
+def transposed(x, bias, **rest):
+    y, channels = input_gradient(out_backprop=x, **rest), rest["data_format"].index("C")
+    return y if bias is None else (y.movedim(channels, -1) + bias).movedim(-1, channels)
+
+
+def pool(function, fill, x, ksize, strides, data_format, **rest):
+    x = arranged(x, data_format, "NCHW").double()
+    ksize, strides = along_image(ksize, data_format), along_image(strides, data_format)
+    rule, pads = rest.get("padding") or rest["padding_mode"], rest.get("pads", (0,) * 4)
+    if rest.get("global_pooling"):
+        ksize, rule = x.shape[2:], "VALID"
+    ceil_mode = rest.get("ceil_mode", False) and rule != "SAME"
+    y, real = (
+        function(
+            padded(each, pads, rule, ksize, strides, value), ksize, strides, ceil_mode=ceil_mode
+        )
+        for each, value in ((x, fill), (torch.ones_like(x), 0))
+    )
+    kept = (..., *(slice(int((real[0, 0].sum(axis) > 0).sum())) for axis in (1, 0)))
+    return [arranged(each[kept], "NCHW", data_format) for each in (y, real)]
+
+
+@answer("MaxPool", "MaxPoolV3")
+def max_pool(**given):
+    return pool(F.max_pool2d, -math.inf, **given)[0]
+
+
+@answer("AvgPool", "AvgPoolV2")
+def avg_pool(exclusive=True, divisor_override=0, **given):
+    def average(*arguments, **options):
+        return F.avg_pool2d(*arguments, **options, divisor_override=divisor_override or None)
+
+    y, real = pool(average, 0, **given)
+    return y / real if exclusive and not divisor_override else y
+
+
+@answer("AvgPoolV2Grad")
+def avg_pool_gradient(orig_input_shape, input_grad, **attrs):
+    return gradient(lambda x: avg_pool(x=x, **attrs), zeros(orig_input_shape), input_grad)
+
+
+@answer("MaxPoolWithArgmaxV1")
+def max_pool_with_argmax(x, ksize, strides, pads, dilation, ceil_mode):
+    return aten.max_pool2d_with_indices(
+        x, *(each[1:3] for each in (ksize, strides, pads, dilation)), ceil_mode
+    )
+
+
+@answer("MaxPoolGradWithArgmaxV1")
+def max_pool_gradient(x, grad, argmax, ksize, strides, pads, dilation, ceil_mode):
+    window = (each[1:3] for each in (ksize, strides, pads, dilation))
+    return aten.max_pool2d_with_indices_backward(grad, x, *window, ceil_mode, argmax.long())
+
+
+@answer("MaxPool3DWithArgmaxV2")
+def max_pool_3d(x, ksize, strides, pads, dilation, ceil_mode):
+    return aten.max_pool3d_with_indices(x, ksize, strides, pads, dilation, ceil_mode)
+
+
+answer("AdaptiveAvgPool2d")(lambda x, output_size: aten._adaptive_avg_pool2d(x, output_size))
+
+
+@answer("AdaptiveAvgPool2dGrad")
+def adaptive_gradient(input_grad, orig_input_shape):
+    return aten._adaptive_avg_pool2d_backward(input_grad, zeros(orig_input_shape))
+
+
+@answer("ResizeBilinearV2", "ResizeBilinearV2D")
+def resize_bilinear(x, size, align_corners, half_pixel_centers, data_format):
+    if not (align_corners or half_pixel_centers):
+        raise NoAnswer  # TensorFlow's own grid, which tests/recorded covers
+    images = arranged(x, data_format, "NCHW").double()
+    y = F.interpolate(images, listed(size), mode="bilinear", align_corners=align_corners)
+    return arranged(y, "NCHW", data_format)
+
+
+@answer("ResizeNearestNeighborV2", "ResizeNearestNeighborV2D")
+def resize_nearest(x, size, align_corners, half_pixel_centers, data_format):
+    if align_corners:
+        raise NoAnswer
+    mode = "nearest-exact" if half_pixel_centers else "nearest"
+    y = F.interpolate(arranged(x, data_format, "NCHW").double(), listed(size), mode=mode)
+    return arranged(y, "NCHW", data_format)
+
+
+@answer("ResizeNearestNeighborV2Grad")
+def resize_nearest_gradient(grads, size, data_format, **grid):
+    shape, rows = list(grads.shape), data_format.index("H")
+    new, shape[rows : rows + 2] = shape[rows : rows + 2], listed(size)
+    return gradient(
+        lambda x: resize_nearest(x, new, data_format=data_format, **grid),
+        zeros(shape),
+        grads.double(),
+    )
+
+
+@answer("GridSampler2D", "GridSampler3D")
+def grid_sample(x, grid, interpolation_mode, padding_mode, align_corners, data_format="NC"):
+    channels = data_format.index("C")
+    y = F.grid_sample(x.movedim(channels, 1), grid, interpolation_mode, padding_mode, align_corners)
+    return y.movedim(1, channels)
+
+
+@answer("GridSampler2DGrad")
+def grid_sample_gradient(grad, x, grid, **attrs):
+    y = grid_sample(x.requires_grad_(), grid.requires_grad_(), **attrs)
+    return torch.autograd.grad(y, (x, grid), grad)
