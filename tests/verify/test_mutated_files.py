@@ -3,10 +3,12 @@
 GELITE_FUZZ_ROUNDS sets a longer run.
 """
 
+import io
 import json
 import os
 import random
 import re
+import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -14,10 +16,12 @@ import pytest
 
 import gelite
 from gelite import ops
+from gelite.formats.atc.precision_files import read_keep_dtype, read_mixlist
 from gelite.formats.cases import Case, read_cases
 from gelite.formats.tensors.tensor_files import read_tensors, write_tensors
-from gelite.verify import compare, compare_dump, convert_dump, golden
+from gelite.verify import apply_aipp, compare, compare_dump, convert_dump, golden
 from gelite.verify.goldens import evaluation
+from tests.formats.test_prototypes import HEADER, OP_DEF, SCALED
 from tests.support import ROOT
 from tests.verify.device import stored, write_kernel
 
@@ -27,7 +31,8 @@ TOKEN = re.compile(rb"""-?[\d.]+|"[\w .]*"|'\w*'|\[[^][]*\]|\([^()]*\)|True|Fals
 ODD_TOKENS = (
     b"0 -1 -2 1 7 1e999 NaN 99999999999999999999 2147483648 0.5 null None true [] [[]] {} () "
     b'"" "x" "\\u0000" "\\ud800" [1,[2]] [0] [-1] [-2] "int4" "string" "bool" "complex64" "uint64" '
-    b'"FRACTAL_Z" "FRACTAL_NZ" "NHWC" "UNDEFINED" \'bool\' (None,) 1j {1:2} {1} ... b\'\''
+    b'"FRACTAL_Z" "FRACTAL_NZ" "NHWC" "UNDEFINED" \'bool\' (None,) 1j {1:2} {1} ... b\'\' '
+    b"inf nan ELEWISE float(1)"
 ).split()
 
 
@@ -69,11 +74,15 @@ def test_tensor_files(tmp_path, name):
     path, tensors = tmp_path / name, {"x": np.arange(12, dtype=np.float32).reshape(3, 4)}
     np.savez_compressed(path, **tensors) if name == "deflated.npz" else write_tensors(path, tensors)
     content = path.read_bytes()
-    mutants = [*with_bytes_changed(content), *with_tokens_changed(content)]
+    mutants = mutants_of(content)
     assert survives(path, mutants, lambda: compare(read_tensors(path), path)) == {"read", "refused"}
 
 
-@pytest.mark.parametrize("sample", [*sorted(CASES.iterdir())], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "sample",
+    [*sorted(CASES.iterdir()), ROOT / "tests/verify/odd_rows.csv"],
+    ids=lambda path: path.name,
+)
 def test_case_files(tmp_path, sample, monkeypatch):
     def evaluate_all():
         for case in read_cases(path):
@@ -83,7 +92,7 @@ def test_case_files(tmp_path, sample, monkeypatch):
 
     monkeypatch.setattr(evaluation, "MAX_ELEMENTS", 100_000)
     path, content = tmp_path / sample.name, sample.read_bytes()
-    mutants = [*with_bytes_changed(content), *with_tokens_changed(content)]
+    mutants = mutants_of(content)
     assert survives(path, mutants, evaluate_all) == {"read", "refused"}
 
 
@@ -113,3 +122,52 @@ def test_dump_files(tmp_path):
 
     assert "read" in survives(path, with_bytes_changed(path.read_bytes()), read)
     assert verdicts == {True, False}
+
+
+def mutants_of(content):
+    return [*with_bytes_changed(content), *with_tokens_changed(content)]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("text", [json.dumps([SCALED]), OP_DEF, HEADER], ids=range(3))
+def test_prototypes(tmp_path, text):
+    path = tmp_path / "ops.txt"
+    outcomes = survives(path, mutants_of(text.encode()), lambda: gelite.read_prototypes(path))
+    assert "read" in outcomes
+
+
+def test_pt_files(tmp_path):
+    torch = pytest.importorskip("torch")
+    path, x = tmp_path / "x.pt", torch.arange(12.0).reshape(3, 4)
+    torch.save({"a": x.T, "b": [x[1], torch.nn.Parameter(x), x.to(torch.uint16)]}, path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+
+    def zipped(pickle):
+        """A changed byte would otherwise get no further than the checksum."""
+        with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+            for name, content in (members | {"x/data.pkl": pickle}).items():
+                archive.writestr(name, content)
+        return stream.getvalue()
+
+    mutants = [*with_bytes_changed(path.read_bytes())]
+    mutants += map(zipped, with_bytes_changed(members["x/data.pkl"]))
+    assert survives(path, mutants, lambda: compare(read_tensors(path), path)) == {"read", "refused"}
+
+
+AIPP = b"""aipp_op { aipp_mode: static input_format: YUV420SP_U8 related_input_rank: 0
+src_image_size_w: 6 src_image_size_h: 4 crop: true load_start_pos_w: 2 crop_size_w: 3 crop_size_h: 0
+csc_switch: true matrix_r0c0: 256 input_bias_1: 9 mean_chn_0: 1 min_chn_1: 2.5 var_reci_chn_2: 0.5
+padding: true left_padding_size: 1 padding_value: 7 }"""
+
+
+def test_files_for_atc(tmp_path):
+    builder, path = gelite.GraphBuilder(), tmp_path / "file"
+    graph = builder.build(ops.Neg(builder.input("x", (1, 3, 4, 4), "float32")))
+    readers = {
+        AIPP: lambda: apply_aipp(path, graph, {"x": np.zeros(36, np.uint8)}),
+        b'{"black-list": {"to-add": ["Add"], "to-remove": ["Pow"]}}': lambda: read_mixlist(path),
+        b"/layer.0/Add\nOpType::Pow\n": lambda: read_keep_dtype(path),
+    }
+    for content, read in readers.items():
+        assert survives(path, mutants_of(content), read) == {"read", "refused"}

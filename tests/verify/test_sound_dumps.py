@@ -163,3 +163,14 @@ def test_an_inserted_cast_of_a_mask_raises_no_alarm(tmp_path, saturates):
     half = np.triu(np.full((8, 8), -65504 if saturates else -np.inf, np.float16), 1)
     write_kernel(tmp_path, "Cast", "trans_Cast_0", [stored(mask)], [stored(half)])
     assert compare_dump(tmp_path, graph, SCORES).passed
+
+
+@pytest.mark.parametrize(("gain", "at_fault"), [(1.0, []), (6e4, ["Mul"])])
+def test_an_underflow_is_a_fault_only_if_it_shows(tmp_path, gain, at_fault):
+    feeds = {"x": np.linspace(-1, 1, 64, dtype=np.float32)}
+    builder = gelite.GraphBuilder()
+    x = builder.input("x", (64,), "float32")
+    graph = builder.build(ops.Add(ops.Mul(x, 1e-7), ops.RealDiv(x, gain)))
+    assert (
+        compare_dump(run_on_device(graph, feeds, tmp_path), graph, feeds).at_fault[:1] == at_fault
+    )

@@ -310,6 +310,8 @@ class Examiner:
         hints: tuple[str, ...] = ()
         if _overflows(expected, actual):
             hints = (f"overflow: the result reaches {peak(expected):.3g}, beyond {actual.dtype}",)
+        elif is_float(actual.dtype) and 0 < peak(expected) < ml_dtypes.finfo(actual.dtype).tiny:
+            hints = (f"underflow: the result is at most {peak(expected):.3g}",)
         elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
             hints = ("the values are right, but in another order: a wrong layout",)
         return Finding(Status.FAULT, own, (*hints, *own.faults))

@@ -3,15 +3,18 @@
 An attention mask of -1e9 becomes -inf or -65504 in float16, and the softmax after it comes out the
 same. The square of 300 becomes the same inf, and ruins the norm after it. Only the later nodes
 tell the two apart, so each overflow is followed through the reference run until it fades.
+An underflow, as of a layer scale of 1e-6, is treated alike.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
+import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, is_float
+from gelite.core.dtypes import Array, DType, is_float, round_to
 from gelite.core.errors import Error
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import tensor_name
@@ -24,7 +27,14 @@ _LONGEST_PATH = 32  # an overflow that still shows after so many nodes in a row 
 Limiter = Callable[[Array, DType], Array]
 
 
-LIMITERS: tuple[Limiter, ...] = (to_infinity, saturated)
+def _limited(overflow: Limiter, array: Array, dtype: DType) -> Array:
+    """At the other end of the range, every device loses the digits of subnormal values."""
+    with np.errstate(all="ignore"):
+        tiny = np.abs(array) < float(ml_dtypes.finfo(dtype).smallest_normal)
+    return np.where(tiny, round_to(round_to(array, dtype), array.dtype), overflow(array, dtype))
+
+
+LIMITERS: tuple[Limiter, ...] = (partial(_limited, to_infinity), partial(_limited, saturated))
 
 
 @dataclass(eq=False)
