@@ -71,8 +71,6 @@ def convolved(
                 sides[axis] = _shared_out(ge.Maximum(extent - last, 0), placement["auto_pad"])
         x, along = _padded(x, sides, fill), [each._replace(before=0, after=0) for each in along]
     label, attrs = ge_convolution([*sweeps((1,), (1,)) * (rank == 1), *along], group)
-    if x.dtype not in (*DEVICE_FLOATS, int8):
-        raise UnsupportedError(f"gelite has no convolution of {x.dtype.name}")
     return _from_image(ge(label, _as_image(x, rank), _as_image(weights, rank), bias, **attrs), rank)
 
 
@@ -80,7 +78,7 @@ def convolved(
 def conv(
     node: OnnxNode, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attrs: Any
 ) -> Tensor:
-    """Over 1 to 3 axes, and not of float64."""
+    """Over 1 to 3 axes."""
     return convolved(x, weights, bias, **attrs)
 
 
@@ -97,7 +95,7 @@ def conv_transpose(
     output_shape: Ints = (),
     **placement: Any,
 ) -> Tensor:
-    """Over 1 to 3 axes, and not of float64."""
+    """Over 1 to 3 axes."""
     rank, placement = len(_kernel(weights, kernel_shape)), _checked(placement)
     strides, dilations = (per_axis(x, placement[x], rank, 1) for x in ("strides", "dilations"))
     pads, auto_pad = per_axis("pads", placement["pads"], 2 * rank, 0), placement["auto_pad"]

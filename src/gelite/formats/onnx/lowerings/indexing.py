@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gelite.core.dtypes import int64
+from gelite.core.dtypes import int64, is_float
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import normalize_axis
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
@@ -17,6 +17,7 @@ from gelite.formats.onnx.sizes import (
     shape_of,
     size_of,
     sliced,
+    widened,
 )
 
 
@@ -52,6 +53,19 @@ def gather_nd(node: OnnxNode, x: Tensor, indices: Tensor, *, batch_dims: int = 0
     return ge.GatherNd(x, indices, negative_index_support=True)
 
 
+def _scattered(
+    label: str, x: Tensor, indices: Tensor, updates: Tensor, reduction: str, **attrs: int
+) -> Tensor:
+    if reduction != "mean":
+        return ge(label, x, indices, updates, reduction=reduction, **attrs)
+    wide = [widened(each) if is_float(x.dtype) else each.astype(int64) for each in (x, updates)]
+    sums, counts = (
+        ge(label, first, indices, second, reduction="add", **attrs)
+        for first, second in (wide, map(ge.OnesLike, wide))
+    )
+    return (sums / counts if is_float(x.dtype) else ge.FloorDiv(sums, counts)).astype(x.dtype)
+
+
 @lowering("Scatter", "ScatterElements")
 def scatter_elements(
     node: OnnxNode,
@@ -62,14 +76,14 @@ def scatter_elements(
     axis: int = 0,
     reduction: str = "none",
 ) -> Tensor:
-    return ge.ScatterElements(x, indices, updates, axis=axis, reduction=reduction)
+    return _scattered("ScatterElements", x, indices, updates, reduction, axis=axis)
 
 
 @lowering("ScatterND")
 def scatter_nd(
     node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
 ) -> Tensor:
-    return ge("internal.ScatterND", x, indices, updates, reduction=reduction)
+    return _scattered("internal.ScatterSlices", x, indices, updates, reduction)
 
 
 @lowering("TensorScatter")
