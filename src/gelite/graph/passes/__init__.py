@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gelite.graph.compile.program import Program
+from gelite.graph.passes.activation_chains import recognise_activations
 from gelite.graph.passes.attention import fuse_attention
 from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
@@ -12,6 +13,7 @@ from gelite.graph.passes.folding import fold_constants
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.no_ops import remove_no_ops
+from gelite.graph.passes.norm_chains import recognise_norms
 
 FOLDING = "constant_folding"
 
@@ -22,6 +24,8 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "inline_compositions": inline_compositions,
     "no_ops": remove_no_ops,
     "common_subexpressions": merge_common_subexpressions,
+    "norm_chains": recognise_norms,
+    "activation_chains": recognise_activations,
     "channels_last": put_channels_last,
     "fuse_convolutions": fuse_convolutions,
     "fuse_attention": fuse_attention,

@@ -32,7 +32,12 @@ def recognise_norms(program: Program) -> None:
             continue
         shifted = step.output.only_consumer("Add", "Adds")
         epsilon = shifted and constant_term(shifted, step.output)
-        if shifted and epsilon is not None and epsilon >= 0 and (found := _deviation(squares, axes)):
+        if (
+            shifted
+            and epsilon is not None
+            and epsilon >= 0
+            and (found := _deviation(squares, axes))
+        ):
             _replace_uses(program, _Norm(*found, axes, epsilon), shifted.output)
 
 
@@ -56,7 +61,9 @@ def _deviation(squares: Value, axes: Ints) -> tuple[Value, Value | None] | None:
     if step.matches(["SquaredDifference"]):
         return step.by_port if is_centred(step) else None
     base, *other = step.by_port
-    if other and (scalar_of(other[0], base) != 2 if step.matches(["Pow"]) else other[0] is not base):
+    if other and (
+        scalar_of(other[0], base) != 2 if step.matches(["Pow"]) else other[0] is not base
+    ):
         return None
     difference = base.producer("Sub")
     return difference.by_port if difference and is_centred(difference) else (base, None)
@@ -112,7 +119,9 @@ def _affine(y: Value, norm: _Norm) -> tuple[Value, Value | None, Value | None]:
     return y, parameters[0], parameters[1]
 
 
-def _replace_as_batch_norm(program: Program, norm: _Norm, factor: Value, gamma: Value | None) -> None:
+def _replace_as_batch_norm(
+    program: Program, norm: _Norm, factor: Value, gamma: Value | None
+) -> None:
     """TensorFlow writes `x * factor + (beta - mean * factor)`."""
     products = {
         other_input(step, factor): step.output
@@ -141,7 +150,10 @@ def _replace(
             return
         x = program.add("Transpose", [x, ints(program, order)], like=like).output
     gamma, beta = (
-        each and program.derive(("parameter", rank, norm.axes), [each], lambda a: a.reshape(_own_shape(a, norm)))
+        each
+        and program.derive(
+            ("parameter", rank, norm.axes), [each], lambda a: a.reshape(_own_shape(a, norm))
+        )
         for each in (gamma, beta)
     )
     attrs = {"epsilon": norm.epsilon}

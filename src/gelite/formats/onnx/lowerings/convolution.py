@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gelite.core.dtypes import DEVICE_FLOATS, int8, int64
+from gelite.core.dtypes import int64
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints, shapes_agree
 from gelite.core.tensor_spec import UNKNOWN
