@@ -1,4 +1,4 @@
-"""A plugin: the operator of softcap.h, written in NumPy."""
+"""A plugin: the operator of softcap.json, written in NumPy."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 import gelite
 
-prototypes = gelite.read_prototypes(Path(__file__).with_name("softcap.h"))
+prototypes = gelite.read_prototypes(Path(__file__).with_name("softcap.json"))
 
 
 @gelite.custom_operator(prototypes["SoftCap"], infer=lambda x, bias, cap: x)

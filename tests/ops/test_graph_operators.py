@@ -138,7 +138,7 @@ def test_inference_keeps_what_is_known(name, inputs, attrs, shape):
 NZ = {"src_format": "FRACTAL_NZ", "dst_format": "ND"}
 REFUSALS = [
     ("Add", (X, X[0, :, 0]), {}, "x1 and x2 must broadcast together"),
-    ("Add", (X, X.astype(np.float16)), {}, "x2 must have the dtype of x1"),
+    ("Add", (X, X.astype(np.int8)), {}, "x2 must have the dtype of x1"),
     ("Div", ([1, 2], [1, 0]), {}, "x2 must hold no zero"),
     ("FloorMod", ([1, 2], 0), {}, "x2 must hold no zero"),
     ("Reciprocal", ([0],), {}, "x must hold no zero"),

@@ -122,3 +122,13 @@ def test_the_folder_is_one_that_the_kit_replays(tmp_path):
 
 def test_a_dtype_that_numpy_lacks_is_refused_by_name(tmp_path):
     assert "line 2: 'hifloat8' is not" in written(tmp_path, input_dtypes="('hifloat8',)").error
+
+
+def test_dtypes_that_only_the_vendors_cases_show(tmp_path):
+    cells = {"input_shapes": "((1,), (1,), (1,))", "input_dtypes": "(half, half, int32)"}
+    cells |= {"attributes": "{'start': 0, 'stop': 1, 'num': 4}"}
+    points = tensors(tmp_path, op_name="lin_space", **cells)[3]
+    np.testing.assert_array_equal(points, np.float16([0, 1 / 3, 2 / 3, 1]), strict=True)
+    cells = {"input_shapes": "((4,), (4,))", "input_dtypes": "(half, float32)"}
+    a, b, y = tensors(tmp_path, op_name="add", **cells)
+    np.testing.assert_array_equal(y, a + b, strict=True)

@@ -106,7 +106,7 @@ elementwise(
     "`x1 + x2`.",
     np.add,
     BASIC,
-    mixed=INDICES,
+    mixed=_MIXED,
     unchanged=neutral(-0.0, either_side=True),
     grade=Grade.PEER,
 )
@@ -116,7 +116,7 @@ elementwise(
     "`x1 - x2`.",
     _subtract,
     BASIC,
-    mixed=INDICES,
+    mixed=_MIXED,
     formula=np.subtract,
     unchanged=neutral(0.0),
     choices=["Bools give true where they differ."],

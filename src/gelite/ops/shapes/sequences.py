@@ -4,7 +4,17 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
 from gelite.core.domains import counting
-from gelite.core.dtypes import BASIC, INDICES, Array, DType, float32, float64, is_integer
+from gelite.core.dtypes import (
+    BASIC,
+    HALVES,
+    INDICES,
+    Array,
+    DType,
+    compute_dtype,
+    float32,
+    float64,
+    is_integer,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -48,11 +58,11 @@ def _lin_space_infer(start: TensorSpec, stop: TensorSpec, num: TensorSpec) -> Te
 @operator(
     "LinSpace",
     inputs=[
-        Input("start", (float32, float64, *INDICES)),
+        Input("start", (float32, float64, *INDICES, *HALVES)),
         Input("stop", like="start"),
         index_input("num", domain=lambda s: np.prod(s.output(), keepdims=True)),
     ],
-    outputs=[Output("output", (float32, float64))],
+    outputs=[Output("output", (float32, float64, *HALVES))],
     infer=_lin_space_infer,
     widen=False,
     grade=Grade.CONFIRMED,
@@ -60,6 +70,7 @@ def _lin_space_infer(start: TensorSpec, stop: TensorSpec, num: TensorSpec) -> Te
         "Values follow the AI CPU kernel. The AI Core kernel of Ascend 950 counts the second half "
         "back from `stop`, so its last bits can differ.",
         "Integer ends, which exported graphs hold, give float32.",
+        "16-bit ends, which the vendor's test cases hold, are spaced in float32 and rounded once.",
     ],
 )
 def lin_space(start: Array, stop: Array, num: Array) -> Array:
@@ -71,7 +82,8 @@ def lin_space(start: Array, stop: Array, num: Array) -> Array:
     >>> ops.LinSpace(0.0, 1.0, 5)
     array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
     """
-    points = _spaced(np.arange(num.item()).astype(_spacing_dtype(start.dtype)), start, stop)
+    wide = compute_dtype(_spacing_dtype(start.dtype))
+    points = _spaced(np.arange(num.item()).astype(wide), start, stop)
     points[-1:] = stop
     points[:1] = start
     return points

@@ -106,7 +106,10 @@ class Examiner:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
         if total.measurement is None:
             return Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
-        finding = self._examine(tensor, actual, reference)
+        unchanged = tensor in self._held and not total.measurement.different  # as most weights are
+        finding = (
+            Finding(Status.PASS, total) if unchanged else self._examine(tensor, actual, reference)
+        )
         self._trusted.add(tensor)
         if total.measurement.unmatched and not self.overflows.explains(tensor, actual, reference):
             self.stray.append(tensor)

@@ -12,6 +12,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType, is_float
 from gelite.formats.tensors.tensor_files import StoredTensor, pieces, same_bytes
+from gelite.verify.judge.magnitudes import peak
 
 Tensor: TypeAlias = Array | StoredTensor
 
@@ -169,18 +170,21 @@ def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurem
     mean = deviation = 0.0
     with np.errstate(all="ignore"):
         for piece in reals(tensor):
-            values = piece.astype(np.float64)
+            values, scale = piece.astype(np.float64), 1.0
             elements += values.size
-            if not np.isfinite(values.sum()):
-                values = values[np.isfinite(values)]
-            if values.size:
-                scale = float(np.abs(values).max()) or 1.0 if piece.itemsize == 8 else 1.0
+            if piece.itemsize == 8:  # only its squares can leave the range
+                scale = peak(values) or 1.0
                 values /= scale
+            if not np.isfinite(total := values.sum()):
+                values = values[np.isfinite(values)]
+                total = values.sum()
+            if values.size:
+                values -= total / values.size
                 finite += values.size
-                share, shift = values.size / finite, float(values.mean()) * scale - mean
+                share, shift = values.size / finite, float(total) / values.size * scale - mean
                 deviation = math.hypot(
                     deviation * math.sqrt(1 - share),
-                    float(values.std()) * scale * math.sqrt(share),
+                    math.sqrt(_dot(values, values) / finite) * scale,
                     shift * math.sqrt(share * (1 - share)),
                 )
                 mean += shift * share
@@ -260,8 +264,8 @@ class _Sums:
 
     def metrics(self, *, scalar: bool) -> dict[str, float]:
         """Under the names of the vendor's reports, followed by our own."""
-        total, peak, count = self._totals, self._peaks, max(self.count, 1)
-        same = peak["error"] == 0
+        total, largest, count = self._totals, self._peaks, max(self.count, 1)
+        same = largest["error"] == 0
         distance = np.sqrt(total["squared"] / total["gg"]) * (self._scale / self._expected.scale)
         cosine = np.clip(total["ag"] / np.sqrt(total["aa"] * total["gg"]), -1, 1)
         divergence = total["surprise"] / total["mass_p"] + np.log(total["mass_q"] / total["mass_p"])
@@ -271,22 +275,22 @@ class _Sums:
 
         metrics = {
             "CosineSimilarity": 1 if same or scalar else cosine,
-            "MaxAbsoluteError": peak["error"],
+            "MaxAbsoluteError": largest["error"],
             "MeanAbsoluteError": total["error"] / count * self._scale,
             "RootMeanSquareError": np.sqrt(total["squared"] / count) * self._scale,
-            "MaxRelativeError": peak["relative"],
+            "MaxRelativeError": largest["relative"],
             "MeanRelativeError": total["relative"] / count,
             "AccumulatedRelativeError": total["relative"],
             "RelativeEuclideanDistance": 0 if same else distance,
             "KullbackLeiblerDivergence": 0 if same else max(float(divergence), 0),
             "StandardDeviation": deviation("p") * self._actual.scale,
             "ExpectedStandardDeviation": deviation("q") * self._expected.scale,
-            "MaxUlpError": peak["ulps"],
+            "MaxUlpError": largest["ulps"],
             "MERE": total["softened"] / count,
-            "MARE": peak["softened"],
+            "MARE": largest["softened"],
         }
         return {name: float(value) for name, value in metrics.items()}
 
 
 def _dot(left: Array, right: Array) -> np.float64:
-    return np.float64((left * right).sum())  # BLAS would wake its threads for every piece
+    return np.float64(np.einsum("i,i", left, right))  # BLAS would wake its threads for every piece
