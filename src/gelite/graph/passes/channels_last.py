@@ -11,7 +11,7 @@ from gelite.core.rules import Ints, normalize_axes
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
-from gelite.graph.passes.matmul_operands import ints, order_of, reshaped
+from gelite.graph.passes.matmul_operands import before_reshape, ints, order_of, reshaped
 from gelite.ops.image.argmax_pooling import argmax_sweeps
 from gelite.ops.image.windows import axis_order
 from gelite.ops.matmul.products import permuted
@@ -23,7 +23,9 @@ _TO_LAST, _TO_FIRST = axis_order("NCHW", "NHWC"), axis_order("NHWC", "NCHW")
 def put_channels_last(program: Program) -> None:
     for step in program.steps():
         rewrite = _REWRITES.get(step.operator.label, _elementwise)
-        if last := rewrite(program, step):
+        if step.outputs and step.output.spec.rank == 3 and step.operator.broadcasts:
+            _along_sequence(program, step)
+        elif last := rewrite(program, step):
             program.replace(step.output, _transposed(program, last, _TO_FIRST, step))
 
 
@@ -36,6 +38,16 @@ def _transposed(program: Program, x: Value, order: Ints, like: Step) -> Value:
 def _already_last(x: Value) -> Value | None:
     transpose = x.producer("Transpose")
     return transpose.input("x") if transpose and order_of(transpose) == _TO_FIRST else None
+
+
+def _made_last(program: Program, x: Value, like: Step) -> Value:
+    """An image that comes from a sequence of tokens has its channels last already."""
+    batch, channels, height, width = x.spec.shape
+    swap = before_reshape(x).producer("Transpose")
+    tokens = swap.input("x") if swap and order_of(swap) == (0, 2, 1) else None
+    if tokens and tokens.spec.shape == (batch, height * width, channels):
+        return reshaped(program, tokens, (batch, height, width, channels), like)
+    return _transposed(program, x, _TO_LAST, like)
 
 
 def _last_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,7 +63,7 @@ def _convolution(program: Program, step: Step) -> Value | None:
     layout = step.attrs["filter_format"] or "NCHW"
     if layout == "NCHW" and weights.constant is not None:  # a window is then read in memory order
         weights, layout = _transposed(program, weights, _TO_LAST, step), "NHWC"
-    x = _already_last(x) or _transposed(program, x, _TO_LAST, step)
+    x = _already_last(x) or _made_last(program, x, step)
     attrs = {**_last_attrs(step.attrs), "filter_format": layout}
     return program.add(step.operator, [x, weights, *others], attrs, like=step).output
 
@@ -120,6 +132,43 @@ def _elementwise(program: Program, step: Step) -> Value | None:
     return program.add(step.operator, step.call.by_port(inputs), step.attrs, like=step).output
 
 
+def _along_sequence(program: Program, step: Step) -> None:
+    """A 1-D convolution runs on an image of one row, and the steps after it can do so too."""
+
+    def lifted(x: Value) -> Value:
+        batch, channels, length = (1,) * (3 - x.spec.rank) + x.spec.shape
+        shape = batch, channels, 1, length
+        if x.constant is not None:
+            return program.derive(("reshape", shape), [x], lambda array: array.reshape(shape))
+        return reshaped(program, x, shape, step)
+
+    images = (before_reshape(x) for x in step.inputs if x)
+    if None in step.inputs or not any(_already_last(x) and x.spec.shape[2] == 1 for x in images):
+        return
+    inputs = step.call.by_port([lifted(x) for x in step.inputs if x])
+    if last := _elementwise(program, program.add(step.operator, inputs, step.attrs, like=step)):
+        first = _transposed(program, last, _TO_FIRST, step)
+        program.replace(step.output, reshaped(program, first, step.output.spec.shape, step))
+
+
+def _reshape(program: Program, step: Step) -> None:
+    """From one 1-D convolution to the next, two reshapes cancel."""
+    source = before_reshape(step.input("x"))
+    if source.spec == step.output.spec:
+        program.replace(step.output, source)
+
+
+def _transpose(program: Program, step: Step) -> None:
+    """A model may put the channels last itself."""
+    x, order = step.input("x"), order_of(step)
+    if order == _TO_LAST and (last := _already_last(x)):
+        program.replace(step.output, last)
+    elif order == (0, 2, 1) and (last := _already_last(before_reshape(x))):
+        batch, height, width, channels = last.spec.shape
+        if x.spec.shape == (batch, channels, height * width):
+            program.replace(step.output, reshaped(program, last, step.output.spec.shape, step))
+
+
 _REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
     "Conv2D": _convolution,
     "MaxPoolV3": _pool,
@@ -127,5 +176,7 @@ _REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
     "MaxPoolWithArgmaxV1": _pool_without_argmax,
     "ConcatV2": _concatenation,
     "ReduceMean": _image_mean,
+    "Reshape": _reshape,
+    "Transpose": _transpose,
     **dict.fromkeys(BATCH_NORMS, _batch_norm),
 }

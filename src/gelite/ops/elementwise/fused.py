@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.composition import Composition, Part, Traced, composed, op
-from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_
+from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int8, int32, uint8
 from gelite.core.formula import Formula
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup
@@ -19,6 +20,12 @@ from gelite.core.tensor_spec import TensorSpec
 _Tensor = TypeVar("_Tensor", bound=Hashable)
 
 FUSABLE_DTYPES = (*DEVICE_FLOATS, bool_)
+# Quantisation's conversions, which can pass through float32 without a second rounding.
+_INTEGER_CASTS = {
+    (int32, float32),
+    *product((int8, uint8), [float32]),
+    *product([float32], (int8, uint8)),
+}
 
 # Each distinct chain is compiled, and a longer one would run out of registers.
 _MOST_LINKS = 16
@@ -44,7 +51,9 @@ def link_of(call: Call, operands: Iterable[int] = ()) -> Link | None:
         return None
     if call.base and [*map(id, specs)] != [id(spec) for spec in flatten(call.inputs) if spec]:
         return None
-    if any(spec.dtype not in FUSABLE_DTYPES for spec in (*specs, *worker.outputs)):
+    plain = all(spec.dtype in FUSABLE_DTYPES for spec in (*specs, *worker.outputs))
+    casts = worker.operator.label == "Cast"
+    if not (plain or (casts and (specs[0].dtype, worker.outputs[0].dtype) in _INTEGER_CASTS)):
         return None
     formula, dtype = worker.formula(), worker.outputs[0].dtype
     attrs = tuple(worker.attrs.items())
@@ -53,8 +62,8 @@ def link_of(call: Call, operands: Iterable[int] = ()) -> Link | None:
 
 @composed(
     "Elementwise",
-    inputs=[Input("x", FUSABLE_DTYPES, dynamic=True)],
-    outputs=[Output("y", FUSABLE_DTYPES)],
+    inputs=[Input("x", (*FUSABLE_DTYPES, int8, uint8, int32), dynamic=True)],
+    outputs=[Output("y", (*FUSABLE_DTYPES, int8, uint8))],
     attrs=[Attr("chain", Kind.OBJECT)],
     infer=lambda x, chain: TensorSpec(
         broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)}), chain[-1].dtype

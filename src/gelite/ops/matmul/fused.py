@@ -18,7 +18,7 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.matmul.products import permuted, product_shape
 
-ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish")
+ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish", "GeluV2")
 ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
 _BY_CHANNEL = ("bias", "scale", "shift")
 

@@ -8,6 +8,7 @@ from gelite.core.dtypes import (
     Array,
     DType,
     float32,
+    float64,
     int4,
     int8,
     int32,
@@ -95,9 +96,10 @@ def _require_offset_fits(offset_x: int, dtype: DType) -> None:
 
 
 def _product(left: Array, right: Array, bias: Array | None) -> Array:
-    if is_integer(left.dtype):
-        left, right = left.astype(int64), right.astype(int64)
-    y: Array = left @ right
+    if left.dtype.itemsize == 1:  # float64 holds such sums exactly, and has BLAS
+        y: Array = (left.astype(float64) @ right.astype(float64)).astype(int64)
+    else:
+        y = left.astype(int64) @ right.astype(int64) if is_integer(left.dtype) else left @ right
     return y if bias is None else y + bias
 
 

@@ -137,9 +137,12 @@ def integer_product(
     vectors = [axis for axis, x in ((-2, a), (-1, b)) if x.ranked and x.rank == 1]
     a = ge.Unsqueeze(a, axes=[0]) if -2 in vectors else a
     b = ge.Unsqueeze(b, axes=[1]) if -1 in vectors else b
-    y = ge.BatchMatMulV2(a, b).astype(int32)  # at an unknown rank, the rule gives no dtype
-    if p:
-        y -= p * ge.ReduceSum(b.astype(int32), [-2], keep_dims=True)
+    is_bias = bool(p and p.spec.size == 1 and b.ranked and b.rank == 2)
+    shift = p and -p * ge.ReduceSum(b.astype(int32), [-2], keep_dims=not is_bias)
+    # At an unknown rank, the rule does not give the dtype.
+    y = ge.BatchMatMulV2(a, b, shift if is_bias else None).astype(int32)
+    if shift and not is_bias:
+        y += shift
     if q:
         sums = ge.ReduceSum(a.astype(int32), [-1], keep_dims=True)
         y -= (sums - as_tensor(size_of(b, -2)).astype(int32) * p if p else sums) * q

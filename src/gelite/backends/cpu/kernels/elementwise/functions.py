@@ -140,6 +140,13 @@ def erfinv(x: Vector) -> Vector:
 
 
 @inline
+def saturated(x: Vector, low: float, high: float) -> Vector:
+    """What Cast makes of `x` on the way to an integer of this range."""
+    held = smaller(high, larger(low, select(x == x, x, 0.0)))
+    return cast(cast(held, np.int32), x)
+
+
+@inline
 def exact_gelu(x: Vector) -> Vector:
     """Within 2 ulp of `x`."""
     size = abs(x)

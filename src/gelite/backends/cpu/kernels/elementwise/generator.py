@@ -16,7 +16,7 @@ from gelite.backends.cpu.kernels.elementwise import functions, trigonometry
 from gelite.backends.cpu.kernels.elementwise.vocabulary import VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
-from gelite.core.dtypes import DType, bfloat16, bool_, float16
+from gelite.core.dtypes import DType, bfloat16, bool_, float16, int8, uint8
 from gelite.core.formula import CONSTANT, Term
 from gelite.core.rules import Ints
 from gelite.ops.elementwise.fused import Link
@@ -24,6 +24,8 @@ from gelite.ops.elementwise.fused import Link
 _ROUNDINGS = {
     float16: "as_stored({}, half)",
     bfloat16: "as_stored({}, brain)",
+    int8: "saturated({}, -128.0, 127.0)",
+    uint8: "saturated({}, 0.0, 255.0)",
 }
 
 # The output is cut into planes of `height` rows of `width` elements. Along a row an input either
@@ -96,6 +98,9 @@ class _Writer:
             self._values[-1] = self._assign(_ROUNDINGS[dtype].format(self._as_number(last)))
 
     def result(self, dtype: DType) -> str:
+        if dtype in (int8, uint8):
+            self.round_last(dtype)
+            return f"cast({self._values[-1]}, np.int32)"
         last = self._values[-1]
         return self._as_mask(last) if dtype == bool_ else self._as_number(last)
 

@@ -11,7 +11,7 @@ from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small, ufunc_
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
 from gelite.core.call import Call, flatten
-from gelite.core.dtypes import HALVES, bool_
+from gelite.core.dtypes import HALVES, bool_, is_integer
 from gelite.core.plan import Plan
 from gelite.ops.elementwise.fused import Link, link_of
 
@@ -34,6 +34,9 @@ def plan_formula(call: Call) -> Plan | None:
     if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
         ufunc: Any = call.operator.formula
         return ufunc_plan(call, ufunc)
+    of_integers = any(is_integer(spec.dtype) for spec in (*inputs, *call.outputs))
+    if of_integers and is_small(call.outputs[0].size):
+        return None
     return link and _overwriting(call, partial(_single, link))
 
 

@@ -9,7 +9,14 @@ result would be. So a 16-bit graph rounds and overflows alike with fusion and wi
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from gelite.backends.cpu.kernels.elementwise.functions import gelu, hard_swish, relu, relu6, swish
+from gelite.backends.cpu.kernels.elementwise.functions import (
+    exact_gelu,
+    gelu,
+    hard_swish,
+    relu,
+    relu6,
+    swish,
+)
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Step
@@ -20,7 +27,9 @@ from gelite.ops.matmul.fused import ACTIVATIONS
 # The parts are chosen at run time, which costs a predicted branch, and saves compiling a kernel
 # for each combination.
 _BIAS, _SCALE, _SHIFT, RESIDUAL = 1, 2, 4, 8
-_RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH = (16 << index for index in range(len(ACTIVATIONS)))
+_RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH, _EXACT_GELU = (
+    16 << index for index in range(len(ACTIVATIONS))
+)
 
 
 class Epilogue(NamedTuple):
@@ -68,7 +77,9 @@ def _activated(x: Vector, parts: int) -> Vector:
         return relu6(x)
     if parts < _HARD_SWISH:
         return gelu(x)
-    return hard_swish(x) if parts < _SWISH else swish(x, cast(1, x))
+    if parts < _SWISH:
+        return hard_swish(x)
+    return swish(x, cast(1, x)) if parts < _EXACT_GELU else exact_gelu(x)
 
 
 @inline
