@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gelite.graph.compile.program import Program
 from gelite.graph.passes.activation_chains import recognise_activations
 from gelite.graph.passes.attention import fuse_attention
+from gelite.graph.passes.attention_chains import tidy_attention
 from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
 from gelite.graph.passes.convolution import fuse_convolutions
@@ -26,6 +27,7 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "common_subexpressions": merge_common_subexpressions,
     "norm_chains": recognise_norms,
     "activation_chains": recognise_activations,
+    "attention_chains": tidy_attention,
     "channels_last": put_channels_last,
     "fuse_convolutions": fuse_convolutions,
     "fuse_attention": fuse_attention,

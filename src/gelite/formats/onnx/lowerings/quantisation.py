@@ -112,9 +112,11 @@ def _signed(x: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor | None]:
         raise ArgumentTypeError(f"a factor and its zero point must be int8 or uint8, got {got}")
     point = constant(0, int32) if zero is None else zero.astype(int32)
     point = scalar(point) if point.spec.size == 1 else point
-    if x.dtype == uint8:
-        x, point = (x.astype(float32) - 128).astype(int8), point - 128
-    return x, None if _is_zero(point) else point
+    middle = 128 * (x.dtype == uint8)
+    known = 0 if zero is None else zero.value
+    if middle:
+        x, point = (x.astype(float32) - middle).astype(int8), point - middle
+    return x, None if known is not None and np.all(known == middle) else point
 
 
 def by_row(values: Tensor) -> Tensor:

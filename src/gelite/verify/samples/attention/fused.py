@@ -1,5 +1,8 @@
 """Cases of the attention that graph passes make."""
 
+import math
+
+from gelite.core.dtypes import bool_
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 from gelite.verify.samples.matmul import _draw_perm_y, _permuted_factors, draw_batch, matrix_sizes
 
@@ -17,6 +20,9 @@ def _attention(draw: Draw) -> Arguments:
     return {
         **_permuted_factors(draw, **{name: (*batch, *shape) for name, shape in shapes.items()}),
         "mask": draw.choice(None, mask),
+        "keep": draw.choice(None, draw.tensor(mask.shape, bool_)),
+        "fill": draw.choice(-1e4, -math.inf),
+        "nan_as_zero": draw.flag(),
         "perm_y": _draw_perm_y(draw, len(batch) + 2),
         "scale": depth**-0.5,
     }

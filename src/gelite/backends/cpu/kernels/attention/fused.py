@@ -1,5 +1,7 @@
 """Attention as one kernel, whose scores never leave the cache."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets, wanted_items
@@ -23,12 +25,23 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import float32
+from gelite.core.dtypes import float32, uint8
 from gelite.core.rules import Ints, ceil_div, round_up
 
 _BAND = 4 * TILE_ROWS  # the queries whose scores exist at one time
 # Weights below exp of this are taken as 0: underflow is slow, and a mask brings plenty of it.
 _NEGLIGIBLE = -70.0
+
+
+class _Guards(NamedTuple):
+    """What exporters put around the softmax. `keep` is read only if it `selects`."""
+
+    keep: Pointer
+    starts: Pointer
+    down: int
+    selects: int
+    fill: float
+    nan_as_zero: int
 
 
 @inline
@@ -56,11 +69,21 @@ def _multiply_band(
 
 
 @inline
-def _shift_scores(scores: Pointer, keys: int, scale: float, mask: Pointer, masked: int) -> float:
+def _shift_scores(
+    scores: Pointer,
+    keys: int,
+    scale: float,
+    mask: Pointer,
+    masked: int,
+    guards: _Guards,
+    keep: Pointer,
+) -> float:
     """Scale and mask a row, and return its peak. A NaN may be missed, but the sum picks it up."""
     peak = cast(-np.inf, scores)
     for at in spans(keys):
         score = scores[at] * scale
+        if guards.selects:
+            score = select(keep[at] != 0, score, cast(guards.fill, scores))
         if masked:
             score += mask[at]
         scores[at] = score
@@ -112,6 +135,7 @@ def _attend(
     scores: Pointer,
     sums: Pointer,
     factors: Pointer,
+    guards: _Guards,
 ) -> None:
     """An item is a block of one head's queries. `starts` has the five starts of each head."""
     for item in range(start, stop):
@@ -124,9 +148,15 @@ def _attend(
             _multiply_band(scores, q, query_rows + top, query_inner, key_panels, rows, depth, keys)
             for i in range(rows):
                 mask_row = mask + (own[3] + (top + i) * mask_down)
-                factors[i] = _shift_scores(scores + score_rows[i], keys, scale, mask_row, masked)
+                keep = guards.keep + (guards.starts[head] + (top + i) * guards.down)
+                row = scores + score_rows[i]
+                factors[i] = _shift_scores(row, keys, scale, mask_row, masked, guards, keep)
             for i in range(rows):
                 factors[i] = 1 / _weigh_scores(scores + score_rows[i], keys, factors[i])
+                if guards.nan_as_zero and factors[i] != factors[i]:
+                    factors[i] = 1.0
+                    for at in spans(keys):
+                        scores[at + score_rows[i]] = 0.0
             _multiply_band(sums, scores, score_rows, score_inner, value_panels, rows, keys, columns)
             for i in range(rows):
                 for at in spans(columns):
@@ -140,6 +170,7 @@ def _attention(
     key: Operand,
     value: Operand,
     mask: Operand | None,
+    keep: Operand | None,
     y: Operand,
     *,
     perm_query: Ints,
@@ -147,10 +178,14 @@ def _attention(
     perm_value: Ints,
     perm_y: Ints,
     scale: float,
+    fill: float,
+    nan_as_zero: bool,
 ) -> Steps:
     q, k, v = map(Matrices.of, (query, key, value), (perm_query, perm_key, perm_value))
     result = Matrices.before(y, perm_y)
     batch, (queries, depth), (keys, columns) = q.shape[:-2], q.shape[-2:], v.shape[-2:]
+    *outer, down, _ = strides_of(keep.shape if keep else (), y.rank)
+    kept = (keep or y).view(dtype=uint8), offsets(batch, tuple(outer)), down, int(keep is not None)
     mask_strides = strides_of(mask.shape if mask else (), y.rank)
     starts = [x.starts(batch) for x in (q, k, v)]
     starts += [offsets(batch, mask_strides[:-2]), result.starts(batch)]
@@ -163,4 +198,5 @@ def _attention(
         *(queries, depth, keys, columns, block, *k.strides[-2:], *v.strides[-2:]),
         *(int(mask is not None), mask_strides[-2], result.strides[-2], scale),
         *(Scratch(float32, room) for room in rooms),
+        _Guards(*kept, fill, int(nan_as_zero)),
     )
