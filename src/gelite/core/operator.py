@@ -30,6 +30,7 @@ view        The result is the first input under another shape.
 moves       Each element of the result is a copy of an element of an input of the same dtype, which
             the other arguments pick. Views do that too.
 shape_only  It reads the shapes of its inputs, and not their data.
+collective  On a device its result holds the data of other ranks, which gelite cannot know.
 broadcasts  It is elementwise, and its inputs broadcast as NumPy's do.
 formula     What a kernel of such an operator computes, and so what it costs; with one it can be
             fused. See the note in `gelite.core.formula`.
@@ -81,6 +82,7 @@ class Options(TypedDict, total=False):
     view: bool
     moves: bool
     shape_only: bool
+    collective: bool
     broadcasts: bool
     formula: Callable[..., Any] | None
     unchanged: Callable[..., int | None] | None
@@ -113,6 +115,7 @@ class Operator:
     view: bool = False
     moves: bool = False
     shape_only: bool = False
+    collective: bool = False
     broadcasts: bool = False
     formula: Callable[..., Any] | None = None
     unchanged: Callable[..., int | None] | None = None

@@ -58,7 +58,9 @@ def _copying(name: str, summary: str, attrs: Sequence[Attr]) -> None:
         unchanged=first_input,
         collective=True,
         grade=Grade.CONFIRMED,
-        choices=[] if sized else [f"{_ONE_RANK} A warning says so, as no attribute gives its size."],
+        choices=[]
+        if sized
+        else [f"{_ONE_RANK} A warning says so, as no attribute gives its size."],
     )(copy)
 
 
@@ -121,7 +123,9 @@ def _whole_tensor(s: Situation) -> Array:
     inputs=[
         Input("send_data", REALS),
         *(
-            Input(name, (int64,), by_value=True, domain=_whole_tensor if "count" in name else _START)
+            Input(
+                name, (int64,), by_value=True, domain=_whole_tensor if "count" in name else _START
+            )
             for name in _LISTS
         ),
     ],

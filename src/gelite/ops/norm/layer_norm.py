@@ -46,15 +46,15 @@ def _require_suffix(name: str, shape: Shape, x: TensorSpec) -> None:
         raise ArgumentError(f"{name} must match the last axes of x, {x.shape}, got {shape}")
 
 
-def _mean(x: Array, first_axis: int) -> Array:
+def group_mean(x: Array, first_axis: int) -> Array:
     axes = tuple(range(first_axis % max(x.ndim, 1), x.ndim))
     mean: Array = x.sum(axes, keepdims=True) / np.prod(x.shape[first_axis:])
     return mean
 
 
-def _normalize(x: Array, first_axis: int, epsilon: float) -> Three:
-    mean = _mean(x, first_axis)
-    variance = _mean((x - mean) ** 2, first_axis)
+def normalize(x: Array, first_axis: int, epsilon: float) -> Three:
+    mean = group_mean(x, first_axis)
+    variance = group_mean((x - mean) ** 2, first_axis)
     return (x - mean) / np.sqrt(variance + epsilon), mean, variance
 
 
@@ -102,7 +102,7 @@ def layer_norm(
     >>> y, mean, variance
     (array([-1., 11.], dtype=float32), array([3.], dtype=float32), array([4.], dtype=float32))
     """
-    normalized, mean, variance = _normalize(x, begin_norm_axis, epsilon)
+    normalized, mean, variance = normalize(x, begin_norm_axis, epsilon)
     return gamma * normalized + beta, mean, variance
 
 
@@ -125,7 +125,7 @@ def _layer_norm_v3(
     epsilon: float,
 ) -> Three:
     """LayerNorm with `rstd = 1 / sqrt(variance + epsilon)` as its third output."""
-    normalized, mean, variance = _normalize(x, begin_norm_axis, epsilon)
+    normalized, mean, variance = normalize(x, begin_norm_axis, epsilon)
     return gamma * normalized + beta, mean, 1 / np.sqrt(variance + epsilon)
 
 
@@ -177,16 +177,16 @@ def _layer_norm_v4(
     x: Array, normalized_shape: Array, gamma: Array | None, beta: Array | None, *, epsilon: float
 ) -> Three:
     """LayerNormV3 over the last axes, which have `normalized_shape`, as PyTorch exports it."""
-    y, mean, variance = _normalize(x, -normalized_shape.size, epsilon)
+    y, mean, variance = normalize(x, -normalized_shape.size, epsilon)
     y = y if gamma is None else y * gamma
     return y if beta is None else y + beta, mean, 1 / np.sqrt(variance + epsilon)
 
 
-def _rms_norm_infer(x: TensorSpec, gamma: TensorSpec, *, epsilon: float) -> tuple[TensorSpec, ...]:
+def statistics_of(x: TensorSpec, gamma: TensorSpec) -> TensorSpec:
+    """Those of groups that span the axes of `gamma`."""
     require_min_rank("gamma", gamma, 1)
     _require_suffix("gamma", gamma.shape, x)
-    rstd = TensorSpec(_statistics_shape(x.shape, x.rank - gamma.rank), float32)
-    return x.with_shape(x.shape), rstd
+    return TensorSpec(_statistics_shape(x.shape, x.rank - gamma.rank), float32)
 
 
 @operator(
@@ -194,12 +194,12 @@ def _rms_norm_infer(x: TensorSpec, gamma: TensorSpec, *, epsilon: float) -> tupl
     inputs=[_X, _GAMMA],
     outputs=[Output("y", like="x"), Output("rstd", (float32,))],
     attrs=[Attr("epsilon", Kind.FLOAT, 1e-6)],
-    infer=_rms_norm_infer,
+    infer=lambda x, gamma, epsilon: (x.with_shape(x.shape), statistics_of(x, gamma)),
     grade=Grade.PEER,
 )
-def _rms_norm(x: Array, gamma: Array, *, epsilon: float) -> tuple[Array, Array]:
+def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> tuple[Array, Array]:
     """`x * rstd * gamma`, with `rstd = 1 / sqrt(mean(x**2) + epsilon)` over the axes of `gamma`."""
-    rstd = 1 / np.sqrt(_mean(x**2, -gamma.ndim) + epsilon)
+    rstd = 1 / np.sqrt(group_mean(x**2, -gamma.ndim) + epsilon)
     return x * rstd * gamma, rstd
 
 
@@ -224,8 +224,8 @@ def _gradient_shape(
 def _pd_x(dy: Array, x: Array, rstd: Array, mean: Array, gamma: Array) -> Array:
     axis = first_normalized_axis(x.shape, mean.shape)
     d, g = x - mean, dy * gamma
-    pd_variance = -0.5 * rstd**3 * _mean(g * d, axis)
-    pd_mean = -rstd * _mean(g, axis) - 2 * pd_variance * _mean(d, axis)
+    pd_variance = -0.5 * rstd**3 * group_mean(g * d, axis)
+    pd_mean = -rstd * group_mean(g, axis) - 2 * pd_variance * group_mean(d, axis)
     pd_x: Array = g * rstd + 2 * pd_variance * d + pd_mean
     return pd_x
 

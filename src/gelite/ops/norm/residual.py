@@ -56,7 +56,9 @@ def _add_layer_norm_infer(
     statistics = statistics_of(x, gamma)
     require_shape("beta", beta, gamma.shape, "gamma")
     if bias:
-        require_shape("bias", bias, *((x.shape, "x1") if bias.rank == x.rank else (gamma.shape, "gamma")))
+        require_shape(
+            "bias", bias, *((x.shape, "x1") if bias.rank == x.rank else (gamma.shape, "gamma"))
+        )
     return x, statistics, statistics, x
 
 

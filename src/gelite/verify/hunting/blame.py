@@ -104,6 +104,10 @@ class Examiner:
 
     def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
+        if self._follows_collective(tensor):
+            if total.measurement is not None:
+                self._trusted.add(tensor)
+            return _unchecked("it depends on other ranks")
         if total.measurement is None:
             return Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
         unchanged = tensor in self._held and not total.measurement.different  # as most weights are
@@ -141,6 +145,11 @@ class Examiner:
                     self._spoiled.add(tensor)
                 return corruption
         return None
+
+    def _follows_collective(self, tensor: str) -> bool:
+        """Whether running the nodes behind it again would take a collective."""
+        nodes = () if tensor in self._held else self._region(tensor)[0]
+        return any(self._flow.operations[name].operator.collective for name in nodes)
 
     def _examine(self, tensor: str, actual: Array, reference: Array) -> Finding:
         kernel = self._matching.tensors[tensor].kernel

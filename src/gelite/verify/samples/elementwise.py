@@ -169,3 +169,13 @@ for _operator in operators(fused=True):
         _dtypes = tuple(dtype for dtype in _USUAL if dtype in _schema.outputs[0].dtypes)
         _fed = tuple(dtype for dtype in _USUAL if dtype in _schema.inputs[0].dtypes)
         sampler(_operator.label, dtypes=_fed or _dtypes)(partial(_by_schema, _operator))
+
+
+@sampler("SwiGlu")
+def _swi_glu(draw: Draw) -> Arguments:
+    return _glu(draw)
+
+
+@sampler("GeGluV2")
+def _ge_glu(draw: Draw) -> Arguments:
+    return {**_glu(draw), "approximate": draw.integer(0, 1), "activate_left": draw.flag()}

@@ -39,7 +39,7 @@ def _layer_norm_terms(arguments: Arguments) -> float:
     groups = np.reshape(x, (-1, arguments["gamma"].size)) if np.size(x) else np.zeros((1, 1))
     with np.errstate(all="ignore"):
         rstd = max(largest((groups.var(1) + arguments["epsilon"]) ** -0.5), 1)
-    return largest(groups) * (rstd**2 if groups.shape[1] < 16 else 1)
+    return largest(groups) * (rstd**2 if 1 < groups.shape[1] < 16 else 1)
 
 
 @sampler("AddLayerNorm", terms=_layer_norm_terms)
@@ -47,13 +47,17 @@ def _add_layer_norm(draw: Draw) -> Arguments:
     shape, group = _shapes(draw)
     arguments = {
         "x1": draw.tensor(shape),
-        "x2": draw.tensor(shape, draw.choice(None, None, float32 if draw.dtype == float16 else None)),
+        "x2": draw.tensor(
+            shape, draw.choice(None, None, float32 if draw.dtype == float16 else None)
+        ),
         "gamma": draw.tensor(group),
         "beta": draw.tensor(group),
         "epsilon": draw.choice(1e-5, 1e-1),
         "additional_output": draw.flag(),
     }
-    return {**arguments, "bias": draw.tensor(draw.choice(shape, group))} if draw.flag() else arguments
+    return (
+        {**arguments, "bias": draw.tensor(draw.choice(shape, group))} if draw.flag() else arguments
+    )
 
 
 def _gradient_terms(arguments: Arguments) -> float:

@@ -6,7 +6,15 @@ from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_
 from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
 from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
-    LANES, Pointer, Vector, as_stored, deinterleave, fma, inline, interleave, span,
+    LANES,
+    Pointer,
+    Vector,
+    as_stored,
+    deinterleave,
+    fma,
+    inline,
+    interleave,
+    span,
 )
 from gelite.core.rules import Ints
 from gelite.ops.matmul.products import permuted
@@ -82,7 +90,10 @@ def _rotate(
 def _rotation(
     x: Operand, cos: Operand, sin: Operand, y: Operand, form: Form, perm: Ints = ()
 ) -> Launch:
-    strides = [permuted(strides_of(x.shape), perm), *(strides_of(t.shape, y.rank) for t in (cos, sin))]
+    strides = [
+        permuted(strides_of(x.shape), perm),
+        *(strides_of(t.shape, y.rank) for t in (cos, sin)),
+    ]
     *planes, rows = merged_axes(y.shape[:-1], [each[:-1] for each in strides], at_least=1)
     width, walk = y.shape[-1], Walk(table_of(planes), rows.size, *rows.strides)
     return _rotate.over(y.size // width, cost=width + 16)(x, cos, sin, y, walk, width // 2, form)
@@ -104,7 +115,13 @@ def _rotary_position_embedding(
 
 @plans("ApplyRotaryPosEmb")
 def _apply_rotary_pos_emb(
-    query: Operand, key: Operand, cos: Operand, sin: Operand, *ys: Operand, layout: int, rotary_mode: str
+    query: Operand,
+    key: Operand,
+    cos: Operand,
+    sin: Operand,
+    *ys: Operand,
+    layout: int,
+    rotary_mode: str,
 ) -> Steps:
     adjacent = int(rotary_mode == "interleave")
     for x, y in zip((query, key), ys, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.elementwise.functions import exact_gelu, gelu, swish
-from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
+from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Steps, plans
 from gelite.backends.cpu.simd import Pointer, Vector, as_stored, inline, spans
 

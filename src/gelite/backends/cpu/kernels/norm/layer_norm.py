@@ -39,7 +39,7 @@ _FETCH_AHEAD = 256  # elements; a whole row ahead would evict a wide one
 
 
 @inline
-def _moments(x: Pointer, width: int, origin: float) -> tuple[float, float]:
+def row_moments(x: Pointer, width: int, origin: float) -> tuple[float, float]:
     """The means of `x - origin` and of its square."""
     total = squares = 0.0
     for first in range(0, width, SUM_BLOCK):
@@ -91,10 +91,10 @@ def _normalize(
             origins[i] = guess * per_sample if abs(guess) < math.inf else 0.0
         for i in range(count):
             row = (first + i) * width
-            rest, variance = _moments(x + row, width, origins[i])
+            rest, variance = row_moments(x + row, width, origins[i])
             if means is not None and 4 * rest * rest > variance:
                 origins[i] += rest
-                rest, variance = _moments(x + row, width, origins[i])
+                rest, variance = row_moments(x + row, width, origins[i])
             rests[i] = rest = 0.0 if means is None else rest
             scales[i] = variance - rest * rest
         rows = span(0, count)

@@ -10,7 +10,17 @@ from gelite.backends.cpu.kernels.norm.layer_norm import row_moments
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
 from gelite.backends.cpu.simd import (
-    LANES, Pointer, as_stored, cast, fma, inline, offset_of, prefetch, spans, sum_lanes, zeros,
+    LANES,
+    Pointer,
+    as_stored,
+    cast,
+    fma,
+    inline,
+    offset_of,
+    prefetch,
+    spans,
+    sum_lanes,
+    zeros,
 )
 from gelite.core.dtypes import float32, float64
 from gelite.core.rules import ceil_div
@@ -47,7 +57,14 @@ def _fused_rms_norm(x: Operand, gamma: Operand, y: Operand, *, epsilon: float) -
 
 @kernel
 def _add_and_scale(
-    start: int, stop: int, x1: Pointer, x2: Pointer, y: Pointer, rstds: Pointer, x: Pointer, norm: Norm
+    start: int,
+    stop: int,
+    x1: Pointer,
+    x2: Pointer,
+    y: Pointer,
+    rstds: Pointer,
+    x: Pointer,
+    norm: Norm,
 ) -> None:
     for row in range(start, stop):
         first = row * norm.width
@@ -62,7 +79,9 @@ def _add_and_scale(
 
 
 @plans("AddRmsNorm")
-def _add_rms_norm(x1: Operand, x2: Operand, gamma: Operand, *outputs: Operand, epsilon: float) -> Steps:
+def _add_rms_norm(
+    x1: Operand, x2: Operand, gamma: Operand, *outputs: Operand, epsilon: float
+) -> Steps:
     launch = _add_and_scale.over(x1.size // gamma.size, cost=2 * gamma.size + 48)
     yield launch(x1, x2, *outputs, Norm(gamma.size, epsilon, gamma))
 
