@@ -255,3 +255,10 @@ def prefetch(e: Emitter, pointer: Value, offset: Value) -> None:
     for_reading, keep_close, data = I32(0), I32(3), I32(1)
     line = address(e, pointer, e.scalar(offset), I8)
     e.call("llvm.prefetch.p0", ir.VoidType(), line, for_reading, keep_close, data)
+
+
+@primitive(always(types.none))
+def prefetch_far(e: Emitter, pointer: Value, offset: Value) -> None:
+    """`prefetch` into the second-level cache, for what will not be needed just yet."""
+    line = address(e, pointer, e.scalar(offset), I8)
+    e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))

@@ -101,3 +101,10 @@ def store_packed(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None
 def highest_bit(e: Emitter, bits: Value) -> IR:
     """The position of the highest set bit of an int, or -1 if there is none."""
     return e.b.sub(I64(63), e.b.ctlz(e.scalar(bits), ir.IntType(1)(0)))
+
+
+@primitive(lambda pointer: VectorType(pointer.element))
+def repeated_pair(e: Emitter, pointer: Value) -> IR:
+    """`pointer[0]` in the even lanes and `pointer[1]` in the odd ones, for 32-bit elements."""
+    both = e.splat(e.b.load(address(e, pointer, I64(0), I64), align=1))
+    return e.b.bitcast(e.shuffle(both, both, range(LANES // 2)), ir.VectorType(I32, LANES))

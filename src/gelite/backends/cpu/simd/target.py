@@ -39,6 +39,20 @@ define void @probe(ptr %bytes, ptr %halves, ptr %floats) {
   ret void
 }
 """
+_DOT_PROBE = """
+define i32 @bytes(<16 x i8> %a, <16 x i8> %b) {
+  %x = EXTEND <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+define <16 x bfloat> @halves(<16 x float> %x) {
+  %y = fptrunc <16 x float> %x to <16 x bfloat>
+  ret <16 x bfloat> %y
+}
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+""".replace("EXTEND", "zext" if IS_X86 else "sext")
 
 
 def _x86_abilities() -> tuple[bool, bool, bool]:
@@ -54,7 +68,17 @@ def _x86_abilities() -> tuple[bool, bool, bool]:
     return "zmm" in adds, "mm" in adds and "xmm" not in adds, "vcvtph2ps" in code
 
 
+def _dot_abilities() -> tuple[bool, bool, bool]:
+    """VNNI at the full width of a register, Arm's dot product, and AVX512-BF16."""
+    if _IS_HOST and FEATURES and IS_X86:
+        flags = FEATURES.split(",")
+        return ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in flags, False, "+avx512bf16" in flags
+    code = machine().emit_assembly(llvm.parse_assembly(_DOT_PROBE))
+    return "vpdpbusd" in code, "sdot" in code, HAS_AVX512 and "vcvtneps2bf16" in code
+
+
 HAS_AVX512, HAS_AVX2, _HAS_F16C = _x86_abilities()
+HAS_VNNI, HAS_SDOT, HAS_BFLOAT16_DOT = _dot_abilities()
 CONVERTS_FLOAT16 = _HAS_F16C or IS_ARM
 
 # Every vector has this many lanes, whatever their type; LLVM splits one that outgrows a register.

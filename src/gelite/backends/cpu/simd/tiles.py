@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from gelite.backends.cpu.simd.access import address
+from gelite.backends.cpu.simd.dots import LEFT_IS_UNSIGNED, Pass, byte_passes, pair_passes
 from gelite.backends.cpu.simd.target import LANES, REGISTERS
 from gelite.backends.cpu.simd.values import (
     I8,
@@ -75,6 +76,7 @@ def multiply_tile(
     shape: Value,
     ahead: Value,
     pace: Value,
+    tiny: Value | None = None,
 ) -> None:
     """`sums[i * stride + j]` becomes, or if `adding` gains, the sum over k of
     `left[row_offsets[i] + inner_offsets[k]] * panel[k * width + j]`.
@@ -82,10 +84,15 @@ def multiply_tile(
     `shape` is (rows, depth, width), of which only the depth may outgrow a tile. The width is a
     whole number of vectors, and `sums` has room for `TILE_ROWS` rows. Meanwhile the second-level
     cache fetches `pace` elements a step, from `ahead` on.
+
+    A panel of uint32 holds words (see `simd.dots`): quads for int32 sums, and pairs for float32.
+    Its row -1 is a header. For quads, that is what the sums start from if the left bytes are
+    unsigned. For pairs, subnormals are flushed unless `tiny` or the header's first word is set.
     """
     b, element = e.b, sums.element
     rows, depth, width = (b.extract_value(shape.ir, i) for i in range(3))
-    zero = vector_ir(element)(None)
+    zero, rights = vector_ir(element)(None), vector_ir(panel.element)
+    of_words, of_floats = panel.element == types.uint32, isinstance(element, types.Float)
 
     def item(pointer: Value, index: IR, of: IR | None = None) -> IR:
         return b.load(address(e, pointer, index, of), align=1)
@@ -95,29 +102,33 @@ def multiply_tile(
         return Value(address(e, left, item(row_offsets, index), I8), left.type)
 
     def multiply_add(x: IR, y: IR, total: IR) -> IR:
-        if isinstance(element, types.Float):
-            return e.lanewise("fmuladd", x, y, total)
-        return b.add(b.mul(x, y), total)
+        return e.lanewise("fmuladd", x, y, total) if of_floats else b.add(b.mul(x, y), total)
 
     def store(totals: dict[tuple[int, int], IR], *, add: bool) -> None:
         for (i, j), cell in totals.items():
             at, total = b.add(b.mul(e.scalar(stride), I64(i)), I64(j)), b.load(cell)
             if add:
-                plus = b.fadd if isinstance(element, types.Float) else b.add
-                total = plus(total, item(sums, at, zero.type))
+                total = (b.fadd if of_floats else b.add)(total, item(sums, at, zero.type))
             b.store(total, address(e, sums, at, zero.type), align=1)
 
-    def emit(height: int, columns: int) -> None:
+    def initial(j: int) -> IR:
+        has_header = of_words and not of_floats and LEFT_IS_UNSIGNED
+        return item(panel, b.sub(I64(j), width), rights) if has_header else zero
+
+    def emit(height: int, columns: int, passes: Sequence[Pass]) -> None:
         starts, across = [row_start(i) for i in range(height)], range(0, columns, LANES)
-        totals = {(i, j): cgutils.alloca_once_value(b, zero) for i in range(height) for j in across}
+        cells = [(i, j) for i in range(height) for j in across]
+        totals = {(i, j): cgutils.alloca_once_value(b, initial(j)) for i, j in cells}
 
         def step(k: IR) -> None:
             inner, first = item(inner_offsets, k), b.mul(k, I64(columns))
-            right = {j: item(panel, b.add(first, I64(j)), zero.type) for j in across}
-            for i, start in enumerate(starts):
-                x = e.splat(item(start, inner))
-                for j in across:
-                    b.store(multiply_add(x, right[j], b.load(totals[i, j])), totals[i, j])
+            right = {j: item(panel, b.add(first, I64(j)), rights) for j in across}
+            for word, add_products in enumerate(passes):
+                for i, start in enumerate(starts):
+                    place = b.gep(address(e, start, inner, rights.element), [I64(word)])
+                    x = e.splat(b.load(place, align=1))
+                    for j in across:
+                        b.store(add_products(x, right[j], b.load(totals[i, j])), totals[i, j])
 
         def fetch_and_step(k: IR) -> None:
             line = address(e, ahead, b.mul(k, e.scalar(pace)), I8)
@@ -136,10 +147,20 @@ def multiply_tile(
             with first_time:
                 store(totals, add=False)
 
-    widths = range(LANES, TILE_COLUMNS + 1, LANES)
-    _first_that_holds(
-        e,
-        rows,
-        _HEIGHTS,
-        lambda height: _first_that_holds(e, width, widths, lambda columns: emit(height, columns)),
-    )
+    def emit_all(heights: Sequence[int], passes: Sequence[Pass]) -> None:
+        def of_height(height: int) -> None:
+            widths = range(LANES, TILE_COLUMNS + 1, LANES)
+            _first_that_holds(e, width, widths, lambda columns: emit(height, columns, passes))
+
+        _first_that_holds(e, rows, heights, of_height)
+
+    if not (of_words and of_floats):
+        emit_all(_HEIGHTS, byte_passes(e) if of_words else [multiply_add])
+        return
+    assert tiny is not None
+    flags = b.or_(item(panel, b.neg(width)), e.scalar(tiny, types.uint32))
+    with b.if_else(b.icmp_unsigned("==", flags, I32(0)), likely=True) as (usually, rarely):
+        with usually:
+            emit_all(_HEIGHTS, pair_passes(e, keep_subnormals=False))
+        with rarely:
+            emit_all(_HEIGHTS[-1:], pair_passes(e, keep_subnormals=True))

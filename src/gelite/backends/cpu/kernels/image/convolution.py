@@ -11,6 +11,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
+from gelite.backends.cpu.kernels.matmul.pieces import Groups, stored
 from gelite.backends.cpu.kernels.matmul.staging import (
     Staging,
     in_order,
@@ -18,12 +19,13 @@ from gelite.backends.cpu.kernels.matmul.staging import (
     transposed,
     widened,
 )
+from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
-from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
 from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, zeros
-from gelite.core.dtypes import Array, is_float
+from gelite.core.dtypes import Array, int4, is_float
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
@@ -85,12 +87,12 @@ def _channels_last(x: Operand, sizes: Convolution) -> Staging:
     return transposed(x, axis_order(sizes.data_format, "NHWC"))
 
 
-def _padded(x: Operand, sizes: Convolution) -> Staging:
-    """The image with channels last, padded, and in the type of its sums."""
+def _padded(x: Operand, sizes: Convolution, *, narrow: bool = False) -> Staging:
+    """The image with channels last, padded, and unless `narrow` in the type of its sums."""
     x = yield from _channels_last(x, sizes)
     if x.shape == _padded_shape(sizes):
-        return (yield from widened(x))
-    image = temporary(_padded_shape(sizes), sum_dtype(x.dtype))
+        return x if narrow else (yield from widened(x))
+    image = temporary(_padded_shape(sizes), x.dtype if narrow else sum_dtype(x.dtype))
     yield from _reframe(x, image, sizes.sweeps[0].before, sizes.sweeps[1].before)
     return image
 
@@ -105,7 +107,7 @@ def _windows(image: Operand, sizes: Convolution) -> Array:
 def _window_cells(image: Operand, sizes: Convolution, axes: str) -> Array:
     """Where each cell of a group's window lies from its start, with `axes` of H, W and C."""
     _, down, across, _ = strides_of(image.shape)
-    shape = (sizes.sweeps[0].taps, sizes.sweeps[1].taps, sizes.inputs // sizes.groups)
+    shape = (sizes.sweeps[0].taps, sizes.sweeps[1].taps, image.shape[-1] // sizes.groups)
     strides = (down * sizes.sweeps[0].dilation, across * sizes.sweeps[1].dilation, 1)
     return offsets(reordered(shape, "HWC", axes), reordered(strides, "HWC", axes))
 
@@ -147,37 +149,62 @@ def _depthwise(
         finish_rows(y, first * channels, y_rows, sums, stride, count, channels, 0, epilogue)
 
 
+def _filter_in(weights: Operand, sizes: Convolution, layout: str) -> Staging:
+    order, known = axis_order(sizes.filter_format, layout), weights.value
+    if known is None:
+        return (yield from transposed(weights, order))
+    return fixed(np.ascontiguousarray(known.transpose(order)))
+
+
+def _convolve_words(
+    x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
+) -> Steps:
+    """For groups whose channels fill whole words; see the note in `matmul.words`."""
+    image = yield from _padded(x, sizes, narrow=True)
+    batch, height, width, _ = image.shape
+    words, tiny = yield from in_words(image.view((batch * height, width * sizes.inputs)))
+    image = words.view((batch, height, width, sizes.inputs // terms_per_word(x.dtype)))
+    layout = "HWCN" if sizes.filter_format == "HWCN" or x.dtype == int4 else "NHWC"
+    weights = yield from _filter_in(weights, sizes, layout)
+    left, right, target = _factors(image, weights, y, sizes, layout)
+    ending = stored(target, finish, right.columns)
+    yield from multiply_words(left, tiny, right, weights.size // sizes.outputs, ending, Groups())
+
+
+def _factors(
+    image: Operand, weights: Operand, y: Operand, sizes: Convolution, layout: str
+) -> tuple[Left, Right, Target]:
+    """A product for each group."""
+    groups, channels, windows = sizes.groups, sizes.outputs, _windows(image, sizes)
+    width, cells = channels // groups, _window_cells(image, sizes, layout.replace("N", ""))
+    down, across = (channels, 1) if layout == "HWCN" else (1, weights.size // channels)
+    return (
+        Left(image, _steps(groups, image.shape[-1] // groups), windows, cells),
+        Right(weights, _steps(groups, width * across), down, across, width),
+        Target(y, _steps(groups, width), _steps(windows.size, channels)),
+    )
+
+
 def _convolve(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
 ) -> Steps:
-    image = yield from _padded(x, sizes)
     finish = yield from finish.staged()
-    windows, layout = _windows(image, sizes), sizes.filter_format
-    cells = _window_cells(image, sizes, layout.replace("N", ""))
-    pixels, depth, channels = len(windows), len(cells), sizes.outputs
-    depthwise = sizes.inputs == sizes.groups == channels > 1
-    if depthwise and is_float(x.dtype) and depth <= _MOST_DEPTHWISE_TAPS:
-        order, known = axis_order(layout, "HWCN"), weights.value
-        by_tap = (
-            (yield from transposed(weights, order))
-            if known is None
-            else known.transpose(order).copy()
-        )
-        room = round_up(channels, LANES)
-        yield _depthwise.over(ceil_div(pixels, _PIXELS), cost=depth * room)(
-            *(image, by_tap, y, windows, cells, _steps(_PIXELS, channels), pixels, depth, channels),
-            Scratch(image.dtype, _PIXELS * room),
-            finish.epilogue(y),
-        )
+    if (terms := terms_per_word(x.dtype)) and sizes.inputs // sizes.groups % terms == 0:
+        yield from _convolve_words(x, weights, y, sizes, finish)
         return
-    groups, width = sizes.groups, channels // sizes.groups
-    down, across = (channels, 1) if layout == "HWCN" else (1, depth)
-    yield from contract(
-        Left(image, _steps(groups, sizes.inputs // groups), windows, cells),
-        Right(weights, _steps(groups, width * across), down, across, width),
-        Target(y, _steps(groups, width), _steps(pixels, channels)),
-        finish,
-        channels_per_batch=width,
+    image = yield from _padded(x, sizes)
+    left, right, target = _factors(image, weights, y, sizes, sizes.filter_format)
+    windows, cells = left.rows, left.inner
+    pixels, depth, channels = windows.size, cells.size, sizes.outputs
+    depthwise = sizes.inputs == sizes.groups == channels > 1
+    if not (depthwise and is_float(x.dtype) and depth <= _MOST_DEPTHWISE_TAPS):
+        yield from contract(left, right, target, finish, channels_per_batch=right.columns)
+        return
+    by_tap, room = (yield from _filter_in(weights, sizes, "HWCN")), round_up(channels, LANES)
+    yield _depthwise.over(ceil_div(pixels, _PIXELS), cost=depth * room)(
+        *(image, by_tap, y, windows, cells, _steps(_PIXELS, channels), pixels, depth, channels),
+        Scratch(image.dtype, _PIXELS * room),
+        finish.epilogue(y),
     )
 
 

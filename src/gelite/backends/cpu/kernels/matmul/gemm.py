@@ -87,7 +87,7 @@ _kept_offsets = lru_cache(_TABLES_KEPT)(_offsets)  # a model's layers ask for th
 
 
 @inline
-def _fetch_rows(y: Pointer, row_offsets: Pointer, rows: int) -> None:
+def fetch_rows(y: Pointer, row_offsets: Pointer, rows: int) -> None:
     for i in range(rows):
         for j in range(0, TILE_COLUMNS, LANES):
             prefetch(y, row_offsets[i] + j)
@@ -164,9 +164,9 @@ def _gemm(
                     if form == _PANELS:
                         panel = view(b, sums) + ((first + j) * depth + k * width)
                     if last:
-                        _fetch_rows(y.operand + (origin + j), y_rows, height)
+                        fetch_rows(y.operand + (origin + j), y_rows, height)
                         if epilogue.parts & RESIDUAL:
-                            _fetch_rows(epilogue.residual + (origin + j), y_rows, height)
+                            fetch_rows(epilogue.residual + (origin + j), y_rows, height)
                     multiply_tile(
                         band + j, block.columns, k > 0, a, left.rows + row, left.inner + k, panel,
                         (height, count, width), coming + j * apart, pace,

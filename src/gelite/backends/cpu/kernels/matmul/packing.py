@@ -1,6 +1,7 @@
 """The right factor of a product, cut into panels: a tile's width of columns, row after row."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -128,7 +129,12 @@ class _Panels(np.ndarray):
     source: Array
 
 
-def _constant_panels(value: Array, right: Right, depth: int, size: int, dtype: DType) -> Array:
+def shared(
+    right: Right, depth: int, size: int, dtype: DType, packing: Callable[[Operand, Right], Launch]
+) -> Array:
+    """`size` elements that `packing` makes from a constant, unless some plan has them already."""
+    value = right.operand.value
+    assert value is not None
     memory = (value.ctypes.data, value.shape, value.strides, value.dtype)
     key = (*memory, right.batches.tobytes(), depth, right.down, right.across, right.columns, dtype)
     panels = _packed.get(key)
@@ -137,7 +143,7 @@ def _constant_panels(value: Array, right: Right, depth: int, size: int, dtype: D
         panels = _Panels(size, dtype, raw, -raw.ctypes.data % ALIGNMENT)
         panels.source = value
         source = right._replace(operand=fixed(np.ascontiguousarray(value)))
-        _packing(fixed(panels), source, depth).run()
+        packing(fixed(panels), source).run()
         _packed[key] = panels
     return panels
 
@@ -150,7 +156,8 @@ def packed(right: Right, depth: int, dtype: DType) -> Generator[Step, None, Righ
     given = Right(right.operand, distinct, *right[2:])
     each, value = depth * round_up(right.columns, LANES), right.operand.value
     if value is not None:
-        panels = fixed(_constant_panels(value, given, depth, len(distinct) * each, dtype))
+        packing = partial(_packing, depth=depth)
+        panels = fixed(shared(given, depth, len(distinct) * each, dtype, packing))
     else:
         panels = temporary((len(distinct) * each,), dtype)
         yield _packing(panels, given, depth)

@@ -8,14 +8,21 @@ from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets, stacked
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, vector_products
 from gelite.backends.cpu.kernels.matmul.packing import Right
+from gelite.backends.cpu.kernels.matmul.pieces import Groups, stored
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed, widened
+from gelite.backends.cpu.kernels.matmul.words import (
+    can_pack,
+    in_words,
+    multiply_words,
+    terms_per_word,
+)
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Step, Steps, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
-from gelite.core.dtypes import Array, float32
+from gelite.core.dtypes import Array, float32, is_integer
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.products import matrix_order, permuted
@@ -105,17 +112,44 @@ def _is_vector_product(left: Left, right: Right) -> bool:
     return suits and 1 in (right.down, right.across) and left.inner[-1] == len(left.inner) - 1
 
 
+def goes_by_words(a: Matrices, b: Matrices) -> bool:
+    """A few rows of floats are better served by `vector_products`."""
+    dtype = a.operand.dtype
+    return terms_per_word(dtype) > 0 and (
+        is_integer(dtype) or a.operand.size * b.shape[-1] > MOST_ROWS * b.operand.size
+    )
+
+
+def word_factors(
+    a: Matrices, b: Matrices
+) -> Generator[Step, None, tuple[Matrices, Operand, Matrices]]:
+    """`a` in words, its flag for tiny terms, and `b` in a layout that can be packed."""
+    if a.order[-1] != a.operand.rank - 1:
+        a = yield from a.copied()
+    if not can_pack(b.operand.dtype, b.shape[-2], b.strides[-2], b.strides[-1]):
+        b = yield from b.copied()
+    words, tiny = yield from in_words(a.operand)
+    return Matrices.of(words, a.order), tiny, b
+
+
+def plain_factors(a: Matrices, b: Matrices) -> Generator[Step, None, tuple[Matrices, Matrices]]:
+    # Rows that are read again and again, a cache line an element, are worth a copy.
+    if a.strides[-1] > 4 * LANES and (b.shape[-1] > 2 * TILE_COLUMNS or a.strides[-2] > 1):
+        a = yield from a.copied()
+    if min(b.strides[-2:]) > 1 and b.operand.value is None:
+        b = yield from b.copied()
+    return Matrices((yield from widened(a.operand)), *a[1:]), b
+
+
 def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
     """`y = finish(a @ b)`, by whichever kernel and copies suit their layouts."""
     b = b.in_place()
     if not any(finish) and _better_flipped(b, y):
         a, b, y = b.flipped, a.flipped, y.flipped
-    # Rows that are read again and again, a cache line an element, are worth a copy.
-    if a.strides[-1] > 4 * LANES and (y.shape[-1] > 2 * TILE_COLUMNS or a.strides[-2] > 1):
-        a = yield from a.copied()
-    if min(b.strides[-2:]) > 1 and b.operand.value is None:
-        b = yield from b.copied()
-    a = Matrices((yield from widened(a.operand)), *a[1:])
+    if by_words := goes_by_words(a, b):
+        a, tiny, b = yield from word_factors(a, b)
+    else:
+        a, b = yield from plain_factors(a, b)
     finish = yield from finish.staged()
     afterwards: Steps = iter(())
     if y.strides[-1] > 1:
@@ -123,7 +157,9 @@ def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
         y = Matrices.of(draft, ())
     batch = y.shape[:-2]
     left, right, target = stacked(a.as_left(batch), b.as_right(batch), y.as_target(batch))
-    if _is_vector_product(left, right):
+    if by_words:
+        yield from multiply_words(left, tiny, right, b.shape[-2], stored(target, finish), Groups())
+    elif _is_vector_product(left, right):
         yield vector_products(left, right, target, finish)
     else:
         yield from contract(left, right, target, finish)

@@ -1,0 +1,273 @@
+"""GEMM for right factors that are not plain matrices of the sums' dtype.
+
+Note: factors and endings
+-------------------------
+The loops are those of `gemm`, and two records say what they work on.
+
+A factor has `right`, and `pack(factor, panels, room, row, batch, corner, piece)`. That turns the
+`piece` of (steps, columns) at `corner` into panels of `room` rows, from their row `row` on. The row
+before is a header, which the tiles of some products read. A step is a k, or the word that holds
+several. A piece fits the cache, so weights are never widened whole.
+
+An ending has a `Target`, `y`, and `finish(ending, sums, stride, batch, corner, piece)`, which
+stores a finished piece of (rows, columns).
+"""
+
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.gemm import (
+    Extent,
+    Left,
+    Target,
+    even_block,
+    fetch_rows,
+    wanted_items,
+)
+from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
+from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
+from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, inline, view
+from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.core.dtypes import Array, DType, int64, uint32
+from gelite.core.rules import ceil_div, round_up
+
+_MOST_STEPS, _MOST_ROWS, _PACKED_ROWS = 256, 528, 96
+_PIECE_WORDS = 1 << 15
+_SHALLOW = 32  # steps of a piece that is wide, so that each of its rows is a long run of memory
+_FEW_ROWS = 64
+_FASTEST_PACE = 16 // STEPS_PER_FETCH
+_PRODUCTS_PER_ELEMENT = 16
+
+NOT_TINY: Any = np.zeros(1, uint32)
+_NO_ENDS: Any = np.zeros(1, int64)
+
+
+class Plain(NamedTuple):
+    """The factor of a matrix that only needs widening."""
+
+    right: Right
+    pack: Any
+
+
+@inline
+def _pack_plain(
+    factor: Plain,
+    panels: Pointer,
+    room: int,
+    row: int,
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+) -> None:
+    operand, batches, down, across, _ = factor.right
+    source = operand + (batches[batch] + corner[0] * down + corner[1] * across)
+    pack_panels(panels, room, row, source, down, across, piece[0], piece[1])
+
+
+def plain(right: Right) -> Plain:
+    return Plain(right, _pack_plain)
+
+
+class Stored(NamedTuple):
+    """The ending of an ordinary product."""
+
+    y: Target
+    epilogue: Epilogue
+    channels_per_batch: int
+    finish: Any
+
+
+@inline
+def _store(
+    ending: Stored,
+    sums: Pointer,
+    stride: int,
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+) -> None:
+    y, (top, first) = ending.y, corner
+    finish_rows(
+        y.operand, y.batches[batch] + first, y.rows + top, sums, stride, piece[0], piece[1],
+        batch * ending.channels_per_batch + first, ending.epilogue,
+    )  # fmt: skip
+
+
+def stored(y: Target, finish: Finish, channels_per_batch: int = 0) -> Stored:
+    return Stored(y, finish.epilogue(y.operand), channels_per_batch, _store)
+
+
+class Groups(NamedTuple):
+    """Rows that are shared out between the batches only when the product runs: batch b takes those
+    from `ends[first + b]` to the next entry. With a `count` of 0, every batch has all the rows."""
+
+    ends: Operand | Array = _NO_ENDS
+    first: int = 0
+    count: int = 0
+
+    def bands(self, batches: int, rows: int, height: int) -> int:
+        """At most how many blocks of `height` rows there are."""
+        return rows // height + self.count if self.count else batches * ceil_div(rows, height)
+
+
+@inline
+def band_at(groups: Groups, index: int, rows: int, height: int) -> tuple[int, int, int]:
+    """The batch, the first row and the end of a block of rows, which may be empty."""
+    if groups.count == 0:
+        batch, band = divmod(index, (rows + height - 1) // height)
+        return batch, band * height, min(band * height + height, rows)
+    # Batch b has the indices from `ends[b] // height + b` on, which is room enough for its bands.
+    ends, low, high = groups.ends + groups.first, 0, groups.count
+    while high - low > 1:
+        middle = (low + high) // 2
+        if (ends[middle] - ends[0]) // height + middle <= index:
+            low = middle
+        else:
+            high = middle
+    top = ends[low] + (index - (ends[low] - ends[0]) // height - low) * height
+    return low, top, min(top + height, ends[low + 1])
+
+
+@inline
+def _blocks(size: int, block: int) -> int:
+    return (size + block - 1) // block
+
+
+@kernel
+def _multiply_pieces(
+    start: int,
+    stop: int,
+    left: Left,
+    tiny: Pointer,
+    factor: Any,
+    is_packed: int,
+    ending: Any,
+    groups: Groups,
+    size: Extent,
+    block: Extent,
+    staging: Pointer,
+    sums: Pointer,
+) -> None:
+    """An item is a block of rows and columns."""
+    depth, y = size.depth, ending.y
+    room = depth + _blocks(depth, block.depth) if is_packed else block.depth + 1
+    for item in range(start, stop):
+        index, column_block = divmod(item, _blocks(size.columns, block.columns))
+        batch, top, bottom = band_at(groups, index, size.rows, block.rows)
+        first, a = column_block * block.columns, left.operand + left.batches[batch]
+        columns, origin = min(block.columns, size.columns - first), y.batches[batch] + first
+        for k in range(0, depth if top < bottom else 0, block.depth):
+            count, last = min(block.depth, depth - k), k + block.depth >= depth
+            panels, row, coming, pace = staging, 1, staging, 0
+            if is_packed:  # meanwhile the tiles fetch the piece that is likely to come next
+                panels = view(factor.right.operand, staging)
+                panels, row = panels + (factor.right.batches[batch] + first * room), k + 1
+                row += k // block.depth
+                coming = panels + (columns * room if last else (row + count) * TILE_COLUMNS)
+                pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
+            else:
+                factor.pack(factor, staging, room, row, batch, (k, first), (count, columns))
+            for i in range(top, bottom, TILE_ROWS):
+                height = min(TILE_ROWS, bottom - i)
+                band = sums + ((i - top) * block.columns if count < depth else 0)
+                for j in range(0, columns, TILE_COLUMNS):
+                    width = in_vectors(min(TILE_COLUMNS, columns - j))
+                    if last:
+                        fetch_rows(y.operand + (origin + j), y.rows + i, height)
+                    multiply_tile(
+                        band + j, block.columns, k > 0, a, left.rows + i, left.inner + k,
+                        panels + (j * room + row * width), (height, count, width),
+                        coming + j * room, pace, tiny[0],
+                    )  # fmt: skip
+                coming += pace * count
+                if last:
+                    ending.finish(ending, band, block.columns, batch, (i, first), (height, columns))
+
+
+@kernel
+def _pack_pieces(
+    start: int, stop: int, panels: Pointer, factor: Any, depth: int, tall: int, wide: int
+) -> None:
+    """An item is a piece of `tall` steps and `wide` columns."""
+    columns, room = factor.right.columns, depth + _blocks(depth, tall)
+    for item in range(start, stop):
+        rest, across = divmod(item, _blocks(columns, wide))
+        batch, down = divmod(rest, _blocks(depth, tall))
+        k, j = down * tall, across * wide
+        target = panels + (batch * in_vectors(columns) + j) * room
+        piece = min(tall, depth - k), min(wide, columns - j)
+        factor.pack(factor, target, room, k + down + 1, batch, (k, j), piece)
+
+
+def _packed(factor: Any, depth: int, dtype: DType) -> Generator[Step, None, Any]:
+    """The factor with all its panels in the place of its matrices, made now if it is a constant."""
+    right: Right = factor.right
+    tall, wide = even_block(depth, _MOST_STEPS, LANES), 4 * TILE_COLUMNS
+    distinct, which = right.batches, np.zeros(1, int64)
+    if distinct.size > 1:
+        distinct, which = np.unique(distinct, return_inverse=True)
+    each = (depth + ceil_div(depth, tall)) * round_up(right.columns, LANES)
+    given = right._replace(batches=distinct)
+
+    def packing(panels: Operand, source: Right) -> Launch:
+        items = distinct.size * ceil_div(depth, tall) * ceil_div(right.columns, wide)
+        launch = _pack_pieces.over(items, cost=min(tall, depth) * min(wide, right.columns))
+        return launch(panels, factor._replace(right=source), depth, tall, wide)
+
+    if right.operand.value is not None:
+        panels = fixed(shared(given, depth, distinct.size * each, dtype, packing))
+    else:
+        panels = temporary((distinct.size * each,), dtype)
+        yield packing(panels, given)
+    whole = right._replace(operand=panels.view(dtype=right.operand.dtype), batches=which * each)
+    return factor._replace(right=whole)
+
+
+def _block(batches: int, size: Extent, is_packed: bool, by_rows: bool, items: int) -> Extent:
+    """The depth follows from the shapes alone, so any number of threads gives the same bits."""
+    rows, depth, columns = size
+    height = even_block(rows, _PACKED_ROWS if is_packed else _MOST_ROWS, TILE_ROWS)
+    shallow = by_rows and not is_packed and rows <= _FEW_ROWS
+    steps = even_block(depth, _SHALLOW if shallow else _MOST_STEPS, LANES)
+    width = even_block(columns, max(_PIECE_WORDS // steps, TILE_COLUMNS), TILE_COLUMNS)
+    wanted = items // 16 if shallow else items // 2
+    while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted:
+        if width > TILE_COLUMNS:
+            width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
+        elif height > 10 * TILE_ROWS:
+            height = even_block(rows, height // 2, TILE_ROWS)
+        else:
+            break
+    return Extent(height, steps, width)
+
+
+def multiply_pieces(
+    left: Left,
+    factor: Any,
+    ending: Any,
+    sum_dtype: DType,
+    groups: Groups,
+    tiny: Operand | None = None,
+) -> Steps:
+    """`tiny` comes with a left factor of words, whose panels are words too. They take no more room
+    than the matrix, and so may be made whole."""
+    batches, right = ending.y.batches.size, factor.right
+    rows, depth, columns = size = Extent(ending.y.rows.size, left.inner.size, right.columns)
+    dtype = sum_dtype if tiny is None else uint32
+    is_reused = right.operand.value is not None or (not groups.count and rows > _MOST_ROWS)
+    is_packed = tiny is not None and is_reused
+    if is_packed:
+        factor = yield from _packed(factor, depth, dtype)
+    usual = size._replace(rows=ceil_div(2 * rows, groups.count + 1)) if groups.count else size
+    block = _block(batches, usual, is_packed, right.across == 1, wanted_items())
+    items = groups.bands(batches, rows, block.rows) * ceil_div(columns, block.columns)
+    cost = block.rows * depth * block.columns // _PRODUCTS_PER_ELEMENT + 4 * LANES
+    yield _multiply_pieces.over(items, cost=cost)(
+        *(left, NOT_TINY if tiny is None else tiny, factor, int(is_packed), ending, groups),
+        *(size, block, Scratch(dtype, 0 if is_packed else (block.depth + 1) * block.columns)),
+        Scratch(sum_dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
+    )
