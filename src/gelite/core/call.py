@@ -49,6 +49,11 @@ class Call:
         )
 
     @property
+    def open(self) -> bool:
+        """Whether it holds open sizes."""
+        return any(spec and spec.tape for spec in (*flatten(self.inputs), *self.outputs))
+
+    @property
     def updated_inputs(self) -> list[int | None]:
         """For each output, the flat position of the mutable input that it is, or None."""
         schema = self.operator.schema

@@ -17,6 +17,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType
 from gelite.core.errors import OutOfMemoryError
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 
 ALIGNMENT = 64
@@ -45,6 +46,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     return allocator(shape, dtype)()
 
 
+@opaque
 def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
     """`empty` for one shape, with the checks and the choice between pool and heap made once."""
     nbytes = math.prod(shape) * dtype.itemsize

@@ -18,9 +18,11 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError, Error, OutOfMemoryError
 from gelite.core.rules import shapes_agree
+from gelite.core.sizes import Measures
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 
 Tensors: TypeAlias = tuple[Any, ...]
+Binder: TypeAlias = Callable[[Measures], "Plan"]
 
 
 class Plan(ABC):
@@ -47,6 +49,18 @@ class Plan(ABC):
         given only if `fills_outputs`: C-contiguous, writable, and overlapping nothing.
         """
 
+    def binder(self) -> "Binder | None":
+        """A plan that was made for open sizes cannot run. This gives one that can, from what those
+        come to; or is None if each set of sizes must be planned for."""
+        return None
+
+
+def changed(plan: Plan, **fields: Any) -> Plan:
+    """A shallow copy with other values in these fields, in a tenth of the time of `copy.copy`."""
+    copy = object.__new__(type(plan))
+    copy.__dict__ = plan.__dict__ | fields
+    return copy
+
 
 class FunctionPlan(Plan):
     """Calls a function from arrays to arrays, and holds its results to the inferred specs."""
@@ -61,6 +75,7 @@ class FunctionPlan(Plan):
         self._function = function
         self._prepare = prepare
         self._keywords = call.keywords
+        self._specs = call.outputs
 
     @staticmethod
     def of_reference(call: Call) -> "FunctionPlan":
@@ -83,8 +98,11 @@ class FunctionPlan(Plan):
                 raise
             raise OutOfMemoryError(f"out of memory: {error}") from None
 
+    def binder(self) -> Binder:
+        return lambda at: changed(self, _specs=tuple([x.measured(at) for x in self._specs]))
+
     def _as_inferred(self, returned: Any) -> Tensors:
-        specs = self.call.outputs
+        specs = self._specs
         values = returned if isinstance(returned, tuple | list) else (returned,)
         if len(values) != len(specs):
             raise ArgumentError(f"the function must return {len(specs)} arrays, got {len(values)}")
@@ -142,6 +160,10 @@ class CheckedPlan(Plan):
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         self._check(*self.call.by_port(inputs), **self._keywords)
         return self._plan.run(inputs, outputs, state)
+
+    def binder(self) -> Binder | None:
+        bind = self._plan.binder()
+        return bind and (lambda at: changed(self, _plan=bind(at)))
 
 
 class InPlacePlan(Plan):

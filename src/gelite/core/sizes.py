@@ -10,19 +10,24 @@ guard; it then also gives each tensor's shape.
 
 Whatever needs a real int (`range`, NumPy, a hash) pins the size: a guard that it stays as it is.
 That is always right but costs a compilation for each size, so `Tape.attempt` undoes it instead.
+Arithmetic that compares much, or makes arrays, goes into a function marked `@opaque`: the tape
+then holds one call of that, and no guards.
 """
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from gelite.core.dtypes import Array, DType
 
 Measures: TypeAlias = Sequence[Any]  # what each entry of a tape comes to in one run
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class _Pinned(Exception):
@@ -36,7 +41,7 @@ class Tape:
         self.hints: list[Any] = list(sizes)
         self.inputs = [Size(self, slot) for slot in range(len(sizes))]
         self._entries: dict[Hashable, Size] = {}
-        self._steps: list[tuple[Callable[[Measures], Any], bool]] = []
+        self._steps: list[tuple[Callable[[Measures], Any], bool, Any]] = []
         self._attempting = False
 
     def record(
@@ -45,14 +50,14 @@ class Tape:
         """An entry that `compute` finds from earlier ones. Equal keys share an entry."""
         if key not in self._entries:
             self.hints.append(compute(self.hints))
-            self._steps.append((compute, guard))
+            self._steps.append((compute, guard, self.hints[-1]))
             self._entries[key] = Size(self, len(self.hints) - 1)
         return self._entries[key]
 
     def replay(self, sizes: Sequence[int]) -> Measures | None:
         """The measures for other open sizes, or None if they fail a guard."""
         measures = list(sizes)
-        for (compute, guard), hint in zip(self._steps, self.hints[len(sizes) :], strict=True):
+        for compute, guard, hint in self._steps:
             measure = compute(measures)
             if guard and measure != hint:
                 return None
@@ -131,6 +136,7 @@ class Size:
     __mod__, __rmod__ = _method(operator.mod), _method(operator.mod, swapped=True)
     __floordiv__ = _method(operator.floordiv, neutral=1)
     __rfloordiv__ = _method(operator.floordiv, swapped=True)
+    __truediv__ = _method(operator.truediv)
     __eq__, __ne__ = _method(operator.eq, compares=True), _method(operator.ne, compares=True)
     __lt__, __le__ = _method(operator.lt, compares=True), _method(operator.le, compares=True)
     __gt__, __ge__ = _method(operator.gt, compares=True), _method(operator.ge, compares=True)
@@ -149,6 +155,82 @@ class Size:
 
     def __repr__(self) -> str:
         return f"<size {self.slot}>"
+
+
+class OpenArray:
+    """An array that an opaque function makes anew for each run's sizes."""
+
+    __slots__ = ("entry",)
+
+    def __init__(self, entry: Size) -> None:
+        self.entry = entry
+
+    @property
+    def dtype(self) -> DType:
+        return self.entry.hint.dtype  # type: ignore[no-any-return]
+
+    @property
+    def size(self) -> Size:
+        slot = self.entry.slot
+        return self.entry.tape.record((slot, "size"), lambda at: at[slot].size)
+
+
+def opaque(function: _Function) -> _Function:
+    """Mark a pure function of numbers, dtypes, arrays and tuples of them; see the note above.
+
+    If it returns a tuple, that must always be as long. Each item is then open by itself.
+    """
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        tape = _tape_within(arguments)
+        if tape is None:
+            return function(*arguments)
+        gather = _gatherer(arguments)
+        entry = tape.record((function, _key(arguments)), lambda at: function(*gather(at)))
+        if isinstance(result := entry.hint, tuple):
+            return _like(result, [_item(entry, index) for index in range(len(result))])
+        return OpenArray(entry) if isinstance(result, np.ndarray) else entry
+
+    return cast(_Function, call)
+
+
+def _item(entry: Size, index: int) -> Size:
+    slot = entry.slot
+    return entry.tape.record((slot, "item", index), lambda at: at[slot][index])
+
+
+def _like(example: tuple[Any, ...], items: list[Any]) -> Any:
+    return tuple.__new__(type(example), items)
+
+
+def _tape_within(items: tuple[Any, ...]) -> Tape | None:
+    for item in items:
+        if type(item) is int:
+            continue
+        if type(item) is Size or type(item) is OpenArray:
+            return (item if type(item) is Size else item.entry).tape  # type: ignore[union-attr]
+        if isinstance(item, tuple) and (tape := _tape_within(item)):
+            return tape
+    return None
+
+
+def _key(item: Any) -> Hashable:
+    if isinstance(item, tuple):
+        return tuple(map(_key, item))
+    if isinstance(item, Size | OpenArray):
+        return Size, (item if isinstance(item, Size) else item.entry).slot
+    return type(item), id(item) if isinstance(item, np.ndarray) else item
+
+
+def _gatherer(item: Any) -> Callable[[Measures], Any]:
+    """A function that gives `item` with the measures of a run in the place of what is open."""
+    if isinstance(item, Size | OpenArray):
+        return operator.itemgetter((item if isinstance(item, Size) else item.entry).slot)
+    if isinstance(item, tuple) and _tape_within(item):
+        parts = list(map(_gatherer, item))
+        return lambda at: _like(item, [part(at) for part in parts])
+    return lambda at: item
 
 
 def measured(item: Any, measures: Measures) -> Any:

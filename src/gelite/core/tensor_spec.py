@@ -89,8 +89,10 @@ class TensorSpec:
             return self
         value = self.value
         if value is not None:
-            numbers = [measured(item, measures) for item in value.flat]
-            value = np.array(numbers).astype(self.dtype).reshape(value.shape)
+            numbers = np.array([measured(item, measures) for item in value.flat])
+            value = (numbers if tape_of(numbers) else numbers.astype(self.dtype)).reshape(
+                value.shape
+            )
         return TensorSpec([measured(dim, measures) for dim in self.shape], self.dtype, value)
 
     def __repr__(self) -> str:

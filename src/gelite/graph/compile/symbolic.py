@@ -33,7 +33,7 @@ def resolve_open(operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[
     tape = tape_behind(flatten(inputs))
     if tape is None:
         return resolve(operator, inputs, attrs)
-    present = resolve(operator, _each(inputs, lambda x: x.measured(tape.hints)), attrs)
+    present = resolve(operator, each_spec(inputs, tape.hints), attrs)
     # A user's rule is promised ints. That of control flow catches refusals, unseen by any guard.
     if operator.grade is not Grade.CUSTOM and operator.plan is None:
         with tape.attempt():
@@ -45,7 +45,12 @@ def resolve_open(operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[
 
 def resolve_measured(call: Call, measures: Measures) -> Call:
     """The call for the sizes of one run."""
-    return resolve(call.operator, _each(call.inputs, lambda x: x.measured(measures)), call.attrs)
+    return resolve(call.operator, each_spec(call.inputs, measures), call.attrs)
+
+
+def each_spec(specs: ByPort[TensorSpec], measures: Measures) -> Any:
+    """The specs, by port, with `measures` in the place of their open sizes."""
+    return _each(specs, lambda spec: spec.measured(measures))
 
 
 def _recorded_outputs(

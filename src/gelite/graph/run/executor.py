@@ -39,7 +39,7 @@ class Origin(NamedTuple):
 
     node: Node
     operator: str
-    runs_reference: bool
+    runs_reference: bool = False
 
 
 class Instruction(NamedTuple):

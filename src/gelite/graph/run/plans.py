@@ -9,19 +9,63 @@ from gelite.core import memory
 from gelite.core.backend import Backend, LatePlan
 from gelite.core.call import Call
 from gelite.core.errors import ArgumentError
-from gelite.core.plan import Plan, Tensors
-from gelite.core.sizes import Measures
+from gelite.core.plan import Binder, Plan, Tensors
+from gelite.core.sizes import Measures, Tape, measured
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.graph.compile.program import Step
-from gelite.graph.compile.symbolic import resolve_measured
+from gelite.graph.compile.symbolic import each_spec, resolve_measured
+
+_TRACES_PER_STEP = 8
 
 
-def plan_step(step: Step, backend: Backend, measures: Measures) -> Plan:
-    if step.late:
-        return _LateStepPlan(step, backend, measures)
-    if step.operator.view:
-        return _ViewPlan(step.call, step.output.spec.measured(measures).shape)
-    return plan_call(resolve_measured(step.call, measures) if step.open else step.call, backend)
+class Planner:
+    """Plans one step for the sizes of each run.
+
+    Note: planning once for many sizes
+    ----------------------------------
+    A backend's planner is first given open sizes, on a tape of the step's own. If it pins none,
+    then other sizes need only replay that tape, which takes a tenth of the time.
+    Sizes that fail a guard, such as one between small and large tensors, get another tape.
+    """
+
+    def __init__(self, step: Step, backend: Backend) -> None:
+        self._step, self._backend = step, backend
+        operator = step.operator
+        special = operator.plan or operator.base or operator.stateful
+        self._traces_left = 0 if special else _TRACES_PER_STEP
+        self._traces: list[tuple[Tape, Binder | None]] = []
+        self.plan = self._late if step.late else self._view if operator.view else self._computed
+
+    def _late(self, measures: Measures) -> Plan:
+        return _LateStepPlan(self._step, self._backend, measures)
+
+    def _view(self, measures: Measures) -> Plan:
+        spec = self._step.output.spec
+        shape = tuple([measured(dim, measures) for dim in spec.shape])
+        if 0 in shape:  # only then can a view be too large
+            memory.require_allocatable(shape, spec.dtype)
+        return _ViewPlan(self._step.call, shape)
+
+    def _computed(self, measures: Measures) -> Plan:
+        call = self._step.call
+        if not self._step.open:
+            return plan_call(call, self._backend)
+        for tape, bind in self._traces:
+            if (found := tape.replay(measures)) is not None:
+                return bind(found) if bind else self._afresh(measures)
+        if not self._traces_left:
+            return self._afresh(measures)
+        plan = self._afresh(measures)  # first, as it gives any refusal its numbers
+        tape, bind = Tape(measures), None
+        with tape.attempt():
+            inputs, outputs = (each_spec(x, tape.inputs) for x in (call.inputs, call.outputs))
+            bind = self._backend.plan(Call(call.operator, inputs, call.attrs, outputs)).binder()
+        self._traces.append((tape, bind))
+        self._traces_left -= 1
+        return plan
+
+    def _afresh(self, measures: Measures) -> Plan:
+        return plan_call(resolve_measured(self._step.call, measures), self._backend)
 
 
 def plan_call(call: Call, backend: Backend) -> Plan:
@@ -32,7 +76,6 @@ def plan_call(call: Call, backend: Backend) -> Plan:
 class _ViewPlan(Plan):
     def __init__(self, call: Call, shape: Shape) -> None:
         super().__init__(call)
-        memory.require_allocatable(shape, call.outputs[0].dtype)
         self._shape = shape
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:

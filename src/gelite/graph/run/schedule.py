@@ -20,7 +20,7 @@ from gelite.core.tensor_spec import element_count
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
 from gelite.graph.run.executor import Executable, Instruction, Origin, Place, execute
-from gelite.graph.run.plans import plan_step
+from gelite.graph.run.plans import Planner
 
 StateOf: TypeAlias = Callable[[str, Call], Any]
 
@@ -34,6 +34,8 @@ class _Task(NamedTuple):
 
     step: Step
     plan: Plan | None
+    planner: Planner
+    origin: Origin
     gather: Callable[[list[Any]], Tensors]
     slots: slice
     dead: tuple[int, ...]
@@ -69,9 +71,9 @@ class Schedule:
         initial = self._initial.copy()
         for value in self._open_constants:
             initial[self._slots[value]] = value.spec.measured(measures).value
-        plans = [task.plan or self._plan(task.step, measures) for task in self._hoisted]
+        plans = [task.plan or _plan(task, measures) for task in self._hoisted]
         execute(map(self._instruction, self._hoisted, plans), initial)
-        plans = [task.plan or self._plan(task.step, measures) for task in self._tasks]
+        plans = [task.plan or _plan(task, measures) for task in self._tasks]
         buffers = self._buffers(plans, measures)
         shapes = {x: tuple([measured(n, measures) for n in x.spec.shape]) for x in buffers.homes}
         sizes = (
@@ -93,21 +95,17 @@ class Schedule:
         slots, alone = self._slots, step.output.spec if len(step.outputs) == 1 else None
         written = [slots[x] for x in step.outputs]
         reusing = step.operator.broadcasts or step.operator.mutates or step.operator.decompose
-        return _Task(
+        task = _Task(
             step,
-            None if step.open else self._plan(step, ()),
+            None,
+            Planner(step, self._backend),
+            Origin(step.node, step.operator.name),
             _gatherer([slots[x] if x else _ABSENT for x in step.inputs]),
             slice(written[0], written[-1] + 1) if written else slice(0, 0),
             tuple(slots[x] for x in dying),
             frozenset(at for at, x in enumerate(step.inputs) if reusing and x and x.spec == alone),
         )
-
-    def _plan(self, step: Step, measures: Measures) -> Plan:
-        try:
-            return plan_step(step, self._backend, measures)
-        except Error as error:
-            error.prefix(step.node.mention)
-            raise
+        return task if step.open else task._replace(plan=_plan(task, ()))
 
     def _instruction(self, task: _Task, plan: Plan) -> Instruction:
         step, state_of, run = task.step, self._state_of, plan.run
@@ -117,7 +115,7 @@ class Schedule:
             def run(inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
                 return plan.run(inputs, outputs, state_of(name, plan.call))
 
-        origin = Origin(step.node, step.operator.name, plan.runs_reference)
+        origin = task.origin._replace(runs_reference=True) if plan.runs_reference else task.origin
         return Instruction(run, task.gather, None, task.slots, task.dead, origin)
 
     def _buffers(self, plans: Sequence[Plan], measures: Measures) -> Buffers:
@@ -135,6 +133,14 @@ class Schedule:
         ]
         guide = size_of if self._reuse_buffers else None
         return self._layouts.put(key, assign_buffers(self._steps, writes, self._results, guide))
+
+
+def _plan(task: _Task, measures: Measures) -> Plan:
+    try:
+        return task.planner.plan(measures)
+    except Error as error:
+        error.prefix(task.step.node.mention)
+        raise
 
 
 def _number_slots(program: Program, steps: Sequence[Step]) -> dict[Value, int]:

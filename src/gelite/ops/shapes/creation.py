@@ -32,7 +32,7 @@ from gelite.core.rules import (
     shape_from_value,
 )
 from gelite.core.schema import Input, Output
-from gelite.core.sizes import array_of_sizes
+from gelite.core.sizes import array_of_sizes, opaque
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.elementwise.declaration import promoted
 from gelite.ops.operands import constant_form, index_input, one_int
@@ -127,6 +127,7 @@ def _empty(shape: TensorSpec, *, dtype: DType, init: bool) -> Any:
     return [shape, np.zeros((), dtype)], {}
 
 
+@opaque
 def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
     got = f"got start {start}, limit {limit} and delta {delta}"
     if delta == 0 or not all(map(math.isfinite, (start, limit, delta))):

@@ -3,6 +3,7 @@
 They serve views, and tensors too small to repay the compilation of a kernel.
 """
 
+import inspect
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 
 from gelite.core.call import Call
 from gelite.core.dtypes import Array
-from gelite.core.plan import Plan, Tensors
+from gelite.core.plan import Binder, Plan, Tensors
 
 _Maker: TypeAlias = Callable[[Call], Callable[..., Array] | None]
 
@@ -37,6 +38,20 @@ class _DirectPlan(Plan):
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         return (self._function(*inputs),)
+
+    def binder(self) -> Binder | None:
+        held = (cell.cell_contents for cell in getattr(self._function, "__closure__", ()) or ())
+        plain = inspect.isfunction(self._function) and all(map(_is_size_free, held))
+        return (lambda at: self) if plain else None
+
+
+def _is_size_free(value: Any) -> bool:
+    """Whether something that a plan's function holds is sure to be the same at all sizes."""
+    if isinstance(value, tuple | list):
+        return all(map(_is_size_free, value))
+    if isinstance(value, slice):
+        return _is_size_free((value.start, value.stop, value.step))
+    return value is None or value is ... or isinstance(value, int | float | np.ufunc | np.dtype)
 
 
 def direct_plan(call: Call, function: Callable[..., Array]) -> Plan:

@@ -33,6 +33,7 @@ from gelite.backends.cpu.simd.codegen import ABSOLUTE, IN_SCRATCH, Parameter, Re
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
+from gelite.core.sizes import Measures, OpenArray, Size, opaque
 from gelite.core.tensor_spec import Shape, element_count
 
 # A chunk is a few microseconds of work at least, which outweighs claiming it. Long jobs get
@@ -101,16 +102,22 @@ class Kernel:
     def over(self, count: int, *, cost: float = 1, multiple: int = 1) -> Callable[..., "Launch"]:
         """Start a launch on `count` items, each about as much work as `cost` elements of a simple
         pass. Every chunk starts at a multiple of `multiple`."""
-        grain = max(int(_CHUNK_COST / max(cost, 1e-3)), ceil_div(count, _MOST_CHUNKS), 1)
-        if grain >= 1024:  # so that chunks of elements are whole vectors and cache lines
-            grain = round_up(grain, 128)
-        return lambda *arguments: Launch(self, count, round_up(grain, multiple), arguments)
+        grain = _grain(count, cost, multiple)
+        return lambda *arguments: Launch(self, count, grain, arguments)
 
     def entry(self, parameters: tuple[Parameter, ...]) -> int:
         key = tuple(map(_key, parameters))
         if key not in self._entries:
             self._entries[key] = kernel_address(self._function, parameters)
         return self._entries[key]
+
+
+@opaque
+def _grain(count: int, cost: float, multiple: int) -> int:
+    grain = max(int(_CHUNK_COST / max(cost, 1e-3)), ceil_div(count, _MOST_CHUNKS), 1)
+    if grain >= 1024:  # so that chunks of elements are whole vectors and cache lines
+        grain = round_up(grain, 128)
+    return round_up(grain, multiple)
 
 
 def _key(parameter: Parameter) -> tuple[Any, ...]:
@@ -137,10 +144,28 @@ class Launch:
         self.bind({}).run(())
 
     def bind(self, positions: Mapping[object, int]) -> Job:
+        return self.encoded(positions).job(())
+
+    def encoded(self, positions: Mapping[object, int]) -> "EncodedLaunch":
         """Compile if need be. `positions` places each operand's buffer in the tuple of arrays."""
         block = _ArgumentBlock(positions)
         entry = self.kernel.entry(tuple(map(block.add, self.arguments)))
-        return Job(entry, self.count, self.grain, block.scratch_bytes, block.words, self.arguments)
+        words = [entry, self.count, self.grain, block.scratch_bytes, *block.words]
+        return EncodedLaunch(words, self.arguments)
+
+
+class EncodedLaunch:
+    """The words of a job, some of which may be open sizes, and the arguments that they point to."""
+
+    def __init__(self, words: list[Any], arguments: tuple[Any, ...]) -> None:
+        self._words, self._arguments = words, arguments
+        self._open = [(at, word.slot) for at, word in enumerate(words) if type(word) is Size]
+
+    def job(self, measures: Measures) -> Job:
+        words = self._words.copy()
+        for at, slot in self._open:
+            words[at] = measures[slot]
+        return Job(words, (self._arguments, measures))
 
 
 class _ArgumentBlock:
@@ -148,7 +173,7 @@ class _ArgumentBlock:
 
     def __init__(self, positions: Mapping[object, int]) -> None:
         self._positions = positions
-        self.words: list[int] = []
+        self.words: list[Any] = []
         self.scratch_bytes = 0
 
     def add(self, argument: Any) -> Parameter:
@@ -157,27 +182,39 @@ class _ArgumentBlock:
             return int
         if type(argument) is Operand:
             if type(buffer := argument.buffer) is Fixed:
-                self.words += (ABSOLUTE, buffer.array.ctypes.data)
+                self.words += (ABSOLUTE, _address_of(buffer.array))
             else:
                 self.words += (self._positions[buffer], 0)
             return argument.dtype
-        if isinstance(argument, np.ndarray):
-            assert argument.flags.c_contiguous
-            self.words += (ABSOLUTE, argument.ctypes.data)
+        if isinstance(argument, np.ndarray | OpenArray):
+            self.words += (ABSOLUTE, _address_of(argument))
             return argument.dtype
         if isinstance(argument, Scratch):
             self.words += (IN_SCRATCH, self.scratch_bytes)
             self.scratch_bytes += round_up(argument.count * argument.dtype.itemsize, ALIGNMENT)
             return argument.dtype
-        if isinstance(argument, int | np.integer) and not isinstance(argument, bool):
-            self.words.append(int(argument))
+        number = argument.hint if type(argument) is Size else argument
+        if isinstance(number, int | np.integer) and not isinstance(number, bool):
+            self.words.append(argument if type(argument) is Size else int(argument))
             return int
-        if isinstance(argument, float | np.floating):
-            self.words += struct.unpack("q", struct.pack("d", argument))
+        if isinstance(number, float | np.floating):
+            self.words.append(_bits_of(argument))
             return float
         if is_record(argument):
             return Record(type(argument), tuple(map(self.add, argument)))
+        hash(argument)  # which pins any open size that is about to be compiled in
         return argument if isinstance(argument, Static) else Static(argument)
+
+
+@opaque
+def _address_of(array: Any) -> int:
+    assert array.flags.c_contiguous and not array.dtype.hasobject
+    return array.ctypes.data  # type: ignore[no-any-return]
+
+
+@opaque
+def _bits_of(number: float) -> int:
+    return struct.unpack("q", struct.pack("d", number))[0]  # type: ignore[no-any-return]
 
 
 def is_record(argument: Any) -> bool:

@@ -13,6 +13,7 @@ An operator with neither, a planner that raises `NoKernel`, and any call with an
 the reference.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -20,12 +21,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
-from gelite.backends.cpu.runtime.launch import Fixed, Launch, Operand, operands_among
+from gelite.backends.cpu.runtime.launch import EncodedLaunch, Fixed, Launch, Operand, operands_among
 from gelite.core import memory
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType
-from gelite.core.plan import FunctionPlan, Plan, Tensors
+from gelite.core.plan import Binder, FunctionPlan, Plan, Tensors, changed
 from gelite.core.registry import lookup
+from gelite.core.sizes import Measures, measured
 from gelite.core.tensor_spec import Shape
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -79,7 +81,7 @@ def temporary(shape: Shape, dtype: DType) -> Operand:
 
 def expanded(operand: Operand, shape: Shape) -> Generator[Step, None, Operand]:
     """`x = yield from expanded(x, shape)`: the operand broadcast to `shape`, copied if need be."""
-    if operand.size == np.prod(shape):
+    if operand.size == math.prod(shape):
         return operand.view(shape)
     copy = temporary(shape, operand.dtype)
     yield host(np.copyto, copy, operand)
@@ -135,10 +137,24 @@ class _KernelPlan(Plan):
         self._read = [at for x in used if (at := positions.get(x, input_count)) < input_count]
         self._outputs = [memory.allocator(spec.shape, spec.dtype) for spec in call.outputs]
         self._temporaries = [memory.allocator(each.shape, each.dtype) for each in temporaries]
-        self._steps = [
-            step.bind(positions).run if isinstance(step, Launch) else step.bind(positions)
+        self._encoded = [
+            step.encoded(positions) if isinstance(step, Launch) else step.bind(positions)
             for step in steps
         ]
+        self._steps = [] if call.open else self._bound(())
+
+    def binder(self) -> Binder | None:
+        if not all(isinstance(step, EncodedLaunch) for step in self._encoded):
+            return None  # a function for the host may hold sizes out of sight
+        return lambda at: changed(
+            self,
+            _steps=self._bound(at),
+            _outputs=[measured(allocate, at) for allocate in self._outputs],
+            _temporaries=[measured(allocate, at) for allocate in self._temporaries],
+        )
+
+    def _bound(self, measures: Measures) -> list[Callable[[Tensors], None]]:
+        return [x.job(measures).run if isinstance(x, EncodedLaunch) else x for x in self._encoded]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         for position in self._read:

@@ -16,6 +16,7 @@ kernel of a graph is usually microseconds away, and then sleeps on a lock.
 import ctypes
 import os
 import threading
+from array import array
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -226,19 +227,18 @@ os.register_at_fork(after_in_child=_team.forget_workers)
 class Job:
     """A kernel and its arguments, ready to run on a tuple of arrays.
 
-    `keep` holds the arrays whose addresses are among the arguments.
+    `words` are the kernel's entry, the items, the grain, the bytes of scratch space, and then the
+    arguments. `keep` holds the arrays whose addresses are among those.
     """
 
     __slots__ = ("_address", "_keep", "_launch", "_shared", "_words")
 
-    def __init__(
-        self, entry: int, count: int, grain: int, scratch_bytes: int, words: list[int], keep: Any
-    ) -> None:
-        header = [entry, count, grain, scratch_bytes, _team.address]
-        self._words = (ctypes.c_int64 * (_HEADER_WORDS + len(words)))(*header, *words)
-        self._address = ctypes.addressof(self._words)
+    def __init__(self, words: list[int], keep: Any) -> None:
+        self._words = array("q", words)
+        self._words.insert(_TEAM, _team.address)
+        self._address = self._words.buffer_info()[0]
         self._keep = keep
-        self._shared = count > grain
+        self._shared = words[_COUNT] > words[_GRAIN]
         self._launch = _native(_launch, ctypes.py_object)
 
     def run(self, arrays: tuple[Any, ...]) -> None:

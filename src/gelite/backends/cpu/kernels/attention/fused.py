@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets, wanted_items
+from gelite.backends.cpu.kernels.matmul.gemm import (
+    BLOCK_DEPTH,
+    even_block,
+    offsets,
+    side_by_side,
+    wanted_items,
+)
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.strides import strides_of
@@ -27,6 +33,7 @@ from gelite.backends.cpu.simd import (
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import float32, uint8
 from gelite.core.rules import Ints, ceil_div, round_up
+from gelite.core.sizes import opaque
 
 _BAND = 4 * TILE_ROWS  # the queries whose scores exist at one time
 # Weights below exp of this are taken as 0: underflow is slow, and a mask brings plenty of it.
@@ -164,6 +171,11 @@ def _attend(
                     y[at + (own[4] + (top + i) * y_down)] = mean
 
 
+@opaque
+def _block(queries: int, heads: int, items: int) -> int:
+    return even_block(queries, max(queries * heads // items, 2 * _BAND), TILE_ROWS)
+
+
 @plans("fused.Attention")
 def _attention(
     query: Operand,
@@ -189,11 +201,11 @@ def _attention(
     mask_strides = strides_of(mask.shape if mask else (), y.rank)
     starts = [x.starts(batch) for x in (q, k, v)]
     starts += [offsets(batch, mask_strides[:-2]), result.starts(batch)]
-    heads, key_room, column_room = len(starts[0]), round_up(keys, LANES), round_up(columns, LANES)
-    block = even_block(queries, max(queries * heads // wanted_items(), 2 * _BAND), TILE_ROWS)
+    heads, key_room, column_room = starts[0].size, round_up(keys, LANES), round_up(columns, LANES)
+    block = _block(queries, heads, wanted_items())
     rooms = (depth * key_room, keys * column_room, _BAND * key_room, _BAND * column_room, _BAND)
-    yield _attend.over(heads * ceil_div(queries, block), cost=min(block, queries) * key_room * 4)(
-        *(query, key, value, mask or y, y, np.stack(starts, axis=1)),
+    yield _attend.over(heads * ceil_div(queries, block), cost=block * key_room * 4)(
+        *(query, key, value, mask or y, y, side_by_side(*starts)),
         *(q.along(-2), q.along(-1), offsets((_BAND,), (key_room,)), offsets((keys,), (1,))),
         *(queries, depth, keys, columns, block, *k.strides[-2:], *v.strides[-2:]),
         *(int(mask is not None), mask_strides[-2], result.strides[-2], scale),

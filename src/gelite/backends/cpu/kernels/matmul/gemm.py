@@ -26,6 +26,7 @@ from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_R
 from gelite.core.dtypes import Array, DType
 from gelite.core.rules import Ints, ceil_div, round_up
 from gelite.core.settings import get_num_threads
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 
 # Longer blocks would gather more rounding error than other libraries' sums do.
@@ -70,10 +71,17 @@ class Extent(NamedTuple):
     columns: int
 
 
+@opaque
 def offsets(shape: Shape, strides: Ints) -> Array:
     """Where each element of a strided array lies, in row-major order. It must not be changed."""
     short = math.prod(shape) <= _LONGEST_KEPT
     return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
+
+
+@opaque
+def side_by_side(*tables: Array) -> Array:
+    """Tables of one length, as the columns of one."""
+    return np.array(tables).T.copy()
 
 
 def _offsets(shape: Shape, strides: Ints) -> Array:
@@ -180,6 +188,7 @@ def _gemm(
                     )  # fmt: skip
 
 
+@opaque
 def even_block(size: int, at_most: int, multiple: int = 1) -> int:
     """The size of the fewest blocks of about `at_most` that cover `size` evenly."""
     return round_up(ceil_div(size, ceil_div(size, at_most)), multiple)
@@ -198,6 +207,7 @@ def _form(rows: int, depth: int, right: Right, dtype: DType) -> int:
     return _PANELS if rows > repeats * _MOST_ROWS else _AS_GIVEN
 
 
+@opaque
 @lru_cache(_TABLES_KEPT)
 def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
     rows, depth, columns = size
@@ -216,15 +226,20 @@ def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
     return Extent(height, even_block(depth, longest, LANES), width)
 
 
+_are_equal = opaque(lambda table: bool((table == table[0]).all()))
+_first = opaque(lambda table: table[:1])
+_sums = opaque(lambda outer, inner: np.add.outer(outer, inner).ravel())
+
+
 def stacked(left: Left, right: Right, y: Target) -> tuple[Left, Right, Target]:
     """Products that share their right factor, as one tall product."""
-    if len(right.batches) == 1 or right.batches.min() != right.batches.max():
+    if right.batches.size == 1 or not _are_equal(right.batches):
         return left, right, y
     origin = offsets((), ())
     return (
-        Left(left.operand, origin, np.add.outer(left.batches, left.rows).ravel(), left.inner),
-        right._replace(batches=right.batches[:1]),
-        Target(y.operand, origin, np.add.outer(y.batches, y.rows).ravel()),
+        Left(left.operand, origin, _sums(left.batches, left.rows), left.inner),
+        right._replace(batches=_first(right.batches)),
+        Target(y.operand, origin, _sums(y.batches, y.rows)),
     )
 
 
@@ -234,8 +249,8 @@ def contract(
     """`y = finish(left @ right)`. Column j of batch b is channel `b * channels_per_batch + j`."""
     if not channels_per_batch:
         left, right, y = stacked(left, right, y)
-    batches, dtype = len(y.batches), left.operand.dtype
-    rows, depth, columns = size = Extent(len(y.rows), len(left.inner), right.columns)
+    batches, dtype = y.batches.size, left.operand.dtype
+    rows, depth, columns = size = Extent(y.rows.size, left.inner.size, right.columns)
     form = _form(rows, depth, right, dtype)
     if form != _AS_GIVEN:
         right = yield from packed(right, depth, dtype if form == _PANELS else right.operand.dtype)

@@ -103,7 +103,7 @@ def _gemv(
 
 def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Launch:
     """`contract`, for floats, contiguous rows, and a matrix contiguous along either axis."""
-    batches, size = len(y.batches), Extent(len(y.rows), len(left.inner), right.columns)
+    batches, size = y.batches.size, Extent(y.rows.size, left.inner.size, right.columns)
     share = ceil_div(batches * size.columns, get_num_threads())
     widest = 2 * LANES if right.down == 1 else min(share, _MOST_COLUMNS // size.rows)
     block = even_block(size.columns, max(widest, LANES), LANES)

@@ -151,7 +151,7 @@ def shared(
 def packed(right: Right, depth: int, dtype: DType) -> Generator[Step, None, Right]:
     """The factor as panels. Those of a constant are made now, and shared with other plans."""
     distinct, which = right.batches, np.zeros(1, np.int64)
-    if len(distinct) > 1:
+    if distinct.size > 1:
         distinct, which = np.unique(distinct, return_inverse=True)
     given = Right(right.operand, distinct, *right[2:])
     each, value = depth * round_up(right.columns, LANES), right.operand.value

@@ -1,7 +1,6 @@
 """Planners of the matrix products."""
 
 from collections.abc import Generator
-from functools import lru_cache
 from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
@@ -40,7 +39,8 @@ class Matrices(NamedTuple):
 
     @staticmethod
     def of(operand: Operand, perm: Ints) -> "Matrices":
-        return Matrices(operand, *_permuted_layout(operand.shape, tuple(perm)))
+        order, shape = perm or tuple(range(operand.rank)), operand.shape
+        return Matrices(operand, order, permuted(shape, order), permuted(strides_of(shape), order))
 
     @staticmethod
     def before(operand: Operand, perm: Ints) -> "Matrices":
@@ -83,12 +83,6 @@ class Matrices(NamedTuple):
         return Target(self.operand, self.starts(batch), self.along(-2))
 
 
-@lru_cache(256)
-def _permuted_layout(shape: Shape, perm: Ints) -> tuple[Ints, Shape, Ints]:
-    order = perm or tuple(range(len(shape)))
-    return order, permuted(shape, order), permuted(strides_of(shape), order)
-
-
 def _inverse(perm: Ints) -> Ints:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
@@ -101,15 +95,15 @@ def _better_flipped(b: Matrices, y: Matrices) -> bool:
 
 def _is_vector_product(left: Left, right: Right) -> bool:
     """Whether each matrix meets so few rows that it is best read as it is."""
-    matrix, rows = right.operand, len(left.rows)
+    matrix, rows = right.operand, left.rows.size
     if left.operand.dtype != float32 or rows > MOST_ROWS or matrix.size < FEW_ELEMENTS:
         return False
     if matrix.value is None:
-        suits = len(right.batches) * len(left.inner) * right.columns == matrix.size
+        suits = right.batches.size * left.inner.size * right.columns == matrix.size
     else:
         streamed = rows == 1 and matrix.size > _LARGEST_PACKED_FOR_ONE_ROW
         suits = matrix.value.flags.c_contiguous and (streamed or matrix.dtype != float32)
-    return suits and 1 in (right.down, right.across) and left.inner[-1] == len(left.inner) - 1
+    return suits and 1 in (right.down, right.across)
 
 
 def goes_by_words(a: Matrices, b: Matrices) -> bool:
@@ -159,7 +153,7 @@ def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
     left, right, target = stacked(a.as_left(batch), b.as_right(batch), y.as_target(batch))
     if by_words:
         yield from multiply_words(left, tiny, right, b.shape[-2], stored(target, finish), Groups())
-    elif _is_vector_product(left, right):
+    elif a.strides[-1] == 1 and _is_vector_product(left, right):
         yield vector_products(left, right, target, finish)
     else:
         yield from contract(left, right, target, finish)
