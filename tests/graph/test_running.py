@@ -13,8 +13,8 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.backends import CPU
 from gelite.graph.run.cache import PLANS_KEPT
+from gelite.graph.run.schedule import Schedule
 from gelite.graph.run.walk import run_operation, walk
 from tests.graph.support import const, data, example, floats, load, net_output, op, write
 
@@ -196,10 +196,10 @@ def test_threads_share_one_graph():
 def test_a_set_of_shapes_is_planned_once_and_few_plans_are_kept():
     builder = gelite.GraphBuilder()
     graph = builder.build(ops.Neg(builder.input("x", (-1,), "float32")))
-    with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
+    with mock.patch.object(Schedule, "bind", autospec=True, side_effect=Schedule.bind) as bind:
         for size in (1, 2, 1, 2, *range(3, 3 + PLANS_KEPT), 1):
             graph.run({"x": np.zeros(size, np.float32)})
-    planned = [call.args[0].outputs[0].shape for call in plan.call_args_list]
+    planned = [tuple(call.args[1][:1]) for call in bind.call_args_list]
     assert (planned.count((2,)), planned.count((1,))) == (1, 2)
 
 

@@ -1,8 +1,8 @@
 """What a backend is, and the part of planning that all of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 from gelite.core import memory
 from gelite.core.call import Call, flatten, resolve, specs_of
@@ -16,6 +16,14 @@ from gelite.core.storage import ARRAYS, Storage
 from gelite.core.tensor_spec import Shape
 
 _PLANS_PER_LATE_CALL = 64
+
+
+class Placed(NamedTuple):
+    """A plan, and for each of its inputs and then outputs: the array that it always is, None if
+    it is absent, or its position among those that vary."""
+
+    plan: Plan
+    places: Sequence[Array | int | None]
 
 
 class Backend(ABC):
@@ -47,6 +55,10 @@ class Backend(ABC):
     def composes(self, operator: Operator) -> bool:
         """Whether it runs `operator` as its parts, which a graph may then put in its place."""
         return False
+
+    def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
+        """Plans that are `only_launches`, as one function of the `varying` C-contiguous arrays."""
+        raise NotImplementedError
 
     def in_place(self, plan: Plan) -> Plan:
         """`plan`, made to update the operator's mutable inputs."""

@@ -9,6 +9,7 @@ import math
 import os
 import sys
 import threading
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import partial
 from sys import getrefcount
@@ -23,7 +24,7 @@ from gelite.core.tensor_spec import Shape
 ALIGNMENT = 64
 _SMALLEST_POOLED = 64 << 10
 _POOL_BYTES = 384 << 20
-_POOL_BUFFERS = 24
+_POOL_BUFFERS = 512  # a decoder returns two caches a layer, while its caller holds the last ones
 _PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
@@ -37,7 +38,9 @@ class _Buffer:
         self.idle_count = getrefcount(self.memory)
 
 
-_pool: list[_Buffer] = []  # the most recently used comes last
+# In both, the most recently used comes last.
+_pool: OrderedDict[_Buffer, None] = OrderedDict()
+_by_size: dict[int, deque[_Buffer]] = {}
 _lock = threading.Lock()
 
 
@@ -54,20 +57,20 @@ def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
         require_allocatable(shape, dtype)
     if nbytes < _SMALLEST_POOLED:
         return partial(np.empty, shape, dtype)
-    return partial(_from_pool, shape, dtype, nbytes, nbytes + nbytes // 4)
+    step = 1 << nbytes.bit_length() - 3  # four sizes to an octave; untouched pages cost nothing
+    return partial(_from_pool, shape, dtype, -(-nbytes // step) * step)
 
 
-def _from_pool(shape: Shape, dtype: DType, nbytes: int, at_most: int) -> Array:
+def _from_pool(shape: Shape, dtype: DType, nbytes: int) -> Array:
+    """The latest buffer if it is free, as it may be in the cache, and otherwise the oldest."""
     with _lock:
-        for buffer in reversed(_pool):
-            if (
-                nbytes <= buffer.nbytes <= at_most
-                and getrefcount(buffer.memory) == buffer.idle_count
-            ):
-                if buffer is not _pool[-1]:
-                    _pool.remove(buffer)
-                    _pool.append(buffer)
+        alike = _by_size.get(nbytes, ())
+        for _ in range(len(alike)):
+            buffer = alike[-1]
+            if getrefcount(buffer.memory) == buffer.idle_count:
+                _pool.move_to_end(buffer)
                 break
+            alike.rotate(-1)  # type: ignore[union-attr]
         else:
             buffer = _grow(nbytes, shape, dtype)
         return np.ndarray(shape, dtype, buffer.memory, buffer.offset)
@@ -94,11 +97,16 @@ def _grow(nbytes: int, shape: Shape, dtype: DType) -> _Buffer:
         buffer = _Buffer(nbytes)
     except MemoryError:
         _pool.clear()
+        _by_size.clear()
         raise _too_large(shape, dtype) from None
     if nbytes <= _POOL_BYTES:
-        _pool.append(buffer)
-        while len(_pool) > _POOL_BUFFERS or sum(each.nbytes for each in _pool) > _POOL_BYTES:
-            del _pool[0]
+        _pool[buffer] = None
+        _by_size.setdefault(nbytes, deque()).append(buffer)
+        held = sum(size * len(alike) for size, alike in _by_size.items())
+        while len(_pool) > _POOL_BUFFERS or held > _POOL_BYTES:
+            oldest, _ = _pool.popitem(last=False)
+            _by_size[oldest.nbytes].remove(oldest)
+            held -= oldest.nbytes
     return buffer
 
 

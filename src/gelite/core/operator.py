@@ -29,6 +29,7 @@ Passes and backends ask the declaration what an operator is like, and keep no li
 view        The result is the first input under another shape.
 moves       Each element of the result is a copy of an element of an input of the same dtype, which
             the other arguments pick. Views do that too.
+updates     The result is the first input with some elements changed, as by a scatter.
 shape_only  It reads the shapes of its inputs, and not their data.
 collective  On a device its result holds the data of other ranks, which gelite cannot know.
 broadcasts  It is elementwise, and its inputs broadcast as NumPy's do.
@@ -81,6 +82,7 @@ class Options(TypedDict, total=False):
     decompose: Callable[..., Any] | None
     view: bool
     moves: bool
+    updates: bool
     shape_only: bool
     collective: bool
     broadcasts: bool
@@ -114,6 +116,7 @@ class Operator:
     decompose: Callable[..., Any] | None = None
     view: bool = False
     moves: bool = False
+    updates: bool = False
     shape_only: bool = False
     collective: bool = False
     broadcasts: bool = False

@@ -1,7 +1,7 @@
 """Plans: calls made ready to run on one backend, so that a repeated call does no checking."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -34,6 +34,10 @@ class Plan(ABC):
     # The flat positions of the inputs whose memory the one output may take, if it has their spec.
     may_overwrite: tuple[int, ...] = ()
     runs_reference = False
+    # True if `run` does nothing but launch kernels, so that `Backend.batched` takes it. It then
+    # has a source of arrays for each output.
+    only_launches = False
+    allocators: Sequence[Callable[[], Array]] = ()
     # If there is one: a function from the inputs to the one result, a new C-contiguous array.
     # It refuses nothing, so an eager call can be just this.
     bare: Callable[..., Array] | None = None

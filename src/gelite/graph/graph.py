@@ -23,6 +23,7 @@ from gelite.graph.passes import PASS_NAMES
 from gelite.graph.run.cache import ProgramCache, Request
 from gelite.graph.run.executor import Observer
 from gelite.graph.run.feeds import accept_feeds, accept_tensor
+from gelite.graph.session import Session, carried_outputs
 
 _FETCHES_KEPT = 16
 _PICKLE_VERSION = 1
@@ -78,6 +79,32 @@ class Graph:
         Dropout nodes. `observer` is told of each step that has run, and how long it took.
         The feeds are never modified, and the results belong to the caller.
         """
+        return self._run(
+            feeds, fetch, (), passes=passes, training=training, seed=seed, observer=observer
+        )
+
+    def session(self, carry: Mapping[str, str] | None = None) -> Session:
+        """A run of runs, which keeps some inputs to itself and updates them in place.
+
+        `carry` names, for each of those, the output that it is in the next run. By default they
+        are the RefData inputs. They start as zeros.
+        """
+        carried = carried_outputs(self._flow, output_names(self._flow), carry)
+        session = Session(self._flow, self._run, carried)
+        session.reset()
+        return session
+
+    def _run(
+        self,
+        feeds: Mapping[str, Any] | None,
+        fetch: Iterable[str],
+        donated: tuple[str, ...],
+        *,
+        passes: bool | Collection[str] = True,
+        training: bool = False,
+        seed: int | None = None,
+        observer: Observer | None = None,
+    ) -> dict[str, Array]:
         flow = self._flow
         arrays = accept_feeds(flow.inputs, {} if feeds is None else feeds)
         fetched = _names("fetch", fetch)
@@ -86,7 +113,7 @@ class Graph:
         tensors = (*flow.outputs, *self._fetched(fetched), *flow.updates.values())
         with self._running:
             arrays |= accept_variables(flow, self.variables)
-            results = self._cache.run(Request(tensors, mode, backend), arrays, observer)
+            results = self._cache.run(Request(tensors, mode, backend, donated), arrays, observer)
             names = [*self._output_names, *fetched]
             self.variables.update(zip(flow.updates, results[len(names) :], strict=True))
         return dict(zip(names, results, strict=False))

@@ -4,15 +4,15 @@ A family's kernels are under its name in `kernels`, imported when first needed. 
 says how to attach them to an operator, `runtime.launch` how to launch one, `simd` how to write one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, NUMPY_ONLY, direct_plan, is_small
-from gelite.core.backend import Backend, ComposedPlan
+from gelite.core.backend import Backend, ComposedPlan, Placed
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
 from gelite.core.families import import_all
 from gelite.core.operator import Operator
-from gelite.core.plan import FunctionPlan, Plan
+from gelite.core.plan import FunctionPlan, Plan, Tensors
 from gelite.ops.elementwise.fused import with_chains_fused
 
 
@@ -28,6 +28,11 @@ class CpuBackend(Backend):
             return FunctionPlan.of_reference(call)
         composition = with_chains_fused(composition_of(call), lambda n: n > 0 and not is_small(n))
         return ComposedPlan(call, self, composition)
+
+    def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
+        from gelite.backends.cpu.runtime.batching import batched  # brings Numba
+
+        return batched(parts, varying)
 
     def composes(self, operator: Operator) -> bool:
         return operator.decompose is not None and implementation_of(operator) is None

@@ -13,7 +13,7 @@ from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
-from gelite.graph.passes.no_ops import remove_no_ops
+from gelite.graph.passes.no_ops import merge_reshapes, remove_no_ops
 from gelite.graph.passes.norm_chains import recognise_norms
 
 FOLDING = "constant_folding"
@@ -32,6 +32,7 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "fuse_convolutions": fuse_convolutions,
     "fuse_attention": fuse_attention,
     "fuse_products": fuse_products,
+    "merge_reshapes": merge_reshapes,
     "fuse_elementwise": fuse_elementwise,
 }
 

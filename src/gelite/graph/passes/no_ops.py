@@ -22,6 +22,13 @@ def remove_no_ops(program: Program) -> None:
             program.replace(step.output, _without_broadcasts(program, step))
 
 
+def merge_reshapes(program: Program) -> None:
+    """Those that fusions have left side by side."""
+    for step in program.steps("Reshape"):
+        if step.output.spec.size:
+            program.replace(step.output, _unchanged_input(step) or _one_reshape(program, step))
+
+
 def _unchanged_input(step: Step) -> Value | None:
     operator, call = step.operator, step.call
     position = 0 if operator.view else None

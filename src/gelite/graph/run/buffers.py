@@ -1,7 +1,7 @@
 """Which tensors can share memory, because one is dead before the other is written."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,11 +19,15 @@ class Writes(NamedTuple):
 class Buffers:
     """The values that live in each buffer, in turn, and the buffer of each.
 
+    By the time of their steps, `housed` has the outputs that get buffers, and `in_place` the
+    position of a donated feed that an output is written over.
     `fresh` says of each result whether it is in memory of its own, which the caller can keep.
     """
 
     tenants: list[list[Value]] = field(default_factory=list)
     homes: dict[Value, int] = field(default_factory=dict)
+    housed: dict[int, Sequence[Value]] = field(default_factory=dict)
+    in_place: dict[int, int] = field(default_factory=dict)
     fresh: list[bool] = field(default_factory=list)
 
 
@@ -32,6 +36,7 @@ def assign_buffers(
     writes: Sequence[Writes],
     results: Sequence[Value],
     size_of: Callable[[Value], int] | None,
+    donated: Collection[Value] = (),
 ) -> Buffers:
     """Homes for the outputs of the steps that fill them; none without `size_of`.
 
@@ -49,11 +54,15 @@ def assign_buffers(
     free: list[tuple[int, int, int]] = []  # size, minus the time of release, index
     released_after: dict[int, list[int]] = {}
     for time, step in enumerate(steps):
+        for at in writes[time].over if writes[time].fills and step.output in kept else ():
+            if (feed := step.inputs[at]) and feed in donated and len(feed.uses) == 1:
+                buffers.in_place[time] = at
         if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
             # A slice of the same memory among the inputs would be overwritten before it is read.
             whole = all(not x or not x.source or x in owners for x in step.inputs)
             given = (owners.get(step.inputs[at]) for at in writes[time].over if whole)
             dying = next((x for x in given if x in buffers.homes and ends[x] == time), None)
+            buffers.housed[time] = step.outputs
             for value in step.outputs:
                 if dying:
                     home = buffers.homes[dying]

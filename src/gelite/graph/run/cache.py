@@ -22,11 +22,13 @@ PLANS_KEPT = 64
 
 
 class Request(NamedTuple):
-    """All that a program depends on, but for its inputs. `results` names tensors."""
+    """All that a program depends on, but for its inputs. `results` names tensors, and
+    `donated` the inputs that may be overwritten."""
 
     results: tuple[str, ...]
     mode: Mode
     backend: Backend
+    donated: tuple[str, ...] = ()
 
 
 class ProgramCache:
@@ -87,7 +89,7 @@ class ProgramCache:
         return schedule.bind(tape.hints)
 
     def _compile(self, request: Request, specs: Mapping[str, TensorSpec]) -> Schedule:
-        results, mode, backend = request
+        results, mode, backend, donated = request
         passes = mode.passes or ()
         specialiser = Specialiser(self._flow, specs, backend, mode, self._constants)
         program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)
@@ -103,4 +105,6 @@ class ProgramCache:
             return states[node][1]
 
         hoist, reuse_buffers = FOLDING in passes, BUFFER_REUSE in passes
-        return Schedule(program, state_of, hoist=hoist, reuse_buffers=reuse_buffers)
+        return Schedule(
+            program, state_of, hoist=hoist, reuse_buffers=reuse_buffers, donated=donated
+        )

@@ -1,7 +1,7 @@
-"""Runs instructions. Whatever can be decided before the data arrives has been decided."""
+"""A program at one set of sizes: whatever can be decided before the data arrives has been."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -9,11 +9,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gelite.core import memory
+from gelite.core.backend import Backend
 from gelite.core.dtypes import Array, DType, uint8
-from gelite.core.errors import Error
-from gelite.core.plan import Tensors
+from gelite.core.plan import Plan
 from gelite.core.tensor_spec import Shape
-from gelite.graph.model.ir import Node
+from gelite.graph.run.batches import Member, in_batches
+from gelite.graph.run.instructions import Instruction, execute
+
+_RUNS_BEFORE_BATCHING = 8  # it costs what about ten runs then save
 
 
 @dataclass(frozen=True)
@@ -34,40 +37,6 @@ class Timing:
 Observer: TypeAlias = Callable[[Timing], None]
 
 
-class Origin(NamedTuple):
-    """What messages and profiles say of an instruction."""
-
-    node: Node
-    operator: str
-    runs_reference: bool = False
-
-
-class Instruction(NamedTuple):
-    """Tensors are kept in a list. `gather` takes the inputs from it, the outputs go to `slots`,
-    and the `dead` are then dropped. `outputs` is where to write, or None for new memory."""
-
-    run: Callable[..., Tensors]
-    gather: Callable[[list[Any]], Tensors]
-    outputs: Tensors | None
-    slots: slice
-    dead: tuple[int, ...]
-    origin: Origin
-
-
-def execute(instructions: Iterable[Instruction], tensors: list[Any]) -> None:
-    """The one loop that runs graphs. To watch or replace tensors, pass a generator."""
-    for run, gather, outputs, slots, dead, origin in instructions:
-        try:
-            tensors[slots] = run(gather(tensors), outputs)
-        except Error as error:
-            if not str(error).startswith(f"{origin.operator}: "):
-                error.prefix(origin.operator)
-            error.prefix(origin.node.mention)
-            raise
-        for slot in dead:
-            tensors[slot] = None
-
-
 class Place(NamedTuple):
     """Where in a workspace an output goes."""
 
@@ -81,9 +50,16 @@ class Workspace:
     """The memory for the inner tensors of one run at a time, at any sizes."""
 
     memory: Array = field(default_factory=lambda: np.empty(0, uint8))
-    frames: "WeakKeyDictionary[Executable, list[Instruction]]" = field(
-        default_factory=WeakKeyDictionary
-    )
+    frames: "WeakKeyDictionary[Executable, _Frame]" = field(default_factory=WeakKeyDictionary)
+
+
+@dataclass(eq=False, slots=True)
+class _Frame:
+    """An executable's instructions, writing to one workspace: step by step, and as they run."""
+
+    steps: list[Instruction]
+    fastest: list[Instruction]
+    runs: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +71,10 @@ class Executable:
     """
 
     instructions: Sequence[Instruction]
-    places: Sequence[Sequence[Place]]
+    plans: Sequence[Plan]
+    reads: Sequence[Sequence[int]]
+    places: Mapping[int, Sequence[Place]]
+    backend: Backend
     workspace_bytes: int
     initial: list[Any]
     feeds: Sequence[tuple[str, int]]
@@ -106,24 +85,28 @@ class Executable:
     ) -> list[Array]:
         """The results, as arrays that nothing else refers to."""
         frame = workspace.frames.get(self) or self._new_frame(workspace)
+        if frame.runs == _RUNS_BEFORE_BATCHING:
+            members = list(map(Member, frame.steps, self.plans, self.reads))
+            frame.fastest = list(in_batches(members, self.initial, self.backend))
+        frame.runs += 1
         tensors = self.initial.copy()
         for name, slot in self.feeds:
             tensors[slot] = feeds[name]
-        execute(_observed(frame, observer) if observer else frame, tensors)
+        execute(_observed(frame.steps, observer) if observer else frame.fastest, tensors)
         return [tensors[slot] if fresh else _copy(tensors[slot]) for slot, fresh in self.results]
 
-    def _new_frame(self, workspace: Workspace) -> list[Instruction]:
+    def _new_frame(self, workspace: Workspace) -> _Frame:
         if workspace.memory.size < self.workspace_bytes:
             workspace.frames.clear()
             # Room to spare costs nothing until it is touched, and sizes tend to creep up.
             spare = min(workspace.memory.size, self.workspace_bytes // 2)
             workspace.memory = memory.empty((self.workspace_bytes + spare,), uint8)
-        frame = workspace.frames[self] = list(self.instructions)
-        for index, places in enumerate(self.places):
-            if places:
-                outputs = [np.ndarray(x.shape, x.dtype, workspace.memory, x.offset) for x in places]
-                run, gather, _, *rest = frame[index]
-                frame[index] = Instruction(run, gather, tuple(outputs), *rest)  # type: ignore[arg-type]
+        steps = list(self.instructions)
+        for index, places in self.places.items():
+            outputs = [np.ndarray(x.shape, x.dtype, workspace.memory, x.offset) for x in places]
+            run, gather, _, slots, dead, origin = steps[index]
+            steps[index] = Instruction(run, gather, tuple(outputs), slots, dead, origin)
+        frame = workspace.frames[self] = _Frame(steps, steps)
         return frame
 
 

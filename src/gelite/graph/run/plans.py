@@ -44,7 +44,7 @@ class Planner:
         shape = tuple([measured(dim, measures) for dim in spec.shape])
         if 0 in shape:  # only then can a view be too large
             memory.require_allocatable(shape, spec.dtype)
-        return _ViewPlan(self._step.call, shape)
+        return ViewPlan(self._step.call, shape)
 
     def _computed(self, measures: Measures) -> Plan:
         call = self._step.call
@@ -73,13 +73,13 @@ def plan_call(call: Call, backend: Backend) -> Plan:
     return _CopyingPlan(plan) if call.operator.mutates else plan
 
 
-class _ViewPlan(Plan):
+class ViewPlan(Plan):
     def __init__(self, call: Call, shape: Shape) -> None:
         super().__init__(call)
-        self._shape = shape
+        self.shape = shape
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
-        return (inputs[0].reshape(self._shape),)
+        return (inputs[0].reshape(self.shape),)
 
 
 class _CopyingPlan(Plan):

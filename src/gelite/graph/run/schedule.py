@@ -4,6 +4,7 @@ Binding plans the steps that have open sizes, runs those that depend on nothing 
 constants (a causal mask, say), and lays out the workspace. All else is done once.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from operator import itemgetter
@@ -16,10 +17,10 @@ from gelite.core.memory import ALIGNMENT
 from gelite.core.plan import Plan, Tensors
 from gelite.core.rules import round_up
 from gelite.core.sizes import Measures, measured
-from gelite.core.tensor_spec import element_count
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
-from gelite.graph.run.executor import Executable, Instruction, Origin, Place, execute
+from gelite.graph.run.executor import Executable, Place
+from gelite.graph.run.instructions import Instruction, Origin, execute
 from gelite.graph.run.plans import Planner
 
 StateOf: TypeAlias = Callable[[str, Call], Any]
@@ -44,20 +45,32 @@ class _Task(NamedTuple):
 
 class Schedule:
     def __init__(
-        self, program: Program, state_of: StateOf, *, hoist: bool, reuse_buffers: bool
+        self,
+        program: Program,
+        state_of: StateOf,
+        *,
+        hoist: bool,
+        reuse_buffers: bool,
+        donated: Iterable[str] = (),
     ) -> None:
+        """The feeds that are `donated` may be overwritten."""
         self._backend, self._tape, self._results = program.backend, program.tape, program.results
         self._state_of, self._reuse_buffers = state_of, reuse_buffers
         steps = program.schedule()
         self._slots = slots = _number_slots(program, steps)
         self._initial = [None, *(value.constant for value in slots)]
-        self._open_constants = [x for x in slots if x.constant is None and x.spec.value is not None]
+        read = {*program.results, *(x for step in steps for x in _data_inputs(step))}
+        self._open_constants = [
+            x for x in read if x and x.constant is None and x.spec.value is not None
+        ]
+        self._donated = {program.feeds[name] for name in donated}
         self._feeds = [(name, slots[value]) for name, value in program.feeds.items()]
         hoisted = _hoistable(steps) if hoist else {}
         self._steps = [step for step in steps if step not in hoisted]
         dying = _dying([*hoisted, *self._steps], program.results)
         self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
         self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
+        self._reads = [[slots[x] if x else _ABSENT for x in _data_inputs(y)] for y in self._steps]
         self._layouts: LRU[Buffers] = LRU(_LAYOUTS_KEPT)
 
     def measure(self, sizes: Sequence[int]) -> Measures | None:
@@ -76,31 +89,44 @@ class Schedule:
         plans = [task.plan or _plan(task, measures) for task in self._tasks]
         buffers = self._buffers(plans, measures)
         shapes = {x: tuple([measured(n, measures) for n in x.spec.shape]) for x in buffers.homes}
-        sizes = (
-            max(element_count(shapes[x]) * x.spec.dtype.itemsize for x in tenants)
+        sizes = [
+            max([math.prod(shapes[x]) * x.spec.dtype.itemsize for x in tenants])
             for tenants in buffers.tenants
-        )
-        offsets = [0, *accumulate(round_up(size, ALIGNMENT) for size in sizes)]
-        places = [
-            [Place(shapes[x], x.spec.dtype, offsets[buffers.homes[x]]) for x in step.outputs]
-            if step.outputs and step.output in shapes
-            else []
-            for step in self._steps
         ]
+        offsets = [0, *accumulate([round_up(size, ALIGNMENT) for size in sizes])]
+        places = {
+            time: [Place(shapes[x], x.spec.dtype, offsets[buffers.homes[x]]) for x in outputs]
+            for time, outputs in buffers.housed.items()
+        }
         instructions = list(map(self._instruction, self._tasks, plans))
+        for time, position in buffers.in_place.items():
+            instructions[time] = instructions[time]._replace(
+                run=_overwriting(plans[time].run, position)
+            )
         results = list(zip(map(self._slots.__getitem__, self._results), buffers.fresh, strict=True))
-        return Executable(instructions, places, offsets[-1], initial, self._feeds, results)
+        return Executable(
+            instructions,
+            plans,
+            self._reads,
+            places,
+            self._backend,
+            offsets[-1],
+            initial,
+            self._feeds,
+            results,
+        )
 
     def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
         slots, alone = self._slots, step.output.spec if len(step.outputs) == 1 else None
         written = [slots[x] for x in step.outputs]
-        reusing = step.operator.broadcasts or step.operator.mutates or step.operator.decompose
+        operator = step.operator
+        reusing = operator.broadcasts or operator.mutates or operator.updates or operator.decompose
         task = _Task(
             step,
             None,
             Planner(step, self._backend),
             Origin(step.node, step.operator.name),
-            _gatherer([slots[x] if x else _ABSENT for x in step.inputs]),
+            _gatherer([slots[x] if x else _ABSENT for x in _data_inputs(step)]),
             slice(written[0], written[-1] + 1) if written else slice(0, 0),
             tuple(slots[x] for x in dying),
             frozenset(at for at, x in enumerate(step.inputs) if reusing and x and x.spec == alone),
@@ -132,7 +158,17 @@ class Schedule:
             for task, (fills, over) in zip(self._tasks, key, strict=True)
         ]
         guide = size_of if self._reuse_buffers else None
-        return self._layouts.put(key, assign_buffers(self._steps, writes, self._results, guide))
+        buffers = assign_buffers(self._steps, writes, self._results, guide, self._donated)
+        return self._layouts.put(key, buffers)
+
+
+def _data_inputs(step: Step) -> Sequence[Value | None]:
+    """A view has no more need of the inputs that gave it its shape."""
+    return step.inputs[:1] if step.operator.view and not step.late else step.inputs
+
+
+def _overwriting(run: Callable[..., Tensors], position: int) -> Callable[..., Tensors]:
+    return lambda inputs, outputs: run(inputs, (inputs[position],))
 
 
 def _plan(task: _Task, measures: Measures) -> Plan:

@@ -151,21 +151,21 @@ class Launch:
         block = _ArgumentBlock(positions)
         entry = self.kernel.entry(tuple(map(block.add, self.arguments)))
         words = [entry, self.count, self.grain, block.scratch_bytes, *block.words]
-        return EncodedLaunch(words, self.arguments)
+        return EncodedLaunch(words, block.relative, self.arguments)
 
 
 class EncodedLaunch:
     """The words of a job, some of which may be open sizes, and the arguments that they point to."""
 
-    def __init__(self, words: list[Any], arguments: tuple[Any, ...]) -> None:
-        self._words, self._arguments = words, arguments
+    def __init__(self, words: list[Any], relative: list[int], arguments: tuple[Any, ...]) -> None:
+        self._words, self._relative, self._arguments = words, relative, arguments
         self._open = [(at, word.slot) for at, word in enumerate(words) if type(word) is Size]
 
     def job(self, measures: Measures) -> Job:
         words = self._words.copy()
         for at, slot in self._open:
             words[at] = measures[slot]
-        return Job(words, (self._arguments, measures))
+        return Job(words, self._relative, (self._arguments, measures))
 
 
 class _ArgumentBlock:
@@ -174,6 +174,7 @@ class _ArgumentBlock:
     def __init__(self, positions: Mapping[object, int]) -> None:
         self._positions = positions
         self.words: list[Any] = []
+        self.relative: list[int] = []  # the words that are positions in the tuple of arrays
         self.scratch_bytes = 0
 
     def add(self, argument: Any) -> Parameter:
@@ -184,6 +185,7 @@ class _ArgumentBlock:
             if type(buffer := argument.buffer) is Fixed:
                 self.words += (ABSOLUTE, _address_of(buffer.array))
             else:
+                self.relative.append(len(self.words))
                 self.words += (self._positions[buffer], 0)
             return argument.dtype
         if isinstance(argument, np.ndarray | OpenArray):

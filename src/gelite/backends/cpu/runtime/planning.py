@@ -16,12 +16,13 @@ the reference.
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
 from gelite.backends.cpu.runtime.launch import EncodedLaunch, Fixed, Launch, Operand, operands_among
+from gelite.backends.cpu.runtime.threads import Job
 from gelite.core import memory
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType
@@ -44,7 +45,7 @@ class Host:
     function: Callable[..., object]
     arguments: tuple[Any, ...]
 
-    def bind(self, positions: dict[object, int]) -> Callable[[Tensors], None]:
+    def bind(self, positions: dict[object, int]) -> "_BoundHost":
         def resolved(argument: Any, arrays: Tensors) -> Any:
             if not isinstance(argument, Operand):
                 return argument
@@ -57,7 +58,11 @@ class Host:
             with np.errstate(all="ignore"):
                 self.function(*(resolved(argument, arrays) for argument in self.arguments))
 
-        return run
+        return _BoundHost(run)
+
+
+class _BoundHost(NamedTuple):
+    run: Callable[[Tensors], None]
 
 
 Step: TypeAlias = Launch | Host
@@ -118,10 +123,12 @@ def plan_steps(call: Call, planner: Callable[..., Steps]) -> Plan | None:
         steps = list(planner(*call.by_port(inputs), *outputs, **call.keywords))
     except NoKernel:
         return None
-    return _KernelPlan(call, [*inputs, *outputs], steps)
+    return KernelPlan(call, [*inputs, *outputs], steps)
 
 
-class _KernelPlan(Plan):
+class KernelPlan(Plan):
+    """The arrays of its steps are the inputs, the outputs and then the temporaries."""
+
     fills_outputs = True
 
     def __init__(self, call: Call, operands: list[Operand | None], steps: list[Step]) -> None:
@@ -134,38 +141,45 @@ class _KernelPlan(Plan):
         positions |= {buffer: i for i, buffer in enumerate(temporaries, len(operands))}
         input_count = len(operands) - len(call.outputs)
         # An input that no step reads, such as a weight that was packed, may have any strides.
-        self._read = [at for x in used if (at := positions.get(x, input_count)) < input_count]
-        self._outputs = [memory.allocator(spec.shape, spec.dtype) for spec in call.outputs]
+        self.read = [at for x in used if (at := positions.get(x, input_count)) < input_count]
+        self.allocators = [memory.allocator(spec.shape, spec.dtype) for spec in call.outputs]
         self._temporaries = [memory.allocator(each.shape, each.dtype) for each in temporaries]
         self._encoded = [
             step.encoded(positions) if isinstance(step, Launch) else step.bind(positions)
             for step in steps
         ]
         self._steps = [] if call.open else self._bound(())
+        self.only_launches = all(isinstance(step, Launch) for step in steps)
+        self.temporary_bytes = [math.prod(x.shape) * x.dtype.itemsize for x in temporaries]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [step for step in self._steps if isinstance(step, Job)]
 
     def binder(self) -> Binder | None:
-        if not all(isinstance(step, EncodedLaunch) for step in self._encoded):
+        if not self.only_launches:
             return None  # a function for the host may hold sizes out of sight
         return lambda at: changed(
             self,
             _steps=self._bound(at),
-            _outputs=[measured(allocate, at) for allocate in self._outputs],
+            allocators=[measured(allocate, at) for allocate in self.allocators],
             _temporaries=[measured(allocate, at) for allocate in self._temporaries],
+            temporary_bytes=[measured(size, at) for size in self.temporary_bytes],
         )
 
-    def _bound(self, measures: Measures) -> list[Callable[[Tensors], None]]:
-        return [x.job(measures).run if isinstance(x, EncodedLaunch) else x for x in self._encoded]
+    def _bound(self, measures: Measures) -> list[Job | _BoundHost]:
+        return [x.job(measures) if isinstance(x, EncodedLaunch) else x for x in self._encoded]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
-        for position in self._read:
+        for position in self.read:
             if not inputs[position].flags.c_contiguous:
                 copy: Array = memory.contiguous(inputs[position])
                 inputs = (*inputs[:position], copy, *inputs[position + 1 :])
         if outputs is None:
-            outputs = tuple([allocate() for allocate in self._outputs])
+            outputs = tuple([allocate() for allocate in self.allocators])
         arrays = inputs + outputs
         for allocate in self._temporaries:
             arrays += (allocate(),)
         for step in self._steps:
-            step(arrays)
+            step.run(arrays)
         return outputs

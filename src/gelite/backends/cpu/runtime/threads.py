@@ -17,7 +17,7 @@ import ctypes
 import os
 import threading
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -127,6 +127,15 @@ def _launch(job_address: int, arrays: int) -> int:
     return failed
 
 
+def _launch_each(table_address: int, arrays: int) -> int:
+    """The table holds the address of `_launch`, the number of jobs, and theirs."""
+    table = view(table_address, np.int64)
+    for index in range(table[1]):
+        if call_address(table[0], table[2 + index], arrays):
+            return 1
+    return 0
+
+
 def _work(team_address: int, worker: int) -> int:
     """The life of a worker."""
     team = view(team_address, np.int64)
@@ -228,21 +237,49 @@ class Job:
     """A kernel and its arguments, ready to run on a tuple of arrays.
 
     `words` are the kernel's entry, the items, the grain, the bytes of scratch space, and then the
-    arguments. `keep` holds the arrays whose addresses are among those.
+    arguments, of which those at `relative` are positions in the tuple. `keep` holds the arrays
+    whose addresses are among them.
     """
 
-    __slots__ = ("_address", "_keep", "_launch", "_shared", "_words")
+    __slots__ = ("_keep", "_launch", "_relative", "_shared", "_words", "address")
 
-    def __init__(self, words: list[int], keep: Any) -> None:
+    def __init__(self, words: list[int], relative: Sequence[int], keep: Any) -> None:
         self._words = array("q", words)
         self._words.insert(_TEAM, _team.address)
-        self._address = self._words.buffer_info()[0]
-        self._keep = keep
+        self.address = self._words.buffer_info()[0]
+        self._relative, self._keep = relative, keep
         self._shared = words[_COUNT] > words[_GRAIN]
         self._launch = _native(_launch, ctypes.py_object)
 
     def run(self, arrays: tuple[Any, ...]) -> None:
         if self._shared and _team.size != get_num_threads():
             _team.resize(get_num_threads())
-        if self._launch(self._address, arrays):
-            raise OutOfMemoryError("there is no memory for a kernel's scratch space")
+        if self._launch(self.address, arrays):
+            raise _no_scratch()
+
+    def redirected(self, pointers: Mapping[int, tuple[int, int]]) -> "Job":
+        """The same job, with other words for the pointer to each position."""
+        header, arguments = self._words[:_TEAM].tolist(), self._words[_HEADER_WORDS:].tolist()
+        for at in self._relative:
+            arguments[at : at + 2] = pointers[arguments[at]]
+        return Job([*header, *arguments], (), self._keep)
+
+
+class JobList:
+    """Jobs that run one after the other, on the same tuple of arrays."""
+
+    def __init__(self, jobs: Sequence[Job], keep: Any) -> None:
+        launch = ctypes.cast(_native(_launch, ctypes.py_object), ctypes.c_void_p).value  # type: ignore[arg-type]
+        self._table = array("q", [launch or 0, len(jobs), *(job.address for job in jobs)])
+        self._address, self._keep = self._table.buffer_info()[0], (jobs, keep)
+        self._launch_each = _native(_launch_each, ctypes.py_object)
+
+    def run(self, arrays: tuple[Any, ...]) -> None:
+        if _team.size != get_num_threads():
+            _team.resize(get_num_threads())
+        if self._launch_each(self._address, arrays):
+            raise _no_scratch()
+
+
+def _no_scratch() -> OutOfMemoryError:
+    return OutOfMemoryError("there is no memory for a kernel's scratch space")

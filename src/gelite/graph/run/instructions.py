@@ -1,0 +1,42 @@
+"""Instructions, and the one loop that runs them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from gelite.core.errors import Error
+from gelite.core.plan import Tensors
+from gelite.graph.model.ir import Node
+
+
+class Origin(NamedTuple):
+    """What messages and profiles say of an instruction."""
+
+    node: Node
+    operator: str
+    runs_reference: bool = False
+
+
+class Instruction(NamedTuple):
+    """Tensors are kept in a list. `gather` takes the inputs from it, the outputs go to `slots`,
+    and the `dead` are then dropped. `outputs` is where to write, or None for new memory."""
+
+    run: Callable[..., Tensors]
+    gather: Callable[[list[Any]], Tensors]
+    outputs: Tensors | None
+    slots: slice
+    dead: tuple[int, ...]
+    origin: Origin
+
+
+def execute(instructions: Iterable[Instruction], tensors: list[Any]) -> None:
+    """The one loop that runs graphs. To watch or replace tensors, pass a generator."""
+    for run, gather, outputs, slots, dead, origin in instructions:
+        try:
+            tensors[slots] = run(gather(tensors), outputs)
+        except Error as error:
+            if not str(error).startswith(f"{origin.operator}: "):
+                error.prefix(origin.operator)
+            error.prefix(origin.node.mention)
+            raise
+        for slot in dead:
+            tensors[slot] = None

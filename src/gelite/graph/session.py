@@ -1,0 +1,103 @@
+"""Runs of a graph that hand tensors on from one to the next, as a decoder does its KV caches."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gelite.core import memory
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import producer_name, tensor_name
+from gelite.graph.model.problems import some_of
+from gelite.graph.run.feeds import accept_tensor
+
+
+class Session:
+    """Get one from `Graph.session`. `carried` names the output that each kept input becomes."""
+
+    def __init__(self, flow: Flow, run: Callable[..., Any], carried: Mapping[str, str]) -> None:
+        self.carried = dict(carried)
+        self._flow, self._run = flow, run
+        self._state: dict[str, Array] = {}
+        self._lock = threading.Lock()
+
+    def reset(self, state: Mapping[str, Any] | None = None) -> None:
+        """Begin again, from copies of these tensors, and from zeros for the kept inputs that
+        `state` leaves out. A size that the graph leaves open is then 0."""
+        given = dict(state or {})
+        if unknown := [name for name in given if name not in self.carried]:
+            raise ArgumentError(f"the session does not keep {some_of(unknown)}")
+        fresh = {}
+        for name in self.carried:
+            spec = self._flow.inputs[name]
+            if name in given:
+                source = accept_tensor(name, given[name], spec)
+            else:
+                source = np.zeros([max(dim, 0) for dim in spec.shape], spec.dtype)
+            fresh[name] = memory.empty(source.shape, source.dtype)
+            np.copyto(fresh[name], source)
+        with self._lock:
+            self._state = fresh
+
+    def state(self) -> dict[str, Array]:
+        """Copies of the kept tensors, for `reset` to come back to."""
+        with self._lock:
+            return {name: array.copy() for name, array in self._state.items()}
+
+    def run(
+        self, feeds: Mapping[str, Any] | None = None, fetch: Iterable[str] = (), **options: Any
+    ) -> dict[str, Array]:
+        """`Graph.run`, without the kept inputs and their outputs.
+
+        Kept tensors are updated in place, so a run that fails may have updated some of them.
+        """
+        feeds = {} if feeds is None else feeds
+        if not isinstance(feeds, Mapping):
+            raise ArgumentTypeError(f"feeds must map names to arrays, got {type(feeds).__name__}")
+        if kept := [name for name in feeds if name in self.carried]:
+            raise ArgumentError(f"the session keeps {some_of(kept)}; set that with reset()")
+        with self._lock:
+            results = self._run({**feeds, **self._state}, fetch, tuple(self.carried), **options)
+            self._state = {name: results.pop(output) for name, output in self.carried.items()}
+        return results  # type: ignore[no-any-return]
+
+
+def carried_outputs(
+    flow: Flow, outputs: Mapping[str, str], given: Mapping[str, str] | None
+) -> dict[str, str]:
+    """`given`, checked; or for each RefData input, the output that is its updated value."""
+    if given is None:
+        behind = {_updated_input(flow, tensor): name for name, tensor in outputs.items()}
+        found = {
+            x: behind[x] for x in flow.inputs if x in behind and flow.nodes[x].type == "RefData"
+        }
+        if not found:
+            raise ArgumentError("the graph returns no RefData input; say what to carry")
+        return found
+    if not isinstance(given, Mapping):
+        raise ArgumentTypeError(f"carry must map inputs to outputs, got {type(given).__name__}")
+    if unknown := [name for name in given if name not in flow.inputs]:
+        raise ArgumentError(f"carry: the graph has no input {some_of(unknown)}")
+    if unknown := [name for name in given.values() if name not in outputs]:
+        raise ArgumentError(f"carry: the graph has no output {some_of(unknown)}")
+    if len({*given.values()}) < len(given):
+        raise ArgumentError("carry: an output can become only one input")
+    return dict(given)
+
+
+def _updated_input(flow: Flow, tensor: str) -> str | None:
+    """The input that `tensor` is, after any writes to it and scatters into it."""
+    for name in flow.inputs:
+        if flow.latest(tensor_name(name)) == tensor:
+            return name
+    while operation := flow.operations.get(producer_name(tensor)):
+        operator, first = operation.operator, next(iter(operation.inputs), None)
+        if not (operator.updates or operator.mutates or operator.view) or not isinstance(
+            first, str
+        ):
+            return None
+        tensor = first
+    return producer_name(tensor)
