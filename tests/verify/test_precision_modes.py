@@ -173,3 +173,9 @@ def test_bad_options_are_refused(norm, tmp_path, options, mixlist, message):
         options = options | {"modify_mixlist": tmp_path / "mix.json"}
     with pytest.raises(gelite.Error, match=message):
         audit(norm, {"x": X}, **options)
+
+
+def test_a_type_of_a_mixlist_that_matches_nothing_is_told(norm, tmp_path):
+    (tmp_path / "mix.json").write_text('{"black-list": {"to-add": ["Mul", "Div"]}}')
+    options = {"precision_mode": "mixed_float16", "modify_mixlist": tmp_path / "mix.json"}
+    assert audit(norm, {"x": X}, **options).notes[0].endswith("match no node: 'Div'.")

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "goldens.writing": ("GoldenRun", "golden"),
+    "goldens.golden": ("GoldenRun", "golden"),
     "judge.comparison": ("Comparison", "Verdict"),
     "results.comparing": ("compare",),
     "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gelite.verify.aipp import apply_aipp
     from gelite.verify.auditing.audit import audit
     from gelite.verify.auditing.report import Audit
-    from gelite.verify.goldens.writing import GoldenRun, golden
+    from gelite.verify.goldens.golden import GoldenRun, golden
     from gelite.verify.hunting.conversion import Conversion, convert_dump
     from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
     from gelite.verify.judge.comparison import Comparison, Verdict

@@ -99,6 +99,8 @@ class _Side:
         """A value for each tensor; with `tuples`, each is one. The last serves those that are
         left, if it may `repeat`."""
         entries = self._entries(name, tuples=tuples)
+        if "precision" in name:  # a spare tolerance does no harm
+            entries = entries[: len(self._ports) or None]
         if not self._ports:
             return entries
         values = []

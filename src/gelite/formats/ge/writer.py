@@ -14,7 +14,7 @@ from gelite.formats.atomic import PathLike, atomic_file
 from gelite.formats.ge import provenance
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import Attrs, write_attr, write_descriptor, write_tensor
-from gelite.formats.tensors.tensor_files import write_raw
+from gelite.formats.tensors.stored import write_raw
 from gelite.graph.graph import Graph, accept_variables, flow_of
 from gelite.graph.model.ir import (
     INPUT_TYPES,

@@ -22,7 +22,7 @@ from gelite.core.tensor_spec import Shape
 from gelite.formats.ge.schema import WIRE_DTYPES, WIRE_NAMES
 from gelite.formats.protobuf import Field, message_classes
 from gelite.formats.tensors.placement import Placement, usual_origin_format
-from gelite.formats.tensors.tensor_files import StoredTensor
+from gelite.formats.tensors.stored import StoredTensor
 
 MAX_HEADER_BYTES = 16 << 20
 DUMP_NAME = re.compile(r"([^.]+)\.(.+?)((?:\.\d{1,20}){2,})", re.ASCII)

@@ -13,7 +13,7 @@ import numpy as np
 from gelite.core.errors import Error, FormatError
 from gelite.core.tensor_spec import Shape
 from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
-from gelite.formats.tensors.tensor_files import StoredTensor, same_bytes
+from gelite.formats.tensors.stored import StoredTensor, same_bytes
 
 _MANUAL_SUFFIX = re.compile(r"_lxslice(\d{1,9})", re.ASCII)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
 from gelite.formats.atomic import atomic_folder
-from gelite.formats.tensors.tensor_files import write_widened_npy
+from gelite.formats.tensors.numpy_files import write_widened_npy
 
 _LONGEST_NAME_BYTES = 255
 _REPLACED = re.compile(r"[ ./\\\x00-\x1f]")

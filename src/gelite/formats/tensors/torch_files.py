@@ -1,4 +1,4 @@
-"""The pickle inside a file of `torch.save`, read as data.
+"""The files of `torch.save`: an archive of storages, and a pickle that is read as data.
 
 A pickle is a program. This reader follows only the instructions that build containers, and takes
 the calls that rebuild tensors as descriptions: it imports nothing and calls nothing.
@@ -6,13 +6,20 @@ the calls that rebuild tensors as descriptions: it imports nothing and calls not
 
 import math
 import pickletools
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import FormatError
 from gelite.core.tensor_spec import Shape
+from gelite.formats.tensors.stored import (
+    StoredTensor,
+    member_opener,
+    require_room,
+)
 
 MAX_PICKLE_BYTES = 16 << 20
 
@@ -53,7 +60,33 @@ class _Global:
     name: str
 
 
-def tensor_views(pickled: bytes) -> dict[str, TensorView]:
+def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, StoredTensor]:
+    def content(name: str, limit: int) -> bytes:
+        with member_opener(archive, archive.getinfo(name))() as stream:
+            return stream.read(limit)
+
+    if archive.getinfo(pickle).file_size > MAX_PICKLE_BYTES:
+        raise FormatError(f"its list of tensors may have at most {MAX_PICKLE_BYTES >> 20} MiB")
+    root, tensors = pickle.removesuffix("data.pkl"), {}
+    if f"{root}byteorder" in archive.namelist() and content(f"{root}byteorder", 9) != b"little":
+        raise FormatError("it was saved on a big-endian machine")
+    for name, view in _tensor_views(content(pickle, MAX_PICKLE_BYTES)).items():
+        member, size = archive.getinfo(f"{root}data/{view.storage}"), view.dtype.itemsize
+        require_room(view.shape, view.dtype, 2**63)
+        stored = StoredTensor(
+            f"{path}: {name}" if name else str(path),
+            view.shape,
+            view.dtype,
+            member_opener(archive, member),
+            view.offset * size,
+            strides=None if view.contiguous else view.strides,
+        )
+        require_room((stored.span,), view.dtype, member.file_size - stored.offset)
+        tensors[name or path.stem] = stored
+    return tensors
+
+
+def _tensor_views(pickled: bytes) -> dict[str, TensorView]:
     """By their keys and positions in nested dicts and lists, joined by dots. A lone tensor has the
     empty name, and numbers and text are passed over."""
     views: dict[str, TensorView] = {}

@@ -100,6 +100,10 @@ def _notes(simulation: Simulation, unmatched: list[str]) -> Iterator[str]:
     mode = simulation.mode
     if unmatched:
         yield f"These lines of keep_dtype match no node: {some_of(unmatched)}."
+    if mode.mixlist:
+        listed = {*mode.mixlist.added, *(type for _, type in mode.mixlist.removed)}
+        if absent := sorted(listed.difference(*(x.types for x in simulation.units.values()))):
+            yield f"These types of modify_mixlist match no node: {some_of(absent)}."
     if holders := [
         x.name for x in simulation.units.values() if simulation.flow.subflows.keys() & x.parts
     ]:

@@ -15,7 +15,7 @@ from gelite.core.schema import python_name
 from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
 from gelite.verify.goldens.binding import candidates
-from gelite.verify.goldens.guessing import dtype_rows, guess_arguments
+from gelite.verify.goldens.custom_arguments import dtype_rows, guess_arguments
 from gelite.verify.samples import SAMPLERS, Draw
 
 _KINDS = ("plain", "plain", "plain", "plain", "special", "empty", "large")

@@ -7,61 +7,31 @@ Errors made earlier are then in both results, and what is left is the kernel's o
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from itertools import product
 
 import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, float64, is_float, round_to
+from gelite.core.dtypes import Array, DType, is_float, round_to
 from gelite.core.errors import Error
-from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.tensor_spec import TensorSpec
-from gelite.formats.tensors.dump_kernels import Kernel
-from gelite.formats.tensors.tensor_files import StoredTensor
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name
 from gelite.graph.run.walk import run_operation
+from gelite.verify.hunting.findings import Finding, Status, exceeds, finding_for, precision_of
+from gelite.verify.hunting.inserted_kernels import Corruption, corruption_in
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker
 from gelite.verify.hunting.own_error import judge_own
-from gelite.verify.judge.comparison import Verdict, coarsest, judge
-from gelite.verify.judge.criterion import Rule, lenient
-from gelite.verify.judge.magnitudes import nudged, peak, saturated
+from gelite.verify.judge.comparison import Verdict
+from gelite.verify.judge.criterion import Rule
+from gelite.verify.judge.magnitudes import nudged
 from gelite.verify.replay import Adjust, Replay
 
 HARMLESS = "it leaves the device's range, which changes no output"
 
 _NOISE_MARGIN = 4
-
-
-class Status(StrEnum):
-    PASS = "pass"
-    FAULT = "FAULT"
-    BAD_INPUT = "BAD INPUT"
-    UNCHECKED = "unchecked"
-    UNREADABLE = "UNREADABLE"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`covers` lists the nodes that were run again: those fused into the kernel, or not dumped."""
-
-    status: Status
-    own: Verdict | None = None
-    remarks: tuple[str, ...] = ()
-    covers: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Corruption:
-    """What went into a conversion that failed, and what came out."""
-
-    kernel: Kernel
-    before: Array
-    after: Array
-    finding: Finding
 
 
 @dataclass(frozen=True)
@@ -91,7 +61,7 @@ class Examiner:
         self._fault_seen = False
         self.overflows = OverflowTracker(flow)
         self.stray: list[str] = []  # the tensors with a NaN or inf that no overflow explains
-        self.corruptions = [*filter(None, map(self._check_conversion, matching.conversions))]
+        self.corruptions = [*filter(None, (corruption_in(x, rule) for x in matching.conversions))]
 
     def note(self, tensor: str, reference: Array, *, is_source: bool) -> None:
         self._specs[tensor] = TensorSpec.of(reference)
@@ -153,7 +123,7 @@ class Examiner:
 
     def _examine(self, tensor: str, actual: Array, reference: Array) -> Finding:
         kernel = self._matching.tensors[tensor].kernel
-        precision = _precision(kernel, actual, reference)
+        precision = precision_of(kernel, actual, reference)
         nodes, boundary = ((), set()) if tensor in self._held else self._region(tensor)
         if any(self._flow.operations[name].operator.new_state for name in nodes):
             return _unchecked("it is random")
@@ -164,9 +134,7 @@ class Examiner:
         own = self._judge(actual, expected, precision)
         if own.passed:
             return Finding(Status.PASS, own, covers=nodes)
-        suspect = _Suspect(
-            boundary, _overflows(expected, actual) and not _overflows(reference, actual)
-        )
+        suspect = _Suspect(boundary, exceeds(expected, actual) and not exceeds(reference, actual))
         if precision and (limited := self._limited(nodes, tensor, actual, expected, precision)):
             value, verdict = limited
             kept = (value == expected) | (np.isnan(value) & np.isnan(expected))
@@ -174,14 +142,14 @@ class Examiner:
             excused = Finding(Status.PASS, verdict, (HARMLESS,), nodes)
             suspect = replace(suspect, overflow=overflow, excused=excused)
         elif not nodes:
-            return self._finding(own, actual, expected)
+            return finding_for(own, actual, expected)
         elif self._rule is None and self._within_noise(own, nodes, tensor, expected, precision):
             remark = "the error is large, but rounding the inputs moves the result as much"
             return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
         finding = self._on_its_own_inputs(tensor, actual, precision) if nodes else None
         if finding is None or finding.status is not Status.PASS:
             self._suspects[tensor] = suspect
-        return replace(finding or self._finding(own, actual, expected), covers=nodes)
+        return replace(finding or finding_for(own, actual, expected), covers=nodes)
 
     def _limited(
         self, nodes: tuple[str, ...], tensor: str, actual: Array, exact: Array, precision: DType
@@ -232,7 +200,7 @@ class Examiner:
     def _alike(self, one: Array, other: Array) -> bool:
         if one.size != other.size:
             return False
-        return self._judge(one.reshape(other.shape), other, _precision(None, one, other)).passed
+        return self._judge(one.reshape(other.shape), other, precision_of(None, one, other)).passed
 
     def _within_noise(
         self,
@@ -288,45 +256,8 @@ class Examiner:
         versions = [sent, *(x for each in self.corruptions for x in (each.before, each.after))]
         if any(self._alike(received, version) for version in versions):
             return None
-        cause = f", which overflows {received.dtype}" if _overflows(sent, received) else ""
+        cause = f", which overflows {received.dtype}" if exceeds(sent, received) else ""
         return f"it computes correctly, but was given a wrong {self._name_of(tensor)}{cause}"
-
-    def _check_conversion(self, kernel: Kernel) -> Corruption | None:
-        """A conversion must not change the values, which takes no graph to check."""
-        if not (kernel.inputs and kernel.outputs and kernel.outputs[0]):
-            return None
-        source, target = kernel.inputs[0], kernel.outputs[0]
-        plain = next((x for x in (source, target) if x.format in PLAIN_FORMATS), None)
-        try:
-            shape, format = (plain.load().shape, plain.format) if plain else (None, None)
-            before = source.load(shape, format)
-            after = target.load(before.shape, format)
-        except Error:
-            return None
-        if is_float(before.dtype) and is_float(after.dtype):
-            rounded = round_to(before, after.dtype)
-            if rounded.tobytes() == after.tobytes():
-                return None
-            # An overflow is for the node that reads the result to answer for.
-            if saturated(rounded, after.dtype).tobytes() == after.tobytes():
-                return None
-        own = self._judge(after, before, _precision(kernel, after, before))
-        if own.passed or own.measurement is None:
-            return None
-        return Corruption(kernel, before, after, self._finding(own, after, before))
-
-    @staticmethod
-    def _finding(own: Verdict, actual: Array, expected: Array) -> Finding:
-        if own.passed:
-            return Finding(Status.PASS, own)
-        hints: tuple[str, ...] = ()
-        if _overflows(expected, actual):
-            hints = (f"overflow: the result reaches {peak(expected):.3g}, beyond {actual.dtype}",)
-        elif is_float(actual.dtype) and 0 < peak(expected) < ml_dtypes.finfo(actual.dtype).tiny:
-            hints = (f"underflow: the result is at most {peak(expected):.3g}",)
-        elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
-            hints = ("the values are right, but in another order: a wrong layout",)
-        return Finding(Status.FAULT, own, (*hints, *own.faults))
 
 
 def _unchecked(reason: str) -> Finding:
@@ -335,20 +266,3 @@ def _unchecked(reason: str) -> Finding:
 
 def _on_inputs(limit: Limiter, precision: DType) -> Adjust:
     return lambda _, array: limit(array, precision)
-
-
-def _precision(kernel: Kernel | None, *arrays: Array) -> DType | None:
-    """The coarsest float type that the kernel handles."""
-    tensors = [x.data for x in (*kernel.inputs, *kernel.outputs) if x] if kernel else []
-    stored = [x.dtype for x in tensors if isinstance(x, StoredTensor)]
-    floats = [*filter(is_float, (*stored, *(array.dtype for array in arrays)))]
-    return coarsest(*floats) if floats else None
-
-
-def _overflows(values: Array, like: Array) -> bool:
-    return is_float(like.dtype) and peak(values) > float(ml_dtypes.finfo(like.dtype).max)
-
-
-def _is_shuffled(actual: Array, expected: Array) -> bool:
-    one, other = (np.sort(x.real.astype(float64), axis=None) for x in (actual, expected))
-    return judge("", one, other, lenient).distance < 0.01

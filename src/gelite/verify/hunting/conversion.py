@@ -9,7 +9,8 @@ from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.formats.atomic import PathLike
 from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
 from gelite.formats.tensors.dumps import dump_folders, file_spelling, read_dump
-from gelite.formats.tensors.tensor_files import StoredTensor, write_tensors
+from gelite.formats.tensors.stored import StoredTensor
+from gelite.formats.tensors.tensor_files import write_tensors
 
 _LONGEST_STEM = 200
 

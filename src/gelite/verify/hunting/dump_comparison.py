@@ -17,7 +17,8 @@ from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import Visit, walk
 from gelite.verify.aipp import stages_for
-from gelite.verify.hunting.blame import HARMLESS, Examiner, Finding, Status
+from gelite.verify.hunting.blame import HARMLESS, Examiner
+from gelite.verify.hunting.findings import Finding, Status
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.preprocessing import preprocessed
 from gelite.verify.judge.comparison import Verdict, judge

@@ -11,7 +11,7 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.tensors.dump_kernels import Kernel
 from gelite.formats.tensors.dumps import file_spelling
 from gelite.verify.aipp import Stage
-from gelite.verify.hunting.blame import Finding, Status
+from gelite.verify.hunting.findings import Finding, Status
 from gelite.verify.hunting.own_error import judge_own
 
 

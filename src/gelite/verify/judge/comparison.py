@@ -10,7 +10,7 @@ import ml_dtypes
 from gelite.core.dtypes import DType, as_dtype, canonical, is_float, string
 from gelite.core.tensor_spec import Shape
 from gelite.formats.tensors.placement import squeezed
-from gelite.formats.tensors.tensor_files import StoredTensor, pieces
+from gelite.formats.tensors.stored import StoredTensor, pieces
 from gelite.verify.judge.criterion import Caution, Rule, exact
 from gelite.verify.judge.metrics import Measurement, Tensor, measure
 from gelite.verify.judge.rules import DEFAULT_RULE, parse_rule

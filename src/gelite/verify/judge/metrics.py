@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.dtypes import Array, DType, is_float
-from gelite.formats.tensors.tensor_files import StoredTensor, pieces, same_bytes
+from gelite.formats.tensors.stored import StoredTensor, pieces, same_bytes
 from gelite.verify.judge.magnitudes import peak
 
 Tensor: TypeAlias = Array | StoredTensor

@@ -13,7 +13,7 @@ from gelite.formats.cases import manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.placement import Placement
-from gelite.formats.tensors.tensor_files import StoredTensor
+from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.rules import parse_rule
 from gelite.verify.results.tensor_sets import files_below, restored

@@ -13,6 +13,7 @@ from gelite.core.errors import ArgumentError, blaming
 from gelite.core.schema import Schema
 from gelite.formats.cases import Case, Operand
 from gelite.formats.tensors import tensor_files
+from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.results.tensor_sets import Item, Reading
 
 _Sides: TypeAlias = tuple[dict[str, Item], dict[str, Item]]  # the actual and the expected
@@ -117,7 +118,7 @@ def _item(path: Path) -> Item:
 
 def _operand(path: Path, dtype: DType | None, shape: Sequence[int] | None) -> Operand:
     if not isinstance(item := _item(path), Path):
-        array = item.load() if isinstance(item, tensor_files.StoredTensor) else item
+        array = item.load() if isinstance(item, StoredTensor) else item
     elif dtype is None:
         raise ArgumentError(f"{path}: a raw file does not say what it holds; give --dtype")
     else:

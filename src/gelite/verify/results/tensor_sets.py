@@ -22,7 +22,7 @@ from gelite.formats.cases.fields import as_format
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.dumps import real_file_names
 from gelite.formats.tensors.placement import Placement, usual_origin_format
-from gelite.formats.tensors.tensor_files import StoredTensor
+from gelite.formats.tensors.stored import StoredTensor
 from gelite.graph.model.problems import some_of
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import Rule

@@ -14,8 +14,8 @@ from gelite.formats.cases import BadCase, Case, manifest, read_cases
 from gelite.formats.cases.manifest import CaseRecord
 from gelite.formats.plugins import load_plugin
 from gelite.verify.goldens.binding import candidates
+from gelite.verify.goldens.case_files import Job, Settings, fingerprint, render
 from gelite.verify.goldens.folder import GoldenFolder
-from gelite.verify.goldens.rendering import Job, Settings, fingerprint, render
 from gelite.verify.goldens.workers import run_all
 
 _Listed: TypeAlias = Iterator[tuple[CaseRecord, Case | BadCase]]

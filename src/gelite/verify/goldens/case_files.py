@@ -16,7 +16,8 @@ from gelite.core.errors import ArgumentError, Error
 from gelite.formats.cases import Case, Operand, manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.plugins import load_plugin
-from gelite.formats.tensors.tensor_files import write_npy, write_raw
+from gelite.formats.tensors.numpy_files import write_npy
+from gelite.formats.tensors.stored import write_raw
 from gelite.verify.goldens.evaluation import Evaluated, Stored, evaluate
 from gelite.verify.judge.rules import DEFAULT_RULE
 

@@ -1,0 +1,155 @@
+"""A tensor that is still in its file, to be mapped, loaded or read in pieces."""
+
+import math
+import mmap
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from gelite.core.dtypes import Array, DType
+from gelite.core.errors import Error, FormatError, blaming
+from gelite.core.memory import require_allocatable
+from gelite.core.rules import MAX_RANK
+from gelite.core.tensor_spec import Shape
+
+_SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small tensor is not worth
+_ELEMENTS_PER_READ = 1 << 20
+_ELEMENTS_COMPARED = 1 << 15
+# What zipfile, NumPy's header parser and safetensors raise on bad bytes.
+_DAMAGE = (
+    ValueError, TypeError, EOFError, SyntaxError, RuntimeError, OverflowError, LookupError,
+    tokenize.TokenError, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    """A tensor that is still in its file. `mapped` maps that file, where it can be mapped."""
+
+    source: str
+    shape: Shape
+    dtype: DType
+    open: Callable[[], IO[bytes]]
+    offset: int = 0
+    mapped: Callable[[], mmap.mmap] | None = None
+    strides: Shape | None = None  # in elements, unless it is in row-major order
+    precision: DType | None = None  # what it was computed in, if it has been widened since
+
+    @staticmethod
+    def in_file(path: Path, offset: int, shape: Sequence[int], dtype: DType) -> "StoredTensor":
+        with blaming(str(path)):
+            require_room(shape, dtype, path.stat().st_size - offset)
+        opener = partial(open_file, path)
+        return StoredTensor(str(path), tuple(shape), dtype, opener, offset, partial(map_file, path))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def span(self) -> int:
+        """How many elements of the file lie from its first to its last."""
+        if self.strides is None or not self.size:
+            return self.size
+        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
+    def load(self) -> Array:
+        """The array. A large one is mapped copy-on-write, so the file never changes."""
+        if self.strides is not None and self.size:
+            with blaming(self.source):
+                require_allocatable(self.shape, self.dtype)
+            flat = replace(self, shape=(self.span,), strides=None).load()
+            steps = zip(self.shape, self.strides, strict=True)
+            strides = [step * flat.itemsize * (n > 1) for n, step in steps]
+            return np.ndarray(self.shape, flat.dtype, flat, strides=strides)
+        large = self.size * self.dtype.itemsize >= _SMALLEST_MAPPED
+        if self.mapped and large and self.offset % self.dtype.itemsize == 0:
+            with reading(self.source):
+                flat = np.frombuffer(self.mapped(), self.dtype, self.size, self.offset)
+        else:
+            with blaming(self.source):
+                require_allocatable(self.shape, self.dtype)
+            flat = np.empty(self.size, self.dtype)
+            for index, piece in enumerate(self._stream(_ELEMENTS_PER_READ)):
+                flat[index * _ELEMENTS_PER_READ :][: piece.size] = piece
+        array = flat.reshape(self.shape)
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+    def _stream(self, count: int) -> Iterator[Array]:
+        with reading(self.source), self.open() as stream:
+            stream.seek(self.offset)
+            for start in range(0, self.size, count):
+                wanted = min(count, self.size - start)
+                yield np.frombuffer(stream.read(wanted * self.dtype.itemsize), self.dtype, wanted)
+
+
+def pieces(tensor: Array | StoredTensor, count: int) -> Iterator[Array]:
+    """The elements in row-major order, `count` at a time. A file is read as it is needed."""
+    if isinstance(tensor, StoredTensor):
+        if tensor.strides is None:
+            return tensor._stream(count)
+        tensor = tensor.load()
+    flat = tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat
+    return (np.asarray(flat[start : start + count]) for start in range(0, tensor.size, count))
+
+
+def same_bytes(one: Array | StoredTensor, other: Array | StoredTensor) -> bool:
+    """Whether two tensors have one dtype and the same elements, bit for bit."""
+    if (one.dtype, one.size) != (other.dtype, other.size):
+        return False
+    pairs = zip(pieces(one, _ELEMENTS_COMPARED), pieces(other, _ELEMENTS_COMPARED), strict=True)
+    return all(left.tobytes() == right.tobytes() for left, right in pairs)
+
+
+def write_raw(stream: IO[bytes], array: Array) -> None:
+    for piece in pieces(array, _ELEMENTS_PER_READ):
+        stream.write(piece.tobytes())
+
+
+def member_opener(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Callable[[], IO[bytes]]:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise FormatError("it is compressed in a way that NumPy and PyTorch do not use")
+    if member.header_offset < 0:
+        raise FormatError("the file is damaged: its directory points outside it")
+    return partial(archive.open, member)
+
+
+def open_file(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
+def map_file(path: Path) -> mmap.mmap:
+    with path.open("rb") as stream:
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+
+
+def require_room(shape: Sequence[int], dtype: DType, available: int) -> None:
+    span = math.prod(filter(None, shape[:MAX_RANK])) * dtype.itemsize
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or span >= 2**63:
+        raise FormatError(f"no tensor can have the shape {tuple(shape[: MAX_RANK + 1])}")
+    if (needed := math.prod(shape) * dtype.itemsize) > available:
+        raise FormatError(
+            f"the file is cut short: {dtype.name} of shape {tuple(shape)} takes {needed} bytes, "
+            f"and {max(available, 0)} are there"
+        )
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    with blaming(source):
+        try:
+            yield
+        except Error:
+            raise
+        except _DAMAGE as error:
+            raise FormatError(f"the file is damaged: {error}") from None
