@@ -37,6 +37,7 @@ from gelite.ops.operands import index_input
 
 _SIZE = Check("have 4 entries, none negative", lambda dims: len(dims) == 4 and min(dims) >= 0)
 _IMAGE_ATTRS = [*window_attrs("HW"), *extra_attrs("HW")]
+_SPOILT = "A weight that is not finite may also make NaN of the cells that it misses at the border."
 _INPUT_SIZE = index_input("input_size", domain=output_dims())
 
 
@@ -69,6 +70,7 @@ def _input_gradient_infer(
     outputs=[Output("y", (*DEVICE_FLOATS, int32), like="filter")],
     attrs=[Attr("input_size", Kind.INTS, check=_SIZE), *_IMAGE_ATTRS],
     infer=_input_gradient_infer,
+    choices=[_SPOILT],
     grade=Grade.PEER,
 )
 def input_gradient(filter: Array, out_backprop: Array, *, input_size: Shape, **attrs: Any) -> Array:
@@ -225,6 +227,7 @@ def _declare_for(axes: str) -> None:
         outputs=[Output("y", like="filter")],
         attrs=attrs,
         infer=_backprop_input_infer,
+        choices=[_SPOILT],
         grade=Grade.PEER,
     )(of_input)
     operator(
@@ -250,7 +253,7 @@ def _declare_for(axes: str) -> None:
             *extra_attrs(axes),
         ],
         infer=_transposed_infer,
-        choices=[NO_OFFSETS],
+        choices=[NO_OFFSETS, _SPOILT],
         grade=Grade.PEER,
     )(transposed)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gelite.core.domains import ANY, Bounds, Situation, whole
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
@@ -12,12 +14,16 @@ from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 from gelite.ops.operands import with_dim
 
 FROM_END = "A negative index counts from the end."
+_LONG = 1024
 
 
 def require_indices(
     name: str, indices: Any, size: int, *, from_end: bool = True, hint: str = ""
 ) -> None:
     """`hint` ends the refusal of an index that only lacks `from_end`."""
+    is_long = isinstance(indices, np.ndarray) and indices.size > _LONG and indices.dtype.isnative
+    if is_long and int(indices.view(f"u{indices.itemsize}").max()) < min(size, 2**31):
+        return  # as negative ones are huge without their sign, one pass settles the usual case
     low = -size if from_end else 0
     for extreme in () if 0 in indices.shape else (int(indices.min()), int(indices.max())):
         if not low <= extreme < size:

@@ -49,8 +49,9 @@ def _by_schema(operator: Operator, draw: Draw) -> Arguments:
         python_name(schema.inputs[port].name): _operand(draw, operator, port, shape)
         for port, shape in enumerate(_shapes(draw, len(schema.inputs)))
     }
+    usual = draw.flag()
     for name, attr in schema.attrs.items():
-        if attr.kind is Kind.FLOAT and (attr.required or draw.integer(0, 2) == 0):
+        if attr.kind is Kind.FLOAT and (attr.required or (not usual and draw.integer(0, 2))):
             arguments[name] = draw.choice(0.25, 1.5, 2.0)
         elif attr.kind is Kind.BOOL:
             arguments[name] = draw.flag()

@@ -36,6 +36,10 @@ class Groups(NamedTuple):
     length: int
     inner: int
 
+    @staticmethod
+    def around(shape: Ints, axis: int) -> "Groups":
+        return Groups(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
 
 def grouped(
     axes: Ints, inputs: Sequence[Operand], output: Operand, steps: Callable[..., Steps]

@@ -34,7 +34,7 @@ from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import Measures, OpenArray, Size, opaque
-from gelite.core.tensor_spec import Shape, element_count
+from gelite.core.tensor_spec import Shape, TensorSpec, element_count
 
 # A chunk is a few microseconds of work at least, which outweighs claiming it. Long jobs get
 # longer chunks, which the hardware prefetches better, but enough of them to keep many cores busy.
@@ -61,6 +61,10 @@ class Operand:
     @property
     def size(self) -> int:
         return element_count(self.shape)
+
+    @property
+    def spec(self) -> TensorSpec:
+        return TensorSpec(self.shape, self.dtype, self.value)
 
     def view(self, shape: Shape | None = None, dtype: DType | None = None) -> "Operand":
         """The same bytes under another shape or dtype."""

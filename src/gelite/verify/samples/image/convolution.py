@@ -95,7 +95,9 @@ def _input_terms(arguments: Arguments) -> float:
 def _input_gradient(draw: Draw, axes: str = "HW") -> Arguments:
     image, weights, sizes, attrs = _case(draw, axes)
     grad = draw.tensor(sizes.output_shape)
-    return {"input_size": image, "filter": draw.tensor(weights), "out_backprop": grad, **attrs}
+    finite = draw.tensor(weights)
+    finite[~np.isfinite(finite)] = 0  # see the operator's page
+    return {"input_size": image, "filter": finite, "out_backprop": grad, **attrs}
 
 
 @_images_and_volumes("BackpropInput", _input_terms, FLOATS)

@@ -1,57 +1,207 @@
-"""Gathering rows, and slicing."""
+"""Gathering rows and elements."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from gelite.backends.cpu.kernels.matmul.staging import (
+    Staging,
+    transposed,
+)
+from gelite.backends.cpu.kernels.shapes.copying import fill
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
-from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, directly, is_small
+from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
+from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
-from gelite.backends.cpu.simd import LANES, Pointer
-from gelite.core.call import Call, flatten
-from gelite.ops.indexing.slicing import strided_subscript
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    active,
+    cast,
+    gather,
+    inline,
+    lane_numbers,
+    offset_of,
+    prefetch,
+    select,
+    spans,
+)
+from gelite.core.dtypes import (
+    int64,
+)
+from gelite.core.rules import Ints
+from gelite.core.tensor_spec import Shape
+from gelite.ops.indexing.gathering import batch_rank, indexed_axes, kept_axes
+from gelite.ops.operands import with_dim
 
 # A row is a plain copy, at which NumPy is as fast as one thread of ours.
 _WORTH_SHARING = 16 * FEW_ELEMENTS
+_ROWS_AHEAD = 8
+
+
+class _Picking(NamedTuple):
+    """Each matrix of `length` rows of `width` elements gives `picks` of them. `sharing` matrices in
+    turn use the same indices."""
+
+    length: int
+    width: int
+    picks: int
+    sharing: int
+
+
+@inline
+def from_start(indices: Vector, size: int) -> Vector:
+    wide = cast(indices, np.int64)
+    return select(wide < 0, wide + size, wide)
 
 
 @kernel
 def _gather_rows(
-    start: int,
-    stop: int,
-    x: Pointer,
-    indices: Pointer,
-    y: Pointer,
-    picks: int,
-    length: int,
-    width: int,
+    start: int, stop: int, x: Pointer, indices: Pointer, y: Pointer, picking: _Picking
 ) -> None:
-    """An item is a row of `y`. Each matrix of `length` rows in `x` gives `picks` of them."""
-    matrix, pick = divmod(start, picks)
-    for row in range(start, stop):
-        index = indices[pick]
-        index = index + length if index < 0 else index
-        copy_row(y + row * width, x + (matrix * length + index) * width, width)
-        matrix, pick = (matrix, pick + 1) if pick + 1 < picks else (matrix + 1, 0)
+    """An item is a row of `y`."""
+    length, width, picks, sharing = picking
+    while start < stop:
+        matrix, first = divmod(start, picks)
+        count = min(picks - first, stop - start)
+        source, target = x + matrix * length * width, y + start * width
+        own = indices + (matrix // sharing * picks + first)
+        if width == 1:
+            for at in spans(count):
+                target[at] = gather(source, from_start(own[at], length), active(at))
+        else:
+            for i in range(count):
+                prefetch(source, own[min(i + _ROWS_AHEAD, count - 1)] * width)
+                index = own[i] + length if own[i] < 0 else own[i]
+                copy_row(target + i * width, source + index * width, width)
+        start += count
+
+
+def gathered(
+    x: Operand, indices: Operand, y: Operand, first: int, end: int, batch: int = 0
+) -> Steps:
+    """`indices` count through the axes from `first` up to `end`."""
+    width, picks = math.prod(x.shape[end:]), math.prod(indices.shape[batch:])
+    picking = _Picking(math.prod(x.shape[first:end]), width, picks, math.prod(x.shape[batch:first]))
+    yield _gather_rows.over(y.size // width, cost=width + LANES if width > 1 else 3)(
+        as_bits(x), indices, as_bits(y), picking
+    )
 
 
 @plans("GatherV2")
 def _gather(
     x: Operand, indices: Operand, axis: Operand, y: Operand, *, batch_dims: int, **_: bool
 ) -> Steps:
-    assert axis.value is not None
-    place = axis.value.item() % x.rank
-    width = math.prod(x.shape[place + 1 :])
-    if batch_dims or is_small(y.size, _WORTH_SHARING):
+    place = axis.spec.ints()[0] % x.rank
+    if is_small(y.size, FEW_ELEMENTS if place == x.rank - 1 else _WORTH_SHARING):
         raise NoKernel
-    yield _gather_rows.over(y.size // width, cost=width + LANES)(
-        as_bits(x), indices, as_bits(y), indices.size, x.shape[place], width
-    )
+    return gathered(x, indices, y, place, place + 1, batch_rank(batch_dims, indices.rank))
 
 
-@directly("StridedSliceV2")
-def _sliced_view(call: Call) -> Callable[..., Any]:
-    x, *bounds = flatten(call.inputs)
-    subscript = (*strided_subscript(x.rank, bounds, call.attrs), ...)
-    return lambda array, *_: array[subscript]
+@kernel
+def _append_coordinate(
+    start: int,
+    stop: int,
+    places: Pointer,
+    indices: Pointer,
+    step: int,
+    offset: int,
+    size: int,
+    is_first: int,
+) -> None:
+    """One step of Horner's rule. The index for place `i` is at `offset + i * step`."""
+    for at in spans(start, stop):
+        if step == 1:
+            own = indices[at]
+        else:
+            own = gather(
+                indices + (offset + offset_of(at) * step), lane_numbers() * step, active(at)
+            )
+        places[at] = (
+            from_start(own, size) if is_first else places[at] * size + from_start(own, size)
+        )
+
+
+def flat_places(points: Operand, sizes: Shape) -> Staging:
+    """The coordinates along the last axis of `points`, as positions in row-major order."""
+    places = temporary(points.shape[:-1], int64)
+    for axis, size in enumerate(sizes):
+        yield _append_coordinate.over(places.size, cost=2)(
+            places, points, len(sizes), axis, size, int(not axis)
+        )
+    return places
+
+
+@plans("GatherNd")
+def _gather_nd(x: Operand, indices: Operand, y: Operand, **_: bool) -> Steps:
+    if is_small(y.size):
+        raise NoKernel
+    depth = indices.shape[-1]
+    yield from gathered(x, (yield from flat_places(indices, x.shape[:depth])), y, 0, depth)
+
+
+@plans("IndexByTensor")
+def _index(x: Operand, indices: Sequence[Operand], y: Operand, *, indices_mask: Ints) -> Steps:
+    if is_small(y.size):
+        raise NoKernel
+    axes = indexed_axes(indices_mask, len(indices))
+    before, after = kept_axes(x.rank, axes)
+    places = indices[0]
+    if len(indices) > 1:
+        places = temporary(y.shape[len(before) : y.rank - len(after)], int64)
+        for axis, given in zip(axes, indices, strict=True):
+            full = given
+            if given.size != places.size:
+                full = temporary(places.shape, given.dtype)
+                yield from fill(given, full)
+            yield _append_coordinate.over(places.size)(
+                places, full, 1, 0, x.shape[axis], int(axis == axes[0])
+            )
+    x = yield from transposed(x, (*before, *axes, *after))
+    yield from gathered(x, places, y, len(before), len(before) + len(axes))
+
+
+class _Walk(NamedTuple):
+    """Rows of `width` indices. Their elements lie in `x` at what `table` gives for the row, plus
+    `across` for each column, plus `along` for each step of the index, which is below `size`."""
+
+    table: Pointer
+    width: int
+    across: int
+    along: int
+    size: int
+
+
+@kernel
+def _gather_elements(
+    start: int, stop: int, x: Pointer, index: Pointer, y: Pointer, walk: _Walk
+) -> None:
+    columns = cast(lane_numbers(), np.int64) * walk.across
+    while start < stop:
+        row, column = divmod(start, walk.width)
+        end = min(stop, start + walk.width - column)
+        source = x + (offset_at(walk.table, row, 0) + (column - start) * walk.across)
+        for at in spans(start, end):
+            places = from_start(index[at], walk.size)
+            places = places if walk.along == 1 else places * walk.along
+            y[at] = gather(source + offset_of(at) * walk.across, places + columns, active(at))
+        start = end
+
+
+@plans("GatherElements")
+def _elements(x: Operand, index: Operand, y: Operand, *, dim: int) -> Steps:
+    if is_small(y.size):
+        raise NoKernel
+    strides = strides_of(x.shape)
+    *rows, columns = merged_axes(y.shape, [with_dim(strides, dim % x.rank, 0)], at_least=1)
+    walk = _Walk(table_of(rows), columns.size, columns.strides[0], strides[dim], x.shape[dim])
+    yield _gather_elements.over(y.size, cost=4)(as_bits(x), index, as_bits(y), walk)

@@ -1,4 +1,4 @@
-"""Sums, means and extremes.
+"""Sums, products, norms and extremes.
 
 Each run of neighbouring axes is reduced in a pass of its own, on (outer, length, inner). Where a
 pass would have too few items for the threads, it reduces pieces of the length, and another pass
@@ -29,12 +29,14 @@ from gelite.backends.cpu.simd import (
     minimum,
     span,
     spans,
+    sqrt,
     sum_lanes,
 )
 from gelite.core.dtypes import DType, compute_dtype, float64, is_float
 from gelite.core.rules import Ints, ceil_div
-from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import reduced_axes
+from gelite.ops.reductions.statistics import named_axes, norm_order
 
 _STRIP = 1024  # columns, whose running results stay in the first-level cache
 _PIECE_ELEMENTS = 1 << 16
@@ -71,18 +73,57 @@ def _smallest(lanes: Vector) -> Any:
     return math.nan if count_lanes(lanes != lanes) else min_lanes(lanes)
 
 
+@inline
+def _multiply(a: Vector, b: Vector) -> Vector:
+    return a * b
+
+
+@inline
+def _product(lanes: Vector) -> Any:
+    total = lanes[0]
+    for lane in range(1, LANES):
+        total *= lanes[lane]
+    return total
+
+
+@inline
+def _same(x: Vector) -> Vector:
+    return x
+
+
+@inline
+def _magnitude(x: Vector) -> Vector:
+    return abs(x)
+
+
+@inline
+def _square(x: Vector) -> Vector:
+    return x * x
+
+
 class _Fold(NamedTuple):
+    """The result is `scale` times what `combine` makes of the `term` of each element."""
+
     identity: float
     combine: Callable[[Vector, Vector], Vector]
     across_lanes: Callable[[Vector], Any]
+    term: Callable[[Vector], Vector] = _same
+    scale: float = 1.0
 
 
 _SUM = _Fold(0.0, _add, _total)
+_MAX = _Fold(-math.inf, _larger, _largest)
 _FOLDS = {
     "ReduceSum": _SUM,
     "ReduceMean": _SUM,
-    "ReduceMax": _Fold(-math.inf, _larger, _largest),
+    "ReduceProd": _Fold(1.0, _multiply, _product),
+    "ReduceMax": _MAX,
     "ReduceMin": _Fold(math.inf, _smaller, _smallest),
+}
+_NORMS = {
+    1: _SUM._replace(term=_magnitude),
+    2: _SUM._replace(term=_square),
+    math.inf: _MAX._replace(identity=0.0, term=_magnitude),
 }
 
 
@@ -95,26 +136,24 @@ def _reduce_rows(
     like: Pointer,
     length: int,
     piece: int,
-    scale: float,
-    identity: float,
-    combine: Any,
-    across_lanes: Any,
+    fold: _Fold,
 ) -> None:
     """An item is a piece of a row. `like` has the type in which to combine."""
+    identity, combine, across_lanes, term, scale = fold
     row, first = divmod(start * piece, (length + piece - 1) // piece * piece)
     for item in range(start, stop):
         source, count = x + (row * length + first), min(piece, length - first)
         a = b = c = d = cast(identity, like)
         unrolled = count - count % (4 * LANES)
         for i in range(0, unrolled, 4 * LANES):
-            a = combine(a, cast(source[span(i)], like))
-            b = combine(b, cast(source[span(i + LANES)], like))
-            c = combine(c, cast(source[span(i + 2 * LANES)], like))
-            d = combine(d, cast(source[span(i + 3 * LANES)], like))
+            a = combine(a, term(cast(source[span(i)], like)))
+            b = combine(b, term(cast(source[span(i + LANES)], like)))
+            c = combine(c, term(cast(source[span(i + 2 * LANES)], like)))
+            d = combine(d, term(cast(source[span(i + 3 * LANES)], like)))
         if unrolled:
             a = combine(combine(a, b), combine(c, d))
         for at in spans(unrolled, count):
-            a = combine(a, cast(load(source, at, identity), like))
+            a = combine(a, term(cast(load(source, at, identity), like)))
         y[item] = across_lanes(a) * scale
         row, first = (row, first + piece) if first + piece < length else (row + 1, 0)
 
@@ -126,14 +165,13 @@ def _reduce_columns(
     x: Pointer,
     y: Pointer,
     running: Pointer,
-    length: int,
+    groups: Groups,
     piece: int,
-    inner: int,
-    scale: float,
-    identity: float,
-    combine: Any,
+    fold: _Fold,
 ) -> None:
     """An item is a piece of the rows in a strip of columns."""
+    identity, combine, _, term, scale = fold
+    length, inner = groups.length, groups.inner
     strips, pieces = (inner + _STRIP - 1) // _STRIP, (length + piece - 1) // piece
     for item in range(start, stop):
         result, column = item // strips, item % strips * _STRIP
@@ -146,7 +184,8 @@ def _reduce_columns(
             for i in range(0, width, LANES):
                 value = running[span(i)]
                 for row in range(top, min(top + 8, height)):
-                    value = combine(value, cast(source[span(row * inner + i, width - i)], running))
+                    seen = cast(source[span(row * inner + i, width - i)], running)
+                    value = combine(value, term(seen))
                 running[span(i)] = value
         for at in spans(width):
             y[at + (result * inner + column)] = running[at] * scale
@@ -172,18 +211,9 @@ def _piece_length(groups: Groups) -> int:
     return min(groups.length, _PIECE_ELEMENTS // min(groups.inner, _STRIP))
 
 
-def _reduce(
-    name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
-) -> Steps:
-    gone = reduced_axes(
-        TensorSpec(axes.shape, axes.dtype, axes.value), x.rank, noop_with_empty_axes
-    )
-    pending = _passes(x.shape, gone)
-    if not is_float(x.dtype) or is_small(x.size) or not pending:
-        raise NoKernel
-    fold = _FOLDS[name]
-    wide = float64 if fold is _SUM else compute_dtype(x.dtype)
-    scale = y.size / x.size if name == "ReduceMean" else 1.0
+def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
+    pending = _passes(x.shape, axes) or [Groups(1, 1, x.size)]
+    wide = float64 if fold.combine in (_add, _multiply) else compute_dtype(x.dtype)
     while pending:
         groups = pending.pop(0)
         piece = _piece_length(groups)
@@ -191,24 +221,52 @@ def _reduce(
         if left.length > 1:
             pending.insert(0, left)
         target = temporary(left, wide) if pending else y
-        yield from _pass(fold, wide, groups, piece, 1.0 if pending else scale, x, target)
-        x = target
+        yield from _pass(
+            fold._replace(scale=1.0) if pending else fold, wide, groups, piece, x, target
+        )
+        x, fold = target, fold._replace(term=_same)
 
 
-def _pass(
-    fold: _Fold, wide: DType, groups: Groups, piece: int, scale: float, x: Operand, y: Operand
-) -> Steps:
+def _pass(fold: _Fold, wide: DType, groups: Groups, piece: int, x: Operand, y: Operand) -> Steps:
     _, length, inner = groups
     running = Scratch(wide, _STRIP)
     if inner == 1:
-        yield _reduce_rows.over(y.size, cost=piece + 2 * LANES)(
-            x, y, running, length, piece, scale, *fold
-        )
+        yield _reduce_rows.over(y.size, cost=piece + 2 * LANES)(x, y, running, length, piece, fold)
     else:
         count = y.size // inner * ceil_div(inner, _STRIP)
         yield _reduce_columns.over(count, cost=piece * max(min(inner, _STRIP), LANES))(
-            x, y, running, length, piece, inner, scale, fold.identity, fold.combine
+            x, y, running, groups, piece, fold
         )
+
+
+def sum_over(x: Operand, axes: Ints, y: Operand) -> Steps:
+    return _folded(_SUM, x, axes, y)
+
+
+def _reduce(
+    name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
+) -> Steps:
+    if not is_float(x.dtype) or is_small(x.size) or x.size == y.size:
+        raise NoKernel
+    fold = _SUM._replace(scale=y.size / x.size) if name == "ReduceMean" else _FOLDS[name]
+    return _folded(fold, x, reduced_axes(axes.spec, x.rank, noop_with_empty_axes), y)
+
+
+@kernel
+def _finish_norms(
+    start: int, stop: int, sums: Pointer, y: Pointer, root: int, least: float
+) -> None:
+    for at in spans(start, stop):
+        y[at] = maximum(sqrt(sums[at]) if root else sums[at], least)
+
+
+@plans("LpNormV2")
+def _norm(x: Operand, y: Operand, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Steps:
+    if norm_order(p) not in _NORMS:
+        raise NoKernel
+    sums = temporary(y.shape, float64)
+    yield from _folded(_NORMS[norm_order(p)], x, named_axes(axes, x.rank), sums)
+    yield _finish_norms.over(y.size, cost=2)(sums, y, int(p == 2), epsilon)
 
 
 for _name in _FOLDS:

@@ -1,0 +1,244 @@
+"""Kernels of transposed convolution, and of the gradients of convolution.
+
+Note: phases
+------------
+With a stride of s, the cells of a transposed convolution's result fall into s phases along each
+axis, and each phase meets only every s-th tap. So a phase is an ordinary convolution of stride 1
+with those taps, written to every s-th cell: no product is wasted, and nothing is summed in memory.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.image.convolution import (
+    Windows,
+    channels_last,
+    depthwise,
+    framed,
+    is_depthwise,
+    padded,
+    rearranged,
+    require_modest_padding,
+    steps,
+    window_cells,
+    window_starts,
+)
+from gelite.backends.cpu.kernels.matmul.epilogue import Finish
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
+from gelite.backends.cpu.kernels.matmul.packing import Right
+from gelite.backends.cpu.kernels.matmul.staging import (
+    Staging,
+    in_order,
+)
+from gelite.backends.cpu.kernels.reductions.reduce import sum_over
+from gelite.backends.cpu.kernels.shapes.copying import constant, fill
+from gelite.backends.cpu.kernels.shapes.padding import pick
+from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
+from gelite.backends.cpu.runtime.planning import (
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    Pointer,
+    fma,
+    spans,
+    zeros,
+)
+from gelite.core.dtypes import (
+    Array,
+    float32,
+)
+from gelite.core.rules import ceil_div
+from gelite.core.tensor_spec import Shape
+from gelite.ops.image.convolution import Convolution, convolution
+from gelite.ops.image.convolution_gradients import transposed_convolution
+from gelite.ops.image.windows import Sweep, axis_order
+from gelite.ops.operands import with_dim
+
+_PIECE = 128  # pixels, whose sums float32 holds well, and whose rows stay in the cache
+
+
+class _Phase(NamedTuple):
+    """The `count` cells `first + q * stride`. Tap `taps[i]` reads place `q + shifts[i]`."""
+
+    first: int
+    count: int
+    taps: Array
+    shifts: Array
+
+
+def _phases(along: Sweep) -> Iterator[_Phase]:
+    for first in range(min(along.stride, along.size)):
+        shifts, left = np.divmod(
+            first + along.before - np.arange(along.taps) * along.dilation, along.stride
+        )
+        taps = np.flatnonzero(left == 0)
+        yield _Phase(first, ceil_div(along.size - first, along.stride), taps, shifts[taps])
+
+
+def _margins(along: Sweep, phases: Sequence[_Phase]) -> tuple[int, int]:
+    """How far the phases read before the first place, and after the last."""
+    before = (-int(phase.shifts.min(initial=0)) for phase in phases)
+    after = (
+        phase.count + int(phase.shifts.max()) - along.places for phase in phases if len(phase.taps)
+    )
+    return max(before), max([0, *after])
+
+
+def _table(entries: Iterable[Array], strides: Iterable[int]) -> Array:
+    """Every sum of one entry for each axis, times its stride, in row-major order."""
+    table = np.zeros(1, np.int64)
+    for along, stride in zip(entries, strides, strict=False):
+        table = np.add.outer(table, along * stride).ravel()
+    return table
+
+
+def _by_group_and_tap(weights: Operand, sizes: Convolution) -> Staging:
+    """The filter as [group, tap, N, C], or a depthwise one as [1, tap, group, 1]."""
+    layout = sizes.filter_format
+    groups, place = 1 if is_depthwise(sizes, weights.dtype) else sizes.groups, layout.index("N")
+    shape = with_dim(weights.shape, place, groups, sizes.outputs // groups)
+    order = axis_order(layout.replace("N", "GN"), f"G{sizes.axes}NC")
+    return rearranged(weights, shape, order)
+
+
+def _with_taps(weights: Operand, phase: Sequence[_Phase]) -> Staging:
+    taps = {axis: along.taps for axis, along in enumerate(phase, 1)}
+    shape = (weights.shape[0], *map(len, taps.values()), *weights.shape[-2:])
+    if shape == weights.shape:
+        return weights
+    if weights.value is not None:
+        return fixed(weights.value[np.ix_(range(shape[0]), *taps.values())].copy())
+    chosen = temporary(shape, weights.dtype)
+    yield from pick(weights, chosen, taps)
+    return chosen
+
+
+def _spread(
+    x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
+) -> Steps:
+    """See the note above. `sizes` are those of the convolution from `y` to `x`."""
+    require_modest_padding(sizes)
+    phases = [list(_phases(along)) for along in sizes.sweeps]
+    margins = list(map(_margins, sizes.sweeps, phases))
+    image = yield from framed((yield from channels_last(x, sizes)), margins)
+    weights = yield from _by_group_and_tap(weights, sizes)
+    finish = yield from Finish(bias=bias).staged()
+    draft, afterwards = in_order(y, axis_order(sizes.channels_last, sizes.data_format))
+    if not all(len(along.taps) for axis in phases for along in axis):
+        yield from fill(bias or constant(0, y.dtype), draft)
+    batch, (_, *across, _) = np.arange(sizes.batch), strides_of(image.shape)
+    for phase in product(*([along for along in axis if len(along.taps)] for axis in phases)):
+        places = [np.arange(along.count) for along in phase]
+        cells = (
+            along.first + q * sweep.stride
+            for along, q, sweep in zip(phase, places, sizes.sweeps, strict=True)
+        )
+        shifts = (along.shifts + margin[0] for along, margin in zip(phase, margins, strict=True))
+        windows = Windows.of(
+            image, _table([batch, *places], strides_of(image.shape)), _table(shifts, across)
+        )
+        own = yield from _with_taps(weights, phase)
+        y_rows = _table([batch, *cells], strides_of(draft.shape))
+        if is_depthwise(sizes, x.dtype):
+            yield from depthwise(windows, own, draft, y_rows, finish)
+        else:
+            yield from _multiply(windows, own, draft, y_rows, finish)
+    yield from afterwards
+
+
+def _multiply(
+    windows: Windows, weights: Operand, y: Operand, y_rows: Array, finish: Finish
+) -> Steps:
+    groups, *_, depth, width = weights.shape
+    inner = np.add.outer(windows.cells, np.arange(depth)).ravel()
+    return contract(
+        Left(windows.image, steps(groups, depth), windows.starts, inner),
+        Right(weights, steps(groups, weights.size // groups), width, 1, width),
+        Target(y, steps(groups, width), y_rows),
+        finish,
+        channels_per_batch=width,
+    )
+
+
+@plans("Conv2DBackpropInputD")
+def _input_gradient(
+    weights: Operand, grad: Operand, y: Operand, *, input_size: Shape = (), **attrs: Any
+) -> Steps:
+    return _spread(grad, weights, None, y, convolution(y.shape, weights.shape, **attrs))
+
+
+@plans("Conv2DBackpropInput", "Conv3DBackpropInput")
+def _backprop_input(size: Operand, *operands: Operand, **attrs: Any) -> Steps:
+    return _input_gradient(*operands, **attrs)
+
+
+@plans("Conv2DTranspose", "Conv3DTranspose")
+def _transposed(
+    size: Operand,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None,
+    offset_w: None,
+    y: Operand,
+    **attrs: Any,
+) -> Steps:
+    return _spread(
+        x, weights, bias, y, transposed_convolution(y.shape, x.shape, weights.shape, **attrs)
+    )
+
+
+@kernel
+def _depthwise_sums(start: int, stop: int, windows: Windows, grad: Pointer, sums: Pointer) -> None:
+    """An item is a piece of the pixels, which gives its own sum for each tap and channel."""
+    x, starts, cells, pixels, taps, channels = windows
+    for piece in range(start, stop):
+        first, end = piece * _PIECE, min((piece + 1) * _PIECE, pixels)
+        for at in spans(channels):
+            for tap in range(0, taps, 3):  # which share their loads of the gradient
+                second, third = min(tap + 1, taps - 1), min(tap + 2, taps - 1)
+                x0, x1, x2 = x + cells[tap], x + cells[second], x + cells[third]
+                s0 = s1 = s2 = zeros(x)
+                for pixel in range(first, end):
+                    g, cell = grad[at + pixel * channels], at + starts[pixel]
+                    s0, s1, s2 = fma(x0[cell], g, s0), fma(x1[cell], g, s1), fma(x2[cell], g, s2)
+                own = sums + piece * taps * channels
+                own[at + tap * channels], own[at + second * channels] = s0, s1
+                own[at + third * channels] = s2
+
+
+@plans("Conv2DBackpropFilterD")
+def _filter_gradient(
+    x: Operand, grad: Operand, y: Operand, *, filter_size: Shape = (), **attrs: Any
+) -> Steps:
+    """The forward product's left factor, transposed, times the gradient."""
+    sizes = convolution(x.shape, y.shape, **attrs)
+    image = yield from padded(x, sizes)
+    grad = yield from channels_last(grad, sizes)
+    draft, afterwards = in_order(y, axis_order(f"{sizes.axes}CN", sizes.filter_format))
+    groups, width = sizes.groups, sizes.outputs // sizes.groups
+    starts, cells = window_starts(image, sizes), window_cells(image, sizes, f"{sizes.axes}C")
+    if is_depthwise(sizes, x.dtype):
+        sums = temporary((ceil_div(len(starts), _PIECE), y.size), float32)
+        yield _depthwise_sums.over(sums.shape[0], cost=_PIECE * y.size / 4)(
+            Windows.of(image, starts, cells), grad, sums
+        )
+        yield from sum_over(sums, (0,), draft)
+    else:
+        yield from contract(
+            Left(image, steps(groups, sizes.inputs // groups), cells, starts),
+            Right(grad, steps(groups, width), sizes.outputs, 1, width),
+            Target(draft, steps(groups, width), steps(len(cells), sizes.outputs)),
+            Finish(),
+        )
+    yield from afterwards
+
+
+@plans("Conv2DBackpropFilter", "Conv3DBackpropFilter")
+def _backprop_filter(x: Operand, size: Operand, grad: Operand, y: Operand, **attrs: Any) -> Steps:
+    return _filter_gradient(x, grad, y, **attrs)

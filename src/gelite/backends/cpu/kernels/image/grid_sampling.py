@@ -1,0 +1,329 @@
+"""Kernels of grid sampling.
+
+A vector of points is first turned, in float64, into the cells around each and their weights. With
+few channels, those cells are then gathered from each plane. With many, the image is put channels
+last, so that a cell is read as whole vectors.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.matmul.staging import (
+    in_order,
+    transposed,
+)
+from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all, fill
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    active,
+    cast,
+    floor,
+    fma,
+    gather,
+    inline,
+    lane_numbers,
+    larger,
+    length_of,
+    offset_of,
+    rint,
+    select,
+    smaller,
+    span,
+    spans,
+    sum_lanes,
+    transpose_square,
+    zeros,
+)
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    float32,
+    int32,
+)
+from gelite.core.rules import Ints, ceil_div
+from gelite.core.tensor_spec import Shape
+from gelite.ops.image.grid_sampling import CUBIC, FARTHEST
+
+_TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
+_PADDINGS = ("zeros", "border", "reflection")
+_ZEROS, _BORDER, _REFLECTION = range(3)
+_MOST_CORNERS = 16
+_FEWEST_FOR_LAST = 8  # channels
+_CHANNEL_BLOCK = 4 * LANES
+
+
+class _Grid(NamedTuple):
+    """`count` points an image, each of `axes` coordinates, along which `sizes` has the cells."""
+
+    points: Pointer
+    sizes: Pointer
+    count: int
+    axes: int
+    cells: int
+    channels: int
+    taps: int
+    padding: int
+    aligned: int
+
+
+class _Cells(NamedTuple):
+    """Vectors of cells, -1 where there is none, their weights, and the weights' slopes."""
+
+    cells: Pointer
+    weights: Pointer
+    slopes: Pointer
+
+
+@inline
+def _padded(at: Vector, size: int, grid: _Grid) -> tuple[Vector, Vector]:
+    slope = cast(1.0, at)
+    if grid.padding == _ZEROS:
+        return at, slope
+    if grid.padding == _REFLECTION:
+        low, reach = (0.0, max(size - 1, 1)) if grid.aligned else (-0.5, size)
+        phase = (at - low) - floor((at - low) / (2 * reach)) * (2 * reach)
+        at, slope = low + reach - abs(phase - reach), select(phase < reach, slope, -1.0)
+    return smaller(size - 1, larger(0.0, at)), select((at > 0.0) & (at < size - 1), slope, 0.0)
+
+
+@inline
+def _cubic(d: Vector, near: bool) -> tuple[Vector, Vector]:
+    if near:
+        return fma(fma(d, CUBIC + 2, -CUBIC - 3), d * d, 1.0), fma(
+            d, 3 * CUBIC + 6, -2 * CUBIC - 6
+        ) * d
+    return fma(fma(d - 5.0, d, 8.0), d, -4.0) * CUBIC, fma(fma(d, 3.0, -10.0), d, 8.0) * CUBIC
+
+
+@inline
+def _find_taps(grid: _Grid, first: int, count: int, taps: _Cells) -> None:
+    """Vector `4 * axis + tap` of `taps`, for `count` points from number `first` on."""
+    live = active(span(0, count))
+    for axis in range(grid.axes):
+        size = grid.sizes[axis]
+        scale = (size - grid.aligned) / 2
+        given = gather(grid.points + (first * grid.axes + axis), lane_numbers() * grid.axes, live)
+        at = cast(given, np.float64) * scale + (size - 1) / 2
+        if grid.padding == _BORDER:
+            at = smaller(size + 2, larger(-3.0, at))
+        found = live & (abs(at) < FARTHEST)
+        at, turn = select(found, at, 0.0), cast(0.0, at)
+        if grid.taps < 4:
+            at, turn = _padded(at, size, grid)
+        base = rint(at) if grid.taps == 1 else floor(at)
+        for tap in range(grid.taps):
+            if grid.taps == 4:
+                weight, slope = _cubic(abs(at - base - (tap - 1)), 0 < tap < 3)
+                cell, slope = _padded(base + (tap - 1), size, grid)[0], slope if tap < 2 else -slope
+            else:
+                weight = (
+                    cast(1.0, at) if grid.taps == 1 else at - base if tap else 1.0 - (at - base)
+                )
+                cell, slope = base + tap, turn if tap else -turn
+            own = span((4 * axis + tap) * LANES)
+            taps.cells[own] = select(found & (cell >= 0.0) & (cell < size), cell, -1.0)
+            taps.weights[own], taps.slopes[own] = weight, slope * scale
+
+
+@inline
+def _find_corners(grid: _Grid, first: int, count: int, taps: _Cells, corners: _Cells) -> int:
+    """Every combination of one tap an axis, and their number. The first axis varies fastest."""
+    _find_taps(grid, first, count, taps)
+    corners.cells[span(0)], corners.weights[span(0)] = 0, 1
+    made, stride = 1, 1
+    for axis in range(grid.axes):
+        for tap in range(grid.taps - 1, -1, -1):
+            own = span((4 * axis + tap) * LANES)
+            for i in range(made):
+                old, new = span(i * LANES), span((tap * made + i) * LANES)
+                missing = (corners.cells[old] | taps.cells[own]) < 0
+                corners.cells[new] = select(
+                    missing, -1, corners.cells[old] + taps.cells[own] * stride
+                )
+                corners.weights[new] = corners.weights[old] * taps.weights[own]
+        made, stride = made * grid.taps, stride * grid.sizes[axis]
+    return made
+
+
+@kernel
+def _sample(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    grid: _Grid,
+    is_last: int,
+    taps: _Cells,
+    corners: _Cells,
+    tile: Pointer,
+) -> None:
+    """An item is a vector of points. `y` has its channels first."""
+    channels = grid.channels
+    for item in range(start, stop):
+        image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
+        count = min(LANES, grid.count - first)
+        made = _find_corners(grid, image * grid.count + first, count, taps, corners)
+        source, target = (
+            x + image * grid.cells * channels,
+            y + (image * channels * grid.count + first),
+        )
+        for channel in range(0 if is_last else channels):
+            total = zeros(x)
+            for i in range(made):
+                cells = corners.cells[span(i * LANES)]
+                seen = gather(source + channel * grid.cells, cells, cells >= 0)
+                total = fma(seen, corners.weights[span(i * LANES)], total)
+            target[span(channel * grid.count, count)] = total
+        for at in spans(channels if is_last else 0):
+            for point in range(count):
+                total = zeros(x)
+                for i in range(point, made * LANES, LANES):
+                    if corners.cells[i] >= 0:
+                        total = fma(
+                            source[at + corners.cells[i] * channels], corners.weights[i], total
+                        )
+                tile[span(point * LANES)] = total
+            transpose_square(
+                target + offset_of(at) * grid.count, grid.count, tile, LANES, count, length_of(at)
+            )
+
+
+def _grid(
+    shape: Shape,
+    points: Operand,
+    *,
+    interpolation_mode: str,
+    padding_mode: str,
+    align_corners: bool,
+) -> _Grid:
+    """`shape` is that of the images with channels first."""
+    batch, channels, *sizes = shape
+    if points.dtype not in DEVICE_FLOATS or math.prod(sizes) >= 2**31:
+        raise NoKernel
+    return _Grid(
+        points,
+        np.array(sizes[::-1]),
+        points.size // (batch * len(sizes)),
+        len(sizes),
+        math.prod(sizes),
+        channels,
+        _TAPS[interpolation_mode],
+        _PADDINGS.index(padding_mode),
+        int(align_corners),
+    )
+
+
+def _scratch() -> _Cells:
+    return _Cells(*(Scratch(dtype, _MOST_CORNERS * LANES) for dtype in (int32, float32, float32)))
+
+
+def _moved(rank: int, source: int, target: int) -> Ints:
+    order = list(range(rank))
+    order.insert(target, order.pop(source))
+    return tuple(order)
+
+
+@plans("GridSampler2D", "GridSampler3D")
+def _grid_sample(
+    x: Operand, points: Operand, y: Operand, *, data_format: str = "NC", **attrs: Any
+) -> Steps:
+    channels, last = data_format.index("C"), x.rank - 1
+    grid = _grid(tuple(x.shape[axis] for axis in _moved(x.rank, channels, 1)), points, **attrs)
+    is_last = channels == last or (
+        grid.channels >= _FEWEST_FOR_LAST and 2 * grid.count * grid.taps > grid.cells
+    )
+    if is_last:
+        x = yield from transposed(x, _moved(x.rank, channels, last))
+    draft, afterwards = in_order(y, _moved(y.rank, 1, channels))
+    yield _sample.over(
+        x.shape[0] * ceil_div(grid.count, LANES), cost=LANES * grid.taps**2 * (grid.channels + 8)
+    )(x, draft, grid, int(is_last), _scratch(), _scratch(), Scratch(float32, LANES * LANES))
+    yield from afterwards
+
+
+@kernel
+def _spread_gradient(
+    start: int, stop: int, grad: Pointer, dx: Pointer, grid: _Grid, taps: _Cells, corners: _Cells
+) -> None:
+    """An item is a block of one image's channels, which come last."""
+    channels = grid.channels
+    for item in range(start, stop):
+        image, block = divmod(item, (channels + _CHANNEL_BLOCK - 1) // _CHANNEL_BLOCK)
+        target, low = dx + image * grid.cells * channels, block * _CHANNEL_BLOCK
+        for first in range(image * grid.count, (image + 1) * grid.count, LANES):
+            count = min(LANES, (image + 1) * grid.count - first)
+            for i in range(_find_corners(grid, first, count, taps, corners) * LANES):
+                if corners.cells[i] >= 0:
+                    source, cell = (
+                        grad + (first + i % LANES) * channels,
+                        target + corners.cells[i] * channels,
+                    )
+                    for at in spans(low, min(low + _CHANNEL_BLOCK, channels)):
+                        cell[at] = fma(source[at], corners.weights[i], cell[at])
+
+
+@kernel
+def _point_gradients(
+    start: int,
+    stop: int,
+    grad: Pointer,
+    x: Pointer,
+    dgrid: Pointer,
+    grid: _Grid,
+    taps: _Cells,
+    corners: _Cells,
+) -> None:
+    """An item is a vector of points. The images have channels last."""
+    channels = grid.channels
+    for item in range(start, stop):
+        image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
+        count, first = min(LANES, grid.count - first), image * grid.count + first
+        _find_corners(grid, first, count, taps, corners)
+        for point in range(count):
+            own, across, down = grad + (first + point) * channels, zeros(x), zeros(x)
+            for row in range(grid.taps if grid.taps > 1 else 0):
+                for column in range(grid.taps):
+                    cell = corners.cells[(row * grid.taps + column) * LANES + point]
+                    if cell >= 0:
+                        source, seen = x + (image * grid.cells + cell) * channels, zeros(x)
+                        for at in spans(channels):
+                            seen = fma(source[at], own[at], seen)
+                        i, j = (4 + row) * LANES + point, column * LANES + point
+                        across = fma(seen, taps.slopes[j] * taps.weights[i], across)
+                        down = fma(seen, taps.weights[j] * taps.slopes[i], down)
+            dgrid[2 * (first + point)], dgrid[2 * (first + point) + 1] = (
+                sum_lanes(across),
+                sum_lanes(down),
+            )
+
+
+@plans("GridSampler2DGrad")
+def _gradient(
+    grad: Operand, x: Operand, points: Operand, dx: Operand, dgrid: Operand, **attrs: Any
+) -> Steps:
+    grid, batch = _grid(x.shape, points, **attrs), x.shape[0]
+    grad = yield from transposed(grad, _moved(4, 1, 3))
+    x = yield from transposed(x, _moved(4, 1, 3))
+    cost = grid.taps**2 * (grid.channels + 2 * LANES)
+    yield _point_gradients.over(batch * ceil_div(grid.count, LANES), cost=LANES * cost)(
+        grad, x, dgrid, grid, _scratch(), _scratch()
+    )
+    draft, afterwards = in_order(dx, _moved(4, 3, 1))
+    sums = draft if dx.dtype == float32 else temporary(draft.shape, float32)
+    yield from fill(constant(0, float32), sums)
+    yield _spread_gradient.over(
+        batch * ceil_div(grid.channels, _CHANNEL_BLOCK), cost=grid.count * cost
+    )(grad, sums, grid, _scratch(), _scratch())
+    if sums is not draft:
+        yield from copy_all(sums, draft)
+    yield from afterwards

@@ -1,0 +1,194 @@
+"""Separable sparse maps: bilinear resizing, adaptive pooling, and the gradients of their kind."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    Pointer,
+    active,
+    fma,
+    gather,
+    inline,
+    spans,
+    zeros,
+)
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    float32,
+    int32,
+    int64,
+)
+from gelite.core.rules import Ints
+from gelite.ops.image.adaptive_pooling import bins
+from gelite.ops.image.mixing import Mixing
+from gelite.ops.image.pooling import pool_sweeps, window_shares
+
+_BAND_ELEMENTS = 4096  # of the intermediate rows, which stay in the first-level cache
+_LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
+
+
+class _Taps(NamedTuple):
+    """A `Mixing` by tap: new cell `i` has the terms `[tap * new + i]`, up to a source of -1."""
+
+    sources: Pointer
+    weights: Pointer
+    count: int
+    old: int
+    new: int
+
+    @staticmethod
+    def of(mixing: Mixing) -> "_Taps":
+        sources, weights = mixing.by_tap()
+        if len(sources) > _LONGEST_SUM or mixing.old >= 2**31:
+            raise NoKernel
+        return _Taps(sources.astype(int32), weights.astype(float32), len(sources), *mixing[:2])
+
+
+class _Bands(NamedTuple):
+    """Each `height` new rows need the old ones from `firsts[band]` up to `ends[band]`."""
+
+    height: int
+    firsts: Pointer
+    ends: Pointer
+
+
+@inline
+def _mix_lines(target: Pointer, lines: Pointer, width: int, taps: _Taps, cell: int) -> None:
+    """One new cell, where a cell is a line of `width` elements."""
+    first, second = cell, cell + min(taps.count - 1, 1) * taps.new
+    if taps.count == 2 and taps.sources[second] >= 0:
+        a, b = lines + taps.sources[first] * width, lines + taps.sources[second] * width
+        u, v = taps.weights[first], taps.weights[second]
+        for at in spans(width):
+            target[at] = fma(b[at], v, a[at] * u)
+        return
+    for at in spans(width):
+        total = zeros(np.float32)
+        for term in range(cell, taps.count * taps.new, taps.new):
+            if taps.sources[term] < 0:
+                break
+            total = fma(lines[at + taps.sources[term] * width], taps.weights[term], total)
+        target[at] = total
+
+
+@inline
+def _mix_row(target: Pointer, row: Pointer, channels: int, taps: _Taps) -> None:
+    if channels > 1:
+        for cell in range(taps.new):
+            _mix_lines(target + cell * channels, row, channels, taps, cell)
+        return
+    for at in spans(taps.new):
+        total = zeros(np.float32)
+        for tap in range(taps.count):
+            cells = taps.sources[at + tap * taps.new]
+            seen = gather(row, cells, active(at) & (cells >= 0))
+            total = fma(seen, taps.weights[at + tap * taps.new], total)
+        target[at] = total
+
+
+@kernel
+def _mix_bands(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    rows: _Taps,
+    columns: _Taps,
+    channels: int,
+    bands: _Bands,
+    lines: Pointer,
+) -> None:
+    """An item is a band of rows in `y`. Mixing along a row costs most, so it is done on whichever
+    side has fewer rows."""
+    count = (rows.new + bands.height - 1) // bands.height
+    old_width, new_width = columns.old * channels, columns.new * channels
+    for item in range(start, stop):
+        image, band = divmod(item, count)
+        source, target = x + image * rows.old * old_width, y + image * rows.new * new_width
+        top, first = band * bands.height, bands.firsts[band]
+        for old in range(first, bands.ends[band] if rows.new > rows.old else 0):
+            _mix_row(lines + (old - first) * new_width, source + old * old_width, channels, columns)
+        for new in range(top, min(top + bands.height, rows.new)):
+            if rows.new > rows.old:
+                _mix_lines(
+                    target + new * new_width, lines + -first * new_width, new_width, rows, new
+                )
+            else:
+                _mix_lines(lines, source, old_width, rows, new)
+                _mix_row(target + new * new_width, lines, channels, columns)
+
+
+def _bands(rows: _Taps, width: int) -> _Bands:
+    fitting = max(_BAND_ELEMENTS // width, 8) * rows.new // rows.old
+    height = min(fitting, rows.new) if rows.new > rows.old else 1 + (rows.new > 64) * 7
+    starts = np.arange(0, rows.new, height)
+    lowest = np.where(rows.sources < 0, rows.old, rows.sources).min(0)
+    ends = np.maximum.reduceat(rows.sources.max(0), starts) + 1
+    return _Bands(height, np.minimum.reduceat(lowest, starts).astype(int64), ends.astype(int64))
+
+
+def mix(x: Operand, y: Operand, axis: int, mixings: Sequence[Mixing]) -> Steps:
+    """Two mixings, along `axis` and the next."""
+    if x.dtype not in DEVICE_FLOATS:
+        raise NoKernel
+    rows, columns = map(_Taps.of, mixings)
+    channels = math.prod(x.shape[axis + 2 :])
+    bands = _bands(rows, columns.new * channels)
+    room = (
+        max(int((bands.ends - bands.firsts).max()), 1) * columns.new
+        if rows.new > rows.old
+        else columns.old
+    )
+    count = math.prod(x.shape[:axis]) * len(bands.firsts)
+    yield _mix_bands.over(count, cost=2 * (x.size + y.size) / count)(
+        x, y, rows, columns, channels, bands, Scratch(float32, room * channels)
+    )
+
+
+def mix_axes(x: Operand, y: Operand, mixings: dict[int, Mixing]) -> Steps:
+    """Along any axes, two neighbours at a time."""
+    if not mixings or x.dtype not in DEVICE_FLOATS:
+        raise NoKernel
+    pending = dict(mixings)
+    while pending:
+        axis, shape = max(pending), (1, *x.shape)
+        kept = Mixing.copying(shape[axis], np.arange(shape[axis]))
+        pair = [pending.pop(axis - 1, kept), pending.pop(axis)]
+        mixed = (*shape[:axis], pair[0].new, pair[1].new, *shape[axis + 2 :])
+        target = temporary(mixed[1:], float32) if pending else y
+        yield from mix(x.view(shape), target, axis, pair)
+        x = target
+
+
+@plans("AdaptiveAvgPool2d")
+def _adaptive_average(x: Operand, y: Operand, **_: Ints) -> Steps:
+    return mix(x, y, x.rank - 2, bins(x.shape, y.shape))
+
+
+@plans("AdaptiveAvgPool2dGrad")
+def _adaptive_average_gradient(grad: Operand, y: Operand, **_: Ints) -> Steps:
+    return mix(grad, y, y.rank - 2, [each.transposed() for each in bins(y.shape, grad.shape)])
+
+
+@plans("AvgPoolV2Grad")
+def _average_gradient(
+    shape: Operand,
+    grad: Operand,
+    y: Operand,
+    *,
+    exclusive: bool,
+    divisor_override: int,
+    **attrs: Any,
+) -> Steps:
+    shares = window_shares(pool_sweeps(y.shape, **attrs), exclusive, divisor_override)
+    return mix(grad, y, attrs["data_format"].index("H"), shares)

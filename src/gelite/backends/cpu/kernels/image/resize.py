@@ -1,0 +1,50 @@
+"""Kernels of resizing."""
+
+from gelite.backends.cpu.kernels.image.mixing import mix
+from gelite.backends.cpu.kernels.shapes.copying import copy_all
+from gelite.backends.cpu.kernels.shapes.padding import pick
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.core.dtypes import (
+    DType,
+    float32,
+    is_integer,
+)
+from gelite.ops.image.resize import interpolation, nearest_pixels, nearest_sums
+
+
+@plans("ResizeBilinearV2")
+def _bilinear(
+    x: Operand, size: Operand, y: Operand, *, dtype: DType, data_format: str, **grid: bool
+) -> Steps:
+    rows = data_format.index("H")
+    if x.dtype.itemsize <= 2 and is_integer(x.dtype):  # which float32 holds exactly
+        pixels, x = x, temporary(x.shape, float32)
+        yield from copy_all(pixels, x)
+    yield from mix(
+        x, y, rows, [interpolation(x.shape[i], y.shape[i], **grid) for i in (rows, rows + 1)]
+    )
+
+
+@plans("ResizeNearestNeighborV2")
+def _nearest(x: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool) -> Steps:
+    if is_small(y.size):
+        raise NoKernel
+    axes = map(data_format.index, "HW")
+    return pick(x, y, {i: nearest_pixels(x.shape[i], y.shape[i], **grid) for i in axes})
+
+
+@plans("ResizeNearestNeighborV2Grad")
+def _nearest_gradient(
+    grads: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool
+) -> Steps:
+    rows = data_format.index("H")
+    return mix(
+        grads, y, rows, [nearest_sums(y.shape[i], grads.shape[i], **grid) for i in (rows, rows + 1)]
+    )

@@ -1,0 +1,95 @@
+"""Slices, views by strides, and triangles."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gelite.backends.cpu.kernels.shapes.copying import copy_all, copy_view
+from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.runtime.direct import directly, is_small
+from gelite.backends.cpu.runtime.launch import Operand, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    spans,
+)
+from gelite.core.call import Call, flatten
+from gelite.ops.indexing.slicing import strided_subscript
+from gelite.ops.indexing.strided import View, checked_view
+
+
+@directly("StridedSliceV2")
+def _sliced_view(call: Call) -> Callable[..., Any]:
+    x, *bounds = flatten(call.inputs)
+    subscript = (*strided_subscript(x.rank, bounds, call.attrs), ...)
+    return lambda array, *_: array[subscript]
+
+
+def _view_of(x: Operand, size: Operand, stride: Operand, offset: Operand) -> View:
+    return checked_view(x.size, size.spec, stride.spec, offset.spec)
+
+
+@plans("AsStrided")
+def _as_strided(*operands: Operand) -> Steps:
+    x, y = operands[0], operands[-1]
+    if is_small(y.size):
+        raise NoKernel
+    return copy_view(x, _view_of(*operands[:4]), y)
+
+
+def _may_overlap(view: View) -> bool:
+    extent = 1
+    for stride, dim in sorted(zip(view.strides, view.shape, strict=True)):
+        if dim > 1 and stride < extent:
+            return True
+        extent += stride * (dim - 1)
+    return False
+
+
+@plans("ViewCopy")
+def _view_copy(*operands: Operand) -> Steps:
+    dst, src, y = operands[::4]
+    target = _view_of(*operands[:4])
+    if is_small(y.size) or 0 in target.shape or _may_overlap(target):
+        raise NoKernel
+    yield from copy_all(dst, y)
+    yield from copy_view(src, _view_of(*operands[4:8]), y, target)
+
+
+@kernel
+def _cut_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    height: int,
+    width: int,
+    diagonal: int,
+    upper: int,
+) -> None:
+    """An item is a row, which keeps what lies before `diagonal`, or if `upper` the rest."""
+    for row in range(start, stop):
+        cut = min(max(row % height + diagonal, 0), width)
+        first, end = (cut, width) if upper else (0, cut)
+        copy_row(y + (row * width + first), x + (row * width + first), end - first)
+        for at in spans(0 if upper else cut, cut if upper else width):
+            y[at + row * width] = 0
+
+
+def _triangle(upper: int, x: Operand, y: Operand, *, diagonal: int) -> Steps:
+    if is_small(y.size):
+        raise NoKernel
+    height, width = x.shape[-2:]
+    cut = min(max(diagonal, -height - 1), width) + 1 - upper
+    yield _cut_rows.over(x.size // width, cost=width + LANES)(
+        as_bits(x), as_bits(y), height, width, cut, upper
+    )
+
+
+plans("Tril")(partial(_triangle, 0))
+plans("Triu")(partial(_triangle, 1))

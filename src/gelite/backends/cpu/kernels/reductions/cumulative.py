@@ -1,0 +1,110 @@
+"""Running sums, which are kept in 64 bits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.groups import Groups
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    cast,
+    inline,
+    offset_of,
+    span,
+    spans,
+)
+from gelite.core.dtypes import (
+    REALS,
+    float64,
+    int64,
+    is_float,
+)
+from gelite.core.rules import ceil_div
+
+_STRIP = 512  # columns, whose sums stay in the first-level cache
+
+
+@inline
+def _as_double(x: Any) -> Any:
+    return np.float64(x)
+
+
+@inline
+def _as_long(x: Any) -> Any:
+    return np.int64(x)
+
+
+class _Scan(NamedTuple):
+    """A scan starts at `first`, and moves by `step`, 1 or -1. A sum is stored `lag` steps on."""
+
+    first: int
+    step: int
+    lag: int
+
+
+@kernel
+def _scan_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, length: int, scan: _Scan, wide: Any
+) -> None:
+    step, count = scan.step, length - scan.lag
+    for row in range(start, stop):
+        origin, total = row * length + scan.first, wide(0)
+        source, target = x + origin, y + (origin + scan.lag * step)
+        y[origin] = 0
+        for _ in range(count // 4):  # only one sum in four waits for the total
+            a = wide(source[0])
+            b = a + wide(source[step])
+            c = b + wide(source[2 * step])
+            d = c + wide(source[3 * step])
+            target[0], target[step], target[2 * step] = total + a, total + b, total + c
+            total += d
+            target[3 * step] = total
+            source, target = source + 4 * step, target + 4 * step
+        for i in range(count % 4):
+            total += wide(source[i * step])
+            target[i * step] = total
+
+
+@kernel
+def _scan_columns(
+    start: int, stop: int, x: Pointer, y: Pointer, groups: Groups, scan: _Scan, sums: Pointer
+) -> None:
+    """An item is a strip of columns."""
+    _, length, inner = groups
+    for item in range(start, stop):
+        matrix, strip = divmod(item, (inner + _STRIP - 1) // _STRIP)
+        width = min(_STRIP, inner - strip * _STRIP)
+        for i in range(0, width, LANES):
+            sums[span(i)] = 0
+        for row in range(length):
+            origin = (matrix * length + scan.first + row * scan.step) * inner + strip * _STRIP
+            for at in spans(width):
+                own = span(offset_of(at))
+                before = sums[own]
+                after = before + cast(x[at + origin], sums)
+                sums[own], y[at + origin] = after, before if scan.lag else after
+
+
+@plans("Cumsum")
+def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: bool) -> Steps:
+    if is_small(x.size) or x.dtype not in REALS:
+        raise NoKernel
+    place = axis.spec.ints()[0] % x.rank
+    outer, length, inner = groups = Groups.around(x.shape, place)
+    scan = _Scan(length - 1, -1, int(exclusive)) if reverse else _Scan(0, 1, int(exclusive))
+    wide, dtype = (_as_double, float64) if is_float(x.dtype) else (_as_long, int64)
+    if inner == 1:
+        yield _scan_rows.over(outer, cost=4 * length + LANES)(x, y, length, scan, wide)
+    else:
+        count = outer * ceil_div(inner, _STRIP)
+        yield _scan_columns.over(count, cost=2 * x.size / count)(
+            x, y, groups, scan, Scratch(dtype, _STRIP)
+        )

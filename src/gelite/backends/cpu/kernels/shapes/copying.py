@@ -1,0 +1,167 @@
+"""Strided copies: joining, tiling, reversing and filling."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
+from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
+from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+)
+from gelite.backends.cpu.simd import (
+    Pointer,
+    inline,
+    spans,
+)
+from gelite.core.dtypes import (
+    DType,
+)
+from gelite.core.tensor_spec import Shape
+from gelite.ops.indexing.strided import View
+from gelite.ops.shapes.views import reversed_axes
+
+# NumPy copies as fast as one thread of ours, and needs no compiling.
+_WORTH_SHARING = 4 * FEW_ELEMENTS
+_MOST_PARTS = 256  # each is a launch
+
+
+class _Side(NamedTuple):
+    """An array, where a walk over it starts, and its strides from row to row and along a row."""
+
+    data: Pointer
+    offset: int
+    down: int
+    across: int
+
+
+@inline
+def _copy_run(target: Pointer, step: int, source: Pointer, stride: int, count: int) -> None:
+    if step == 1 and stride == 1:
+        copy_row(target, source, count)
+    elif step == 1 and stride == 0:
+        for at in spans(count):
+            target[at] = source[0]
+    elif step == 1 and stride == -1:
+        for i in range(count):  # which LLVM turns into vectors
+            target[i] = source[-i]
+    else:
+        for i in range(count):
+            target[i * step] = source[i * stride]
+
+
+@kernel
+def _copy_strided(
+    start: int, stop: int, x: _Side, y: _Side, planes: Pointer, height: int, width: int
+) -> None:
+    """An item is an element of the walk, which goes through planes of rows."""
+    while start < stop:
+        plane = start // (height * width)
+        row, column = divmod(start - plane * height * width, width)
+        source = x.data + (x.offset + offset_at(planes, plane, 0))
+        target = y.data + (y.offset + offset_at(planes, plane, 1))
+        while row < height and start < stop:
+            count = min(width - column, stop - start)
+            to, origin = row * y.down + column * y.across, row * x.down + column * x.across
+            _copy_run(target + to, y.across, source + origin, x.across, count)
+            start, row, column = start + count, row + 1, 0
+
+
+def whole(shape: Shape) -> View:
+    return View(shape, strides_of(shape), 0)
+
+
+def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) -> Steps:
+    """Between two views of one shape, by default into all of `y`. Dtypes may differ."""
+    target = target or whole(source.shape)
+    if x.dtype == y.dtype:
+        x, y = as_bits(x), as_bits(y)
+    *planes, rows, columns = merged_axes(source.shape, [source.strides, target.strides], at_least=2)
+    sides = map(_Side, (x, y), (source.offset, target.offset), rows.strides, columns.strides)
+    yield _copy_strided.over(math.prod(source.shape))(
+        *sides, table_of(planes), rows.size, columns.size
+    )
+
+
+def copy_all(x: Operand, y: Operand) -> Steps:
+    return copy_view(x, whole((x.size,)), y)
+
+
+def fill(value: Operand, y: Operand) -> Steps:
+    """`value` broadcasts."""
+    return copy_view(value, View(y.shape, strides_of(value.shape, y.rank), 0), y)
+
+
+def constant(value: float, dtype: DType) -> Operand:
+    return fixed(np.array(value, dtype))
+
+
+def require_large(y: Operand) -> None:
+    if is_small(y.size, _WORTH_SHARING):
+        raise NoKernel
+
+
+def _join(parts: Sequence[Operand], axis: int, y: Operand) -> Steps:
+    require_large(y)
+    if len(parts) > _MOST_PARTS or any(x.dtype != y.dtype for x in parts):
+        raise NoKernel
+    outer, offset = math.prod(y.shape[:axis]), 0
+    for x in parts:
+        shape = (outer, x.size // outer)
+        yield from copy_view(x, whole(shape), y, View(shape, (y.size // outer, 1), offset))
+        offset += shape[1]
+
+
+@plans("ConcatV2")
+def _concat(x: Sequence[Operand], axis: Operand, y: Operand, **_: int) -> Steps:
+    return _join(x, axis.spec.ints()[0] % y.rank, y)
+
+
+@plans("Pack")
+def _pack(x: Sequence[Operand], y: Operand, *, axis: int, **_: int) -> Steps:
+    return _join(x, axis % y.rank, y)
+
+
+@plans("Tile")
+def _tile(x: Operand, multiples: Operand, y: Operand) -> Steps:
+    require_large(y)
+    dims = zip(y.shape, (1,) * (y.rank - x.rank) + x.shape, strict=True)
+    shape = tuple(size for new, old in dims for size in (new // old, old))
+    strides = tuple(step for stride in strides_of(x.shape, y.rank) for step in (0, stride))
+    return copy_view(x, View(shape, strides, 0), y)
+
+
+@plans("ReverseV2")
+def _reverse(x: Operand, axis: Operand, y: Operand) -> Steps:
+    require_large(y)
+    axes, strides = reversed_axes(axis.spec, x.rank), strides_of(x.shape)
+    signed = tuple(-step if i in axes else step for i, step in enumerate(strides))
+    return copy_view(x, View(x.shape, signed, sum((x.shape[i] - 1) * strides[i] for i in axes)), y)
+
+
+@plans("Fill")
+def _fill(dims: Operand, value: Operand, y: Operand) -> Steps:
+    require_large(y)
+    return fill(value.view(()), y)
+
+
+def _fill_like(value: int, x: Operand, y: Operand) -> Steps:
+    require_large(y)
+    return fill(constant(value, y.dtype), y)
+
+
+plans("ZerosLike")(partial(_fill_like, 0))
+plans("OnesLike")(partial(_fill_like, 1))
+
+
+@plans("TensorMove")
+def _tensor_move(x: Operand, y: Operand) -> Steps:
+    require_large(y)
+    return copy_all(x, y)

@@ -1,0 +1,152 @@
+"""Padding, cropping and nearest-neighbour resizing: copies by a table for each axis."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.image.mixing import mix_axes
+from gelite.backends.cpu.kernels.shapes.copying import constant
+from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    host,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    active,
+    gather,
+    inline,
+    select,
+    spans,
+)
+from gelite.core.dtypes import (
+    Array,
+    int32,
+)
+from gelite.ops.elementwise.cast import cast as cast_array
+from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
+
+
+class _Columns(NamedTuple):
+    """Each of `count` cells has `width` elements, and copies the cell `sources[i]`, or the filler
+    for -1. The sources of those in `[first, end)` are neighbours."""
+
+    sources: Pointer
+    count: int
+    width: int
+    first: int
+    end: int
+
+
+@inline
+def _fill_run(target: Pointer, filler: Pointer, count: int) -> None:
+    for at in spans(count):
+        target[at] = filler[0]
+
+
+@inline
+def _pick_cells(
+    target: Pointer, source: Pointer, filler: Pointer, columns: _Columns, first: int, end: int
+) -> None:
+    width = columns.width
+    if width == 1 and end - first > 4:
+        for at in spans(first, end):
+            cells = columns.sources[at]
+            target[at] = select(
+                cells < 0, filler[0], gather(source, cells, active(at) & (cells >= 0))
+            )
+        return
+    for i in range(first, end):
+        cell = columns.sources[i]
+        if cell < 0:
+            _fill_run(target + i * width, filler, width)
+        else:
+            copy_row(target + i * width, source + cell * width, width)
+
+
+@kernel
+def _pick_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, filler: Pointer, rows: Pointer, columns: _Columns
+) -> None:
+    """An item is a row of `y`. `rows` has where its source starts, or is negative for none."""
+    width, first, end = columns.width, columns.first, columns.end
+    length = columns.count * width
+    for row in range(start, stop):
+        target, source = y + row * length, x + rows[row]
+        if rows[row] < 0:
+            _fill_run(target, filler, length)
+        elif row > start and rows[row] == rows[row - 1]:
+            copy_row(target, target + -length, length)
+        else:
+            _pick_cells(target, source, filler, columns, 0, first)
+            copy_row(
+                target + first * width,
+                source + columns.sources[first] * width,
+                (end - first) * width,
+            )
+            _pick_cells(target, source, filler, columns, end, columns.count)
+
+
+def _longest_run(sources: Array) -> tuple[int, int]:
+    breaks = np.flatnonzero((np.diff(sources) != 1) | (sources[:-1] < 0)) + 1
+    edges = np.r_[0, breaks, len(sources)]
+    longest = np.diff(edges).argmax()
+    first, end = edges[longest : longest + 2].tolist()
+    return (first, end) if end - first > 1 else (0, 0)
+
+
+def pick(x: Operand, y: Operand, sources: dict[int, Array], filler: Operand | None = None) -> Steps:
+    """Along each axis in `sources`, place `i` of `y` is place `sources[axis][i]` of `x`, or for -1
+    the `filler`, by default 0."""
+    last = max(sources, default=0)
+    cells, width = sources.get(last, np.arange(x.shape[last])), math.prod(x.shape[last + 1 :])
+    if x.shape[last] >= 2**31:
+        raise NoKernel
+    rows = np.zeros(1, np.int64)
+    for axis in range(last):
+        places = sources.get(axis, np.arange(x.shape[axis]))
+        steps = np.where(places < 0, -x.size, places * math.prod(x.shape[axis + 1 :]))
+        rows = np.add.outer(rows, steps).ravel()
+    operands = (x, y, filler or constant(0, x.dtype))
+    columns = _Columns(cells.astype(int32), len(cells), width, *_longest_run(cells))
+    yield _pick_rows.over(len(rows), cost=len(cells) * width + LANES)(
+        *map(as_bits, operands), rows, columns
+    )
+
+
+@plans("PadV3")
+def _pad(
+    x: Operand,
+    paddings: Operand,
+    value: Operand | None,
+    y: Operand,
+    *,
+    mode: str,
+    paddings_contiguous: bool,
+) -> Steps:
+    if is_small(y.size) or not x.rank:
+        raise NoKernel
+    if value and value.dtype != x.dtype:
+        given, value = value, temporary(value.shape, x.dtype)
+        yield host(
+            lambda a, b: np.copyto(b, cast_array(a, dst_type=b.dtype, truncate=False)), given, value
+        )
+    pairs = enumerate(pad_pairs(paddings.spec.ints(), paddings_contiguous))
+    sources = {axis: pad_sources(x.shape[axis], pair, mode) for axis, pair in pairs if any(pair)}
+    yield from pick(x, y, sources, value)
+
+
+@plans("PadV3Grad")
+def _pad_gradient(
+    x: Operand, paddings: Operand, y: Operand, *, mode: str, paddings_contiguous: bool
+) -> Steps:
+    pairs = pad_pairs(paddings.spec.ints(), paddings_contiguous)
+    return mix_axes(x, y, unpaddings(x.shape, pairs, mode))
