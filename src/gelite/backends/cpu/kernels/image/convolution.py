@@ -24,7 +24,7 @@ from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, t
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, zeros
 from gelite.core.dtypes import Array, DType, int4, is_float
 from gelite.core.rules import Ints, ceil_div, round_up
@@ -63,7 +63,9 @@ def _clear(y: Pointer, first: int, end: int) -> None:
 
 
 @kernel
-def _frame_rows(start: int, stop: int, x: Pointer, y: Pointer, layers: _Frame, rows: _Frame, columns: _Frame) -> None:
+def _frame_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, layers: _Frame, rows: _Frame, columns: _Frame
+) -> None:
     """An item is a row of `y`. `columns` counts elements."""
     for row in range(start, stop):
         layer, h = divmod(row, rows.new)
@@ -87,7 +89,9 @@ def framed(x: Operand, pairs: Sequence[tuple[int, int]], *, narrow: bool = False
     image = temporary(shape, x.dtype if narrow else sum_dtype(x.dtype))
     layers, rows, cells = [_Frame(1, 0, 1), *frames][-3:]
     columns = _Frame(*(count * channels for count in cells))
-    yield _frame_rows.over(batch * layers.new * rows.new, cost=columns.new)(x, image, layers, rows, columns)
+    yield _frame_rows.over(batch * layers.new * rows.new, cost=columns.new)(
+        x, image, layers, rows, columns
+    )
     return image
 
 

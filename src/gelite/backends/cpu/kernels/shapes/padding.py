@@ -1,7 +1,6 @@
 """Padding, cropping and nearest-neighbour resizing: copies by a table for each axis."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
