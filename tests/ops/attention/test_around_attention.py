@@ -7,9 +7,9 @@ import pytest
 
 import gelite
 from gelite import ops
-from tests.ops.attention.test_flash import each_backend, longs, normal  # noqa: F401
+from tests.ops.attention.test_flash import longs, normal
 
-pytestmark = pytest.mark.usefixtures("each_backend")
+pytestmark = pytest.mark.usefixtures("backend")
 
 
 def test_add_rms_norm_takes_its_statistics_of_the_rounded_sum():

@@ -15,12 +15,6 @@ from tests.support import assert_close, assert_matches_reference, run_sample
 FUSED = "FusedInferAttentionScore"
 
 
-@pytest.fixture(params=["reference", "cpu"])
-def each_backend(request):
-    with gelite.use_backend(request.param):
-        yield
-
-
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
@@ -45,7 +39,7 @@ def test_many_mixtures_of_options_agree_with_pytorch(label):
 
 
 @pytest.mark.parametrize("queries", [1, 3, 70])
-def test_hidden_keys_and_values_may_hold_anything(each_backend, queries):
+def test_hidden_keys_and_values_may_hold_anything(backend, queries):
     query, key, value = normal(1, 2, queries, 16), normal(1, 2, 90, 16), normal(1, 2, 90, 20)
     hidden = np.arange(90) % 7 == 3
     options = {"atten_mask": np.tile(hidden, (queries, 1)), "actual_seq_lengths_kv": longs(80)}
@@ -55,7 +49,7 @@ def test_hidden_keys_and_values_may_hold_anything(each_backend, queries):
         np.testing.assert_allclose(dirty, expected, atol=1e-6, equal_nan=False)
 
 
-def test_a_nan_value_reaches_only_the_queries_that_see_it(each_backend):
+def test_a_nan_value_reaches_only_the_queries_that_see_it(backend):
     query, value = normal(1, 1, 40, 16), normal(1, 1, 40, 8)
     value[0, 0, 25, 2] = np.nan
     y, _ = attend(query, query, value, atten_mask=template(), sparse_mode=2)
@@ -63,7 +57,7 @@ def test_a_nan_value_reaches_only_the_queries_that_see_it(each_backend):
 
 
 @pytest.mark.parametrize("queries", [4, 40])
-def test_a_query_that_sees_nothing_gives_zeros(each_backend, queries):
+def test_a_query_that_sees_nothing_gives_zeros(backend, queries):
     query, key = normal(1, 1, queries, 16), normal(1, 1, 2, 16)
     options = {"atten_mask": template(), "sparse_mode": 3, "actual_seq_lengths": longs(queries - 1)}
     y, lse = attend(query, key, key, **options)
@@ -72,20 +66,20 @@ def test_a_query_that_sees_nothing_gives_zeros(each_backend, queries):
     assert (np.isneginf(lse.ravel()) == blind).all()
 
 
-def test_left_padding_that_starts_before_the_cache_gives_zeros(each_backend):
+def test_left_padding_that_starts_before_the_cache_gives_zeros(backend):
     query, key = normal(2, 1, 1, 16), normal(2, 1, 8, 16)
     y, _ = attend(query, key, key, actual_seq_lengths_kv=longs(1, 6), kv_padding_size=longs(3))
     np.testing.assert_allclose(y[0, 0, 0], key[0, 0, 4], rtol=1e-6)
     assert not y[1].any()
 
 
-def test_a_single_query_ignores_the_template(each_backend):
+def test_a_single_query_ignores_the_template(backend):
     query, key = normal(2, 1, 1, 16), normal(2, 1, 8, 16)
     y, _ = attend(query, key, key, atten_mask=template(), sparse_mode=3)
     np.testing.assert_array_equal(y, attend(query, key, key)[0])
 
 
-def test_only_the_blocks_in_use_are_checked(each_backend):
+def test_only_the_blocks_in_use_are_checked(backend):
     query, cache = normal(1, 1, 1, 16), normal(3, 1, 4, 16)
     paging = {"block_table": np.int32([[2, 0, -7]]), "block_size": 4}
     y, _ = attend(query, cache, cache, actual_seq_lengths_kv=longs(8), **paging)
@@ -122,7 +116,7 @@ def test_a_batch_that_mixes_long_prefill_and_decoding(set_threads):
     assert run_sample(FUSED, arguments, "cpu")[0].tobytes() == alone[0].tobytes()
 
 
-def test_zeros_after_the_lengths_mark_unused_sequences(each_backend):
+def test_zeros_after_the_lengths_mark_unused_sequences(backend):
     x = normal(6, 2, 16)
 
     def run(*ends):
@@ -133,7 +127,7 @@ def test_zeros_after_the_lengths_mark_unused_sequences(each_backend):
         np.testing.assert_array_equal(padded, plain)
 
 
-def test_no_matrix_of_scores_is_allocated(each_backend):
+def test_no_matrix_of_scores_is_allocated(backend):
     x = normal(1, 1, 4096, 16)
     attend(x, x, x)
     tracemalloc.start()
@@ -179,7 +173,7 @@ ONE = np.ones(1, np.float32)
         ({"num_key_value_heads": 1}, "key must have 1 heads"),
     ],
 )
-def test_refusals_name_the_argument(each_backend, options, message):
+def test_refusals_name_the_argument(backend, options, message):
     arguments = {"query": X, "key": [X], "value": [X], "num_heads": 2, "input_layout": "BNSD"}
     with pytest.raises(gelite.Error, match=f"^{FUSED}: .*{message}"):
         ops.FusedInferAttentionScore(**arguments | options)
@@ -197,7 +191,7 @@ def test_refusals_name_the_argument(each_backend, options, message):
         ({"actual_seq_kvlen": None}, "actual_seq_kvlen is required in the layout TND"),
     ],
 )
-def test_refusals_of_the_training_form(each_backend, options, message):
+def test_refusals_of_the_training_form(backend, options, message):
     lengths = {"actual_seq_qlen": longs(1, 2), "actual_seq_kvlen": longs(1, 2)}
     with pytest.raises(gelite.Error, match=f"^FlashAttentionScore: {message}"):
         ops.FlashAttentionScore(*[X[0]] * 3, head_num=3, input_layout="TND", **lengths | options)
