@@ -15,6 +15,8 @@ from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.no_ops import merge_reshapes, remove_no_ops
 from gelite.graph.passes.norm_chains import recognise_norms
+from gelite.graph.passes.rms_norm import fuse_rms_norms
+from gelite.graph.passes.rotary import fuse_rotary
 
 FOLDING = "constant_folding"
 
@@ -28,6 +30,8 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "norm_chains": recognise_norms,
     "activation_chains": recognise_activations,
     "attention_chains": tidy_attention,
+    "fuse_rms_norms": fuse_rms_norms,
+    "fuse_rotary": fuse_rotary,
     "channels_last": put_channels_last,
     "fuse_convolutions": fuse_convolutions,
     "fuse_attention": fuse_attention,

@@ -1,17 +1,19 @@
-"""Makes one step of `softmax(query @ key * scale + mask) @ value`.
+"""Makes one step of `softmax(query @ key * scale + mask) @ value`, in the forms that exporters
+write. The step rounds wherever the graph does, so a 16-bit mask still swallows its scores."""
 
-Only in float32: in half precision a mask swallows or overflows the scores, which one kernel that
-keeps them wide would not reproduce.
-"""
+import math
+from typing import Any
 
-from gelite.core.dtypes import float32
+from gelite.core.dtypes import DEVICE_FLOATS, float32
+from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.chains import scalar_of
-from gelite.graph.passes.epilogue import constant_factor, is_tame, other_input
+from gelite.graph.passes.chains import divides, scalar_of
+from gelite.graph.passes.epilogue import constant_factor, other_input
 from gelite.graph.passes.matmul_operands import (
+    Factor,
     after_reshapes,
+    before_reshape,
     factor,
-    factors,
     reshaped,
     same_matrices,
     through_transpose,
@@ -21,41 +23,95 @@ from gelite.ops.softmax import joint_axes
 
 def fuse_attention(program: Program) -> None:
     for step in program.steps("BatchMatMulV2"):
-        spec = step.output.spec
-        if spec.dtype == float32 and spec.size and not step.input("bias"):
+        if step.output.spec.dtype in DEVICE_FLOATS and step.output.spec.size and _is_plain(step):
             _fuse_from(program, step)
 
 
-def _scaled(scores: Value) -> tuple[Value, float]:
-    step = scores.only_consumer()
-    constant = constant_factor(step, scores) if step and step.outputs else None
-    if step and constant is not None and constant.size == 1 and is_tame(constant):
-        return step.output, constant.item()
-    return scores, 1.0
+def _is_plain(product: Step) -> bool:
+    """Whether it has no bias, and each matrix on the right serves a run of those on the left."""
+    x1, x2, y = product.input("x1").spec, product.input("x2").spec, product.output.spec
+    if product.input("bias") or x1.dtype != y.dtype or min(x1.rank, x2.rank) < 2 or not x1.size:
+        return False
+    batch, right = y.shape[:-2], (1,) * (y.rank - x2.rank) + x2.shape[:-2]
+    return x1.shape[:-2] == batch and _repeats_at_end(right, batch)
 
 
-def _selected(program: Program, scores: Value) -> tuple[Value, Value | None, float]:
-    """The scores after some have given way to a constant, which are kept, and that constant."""
-    step = scores.only_consumer("SelectV2", "MaskedFill")
-    if step and step.output.spec == scores.spec:
+def _repeats_at_end(shape: Shape, target: Shape) -> bool:
+    """Whether broadcasting `shape` to `target` repeats each element where it stands."""
+    first = next((i for i, dim in enumerate(shape) if dim != target[i]), len(shape))
+    return all(dim == 1 for dim in shape[first:])
+
+
+class _Softmax:
+    """Follows the products of queries and keys to their `weights`, which are None if it cannot.
+
+    `masks` and `attrs` are those of the fused step, and `shape` is that of the scores.
+    """
+
+    def __init__(self, products: Value) -> None:
+        self._end = after_reshapes(products)
+        self.attrs: dict[str, Any] = {}
+        self._take_scale()
+        self._end = after_reshapes(self._end)
+        self.shape = self._end.spec.shape
+        self.masks = [self._take_term(), self._take_selection(), self._take_term()]
+        self.weights = self._take_softmax() if self.shape[-2:] == products.spec.shape[-2:] else None
+
+    def _next(self, *labels: str) -> Step | None:
+        step = self._end.only_consumer(*labels)
+        return step if step and step.outputs and step.output.spec == self._end.spec else None
+
+    def _spans_keys(self, mask: Value) -> bool:
+        return mask.spec.shape[-1:] == self.shape[-1:]
+
+    def _take_scale(self) -> None:
+        if not (step := self._next()):
+            return
+        constant = constant_factor(step, self._end)
+        if constant is not None and constant.size == 1:
+            self._end, self.attrs["scale"] = step.output, constant.item()
+        elif (last := step.inputs[-1]) and divides(step, last) and scalar_of(last, self._end):
+            self.attrs |= {"scale": scalar_of(last, self._end), "divides": True}
+            self._end = step.output
+
+    def _take_term(self) -> Value | None:
+        if not (step := self._next("Add")):
+            return None
+        term = other_input(step, self._end)
+        if term.spec.dtype != step.output.spec.dtype or not self._spans_keys(term):
+            return None
+        self._end = step.output
+        return term
+
+    def _take_selection(self) -> Value | None:
+        if not (step := self._next("SelectV2", "MaskedFill")):
+            return None
         condition, then, otherwise = step.by_port
         if step.matches(["MaskedFill"]):
             otherwise, condition, then = step.by_port
-        fill = scalar_of(otherwise if then is scores else then, scores)
-        if fill is not None and condition.spec.shape[-1:] == scores.spec.shape[-1:]:
-            if then is not scores:
-                condition = program.add("LogicalNot", [condition], like=step).output
-            return step.output, condition, fill
-    return scores, None, 0.0
+        fill = scalar_of(otherwise if then is self._end else then, self._end)
+        if fill is None or condition.spec.dtype != bool or not self._spans_keys(condition):
+            return None
+        self.attrs |= {"fill": fill, "fill_where": then is not self._end}
+        self._end = step.output
+        return condition  # type: ignore[no-any-return]
 
-
-def _masked(scores: Value) -> tuple[Value, Value | None]:
-    step = scores.only_consumer("Add")
-    if step and step.output.spec == scores.spec:
-        mask = other_input(step, scores)
-        if mask.spec.shape[-1:] == scores.spec.shape[-1:]:
-            return step.output, mask
-    return scores, None
+    def _take_softmax(self) -> Value | None:
+        """One in float32 between two casts rounds just as one in 16 bits does."""
+        spec, widening = self._end.spec, self._end.only_consumer("Cast")
+        scores = widening.output if widening else self._end
+        softmax = scores.only_consumer("SoftmaxV2")
+        if not softmax or joint_axes(softmax.attrs["axes"], spec.rank) != (spec.rank - 1,):
+            return None
+        weights = _without_nan(softmax.output)
+        self.attrs["nan_as_zero"] = weights is not softmax.output
+        if weights.spec != spec:
+            narrowing = weights.only_consumer("Cast")
+            if not narrowing or weights.spec.dtype != float32 or narrowing.attrs.get("truncate"):
+                return None
+            weights = narrowing.output
+        exact = scores.spec.dtype in (spec.dtype, float32)
+        return weights if exact and weights.spec == spec else None
 
 
 def _without_nan(weights: Value) -> Value:
@@ -68,39 +124,54 @@ def _without_nan(weights: Value) -> Value:
     return steps["SelectV2"].output if guards and scalar_of(zero, weights) == 0 else weights
 
 
-def _second_product(scores: Value) -> Step | None:
-    """The product that takes the softmax of the rows of `scores` as its left factor."""
-    softmax, rank = scores.only_consumer("SoftmaxV2"), scores.spec.rank
-    if not softmax or joint_axes(softmax.attrs["axes"], rank) != (rank - 1,):
+def _second_product(weights: Value) -> Step | None:
+    flat = after_reshapes(weights)
+    product = flat.only_consumer("BatchMatMulV2")
+    if not product or product.input("x1") is not flat or product.attrs["adj_x1"]:
         return None
-    weights = after_reshapes(_without_nan(softmax.output))
-    product = weights.only_consumer("BatchMatMulV2")
-    if not product or product.input("x1") is not weights or product.attrs["adj_x1"]:
-        return None
-    batched_alike = weights.spec.shape[:-2] == product.input("x2").spec.shape[:-2]
-    plain = same_matrices(weights.spec, scores.spec) and not product.input("bias")
-    return product if batched_alike and plain else None
+    return product if same_matrices(flat.spec, weights.spec) and _is_plain(product) else None
+
+
+def _under_reshape(value: Value) -> Value:
+    source = before_reshape(value)
+    return source if same_matrices(source.spec, value.spec) else value
+
+
+def _shared(program: Program, value: Value, swapped: bool, like: Step) -> Factor:
+    """Keys or values as they were before any copy that made one for each head of a group."""
+    found = factor(_under_reshape(value), swapped)
+    shape, rank = found.value.spec.shape, found.value.spec.rank
+    if found.perm[:-2] != tuple(range(rank - 2)):
+        return found
+    source = found.value
+    if copies := before_reshape(source).producer("BroadcastTo"):
+        once, repeated = copies.by_port[0], copies.output.spec.shape
+        own = (1,) * (len(repeated) - once.spec.rank) + once.spec.shape
+        end = max((i + 1 for i, dim in enumerate(own) if dim != repeated[i]), default=0)
+        matrix = math.prod(shape[-2:])
+        if math.prod(own[end:]) == matrix and _repeats_at_end(own[:end], repeated[:end]):
+            stack = (math.prod(own[:end]), *shape[-2:])
+            source = reshaped(program, before_reshape(once), stack, like)
+    if source is _under_reshape(value):
+        return found
+    return _shared(program, source, found.perm[-1] != rank - 1, like)
 
 
 def _fuse_from(program: Program, first: Step) -> None:
-    query, key = factors(first)
-    batch, scores = query.shape[:-2], after_reshapes(first.output)
-    if key.shape[:-2] != batch or scores.spec.shape != (*query.shape[:-1], key.shape[-1]):
+    softmax = _Softmax(first.output)
+    second = softmax.weights and _second_product(softmax.weights)
+    if not second or not second.output.spec.size:
         return
-    scores, scale = _scaled(scores)
-    scores, keep, fill = _selected(program, scores)
-    scores, mask = _masked(scores)
-    second = _second_product(scores)
-    if not second:
-        return
-    given = second.input("x2")
-    unflattened = reshaped(program, given, (*batch, *given.spec.shape[-2:]), second)
-    value = factor(unflattened, second.attrs["adj_x2"])
-    y, perm_y = through_transpose(second.output, (*query.shape[:-1], value.shape[-1]))
+    given = first.input("x1")
+    queries = reshaped(program, given, (*softmax.shape[:-2], *given.spec.shape[-2:]), second)
+    query = factor(queries, first.attrs["adj_x1"])
+    key, value = (
+        _shared(program, x.input("x2"), x.attrs["adj_x2"], second) for x in (first, second)
+    )
+    y, perm_y = through_transpose(second.output, (*softmax.shape[:-1], value.shape[-1]))
     perms = {"perm_query": query.perm, "perm_key": key.perm, "perm_value": value.perm}
-    inputs = [query.value, key.value, value.value, mask, keep]
-    attrs = {**perms, "perm_y": perm_y, "scale": scale, "fill": fill}
-    (softmax,) = filter(None, scores.consumers)
-    attrs["nan_as_zero"] = _without_nan(softmax.output) is not softmax.output
+    inputs = [query.value, key.value, value.value, *softmax.masks]
+    attrs = {**perms, "perm_y": perm_y, **softmax.attrs}
     fused = program.add("fused.Attention", inputs, attrs, like=second)
+    y = after_reshapes(y)
     program.replace(y, reshaped(program, fused.output, y.spec.shape, second))

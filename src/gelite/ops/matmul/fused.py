@@ -54,24 +54,24 @@ def finished(
     return operator.reference(y, **operator.schema.accept_attrs({}))  # type: ignore[no-any-return]
 
 
-def _perms(*names: str) -> list[Attr]:
+def perm_attrs(*names: str) -> list[Attr]:
     return [Attr(f"perm_{name}", Kind.INTS, ()) for name in names]
 
 
-def _matrices(name: str, x: TensorSpec, perm: Ints) -> Shape:
+def matrices_shape(name: str, x: TensorSpec, perm: Ints) -> Shape:
     require_min_rank(name, x, 2)
     require_permutation(f"perm_{name}", perm or range(x.rank), x.rank)
     return permuted(x.shape, perm)
 
 
-def _result(shape: Shape, perm_y: Ints) -> Shape:
+def result_shape(shape: Shape, perm_y: Ints) -> Shape:
     require_permutation("perm_y", perm_y or range(len(shape)), len(shape))
     if perm_y and perm_y[-1] != len(shape) - 1:
         raise ArgumentError(f"perm_y must leave the last axis in place, got {list(perm_y)}")
     return permuted(shape, perm_y)
 
 
-def _transposed(x: Array, perm: Ints) -> Array:
+def transposed(x: Array, perm: Ints) -> Array:
     return x.transpose(perm) if perm else x
 
 
@@ -84,8 +84,8 @@ def _mat_mul_infer(
     perm_y: Ints,
     activation: str | None,
 ) -> TensorSpec:
-    product = product_shape(_matrices("x1", x1, perm_x1), _matrices("x2", x2, perm_x2))
-    shape = _result(product, perm_y)
+    product = product_shape(matrices_shape("x1", x1, perm_x1), matrices_shape("x2", x2, perm_x2))
+    shape = result_shape(product, perm_y)
     require_finishing(shape, *finishing)
     return x1.with_shape(shape)
 
@@ -94,7 +94,7 @@ def _mat_mul_infer(
     "MatMul",
     inputs=[Input("x1", DEVICE_FLOATS), Input("x2", like="x1"), *finishing_inputs("x1")],
     outputs=[Output("y", like="x1")],
-    attrs=[*_perms("x1", "x2", "y"), ACTIVATION],
+    attrs=[*perm_attrs("x1", "x2", "y"), ACTIVATION],
     infer=_mat_mul_infer,
     widen=False,
     generation=Generation.FUSED,
@@ -113,5 +113,5 @@ def _mat_mul(
 
     The factors have any rank and broadcast, and `perm_y` leaves the last axis in place.
     """
-    product = _transposed(widened(x1), perm_x1) @ _transposed(widened(x2), perm_x2)
-    return finished(_transposed(product, perm_y), x1.dtype, finishing, activation)
+    product = transposed(widened(x1), perm_x1) @ transposed(widened(x2), perm_x2)
+    return finished(transposed(product, perm_y), x1.dtype, finishing, activation)

@@ -114,11 +114,11 @@ def draw_finishing(draw: Draw, shape: Shape) -> Arguments:
     }
 
 
-def _draw_perm_y(draw: Draw, rank: int) -> Ints:
+def draw_perm_y(draw: Draw, rank: int) -> Ints:
     return draw.choice((), (*draw.rng.permutation(rank - 1).tolist(), rank - 1))
 
 
-def _permuted_factors(draw: Draw, **shapes: Shape) -> Arguments:
+def permuted_factors(draw: Draw, **shapes: Shape) -> Arguments:
     arguments: Arguments = {}
     for name, shape in shapes.items():
         perm = arguments[f"perm_{name}"] = draw_perm(draw, len(shape))
@@ -130,9 +130,9 @@ def _permuted_factors(draw: Draw, **shapes: Shape) -> Arguments:
 def _fused_mat_mul(draw: Draw) -> Arguments:
     batch, (rows, inner, columns) = draw_batch(draw), matrix_sizes(draw)
     right = (*draw.broadcastable(batch), inner, columns)
-    perm_y = _draw_perm_y(draw, len(batch) + 2)
+    perm_y = draw_perm_y(draw, len(batch) + 2)
     return {
-        **_permuted_factors(draw, x1=(*batch, rows, inner), x2=right),
+        **permuted_factors(draw, x1=(*batch, rows, inner), x2=right),
         **draw_finishing(draw, permuted((*batch, rows, columns), perm_y)),
         "perm_y": perm_y,
     }

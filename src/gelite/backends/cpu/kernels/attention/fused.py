@@ -1,54 +1,121 @@
-"""Attention as one kernel, whose scores never leave the cache."""
+"""The attention of a graph as one kernel, whose scores never leave the cache.
 
-from typing import NamedTuple
+The rows of a key head are the queries of all the heads that share it, and a band of them has its
+scores at one time. For many rows the keys and the values are packed; few read them where they lie.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.gemm import (
-    BLOCK_DEPTH,
-    even_block,
-    offsets,
-    side_by_side,
-    wanted_items,
+from gelite.backends.cpu.kernels.attention.blocks import cached_row, clear
+from gelite.backends.cpu.kernels.attention.chain import (
+    Chain,
+    Stack,
+    fills,
+    finish_scores,
+    row_in,
+    weigh,
 )
+from gelite.backends.cpu.kernels.attention.quads import (
+    QUAD,
+    add_four_values,
+    add_products,
+    add_value,
+    no_products,
+    store_scores,
+)
+from gelite.backends.cpu.kernels.attention.records import FEW_ROWS, MOST_AHEAD, Cache, Heads
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets, wanted_items
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps, plans
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    cast,
-    exp_nonpositive,
-    inline,
-    larger,
-    max_lanes,
-    select,
-    spans,
-    sum_lanes,
-    within,
-    zeros,
-)
+from gelite.backends.cpu.simd import LANES, Pointer, inline, mask_to_bits, span, spans
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import float32, uint8
-from gelite.core.rules import Ints, ceil_div, round_up
-from gelite.core.sizes import opaque
+from gelite.core.dtypes import HALVES, float32, int64, uint8
+from gelite.core.rules import ceil_div, round_up
+from gelite.core.tensor_spec import Shape
 
-_BAND = 4 * TILE_ROWS  # the queries whose scores exist at one time
-# Weights below exp of this are taken as 0: underflow is slow, and a mask brings plenty of it.
-_NEGLIGIBLE = -70.0
+_BAND = 4 * TILE_ROWS
 
 
-class _Guards(NamedTuple):
-    """What exporters put around the softmax. `keep` is read only if it `selects`."""
+class Sizes(NamedTuple):
+    """`group` heads of `queries` rows share `keys` keys of `depth`, and values of `width`."""
 
-    keep: Pointer
-    starts: Pointer
-    down: int
-    selects: int
-    fill: float
-    nan_as_zero: int
+    group: int
+    queries: int
+    keys: int
+    depth: int
+    width: int
+
+
+class Band(NamedTuple):
+    """A thread's memory for a band. Each row has a head and a number among its queries."""
+
+    heads: Pointer
+    numbers: Pointer
+    factors: Pointer
+    queries: Pointer
+    scores: Pointer
+    sums: Pointer
+
+
+class Packed(NamedTuple):
+    """An item is a `block` of rows. The tables are 0, 1, 2 and so on, and where the rows of a band
+    begin."""
+
+    block: int
+    key: Stack
+    value: Stack
+    key_panels: Pointer
+    value_panels: Pointer
+    counting: Pointer
+    query_rows: Pointer
+    score_rows: Pointer
+
+
+class InPlace(NamedTuple):
+    """The stride of the heads in these caches is 1, so a head is named by where it starts."""
+
+    key: Cache
+    value: Cache
+    key_starts: Pointer
+    value_starts: Pointer
+
+
+@inline
+def _begin(query: Stack, sizes: Sizes, band: Band, first: int, rows: int) -> None:
+    """`first` counts the rows of all heads."""
+    head, number = divmod(first, sizes.queries)
+    for i in range(rows):
+        band.heads[i], band.numbers[i] = head, number
+        given, copy = row_in(query, head, number), band.queries + i * in_vectors(sizes.depth)
+        for d in range(0, sizes.depth, LANES):
+            copy[span(d)] = given[span(d, sizes.depth - d if query.across == 1 else 0)]
+        for d in range(0 if query.across == 1 else sizes.depth):
+            copy[d] = given[d * query.across]
+        head, number = (head + 1, 0) if number + 1 == sizes.queries else (head, number + 1)
+
+
+@inline
+def _softmax(chain: Chain, band: Band, rows: int, keys: int) -> None:
+    """Each pass takes every row, as the rows do not wait on each other."""
+    for i in range(rows):
+        scores = band.scores + i * in_vectors(keys)
+        band.factors[i] = finish_scores(chain, scores, keys, band.heads[i], band.numbers[i])
+    for i in range(rows):
+        band.factors[i] = weigh(chain, band.scores + i * in_vectors(keys), keys, band.factors[i])
+
+
+@inline
+def _finish(y: Stack, band: Band, rows: int, width: int) -> None:
+    for i in range(rows):
+        target, sums = row_in(y, band.heads[i], band.numbers[i]), band.sums + i * in_vectors(width)
+        for at in spans(width):
+            target[at] = sums[at] * band.factors[i]
 
 
 @inline
@@ -58,122 +125,114 @@ def _multiply_band(
     row_offsets: Pointer,
     inner: Pointer,
     panels: Pointer,
-    rows: int,
-    depth: int,
-    columns: int,
+    shape: tuple[int, int, int],
 ) -> None:
-    stride = in_vectors(columns)
+    rows, depth, stride = shape[0], shape[1], in_vectors(shape[2])
     for j in range(0, stride, TILE_COLUMNS):
         width = min(TILE_COLUMNS, stride - j)
         for k in range(0, depth, BLOCK_DEPTH):
             panel = panels + (j * depth + k * width)
             for i in range(0, rows, TILE_ROWS):
-                shape = (min(TILE_ROWS, rows - i), min(BLOCK_DEPTH, depth - k), width)
+                part = (min(TILE_ROWS, rows - i), min(BLOCK_DEPTH, depth - k), width)
                 tile = sums + (i * stride + j)
                 multiply_tile(
-                    tile, stride, k > 0, left, row_offsets + i, inner + k, panel, shape, panel, 0
+                    tile, stride, k > 0, left, row_offsets + i, inner + k, panel, part, panel, 0
                 )
 
 
-@inline
-def _shift_scores(
-    scores: Pointer,
-    keys: int,
-    scale: float,
-    mask: Pointer,
-    masked: int,
-    guards: _Guards,
-    keep: Pointer,
-) -> float:
-    """Scale and mask a row, and return its peak. A NaN may be missed, but the sum picks it up."""
-    peak = cast(-np.inf, scores)
-    for at in spans(keys):
-        score = scores[at] * scale
-        if guards.selects:
-            score = select(keep[at] != 0, score, cast(guards.fill, scores))
-        if masked:
-            score += mask[at]
-        scores[at] = score
-        peak = larger(peak, within(at, score, -np.inf))
-    return max_lanes(peak)  # type: ignore[no-any-return]
+@kernel
+def _attend_many(
+    start: int, stop: int, query: Stack, y: Stack, chain: Chain, sizes: Sizes, band: Band, p: Packed
+) -> None:
+    group, queries, keys, depth, width = sizes
+    height = group * queries
+    for item in range(start, stop):
+        head, index = divmod(item, (height + p.block - 1) // p.block)
+        if index == 0 or item == start:
+            key, value = row_in(p.key, head, 0), row_in(p.value, head, 0)
+            pack_panels(p.key_panels, depth, 0, key, p.key.down, p.key.across, depth, keys)
+            pack_panels(p.value_panels, keys, 0, value, p.value.down, p.value.across, keys, width)
+        end = min((index + 1) * p.block, height)
+        for top in range(index * p.block, end, _BAND):
+            rows = min(_BAND, end - top)
+            _begin(query, sizes, band, head * height + top, rows)
+            shape = (rows, depth, keys)
+            _multiply_band(band.scores, band.queries, p.query_rows, p.counting, p.key_panels, shape)
+            _softmax(chain, band, rows, keys)
+            shape = (rows, keys, width)
+            _multiply_band(band.sums, band.scores, p.score_rows, p.counting, p.value_panels, shape)
+            _finish(y, band, rows, width)
 
 
 @inline
-def _weigh_scores(scores: Pointer, keys: int, peak: float) -> float:
-    """Turn a row into `exp(scores - peak)`, and return its sum."""
-    total = zeros(scores)
-    for at in spans(keys):
-        shifted = scores[at] - peak
-        weight = select(shifted < _NEGLIGIBLE, 0.0, exp_nonpositive(larger(_NEGLIGIBLE, shifted)))
-        scores[at] = weight
-        total += within(at, weight)
-    return sum_lanes(total)  # type: ignore[no-any-return]
+def _all_give_way(chain: Chain, band: Band, rows: int, first: int, count: int) -> bool:
+    """Whether `fill` replaces these scores in every row, so that their keys need not be read."""
+    filled = (1 << count) - 1 if chain.condition.across else 0
+    for i in range(rows if filled else 0):
+        condition = row_in(chain.condition, band.heads[i], band.numbers[i])
+        filled &= mask_to_bits(fills(chain, condition[span(first, count)]))
+    return filled == (1 << count) - 1
 
 
 @kernel
-def _attend(
+def _attend_few(
     start: int,
     stop: int,
-    query: Pointer,
-    key: Pointer,
-    value: Pointer,
-    mask: Pointer,
-    y: Pointer,
-    starts: Pointer,
-    query_rows: Pointer,
-    query_inner: Pointer,
-    score_rows: Pointer,
-    score_inner: Pointer,
-    queries: int,
-    depth: int,
-    keys: int,
-    columns: int,
-    block: int,
-    key_down: int,
-    key_across: int,
-    value_down: int,
-    value_across: int,
-    masked: int,
-    mask_down: int,
-    y_down: int,
-    scale: float,
-    key_panels: Pointer,
-    value_panels: Pointer,
-    scores: Pointer,
-    sums: Pointer,
-    factors: Pointer,
-    guards: _Guards,
+    query: Stack,
+    y: Stack,
+    chain: Chain,
+    sizes: Sizes,
+    band: Band,
+    p: InPlace,
 ) -> None:
-    """An item is a block of one head's queries. `starts` has the five starts of each head."""
-    for item in range(start, stop):
-        head, index = divmod(item, (queries + block - 1) // block)
-        own, end = starts + 5 * head, min((index + 1) * block, queries)
-        pack_panels(key_panels, depth, 0, key + own[1], key_down, key_across, depth, keys)
-        pack_panels(value_panels, keys, 0, value + own[2], value_down, value_across, keys, columns)
-        for top in range(index * block, end, _BAND):
-            rows, q = min(_BAND, end - top), query + own[0]
-            _multiply_band(scores, q, query_rows + top, query_inner, key_panels, rows, depth, keys)
+    """An item is a key head. Every value is read: as in the graph, a NaN survives a weight of 0."""
+    rows, keys, stride = sizes.group * sizes.queries, sizes.keys, in_vectors(sizes.keys)
+    depth, width, ahead = in_vectors(sizes.depth), in_vectors(sizes.width), MOST_AHEAD - QUAD
+    clear(band.queries + rows * depth, QUAD * depth)
+    for head in range(start, stop):
+        key, value = p.key_starts[head], p.value_starts[head]
+        _begin(query, sizes, band, head * rows, rows)
+        for first in range(0, keys, LANES):
+            count = min(LANES, keys - first)
             for i in range(rows):
-                mask_row = mask + (own[3] + (top + i) * mask_down)
-                keep = guards.keep + (guards.starts[head] + (top + i) * guards.down)
-                row = scores + score_rows[i]
-                factors[i] = _shift_scores(row, keys, scale, mask_row, masked, guards, keep)
+                band.scores[span(i * stride + first)] = 0.0
+            if _all_give_way(chain, band, rows, first, count):
+                continue
+            for j in range(first, first + count, QUAD):
+                for i in range(0, rows, QUAD):
+                    q = band.queries + i * depth
+                    products = add_products(no_products(q), q, depth, p.key, key, j, ahead)
+                    store_scores(band.scores + (i * stride + j), stride, products, rows - i)
+        _softmax(chain, band, rows, keys)
+        clear(band.sums, rows * width)
+        for j in range(0, keys - keys % QUAD, QUAD):
+            for i in range(0, rows, QUAD):
+                sums, weights = band.sums + i * width, band.scores + (i * stride + j)
+                add_four_values(sums, width, weights, stride, rows - i, p.value, value, j, ahead)
+        for j in range(keys - keys % QUAD, keys):
             for i in range(rows):
-                factors[i] = 1 / _weigh_scores(scores + score_rows[i], keys, factors[i])
-                if guards.nan_as_zero and factors[i] != factors[i]:
-                    factors[i] = 1.0
-                    for at in spans(keys):
-                        scores[at + score_rows[i]] = 0.0
-            _multiply_band(sums, scores, score_rows, score_inner, value_panels, rows, keys, columns)
-            for i in range(rows):
-                for at in spans(columns):
-                    mean = sums[at + i * in_vectors(columns)] * factors[i]
-                    y[at + (own[4] + (top + i) * y_down)] = mean
+                row = cached_row(p.value, value, j)
+                add_value(band.sums + i * width, band.scores[i * stride + j], p.value, value, row)
+        _finish(y, band, rows, sizes.width)
 
 
-@opaque
-def _block(queries: int, heads: int, items: int) -> int:
-    return even_block(queries, max(queries * heads // items, 2 * _BAND), TILE_ROWS)
+def _stack(x: Matrices, heads: int) -> Stack:
+    """With a start for each of `heads`, of which a run may share one."""
+    starts = x.starts(x.shape[:-2])
+    if len(starts) < heads:
+        starts = np.repeat(starts, heads // len(starts))
+    return Stack(x.operand, starts, *x.strides[-2:])
+
+
+def _over_scores(x: Operand | None, batch: Shape, like: Operand) -> Stack:
+    *outer, down, _ = strides_of(x.shape if x else (), len(batch) + 2)
+    data = x.view(dtype=like.dtype) if x else like
+    return Stack(data, offsets(batch, tuple(outer)), down, int(x is not None))
+
+
+def _in_place(x: Stack, stride: int, keys: int, width: int) -> Cache:
+    starts = np.minimum(np.arange(keys + MOST_AHEAD), keys - 1) * stride
+    return Cache(Heads(x.data, 0, 1, 0, width), starts, offsets((width,), (1,)), None)
 
 
 @plans("fused.Attention")
@@ -181,34 +240,49 @@ def _attention(
     query: Operand,
     key: Operand,
     value: Operand,
+    bias: Operand | None,
+    condition: Operand | None,
     mask: Operand | None,
-    keep: Operand | None,
     y: Operand,
-    *,
-    perm_query: Ints,
-    perm_key: Ints,
-    perm_value: Ints,
-    perm_y: Ints,
-    scale: float,
-    fill: float,
-    nan_as_zero: bool,
+    **attrs: Any,
 ) -> Steps:
-    q, k, v = map(Matrices.of, (query, key, value), (perm_query, perm_key, perm_value))
-    result = Matrices.before(y, perm_y)
-    batch, (queries, depth), (keys, columns) = q.shape[:-2], q.shape[-2:], v.shape[-2:]
-    *outer, down, _ = strides_of(keep.shape if keep else (), y.rank)
-    kept = (keep or y).view(dtype=uint8), offsets(batch, tuple(outer)), down, int(keep is not None)
-    mask_strides = strides_of(mask.shape if mask else (), y.rank)
-    starts = [x.starts(batch) for x in (q, k, v)]
-    starts += [offsets(batch, mask_strides[:-2]), result.starts(batch)]
-    heads, key_room, column_room = starts[0].size, round_up(keys, LANES), round_up(columns, LANES)
-    block = _block(queries, heads, wanted_items())
-    rooms = (depth * key_room, keys * column_room, _BAND * key_room, _BAND * column_room, _BAND)
-    yield _attend.over(heads * ceil_div(queries, block), cost=block * key_room * 4)(
-        *(query, key, value, mask or y, y, side_by_side(*starts)),
-        *(q.along(-2), q.along(-1), offsets((_BAND,), (key_room,)), offsets((keys,), (1,))),
-        *(queries, depth, keys, columns, block, *k.strides[-2:], *v.strides[-2:]),
-        *(int(mask is not None), mask_strides[-2], result.strides[-2], scale),
-        *(Scratch(float32, room) for room in rooms),
-        _Guards(*kept, fill, int(nan_as_zero)),
+    given = {"query": query, "key": key, "value": value}
+    q, k, v = (Matrices.of(x, attrs[f"perm_{name}"]) for name, x in given.items())
+    batch, (queries, depth), (keys, width) = q.shape[:-2], q.shape[-2:], v.shape[-2:]
+    heads, key_heads = math.prod(batch), math.lcm(*(math.prod(x.shape[:-2]) for x in (k, v)))
+    sizes = Sizes(heads // key_heads, queries, keys, depth, width)
+    chain = Chain(
+        _over_scores(bias, batch, y),
+        _over_scores(condition, batch, y.view(dtype=uint8)),
+        _over_scores(mask, batch, y),
+        *(attrs["scale"], int(attrs["divides"]), attrs["fill"], int(attrs["fill_where"])),
+        *(int(attrs["nan_as_zero"]), int(y.dtype in HALVES)),
     )
+    depth_room, key_room, width_room = (round_up(size, LANES) for size in (depth, keys, width))
+    band = Band(
+        *(Scratch(dtype, _BAND) for dtype in (int64, int64, float32)),
+        *(Scratch(float32, _BAND * room) for room in (depth_room, key_room, width_room)),
+    )
+    common = (
+        _stack(q, heads),
+        _stack(Matrices.before(y, attrs["perm_y"]), heads),
+        chain,
+        sizes,
+        band,
+    )
+    ks, vs, rows = _stack(k, key_heads), _stack(v, key_heads), sizes.group * queries
+    if rows <= FEW_ROWS and ks.down <= 1 and vs.across <= 1:
+        caches = _in_place(ks, ks.across, keys, depth), _in_place(vs, vs.down, keys, width)
+        launch = _attend_few.over(key_heads, cost=keys * (depth + width))
+        yield launch(*common, InPlace(*caches, ks.starts, vs.starts))
+        return
+    block = even_block(rows, max(rows * key_heads // wanted_items(), 2 * _BAND), TILE_ROWS)
+    packed = Packed(
+        *(block, ks, vs, Scratch(float32, depth * key_room), Scratch(float32, keys * width_room)),
+        offsets((max(keys, depth),), (1,)),
+        *(offsets((_BAND,), (room,)) for room in (depth_room, key_room)),
+    )
+    launch = _attend_many.over(
+        key_heads * ceil_div(rows, block), cost=min(block, rows) * key_room * 4
+    )
+    yield launch(*common, packed)
