@@ -174,3 +174,18 @@ def test_an_underflow_is_a_fault_only_if_it_shows(tmp_path, gain, at_fault):
     assert (
         compare_dump(run_on_device(graph, feeds, tmp_path), graph, feeds).at_fault[:1] == at_fault
     )
+
+
+@pytest.mark.filterwarnings("ignore:the group")
+@pytest.mark.parametrize("skip", [(), ("HcomAllReduce",)], ids=["dumped", "not dumped"])
+def test_a_sum_over_other_ranks_is_not_blamed_and_hides_no_later_fault(tmp_path, skip):
+    builder = gelite.GraphBuilder()
+    x = builder.input("x", (4, 8, 8), "float32")
+    total = ops.HcomAllReduce(ops.Neg(x), reduction="sum", group="shards")
+    graph = builder.build(ops.Tanh(ops.Abs(total)))
+    faults = dict.fromkeys(["HcomAllReduce", "Tanh"], lambda _, __, outputs: [outputs[0] * 2])
+    run_on_device(graph, SCORES, tmp_path, faults=faults, skip=skip)
+    assert compare_dump(tmp_path, graph, SCORES).at_fault == ["Tanh"]
+    del faults["Tanh"]
+    run_on_device(graph, SCORES, tmp_path, faults=faults, skip=skip)
+    assert compare_dump(tmp_path, graph, SCORES).at_fault == []

@@ -4,7 +4,7 @@ Language models widen a 16-bit tensor, normalise it, round it, and only then mul
 """
 
 from gelite.core.dtypes import HALVES, float32
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Program, Value
 from gelite.graph.passes.epilogue import other_input
 
 
@@ -12,21 +12,26 @@ def fuse_rms_norms(program: Program) -> None:
     for norm in program.steps("RmsNorm"):
         if norm.output.spec.dtype != float32 or norm.outputs[1].uses:
             continue
-        x, y = _without_casts(norm)
-        gamma, label = norm.input("gamma"), "RmsNorm"
-        product = y.only_consumer("Mul")
-        if product and gamma.constant is not None and (gamma.constant == 1).all():
-            weight = other_input(product, y)
-            if weight.spec == y.spec.with_shape(gamma.spec.shape):
-                gamma, y = weight, product.output
-                label = "fused.RmsNorm" if x.spec.dtype in HALVES else label
+        gamma, y = _with_weight(norm.input("gamma"), norm.output)
+        x, y = _without_casts(norm.input("x"), y)
+        weight, y = _with_weight(gamma, y)
+        label = "RmsNorm" if weight is gamma else "fused.RmsNorm"
         if y is not norm.output:
-            program.replace(y, program.add(label, [x, gamma], norm.attrs, like=norm).output)
+            program.replace(y, program.add(label, [x, weight], norm.attrs, like=norm).output)
 
 
-def _without_casts(norm: Step) -> tuple[Value, Value]:
+def _with_weight(gamma: Value, y: Value) -> tuple[Value, Value]:
+    """If `gamma` is all ones, the factor that `y` meets next in its place, and their product."""
+    product = y.only_consumer("Mul")
+    if product and gamma.constant is not None and (gamma.constant == 1).all():
+        weight = other_input(product, y)
+        if weight.spec == y.spec.with_shape(gamma.spec.shape):
+            return weight, product.output
+    return gamma, y
+
+
+def _without_casts(x: Value, y: Value) -> tuple[Value, Value]:
     """What goes in and what comes out, in 16 bits if it is so at both ends."""
-    x, y = norm.input("x"), norm.output
     widening, narrowing = x.producer("Cast"), y.only_consumer("Cast")
     if widening and narrowing and not narrowing.attrs.get("truncate"):
         narrow = widening.input("x")

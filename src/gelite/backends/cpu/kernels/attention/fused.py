@@ -35,8 +35,9 @@ from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps, plans
 from gelite.backends.cpu.simd import LANES, Pointer, inline, mask_to_bits, span, spans
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import HALVES, float32, int64, uint8
+from gelite.core.dtypes import HALVES, Array, float32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 
 _BAND = 4 * TILE_ROWS
@@ -216,12 +217,29 @@ def _attend_few(
         _finish(y, band, rows, sizes.width)
 
 
-def _stack(x: Matrices, heads: int) -> Stack:
-    """With a start for each of `heads`, of which a run may share one."""
-    starts = x.starts(x.shape[:-2])
-    if len(starts) < heads:
-        starts = np.repeat(starts, heads // len(starts))
-    return Stack(x.operand, starts, *x.strides[-2:])
+@opaque
+def _repeated(starts: Array, heads: int) -> Array:
+    return np.repeat(starts, heads // len(starts))
+
+
+def _stack(x: Matrices) -> Stack:
+    return Stack(x.operand, x.starts(x.shape[:-2]), *x.strides[-2:])
+
+
+@opaque
+def _key_heads(keys: int, values: int) -> int:
+    return math.lcm(keys, values)
+
+
+@opaque
+def _block(rows: int, heads: int, items: int) -> int:
+    return even_block(rows, max(rows * heads // items, 2 * _BAND), TILE_ROWS)
+
+
+@opaque
+def _row_starts(keys: int, stride: int) -> Array:
+    """The last key stands in for those beyond it, which are only fetched or multiplied in vain."""
+    return np.minimum(np.arange(keys + MOST_AHEAD), keys - 1) * stride
 
 
 def _over_scores(x: Operand | None, batch: Shape, like: Operand) -> Stack:
@@ -231,7 +249,7 @@ def _over_scores(x: Operand | None, batch: Shape, like: Operand) -> Stack:
 
 
 def _in_place(x: Stack, stride: int, keys: int, width: int) -> Cache:
-    starts = np.minimum(np.arange(keys + MOST_AHEAD), keys - 1) * stride
+    starts = _row_starts(keys, stride)
     return Cache(Heads(x.data, 0, 1, 0, width), starts, offsets((width,), (1,)), None)
 
 
@@ -249,8 +267,12 @@ def _attention(
     given = {"query": query, "key": key, "value": value}
     q, k, v = (Matrices.of(x, attrs[f"perm_{name}"]) for name, x in given.items())
     batch, (queries, depth), (keys, width) = q.shape[:-2], q.shape[-2:], v.shape[-2:]
-    heads, key_heads = math.prod(batch), math.lcm(*(math.prod(x.shape[:-2]) for x in (k, v)))
-    sizes = Sizes(heads // key_heads, queries, keys, depth, width)
+    ks, vs = _stack(k), _stack(v)
+    key_heads = ks.starts.size
+    if vs.starts.size != key_heads:
+        key_heads = _key_heads(key_heads, vs.starts.size)
+        ks, vs = (x._replace(starts=_repeated(x.starts, key_heads)) for x in (ks, vs))
+    sizes = Sizes(math.prod(batch) // key_heads, queries, keys, depth, width)
     chain = Chain(
         _over_scores(bias, batch, y),
         _over_scores(condition, batch, y.view(dtype=uint8)),
@@ -263,26 +285,18 @@ def _attention(
         *(Scratch(dtype, _BAND) for dtype in (int64, int64, float32)),
         *(Scratch(float32, _BAND * room) for room in (depth_room, key_room, width_room)),
     )
-    common = (
-        _stack(q, heads),
-        _stack(Matrices.before(y, attrs["perm_y"]), heads),
-        chain,
-        sizes,
-        band,
-    )
-    ks, vs, rows = _stack(k, key_heads), _stack(v, key_heads), sizes.group * queries
+    common = _stack(q), _stack(Matrices.before(y, attrs["perm_y"])), chain, sizes, band
+    rows = sizes.group * queries
     if rows <= FEW_ROWS and ks.down <= 1 and vs.across <= 1:
         caches = _in_place(ks, ks.across, keys, depth), _in_place(vs, vs.down, keys, width)
         launch = _attend_few.over(key_heads, cost=keys * (depth + width))
         yield launch(*common, InPlace(*caches, ks.starts, vs.starts))
         return
-    block = even_block(rows, max(rows * key_heads // wanted_items(), 2 * _BAND), TILE_ROWS)
+    block = _block(rows, key_heads, wanted_items())
     packed = Packed(
         *(block, ks, vs, Scratch(float32, depth * key_room), Scratch(float32, keys * width_room)),
-        offsets((max(keys, depth),), (1,)),
+        offsets((keys + depth,), (1,)),
         *(offsets((_BAND,), (room,)) for room in (depth_room, key_room)),
     )
-    launch = _attend_many.over(
-        key_heads * ceil_div(rows, block), cost=min(block, rows) * key_room * 4
-    )
+    launch = _attend_many.over(key_heads * ceil_div(rows, block), cost=block * key_room * 4)
     yield launch(*common, packed)
