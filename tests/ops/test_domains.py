@@ -42,7 +42,9 @@ def test_samples_lie_in_the_declared_domains(label):
         output = results[0].shape if results else None
         for port in schema.inputs:
             for tensor in tensors_at(port, arguments):
-                situation = Situation(tensor.shape, shapes, values, attrs, output, draw.rng)
+                situation = Situation(
+                    tensor.shape, shapes, values, attrs, output, draw.rng, tensor.dtype
+                )
                 bounds = settle(port.domain, situation)
                 if isinstance(bounds, Bounds) and tensor.dtype.kind != "c":
                     data = tensor.astype(np.float64)

@@ -163,7 +163,7 @@ def _check_inputs(schema: Schema, inputs: ByPort[TensorSpec]) -> dict[str, DType
             wanted = "a list of tensors" if port.dynamic else "one tensor"
             raise ArgumentTypeError(f"{port.name} must be {wanted}")
         for spec in filter(None, flatten([given])):
-            if spec.dtype not in port.dtypes:
+            if spec.dtype not in port.dtypes and not port.is_placeholder(spec):
                 raise wrong_dtype(port, spec.dtype)
             if spec.rank > MAX_RANK:
                 raise ArgumentError(f"{port.name} may have at most {MAX_RANK} dimensions")

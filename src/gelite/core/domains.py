@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, DType
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
 
@@ -35,7 +35,7 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Situation:
-    """The input's own shape, those of all inputs, and the data that is settled so far, by port."""
+    """The input's own shape and dtype, and by port all shapes and the data settled so far."""
 
     shape: Shape
     shapes: Mapping[str, Shape]
@@ -43,6 +43,7 @@ class Situation:
     attrs: Mapping[str, Any]
     output_shape: Shape | None
     rng: np.random.Generator
+    dtype: DType | None = None
 
     def dim(self, port: str, axis: int) -> int:
         """A size, or 1 if there is none, which the operator's own rule then refuses."""

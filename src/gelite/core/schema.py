@@ -32,13 +32,18 @@ class Port:
 class Input(Port):
     """An input. The shape rule can read the data of one that is `by_value`; one that is
     `mutable` is updated in place, and comes back as the output of the same name. One that is
-    `ignored` is never read, and may be empty. `domain` says which values are valid."""
+    `ignored` is never read, and may be empty. Where `placeholder` is set, a tensor of shape (0,)
+    and any dtype stands for an absent one. `domain` says which values are valid."""
 
     optional: bool = False
     by_value: bool = False
     mutable: bool = False
     ignored: bool = False
+    placeholder: bool = False
     domain: Domain | None = field(default=None, compare=False, repr=False)
+
+    def is_placeholder(self, tensor: Any) -> bool:
+        return self.placeholder and tensor is not None and tuple(tensor.shape) == (0,)
 
 
 @dataclass(frozen=True, kw_only=True)

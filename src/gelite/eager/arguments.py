@@ -60,7 +60,8 @@ def accept_inputs(
                 dtype = _dtype_for(port, schema, items)
                 items[port.name][index] = from_literal(port.name, item, dtype)
             elif item.dtype not in port.dtypes and canonical(item.dtype) not in port.dtypes:
-                raise wrong_dtype(port, item.dtype)
+                if not port.is_placeholder(item):
+                    raise wrong_dtype(port, item.dtype)
     return tuple(
         None if (found := items.get(port.name)) is None
         else tuple(found) if port.dynamic

@@ -132,7 +132,8 @@ class _Evaluation:
         for index, port in sorted(fed, key=lambda pair: self._given(*pair) is None):
             rng = np.random.default_rng([*self._seed, index])
             shape = placements[index].origin_shape
-            situation = Situation(shape, shapes, known, attrs, self._output_shape(), rng)
+            dtype = self._input(index).dtype
+            situation = Situation(shape, shapes, known, attrs, self._output_shape(), rng, dtype)
             with blaming(f"input {index} ({port})"):
                 known[port] = self._data(index, port, placements[index], situation)
             inputs[index] = known[port], placements[index]

@@ -109,15 +109,15 @@ class Draw:
         (declared,) = (x for x in lookup(label).schema.inputs if x.name == port)
         arrays = {name: x for name, x in others.items() if isinstance(x, np.ndarray)}
         shapes = {name: x.shape for name, x in arrays.items()}
-        found = settle(
-            declared.domain, Situation(tuple(shape), shapes, arrays, others, None, self.rng)
-        )
+        dtype = self.dtype if dtype is None else dtype
+        situation = Situation(tuple(shape), shapes, arrays, others, None, self.rng, dtype)
+        found = settle(declared.domain, situation)
         if found is None:
             return self.tensor(shape, dtype)
         if not isinstance(found, Bounds):
             return self.array(found.reshape(shape), dtype)
         low, high = found.usual
-        if found.whole or is_integer(self.dtype if dtype is None else dtype):
+        if found.whole or is_integer(dtype):
             return self.integers(shape, math.ceil(low), math.floor(high), dtype)
         return self.uniform(shape, low, high, dtype)
 

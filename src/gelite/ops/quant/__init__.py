@@ -1,0 +1,1 @@
+"""Quantisers, products of quantised tensors, and the routing of rows to experts."""

@@ -1,0 +1,89 @@
+"""Quantisation by scales that the data decides."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+from gelite.core.domains import POSITIVE, Situation
+from gelite.core.dtypes import HALVES, INDICES, Array, as_dtype, float32
+from gelite.core.errors import ArgumentError
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
+from gelite.core.rules import require_min_rank, require_rank, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.elementwise.cast import saturated
+from gelite.ops.quant.groups import group_ends, random_ends
+from gelite.ops.quant.quantisers import NARROW, dtype_attr
+
+
+def _dynamic_quant_infer(
+    x: TensorSpec,
+    smooth_scales: TensorSpec | None,
+    group_index: TensorSpec | None,
+    *,
+    dst_type: int,
+) -> tuple[TensorSpec, TensorSpec]:
+    require_min_rank("x", x, 1)
+    if group_index is not None:
+        require_rank("group_index", group_index, 1)
+        if smooth_scales is None:
+            raise ArgumentError("group_index picks rows of smooth_scales, which must be given too")
+        shape = (*group_index.shape, x.shape[-1])
+        require_shape("smooth_scales", smooth_scales, shape, to_match="group_index and x")
+    elif smooth_scales is not None:
+        require_shape("smooth_scales", smooth_scales, x.shape[-1:], to_match="the last axis of x")
+    return x.with_dtype(as_dtype(dst_type)), TensorSpec(x.shape[:-1], float32)
+
+
+def _dynamic_quant_check(
+    x: Array, smooth_scales: Array | None, group_index: Array | None, *, dst_type: int
+) -> None:
+    if group_index is not None:
+        rows = math.prod(x.shape[:-1])
+        if (last := [0, *group_ends("group_index", group_index, rows)][-1]) != rows:
+            raise ArgumentError(f"group_index must end at the {rows} rows of x, got {last}")
+
+
+def _ends(s: Situation) -> Array:
+    return random_ends(s.rng, math.prod(s.shape), math.prod(s.shapes["x"][:-1]))
+
+
+@operator(
+    "DynamicQuant",
+    inputs=[
+        Input("x", HALVES),
+        Input("smooth_scales", like="x", optional=True, domain=POSITIVE),
+        Input("group_index", INDICES, optional=True, domain=_ends),
+    ],
+    outputs=[Output("y", NARROW), Output("scale", (float32,))],
+    attrs=[dtype_attr("dst_type", *NARROW)],
+    infer=_dynamic_quant_infer,
+    check=_dynamic_quant_check,
+    widen=False,
+    choices=[
+        "Each step rounds to float32. A row of zeros gives the scale 0 and zeros.",
+        "The groups must cover all the rows.",
+    ],
+    grade=Grade.CONFIRMED,
+)
+def dynamic_quant(
+    x: Array, smooth_scales: Array | None, group_index: Array | None, *, dst_type: int
+) -> tuple[Array, Array]:
+    """Each row of `t = x * smooth_scales` as `rint(t / scale)`, where `scale = max(abs(t)) / 127`.
+
+    For int4 the divisor is 7. With `group_index`, the cumulative row ends of some groups,
+    `smooth_scales` has a row for each group.
+
+    >>> ops.DynamicQuant(np.float16([[63.5, -10.0]]))
+    DynamicQuant(y=array([[127, -20]], dtype=int8), scale=array([0.5], dtype=float32))
+    """
+    t, dtype = x.astype(float32), as_dtype(dst_type)
+    if smooth_scales is not None:
+        if group_index is not None:
+            counts = np.diff(group_index, prepend=0)
+            smooth_scales = np.repeat(smooth_scales, counts, axis=0).reshape(x.shape)
+        t *= smooth_scales.astype(float32)
+    scale = np.abs(t).max(-1, initial=0) / np.float32(ml_dtypes.iinfo(dtype).max)
+    return saturated(np.rint(t / scale[..., None]), dtype), scale

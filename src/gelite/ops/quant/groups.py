@@ -1,0 +1,27 @@
+"""Lists that cut rows into consecutive groups."""
+
+import numpy as np
+
+from gelite.core.dtypes import Array
+from gelite.core.errors import ArgumentError
+
+
+def group_ends(name: str, listed: Array, rows: int, *, counts: bool = False) -> list[int]:
+    """The end of each group, from ends or from counts. None may fall, or pass `rows`."""
+    ends, end = [], 0
+    for index, entry in enumerate(listed.tolist()):
+        start, end = end, end + entry if counts else entry
+        if not start <= end <= rows:
+            rule = "be counts that sum to at most" if counts else "rise from 0 to at most"
+            raise ArgumentError(
+                f"{name} must {rule} the {rows} rows of x, got {entry} at index {index}"
+            )
+        ends.append(end)
+    return ends
+
+
+def random_ends(rng: np.random.Generator, groups: int, rows: int) -> Array:
+    """Of groups that cover all the rows."""
+    ends = np.sort(rng.integers(0, rows + 1, groups))
+    ends[-1:] = rows
+    return ends

@@ -1,0 +1,162 @@
+"""Products of quantised activations and quantised weights."""
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind
+from gelite.core.domains import POSITIVE
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    HALVES,
+    Array,
+    DType,
+    as_dtype,
+    bfloat16,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+)
+from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
+from gelite.core.rules import require_min_rank, require_shape, shapes_agree
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.elementwise.cast import saturated
+from gelite.ops.matmul.products import matrix_order, permuted, product_shape
+from gelite.ops.quant.packed_scales import (
+    OFFSETS,
+    PACKED,
+    rounded_offsets,
+    scales_or_words,
+    unpack_scales,
+)
+from gelite.ops.quant.quantisers import NARROW, dtype_attr
+
+SCALE_DTYPES = (float32, bfloat16, *PACKED)
+RESULT_DTYPES = (*HALVES, int8, int32)
+
+
+def is_per_column(shape: Shape, columns: int) -> bool:
+    """Whether it is that of one element, `[N]` or `[1, N]`."""
+    return any(shapes_agree(shape, x) for x in ((), (1,), (1, 1), (columns,), (1, columns)))
+
+
+def require_per_column(name: str, spec: TensorSpec, columns: int) -> None:
+    if spec.rank > 1 and spec.shape[-2] not in (1, UNKNOWN):
+        raise UnsupportedError(
+            f"{name} must have shape (1,) or ({columns},), as gelite has no scales grouped along K "
+            f"for integer x, got {spec.shape}"
+        )
+    if not is_per_column(spec.shape, columns):
+        raise ArgumentError(f"{name} must have shape (1,) or ({columns},), got {spec.shape}")
+
+
+def quantised_product(
+    x1: Array,
+    x2: Array,
+    scale: Array | None,
+    offset: Array | None,
+    bias: Array | None,
+    token_scale: Array | None,
+    dtype: DType,
+) -> Array:
+    """QuantBatchMatmulV3 on factors that have been transposed, before the last rounding."""
+    exact = (x1.astype(float64) @ x2.astype(float64)).astype(int64)  # far below 2**53
+    if bias is not None and bias.dtype == int32:
+        exact, bias = exact + bias, None
+    sums: Array = exact.astype(int32)
+    if dtype == int32:
+        return sums
+    assert scale is not None
+    if scale.dtype in PACKED:
+        scale, offset = unpack_scales(scale)
+    wide = float32 if dtype == int8 else float64  # so that the same values are ties everywhere
+    t: Array = sums.astype(wide) * scale.astype(wide)
+    if token_scale is not None:
+        t *= token_scale.astype(wide)[:, None]
+    if bias is not None:
+        t += bias.astype(wide)
+    if dtype != int8:
+        return t
+    return saturated(np.rint(t) + (0 if offset is None else rounded_offsets(offset)), int8)
+
+
+def _quant_matmul_infer(
+    x1: TensorSpec,
+    x2: TensorSpec,
+    scale: TensorSpec,
+    offset: TensorSpec | None,
+    bias: TensorSpec | None,
+    pertoken_scale: TensorSpec | None,
+    *,
+    dtype: int,
+    transpose_x1: bool,
+    transpose_x2: bool,
+) -> TensorSpec:
+    require_min_rank("x1", x1, 2)
+    require_min_rank("x2", x2, 2)
+    left = permuted(x1.shape, matrix_order(x1.rank, transpose_x1))
+    shape = product_shape(left, permuted(x2.shape, matrix_order(x2.rank, transpose_x2)))
+    *batch, rows, columns = shape
+    require_per_column("scale", scale, columns)
+    if offset is not None:
+        require_per_column("offset", offset, columns)
+        if as_dtype(dtype) != int8 and scale.dtype not in PACKED:
+            raise ArgumentError(f"offset is only for an int8 result, got {as_dtype(dtype).name}")
+    if bias is not None:
+        wanted = (*batch, 1, columns) if bias.rank == 3 == len(shape) else (columns,)
+        require_shape("bias", bias, wanted, to_match="the product")
+    if pertoken_scale is not None:
+        require_shape("pertoken_scale", pertoken_scale, (rows,), to_match="the rows of x1")
+    return TensorSpec(shape, as_dtype(dtype))
+
+
+@operator(
+    "QuantBatchMatmulV3",
+    inputs=[
+        Input("x1", NARROW),
+        Input("x2", NARROW),
+        Input("scale", SCALE_DTYPES, domain=scales_or_words),
+        Input("offset", (float32,), optional=True, domain=OFFSETS),
+        Input("bias", (int32, *DEVICE_FLOATS), optional=True),
+        Input("pertoken_scale", (float32,), optional=True, domain=POSITIVE),
+    ],
+    outputs=[Output("y", RESULT_DTYPES)],
+    attrs=[
+        dtype_attr("dtype", *RESULT_DTYPES, required=True),
+        Attr("transpose_x1", Kind.BOOL, False),
+        Attr("transpose_x2", Kind.BOOL, False),
+    ],
+    infer=_quant_matmul_infer,
+    widen=False,
+    choices=[
+        "The offset in a packed scale replaces `offset`, which otherwise is rounded as in packing.",
+        "On the way to int8, each step rounds to float32.",
+    ],
+    grade=Grade.CONFIRMED,
+)
+def quant_matmul(
+    x1: Array,
+    x2: Array,
+    scale: Array,
+    offset: Array | None,
+    bias: Array | None,
+    pertoken_scale: Array | None,
+    *,
+    dtype: int,
+    transpose_x1: bool,
+    transpose_x2: bool,
+) -> Array:
+    """`(x1 @ x2) * scale * pertoken_scale`, from exact int32 sums. The batch axes broadcast.
+
+    An int32 `bias` joins the sums, and a float one is added last; it is `[N]` or `[batch, 1, N]`.
+    `scale` is `[1]` or `[N]`, as floats or packed by TransQuantParamV2; `pertoken_scale` is `[M]`.
+    An int8 result is rounded and then gets `offset`. An int32 result is the sums, unscaled.
+
+    >>> ops.QuantBatchMatmulV3([[1, 2]], [[3], [4]], [0.5], dtype=1)
+    array([[5.5]], dtype=float16)
+    """
+    a, b = x1.mT if transpose_x1 else x1, x2.mT if transpose_x2 else x2
+    return quantised_product(a, b, scale, offset, bias, pertoken_scale, as_dtype(dtype))
