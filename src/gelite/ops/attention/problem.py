@@ -129,7 +129,7 @@ class Problem:
 
     @cached_property
     def sequences(self) -> int:
-        return self.query_lengths.size if self.packed else self.q.batch  # type: ignore[no-any-return]
+        return self.query_lengths.size if self.packed else self.q.batch
 
     @cached_property
     def capacity(self) -> int:
@@ -137,7 +137,7 @@ class Problem:
         if not self.paged:
             return self.k.positions
         blocks = self.block_table.shape[-1]
-        return UNKNOWN if blocks == UNKNOWN else blocks * self.block_size  # type: ignore[no-any-return]
+        return UNKNOWN if blocks == UNKNOWN else blocks * self.block_size
 
 
 def attention_spec(p: Problem) -> TensorSpec:

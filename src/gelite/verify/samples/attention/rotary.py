@@ -18,7 +18,7 @@ def _tables(draw: Draw, shape: Shape, names: str = "cos sin") -> Arguments:
 
 
 def _terms(arguments: Arguments) -> float:
-    x, rotate = arguments.get("x", arguments.get("query")), arguments.get("rotate")
+    x, rotate = arguments["x" if "x" in arguments else "query"], arguments.get("rotate")
     return max(largest(x), 0 if rotate is None else sum_terms(len(rotate), x, rotate))
 
 

@@ -65,7 +65,7 @@ def begin_row(queries: Queries, work: Work, item: Item, rows: Rows, row: int) ->
     """Copy and scale the query of a row that has its head and its position."""
     head, position = rows.heads[row], item.sequence.first_query + rows.positions[row]
     for x, first in ((queries.query, 0), (queries.rope, in_vectors(queries.query.width))):
-        given, target = row_of(x, item.index, head, position), row * work.depth + first
+        given, target = row_of(x, item.number, head, position), row * work.depth + first
         for at in spans(x.width):
             rows.queries[span(target + offset_of(at))] = given[at] * queries.scale
     rows.peaks[row], rows.totals[row] = queries.sinks[head], 1.0
@@ -97,7 +97,7 @@ def find_hidden(mask: Heads, item: Item, rows: Rows, first: int, count: int) -> 
         below, above = position + sequence.lowest - first, position + sequence.highest - first
         bits = low_bits(below) | ~low_bits(min(above + 1, count))
         if mask.width and bits != -1:
-            entries = row_of(mask, item.index, rows.heads[row], position)
+            entries = row_of(mask, item.number, rows.heads[row], position)
             for at in spans(count):
                 hides = entries[at + (sequence.first_column + first)] != 0
                 bits |= mask_to_bits(hides) << offset_of(at)
@@ -129,10 +129,10 @@ def locate(caches: Caches, item: Item, first: int) -> None:
     j, keys = 0, item.sequence.keys
     while j < BLOCK + MOST_AHEAD:
         key, count = min(first + j, keys - 1), BLOCK + MOST_AHEAD - j
-        block, slot = item.index, item.sequence.first_key + key
+        block, slot = item.number, item.sequence.first_key + key
         if caches.block_size:
             entry, slot = divmod(key, caches.block_size)
-            block = caches.table[item.index * caches.table_width + entry]
+            block = caches.table[item.number * caches.table_width + entry]
             if key - slot + caches.block_size < keys:
                 count = min(count, caches.block_size - slot)
         last = slot + keys - 1 - key
@@ -151,7 +151,7 @@ def cached_row(cache: Cache, head: int, j: int) -> Pointer:
 def add_shift(
     queries: Queries, item: Item, rows: Rows, row: int, first: int, scores: Pointer, step: int
 ) -> None:
-    shift = row_of(queries.shift, item.index, rows.heads[row], rows.positions[row]) + first
+    shift = row_of(queries.shift, item.number, rows.heads[row], rows.positions[row]) + first
     for j in range(min(BLOCK, item.sequence.keys - first)):
         scores[j * step] += shift[j] * queries.scale
 
@@ -172,12 +172,12 @@ def finish_row(
         peak = total
     elif peak == -np.inf:
         total = 0.0
-    y, factor = row_of(results.y, item.index, head, position), 1 / total
+    y, factor = row_of(results.y, item.number, head, position), 1 / total
     for at in spans(results.y.width):
         y[at] = sums[at] * factor if total else zeros(y)
     if results.totals.width:
-        row_of(results.peaks, item.index, head, position)[0] = peak
-        row_of(results.totals, item.index, head, position)[0] = total
+        row_of(results.peaks, item.number, head, position)[0] = peak
+        row_of(results.totals, item.number, head, position)[0] = total
 
 
 @inline

@@ -60,14 +60,14 @@ from gelite.backends.cpu.simd import (
 
 
 class Pieces(NamedTuple):
-    """A sequence is cut into `count`, and an item takes `heads` key heads of one. It fetches
+    """A sequence is cut into `each` pieces, and an item takes `heads` key heads of one. It fetches
     `ahead` keys ahead.
 
-    `partial` is [sequences, count, key heads, height, width + LANES]: for each row, its sums and
+    `partial` is [sequences, each, key heads, height, width + LANES]: for each row, its sums and
     then its peak and its total.
     """
 
-    count: int
+    each: int
     heads: int
     ahead: int
     height: int
@@ -85,7 +85,7 @@ class Share(NamedTuple):
 
 @inline
 def _partial(work: Work, pieces: Pieces, index: int, piece: int, head: int) -> Pointer:
-    row = ((index * pieces.count + piece) * work.key_heads + head) * pieces.height
+    row = ((index * pieces.each + piece) * work.key_heads + head) * pieces.height
     return pieces.partial + row * (work.width + LANES)
 
 
@@ -185,7 +185,7 @@ def decode(
     scores: Pointer,
 ) -> None:
     for number in range(start, stop):
-        rest, piece = divmod(number, pieces.count)
+        rest, piece = divmod(number, pieces.each)
         index, head = divmod(rest * pieces.heads, work.key_heads)
         sequence = sequence_at(work, index)
         if sequence.room * work.group > FEW_ROWS:
@@ -197,7 +197,7 @@ def decode(
         for row in range(item.rows if piece else 0):  # the sink is in the first piece
             rows.peaks[row] = -np.inf
         begin, end = keys_in_reach(item, rows)
-        length = ((end - begin - 1) // (pieces.count * BLOCK) + 1) * BLOCK
+        length = ((end - begin - 1) // (pieces.each * BLOCK) + 1) * BLOCK
         for first in range(begin + piece * length, min(begin + (piece + 1) * length, end), BLOCK):
             count = min(BLOCK, end - first)
             if not find_hidden(queries.mask, item, rows, first, count):
@@ -238,7 +238,7 @@ def merge(start: int, stop: int, results: Results, work: Work, pieces: Pieces) -
             offset, peak, total = row * (work.width + LANES), -np.inf, 0.0
             sums = _partial(work, pieces, index, 0, head) + offset
             if position < sequence.queries:
-                for piece in range(1, pieces.count):
+                for piece in range(1, pieces.each):
                     _join(sums, _partial(work, pieces, index, piece, head) + offset, work.width)
                 peak, total = sums[work.width], sums[work.width + 1]
             finish_row(results, item, head * work.group + member, position, peak, total, sums)

@@ -158,17 +158,17 @@ def _rows(work: Work, count: int) -> Rows:
 def _decoding(p: Problem, queries: Queries, caches: Caches, results: Results, work: Work) -> Steps:
     key = caches.key.heads
     heads = work.key_heads if key.head < key.position else 1
-    items = work.count * work.key_heads // heads
+    items = work.batch * work.key_heads // heads
     count = min(ceil_div(_WANTED_ITEMS, items), ceil_div(p.capacity, _SHORTEST_PIECE))
     ahead = min(max(_BYTES_AHEAD // (heads * key.width * p.key.dtype.itemsize), QUAD), MOST_AHEAD)
     height = min(p.q.positions * work.group, FEW_ROWS)
-    shape = (work.count, count, work.key_heads, height, work.width + LANES)
+    shape = (work.batch, count, work.key_heads, height, work.width + LANES)
     pieces = Pieces(count, heads, ahead, height, temporary(shape, float32))
     scores, cost = Scratch(float32, heads * height * BLOCK), work.depth + work.width
     yield decode.over(items * count, cost=heads * cost * p.capacity // count)(
         queries, caches, work, pieces, _rows(work, heads * height), scores
     )
-    yield merge.over(work.count * work.key_heads, cost=count * height * work.width)(
+    yield merge.over(work.batch * work.key_heads, cost=count * height * work.width)(
         results, work, pieces
     )
 

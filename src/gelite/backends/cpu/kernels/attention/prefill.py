@@ -99,7 +99,7 @@ def room_for(work: Work, height: int) -> Room:
 @inline
 def _find_tile(work: Work, tile: int) -> tuple[int, int]:
     """Its sequence, and its number among the tiles of that."""
-    index, beyond = 0, work.count
+    index, beyond = 0, work.batch
     while beyond - index > 1:
         middle = (index + beyond) // 2
         if work.sequences[middle * ENTRY + FIRST_TILE] <= tile:
@@ -266,7 +266,7 @@ def prefill(
     room: Room,
 ) -> None:
     """Only the lengths tell how many tiles there are, so the last items may be idle."""
-    tiles = work.sequences[work.count * ENTRY + FIRST_TILE]
+    tiles = work.sequences[work.batch * ENTRY + FIRST_TILE]
     for number in range(start, min(stop, tiles * work.key_heads)):
         head, tile = divmod(number, tiles)
         index, tile = _find_tile(work, tile)

@@ -81,7 +81,7 @@ class Work(NamedTuple):
     elements, and a result `width`."""
 
     sequences: Pointer
-    count: int
+    batch: int
     key_heads: int
     group: int
     depth: int
@@ -101,8 +101,8 @@ class Rows(NamedTuple):
 
 
 class Item(NamedTuple):
-    """`rows` rows of the sequence number `index`."""
+    """`rows` rows of the sequence that has this `number`."""
 
-    index: int
+    number: int
     sequence: Sequence
     rows: int

@@ -116,8 +116,8 @@ def _add_and_standardise(
             results.x[at + first] = sums[at] = total
             lanes += total
         # Moments about a point near the mean do not cancel.
-        guess = np.float32(sum_lanes(lanes) / norm.width)
-        origin = guess if abs(guess) < math.inf else np.float32(0)
+        guess = sum_lanes(lanes) * np.float32(1 / norm.width)
+        origin = guess if abs(guess) < math.inf else 0.0
         rest, squares = row_moments(sums, norm.width, origin)
         variance = squares - rest * rest
         rstd = 1 / math.sqrt((0.0 if variance < 0 else variance) + norm.epsilon)
