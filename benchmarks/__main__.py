@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import gelite
-from benchmarks import report, worker
-from benchmarks.case import Case
+from benchmarks import manual, report, worker
+from benchmarks.case import SAMPLED, Case
 from benchmarks.cases import all_cases
 from benchmarks.report import Result
 
@@ -47,10 +47,11 @@ def measure(case: Case, workers: Workers, libraries: Collection[str], seconds: f
     if isinstance(ours, str):
         sys.exit(f"gelite failed on {case.name}: {ours}")
     digest, bytes_moved = ours
-    peers = [name for name in case.peers if name in libraries and _fit(case, workers, name, digest)]
+    peers = [x for x in case.libraries if x in libraries and _fit(case, workers, x, digest)]
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     close = peers
-    for _ in range(_ROUNDS):
+    rounds = 1 if case.group == SAMPLED else _ROUNDS
+    for _ in range(rounds):
         for library in ["gelite", *close]:
             time.sleep(_SETTLE_SECONDS)
             for kind, samples in workers.ask(library, seconds / _ROUNDS).items():
@@ -84,28 +85,42 @@ def _fit(case: Case, workers: Workers, library: str, digest: np.ndarray) -> bool
 def _agree(case: Case, ours: np.ndarray, theirs: np.ndarray) -> bool:
     tolerance = case.tolerance or (2e-2 if "16" in case.dtype else 1e-3)
     return ours.shape == theirs.shape and np.allclose(
-        ours, theirs, rtol=0, atol=tolerance * np.abs(ours).max(initial=0)
+        ours,
+        theirs,
+        rtol=0,
+        atol=tolerance * np.abs(ours[np.isfinite(ours)]).max(initial=0),
+        equal_nan=True,
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="a regex that case names must hold")
-    parser.add_argument("--peers", default="torch,tensorflow,onnxruntime,numpy,faiss,cv2")
+    parser.add_argument(
+        "pattern", nargs="?", default="", help="a regex for the names or groups of cases"
+    )
+    parser.add_argument("--peers", default=",".join(report.PEERS))
     parser.add_argument("--threads", type=int, default=gelite.get_num_threads())
     parser.add_argument("--seconds", type=float, default=0.18, help="for each case and library")
     parser.add_argument("--list", action="store_true", help="only name the cases")
-    parser.add_argument("--docs", type=Path, help="rewrite the table and chart in this folder")
+    parser.add_argument("--docs", type=Path, help="put the figures into the manual, in this folder")
     options = parser.parse_args()
 
-    cases = [case for name, case in all_cases().items() if re.search(options.pattern, name)]
+    cases = [
+        case
+        for name, case in all_cases().items()
+        if re.search(options.pattern, f"{name} {case.group}")
+    ]
     if options.list:
         print("\n".join(case.name for case in cases))
         return
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they can slow NumPy's BLAS threefold
         os.environ.pop(name, None)
+    # Peers keep their freed memory, as gelite does, and do not touch fresh pages on each call.
+    os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_="4000000000")
     libraries = [
-        name for name in options.peers.split(",") if name and importlib.util.find_spec(name)
+        name
+        for name in options.peers.split(",")
+        if name and importlib.util.find_spec(worker.package_of(name))
     ]
     workers = Workers(options.threads)
     results = []
@@ -114,7 +129,7 @@ def main() -> None:
         print(report.line(results[-1]), flush=True)
     print(*report.summary(results), sep="\n")
     if options.docs:
-        report.write_docs(results, options.docs, options.threads)
+        manual.update(results, options.docs, options.threads)
 
 
 if __name__ == "__main__":

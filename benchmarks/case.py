@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-# The groups, with the geometric mean that each aims for.
+# The groups of cases.
 NORM, RANDOM, SPECIAL = "softmax, loss and normalisation", "random", "AdamW, matmul, search"
 GRAPH_OPERATORS, MODELS, OVERHEAD = "graph operators", "models", "call overhead"
-TARGETS = {NORM: 2.0, RANDOM: 3.0, SPECIAL: 3.0}
+ONNX_MODELS, LANGUAGE = "ONNX models", "attention and quantised products"
+SAMPLED = "every operator, against its formula in PyTorch"
 
 DTYPES = ("float32", "float16")
+COMPILED = "torch.compile"
+_ONE_STEP = ("Softmax", "LogSoftmax", "SoftmaxGrad", "LogSoftmaxGrad")  # each is one tuned kernel
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class Case:
     """One piece of work, as gelite and each peer would be asked to do it.
 
     `gelite` gets the inputs. A peer's function gets its module (`torch`, `tensorflow`,
-    `onnxruntime`, `numpy`, `faiss` or `cv2`), then the inputs as its own tensors. `digest` turns
-    a first output into numbers that must agree between libraries within `tolerance` of their scale.
-    With `memory_bound`, `gelite` is also timed with `out=` and set against a copy.
+    `onnxruntime`, `openvino`, `numpy`, `faiss` or `cv2`), then the inputs as its own tensors.
+    `digest` turns a first output into numbers that must agree between libraries within `tolerance`
+    of their scale. With `memory_bound`, `gelite` is also timed with `out=` and set against a copy.
     """
 
     group: str
@@ -42,6 +45,13 @@ class Case:
     digest: Callable[[np.ndarray], Any] = lambda y: y.ravel()[:: y.size // 997 + 1]
     tolerance: float | None = None
     memory_bound: bool = False
+
+    @property
+    def libraries(self) -> list[str]:
+        """The peers. PyTorch's formulas of several steps also run under `torch.compile`."""
+        formula = self.group == NORM or self.operator == "ApplyAdamW"
+        plain = self.operator in _ONE_STEP or isinstance(self.peers.get("torch"), Prepared)
+        return [*self.peers, *[COMPILED] * (formula and "torch" in self.peers and not plain)]
 
     @property
     def name(self) -> str:
@@ -72,6 +82,17 @@ def onnx_session(onnxruntime: Any, model: bytes | str) -> Any:
     options.intra_op_num_threads = gelite.get_num_threads()
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def openvino_request(openvino: Any, model: str) -> Any:
+    import gelite
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": gelite.get_num_threads(),
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
 
 def onnx_node(operator: str, outputs: int = 1, opset: int = 21, **attrs: Any) -> Prepared:

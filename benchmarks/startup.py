@@ -1,11 +1,13 @@
-"""Start-up times, and two threads beside a busy core: `python -m benchmarks.startup`."""
+"""Start-up, new shapes, and two threads beside a busy core: `python -m benchmarks.startup`."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 
@@ -44,18 +46,38 @@ def _slowdown_beside_a_busy_core(name: str) -> float:
     return float(means[2] / means[1])
 
 
+def _new_length_over_repeat() -> tuple[float, float]:
+    """The median times of `bert_dynamic` at a length that it has not seen, and on a repeat."""
+    folder = GRAPHS.parent / "graphs" / "bert_dynamic"
+    feeds, new, repeated = dict(np.load(folder / "inputs.npz")), [], []
+    for _ in range(8):
+        graph = gelite.load(folder / "model.air")
+        varying = [name for name, spec in graph.inputs.items() if not spec.known]
+        batch, given = feeds[varying[0]].shape
+        sizes = [name for name, x in feeds.items() if x.shape == () and x == given]
+        for length in (16, *range(3, 16)):
+            resized = {name: np.resize(feeds[name], (batch, length)) for name in varying}
+            run = partial(graph.run, feeds | resized | dict.fromkeys(sizes, np.int64(length)))
+            new.append(timeit(run, number=1))
+            repeated.append(np.median([timeit(run, number=1) for _ in range(5)]))
+    return float(np.median(new)), float(np.median(repeated))
+
+
 def main() -> None:
-    print("| What | Measured | Target |\n|---|---|---|")
+    print("| What | Measured |\n|---|---|")
     with tempfile.TemporaryDirectory() as cache:
-        print(f"| `import gelite` | {_seconds(['-c', 'import gelite'], cache, 4):.2f} s | |")
-        warm = _seconds(_run(ROOT / "examples" / "mlp"), cache, 4)
-        print(f"| `gelite run` on `mlp`, warm cache | {warm:.2f} s | under 1.5 s |")
+        print(f"| `import gelite` | {_seconds(['-c', 'import gelite'], cache, 4):.2f} s |")
+        cold, warm = (_seconds(_run(ROOT / "examples" / "bert"), cache, n) for n in (1, 4))
+        print(f"| `gelite run` on the BERT example | {warm:.2f} s |")
+        print(
+            f"| the same with an empty kernel cache | {cold:.1f} s, {cold / warm:.1f} times that |"
+        )
     if GRAPHS.is_dir():
-        with tempfile.TemporaryDirectory() as cache:
-            cold = _seconds(_run(GRAPHS / "minilm", "--weights", weights_file("minilm")), cache, 1)
-        print(f"| `gelite run` on `minilm`, empty cache | {cold:.1f} s | under 20 s |")
+        new, repeat = _new_length_over_repeat()
+        times = f"{new * 1e3:.2f} ms, {new / repeat:.1f} times a repeat"
+        print(f"| `bert_dynamic` at a new length | {times} |")
         slowdown = _slowdown_beside_a_busy_core("minilm")
-        print(f"| `minilm` beside a busy core, 2 threads' time over 1 | {slowdown:.2f} | near 1 |")
+        print(f"| `minilm` beside a busy core, 2 threads' time over 1 | {slowdown:.2f} |")
 
 
 if __name__ == "__main__":

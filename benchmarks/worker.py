@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.case import Case, Prepared
+from benchmarks.case import COMPILED, Case, Prepared
+from gelite.core.dtypes import bfloat16
 
 
 class Contender:
@@ -21,8 +23,11 @@ class Contender:
         self, case: Case, library: str, module: Any, convert: Callable[[Any], Any]
     ) -> None:
         arrays = case.inputs()
-        arguments = [convert(x) if isinstance(x, np.ndarray) else x for x in arrays]
-        function = case.gelite if library == "gelite" else case.peers[library]
+        arguments = [_converted(x, convert) for x in arrays]
+        function = case.gelite if library == "gelite" else case.peers[package_of(library)]
+        if library == COMPILED:
+            module.compiler.reset()
+            function = module.compile(function, dynamic=False)
         if library != "gelite":
             arguments.insert(0, module)
         prepared = isinstance(function, Prepared)
@@ -30,7 +35,7 @@ class Contender:
             "call": function.make(*arguments) if prepared else partial(function, *arguments)
         }
         outputs = _as_arrays(self._runs["call"]())
-        self.digest = np.array(case.digest(outputs[0]), np.float64)
+        self.digest = np.array(np.real(case.digest(outputs[0])), np.float64)
         self.bytes_moved = sum(x.nbytes for x in (*arrays, *outputs) if isinstance(x, np.ndarray))
         if library == "gelite" and case.memory_bound:
             from benchmarks.copying import threaded_copy
@@ -50,7 +55,7 @@ def serve(library: str, threads: int, connection: Connection) -> None:
 
     gelite.set_num_threads(threads)
     cases = all_cases()
-    module, convert = _open(library, threads)
+    module, convert = _open(package_of(library), threads)
     contender = None
     with suppress(EOFError):
         while True:
@@ -70,11 +75,14 @@ def _open(library: str, threads: int) -> tuple[Any, Callable[[Any], Any]]:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     if library in ("torch", "faiss"):  # unbound OpenMP threads can stall, which would flatter us
         os.environ.update(OMP_PROC_BIND="true", OMP_NUM_THREADS=str(threads))
+    sys.modules["openvino.tools.ovc"] = None  # its converter brings a telemetry client
     module = importlib.import_module(library)
     if library == "torch":
         module.set_num_threads(threads)
         module.set_grad_enabled(False)
-        return module, module.from_numpy
+        from gelite.backends.torch_views import tensor_view
+
+        return module, tensor_view
     if library == "tensorflow":
         module.config.threading.set_intra_op_parallelism_threads(threads)
         return module, module.constant
@@ -86,7 +94,23 @@ def _open(library: str, threads: int) -> tuple[Any, Callable[[Any], Any]]:
 def _as_arrays(result: Any) -> list[np.ndarray]:
     items = result.values() if isinstance(result, dict) else result
     items = items if isinstance(result, dict | tuple | list) else [result]
-    return [np.asarray(x.detach() if hasattr(x, "detach") else x) for x in items if x is not None]
+    return [_as_array(x) for x in items if x is not None]
+
+
+def _as_array(tensor: Any) -> np.ndarray:
+    if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":
+        return tensor.detach().float().numpy().astype(bfloat16)
+    return np.asarray(tensor.detach() if hasattr(tensor, "detach") else tensor)
+
+
+def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, list):
+        return [_converted(item, convert) for item in value]
+    return convert(value) if isinstance(value, np.ndarray) else value
+
+
+def package_of(library: str) -> str:
+    return library.partition(".")[0]
 
 
 def samples(run: Callable[[], Any], seconds: float) -> list[float]:

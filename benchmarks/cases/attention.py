@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.case import GRAPH_OPERATORS, Case, Prepared, normal
+from benchmarks.case import LANGUAGE, Case, Prepared, normal
 from gelite import ops
 
 _DTYPES = ("float32", "float16", "bfloat16")
@@ -37,7 +37,7 @@ def _prefill(heads: int, key_heads: int, width: int, causal: bool, dtype: str) -
 
     label = f"{_TOKENS} tokens, {heads}/{key_heads} heads of {width}{', causal' * causal}"
     operator, peers = "PromptFlashAttention", {"torch": theirs}
-    return Case(GRAPH_OPERATORS, operator, label, dtype, inputs, Prepared(ours), peers)
+    return Case(LANGUAGE, operator, label, dtype, inputs, Prepared(ours), peers)
 
 
 def _decode(batch: int, heads: int, key_heads: int, width: int, dtype: str) -> Case:
@@ -70,7 +70,7 @@ def _decode(batch: int, heads: int, key_heads: int, width: int, dtype: str) -> C
 
     label = f"paged, {batch}x{_TOKENS} keys, {heads}/{key_heads} heads of {width}"
     operator, peers = "FusedInferAttentionScore", {"torch": theirs}
-    return Case(GRAPH_OPERATORS, operator, label, dtype, inputs, Prepared(ours), peers)
+    return Case(LANGUAGE, operator, label, dtype, inputs, Prepared(ours), peers)
 
 
 def cases() -> Iterator[Case]:

@@ -1,9 +1,6 @@
 """Whole models: graphs from `../shared/data/pretrained`, with weights from Hugging Face."""
 
-import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import gelite
-from benchmarks.case import MODELS, Case, Prepared, onnx_session
+from benchmarks.case import MODELS, Case, Prepared
+from benchmarks.onnx_files import export, exported, onnx_peers
 
 ROOT = Path(__file__).parents[2]
 GRAPHS = ROOT.parent / "shared" / "data" / "pretrained"
@@ -73,23 +71,8 @@ def _in_torch(name: str, torch: Any, *tensors: Any) -> Callable[[], Any]:
 def _export(name: str, path: Path) -> None:
     import torch
 
-    feeds, draft = feeds_of(name), path.with_suffix(f".{os.getpid()}")
-    tensors = tuple(map(torch.from_numpy, feeds.values()))
-    module = _torch_module(torch, name)
-    torch.onnx.export(
-        module, tensors, draft, input_names=list(feeds), opset_version=20, dynamo=False
-    )
-    draft.replace(path)
-
-
-def _in_onnxruntime(name: str, onnxruntime: Any, *arrays: np.ndarray) -> Callable[[], Any]:
-    path = Path(tempfile.gettempdir()) / f"gelite-benchmarks-{os.getuid()}" / f"{name}.onnx"
-    if not path.exists():  # in another process, so that PyTorch's threads stay out of this one
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        command = [sys.executable, "-m", __name__, name, str(path)]
-        subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
-    feeds = dict(zip(feeds_of(name), arrays, strict=True))
-    return partial(onnx_session(onnxruntime, str(path)).run, None, feeds)
+    feeds = {key: torch.from_numpy(x) for key, x in feeds_of(name).items()}
+    export(_torch_module(torch, name), feeds, path, opset=20)
 
 
 def _case(name: str) -> Case:
@@ -102,7 +85,7 @@ def _case(name: str) -> Case:
         Prepared(partial(_in_gelite, name)),
         {
             "torch": Prepared(partial(_in_torch, name)),
-            "onnxruntime": Prepared(partial(_in_onnxruntime, name)),
+            **onnx_peers(partial(exported, __name__, name), list(feeds_of(name))),
         },
     )
 

@@ -31,6 +31,7 @@ _IMPORTED_ON_USE = {
     "Graph": "gelite.graph.graph",
     "GraphBuilder": "gelite.graph.builder",
     "SymbolicTensor": "gelite.graph.builder",
+    "Session": "gelite.graph.session",
     "custom_operator": "gelite.graph.custom.decorator",
     "load": "gelite.formats.ge.reader",
     "load_plugin": "gelite.formats.plugins",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from gelite.graph.builder import GraphBuilder, SymbolicTensor
     from gelite.graph.custom.decorator import custom_operator
     from gelite.graph.graph import Graph
+    from gelite.graph.session import Session
 else:
 
     def __getattr__(name):
@@ -71,6 +73,7 @@ __all__ = [
     "OutOfMemoryError",
     "Primitive",
     "Schema",
+    "Session",
     "SymbolicTensor",
     "TensorSpec",
     "UnsupportedError",

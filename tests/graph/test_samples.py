@@ -1,10 +1,16 @@
 """Exported models against PyTorch's answers."""
 
+import runpy
+from itertools import islice
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gelite
 from gelite.core.dtypes import bfloat16
+from gelite.core.settings import current_backend
+from gelite.graph.run import executor
 from tests.graph.support import assert_matches, example
 from tests.support import ROOT, shared
 
@@ -21,8 +27,18 @@ EXPORTS = [
 PRETRAINED = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet50": "microsoft/resnet-50"}
 
 
+def assert_repeats(graph, feeds):
+    """From its second run on, a graph here launches its kernels in batches."""
+    if current_backend.get() == "cpu":
+        with mock.patch.object(executor, "_RUNS_BEFORE_BATCHING", 1):
+            batched = graph.run(feeds)
+        stepwise = graph.run(feeds, observer=lambda timing: None)
+        assert [x.tobytes() for x in batched.values()] == [x.tobytes() for x in stepwise.values()]
+
+
 def check(graph, feeds, expected, copy):
     assert_matches(graph.run(feeds), expected)
+    assert_repeats(graph, feeds)
     assert_matches(graph.run(feeds, passes=False), expected)
     gelite.save(graph, copy)
     assert_matches(gelite.load(copy).run(feeds), expected)
@@ -56,6 +72,7 @@ def test_export_from_torchair(name, backend):
     for path in sorted(folder.glob("expected*.npz")):
         feeds = tensors(folder / path.name.replace("expected", "inputs"))
         assert_matches(graph.run(feeds), tensors(path))
+        assert_repeats(graph, feeds)
 
 
 def test_every_operator_that_torchair_emits_is_there():
@@ -99,3 +116,16 @@ def test_pretrained_model(name):
 @pytest.mark.parametrize("name", PRETRAINED)
 def test_pretrained_model_in_every_way(name, backend, tmp_path):
     check(*pretrained(name), tmp_path / "copy.air")
+
+
+def test_the_example_continues_a_text_as_transformers_does():
+    hub = pytest.importorskip("huggingface_hub")
+    pytest.importorskip("tokenizers")
+    example = runpy.run_path(ROOT / "examples" / "generate_text.py")
+    try:
+        weights = hub.hf_hub_download(example["REPOSITORY"], "model.safetensors")
+    except (OSError, hub.errors.HfHubHTTPError) as error:
+        pytest.skip(f"cannot download {example['REPOSITORY']}: {error}")
+    prompt = [504, 2009, 282, 260, 2605, 359, 12397, 28, 14801, 28]
+    tokens = example["greedy_tokens"](gelite.load(example["GRAPH"], weights=weights), prompt)
+    assert list(islice(tokens, 8)) == [15083, 28, 14963, 28, 11655, 28, 14986, 28]

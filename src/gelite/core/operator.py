@@ -11,7 +11,8 @@ infer       TensorSpecs in; a TensorSpec, or a flat tuple of them, out. It owns 
 reference   Arrays in, arrays out. Floats arrive as float64 and each result is rounded once to its
             inferred dtype, unless the operator is declared with `widen=False`.
 check       Refuses bad data, such as a label out of range, before any backend runs. It may get
-            PyTorch tensors, so it keeps to what they share with arrays.
+            PyTorch tensors, so it keeps to what they share with arrays. If `check_reads` names the
+            inputs whose data it needs, it may get TensorSpecs for the others, and so run early.
 translate   For a variant: returns the inputs and attributes of the operator that does the work.
             It gets TensorSpecs and passes them on untouched; a new input is an array.
 decompose   The same work as calls of other operators; see the note in `gelite.core.composition`.
@@ -29,7 +30,8 @@ Passes and backends ask the declaration what an operator is like, and keep no li
 view        The result is the first input under another shape.
 moves       Each element of the result is a copy of an element of an input of the same dtype, which
             the other arguments pick. Views do that too.
-updates     The result is the first input with some elements changed, as by a scatter.
+updates     The result is the first input with some elements changed, as by a scatter. Its
+            kernels also work where the result is that very array.
 shape_only  It reads the shapes of its inputs, and not their data.
 collective  On a device its result holds the data of other ranks, which gelite cannot know.
 broadcasts  It is elementwise, and its inputs broadcast as NumPy's do.
@@ -78,6 +80,7 @@ class Options(TypedDict, total=False):
     generation: Generation
     widen: bool
     check: Callable[..., None] | None
+    check_reads: Sequence[str]
     new_state: Callable[..., Any] | None
     decompose: Callable[..., Any] | None
     view: bool
@@ -110,6 +113,7 @@ class Operator:
     reference: Callable[..., Any] | None = None
     widen: bool = True
     check: Callable[..., None] | None = None
+    check_reads: Sequence[str] = ()
     new_state: Callable[..., Any] | None = None
     base: "Operator | None" = None
     translate: Translate | None = None

@@ -157,17 +157,21 @@ class CheckedPlan(Plan):
     def __init__(self, plan: Plan, check: Callable[..., None]) -> None:
         super().__init__(plan.call)
         self.fills_outputs, self.runs_reference = plan.fills_outputs, plan.runs_reference
-        self._plan = plan
+        self.may_overwrite = plan.may_overwrite
+        self.unchecked = plan
         self._check = check
         self._keywords = plan.call.keywords
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
+        self.check(inputs)
+        return self.unchecked.run(inputs, outputs, state)
+
+    def check(self, inputs: Tensors) -> None:
         self._check(*self.call.by_port(inputs), **self._keywords)
-        return self._plan.run(inputs, outputs, state)
 
     def binder(self) -> Binder | None:
-        bind = self._plan.binder()
-        return bind and (lambda at: changed(self, _plan=bind(at)))
+        bind = self.unchecked.binder()
+        return bind and (lambda at: changed(self, unchecked=bind(at)))
 
 
 class InPlacePlan(Plan):

@@ -5,48 +5,105 @@ have pushed it out of the caches. In a decoding step that is as long as many of 
 Within a batch a view costs nothing: its readers get the address of what it views.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from gelite.core import memory
 from gelite.core.backend import Backend, Placed
+from gelite.core.call import flatten
 from gelite.core.dtypes import Array
-from gelite.core.plan import Plan, Tensors
+from gelite.core.plan import CheckedPlan, Plan, Tensors
+from gelite.core.sizes import Measures
+from gelite.graph.compile.digest import digest
 from gelite.graph.run.instructions import Instruction
 from gelite.graph.run.plans import ViewPlan
 
 _MOST_STEPS = 96  # Ctrl-C has to wait for the end of a batch
+_NO_SLOTS = slice(0, 0)
 
 
 class Member(NamedTuple):
-    """An instruction, with the plan that it runs and the slots that it reads."""
+    """An instruction, with the plan that it runs, the slots that it reads, and the position among
+    those of a feed that it overwrites."""
 
     instruction: Instruction
     plan: Plan
     reads: Sequence[int]
+    overwrites: int | None
 
 
 def in_batches(
-    members: Sequence[Member], constants: Sequence[Array | None], backend: Backend
+    members: Sequence[Member],
+    constants: Sequence[Array | None],
+    measures: Measures,
+    backend: Backend,
 ) -> Iterator[Instruction]:
     """The same work in fewer instructions. `constants` has, by slot, what never varies."""
+    checked: set[Hashable] = set()
+    for run in _runs(members):
+        if sum(member.plan.fills_outputs for member in run) < 2:
+            yield from (member.instruction for member in run)
+            continue
+        for member in run:
+            if isinstance(member.plan, CheckedPlan):
+                key, check = _early_check(member, member.plan, measures)
+                yield from [check] * (key not in checked)  # layers often share their indices
+                checked.add(key)
+        batch, origin = _Batch(run, constants, backend), run[0].instruction.origin
+        yield Instruction(batch.run, _whole, None, _NO_SLOTS, batch.dead, origin)
 
-    def joins(member: Member) -> bool:
-        plain = member.instruction.run == member.plan.run
-        return plain and (isinstance(member.plan, ViewPlan) or member.plan.only_launches)
 
-    for joined, group in groupby(members, joins):
-        run = list(group)
-        for first in range(0, len(run), _MOST_STEPS):
-            part = run[first : first + _MOST_STEPS]
-            if joined and sum(member.plan.fills_outputs for member in part) > 1:
-                batch = _Batch(part, constants, backend)
-                origin = part[0].instruction.origin
-                yield Instruction(batch.run, _whole, None, slice(0, 0), batch.dead, origin)
-            else:
-                yield from (member.instruction for member in part)
+def _runs(members: Sequence[Member]) -> Iterator[list[Member]]:
+    """A run ends before a step that is no kernel, or whose check reads what the run makes."""
+    run: list[Member] = []
+    made: set[int] = set()
+    for member in members:
+        plan, slots = member.plan, member.instruction.slots
+        operator = plan.call.operator
+        joins = isinstance(plan, ViewPlan) or _unchecked(plan).only_launches
+        joins &= not operator.new_state and (plan is _unchecked(plan) or bool(operator.check_reads))
+        if (
+            not joins
+            or len(run) == _MOST_STEPS
+            or made.intersection(_checked_slots(member).values())
+        ):
+            yield run
+            run, made = [], set()
+        if joins:
+            run.append(member)
+            made.update(range(slots.start, slots.stop))
+        else:
+            yield [member]
+    yield run
+
+
+def _unchecked(plan: Plan) -> Plan:
+    return plan.unchecked if isinstance(plan, CheckedPlan) else plan
+
+
+def _checked_slots(member: Member) -> dict[int, int]:
+    """The slots whose data the operator's check reads, by their position among the inputs."""
+    call = member.plan.call
+    if not call.operator.check_reads:
+        return {}
+    ports = zip(call.operator.schema.inputs, call.by_port(range(len(member.reads))), strict=True)
+    positions = flatten(given for port, given in ports if port.name in call.operator.check_reads)
+    return {position: member.reads[position] for position in positions}
+
+
+def _early_check(
+    member: Member, plan: CheckedPlan, measures: Measures
+) -> tuple[Hashable, Instruction]:
+    specs = [spec and spec.measured(measures) for spec in flatten(plan.call.inputs)]
+    slots = _checked_slots(member)
+
+    def run(tensors: Any, outputs: None) -> Tensors:
+        plan.check(tuple(tensors[slots[at]] if at in slots else x for at, x in enumerate(specs)))
+        return ()
+
+    key = plan.call.operator, digest(plan.call.attrs), *specs, *slots.items()
+    return key, Instruction(run, _whole, None, _NO_SLOTS, (), member.instruction.origin)
 
 
 def _whole(tensors: list[Any]) -> Any:
@@ -64,7 +121,8 @@ class _Batch:
         shapes: dict[int, tuple[int, ...] | None] = {}  # of those that the batch makes
         self._sources: list[Any] = []
         parts: list[Placed] = []
-        for instruction, plan, reads in members:
+        for instruction, checked, reads, overwrites in members:
+            plan = _unchecked(checked)
             for slot in reads:
                 if slot not in places and constants[slot] is None:
                     places[slot] = self._add_source(partial(_contiguous_at, slot))
@@ -73,10 +131,15 @@ class _Batch:
             if isinstance(plan, ViewPlan):
                 made, shapes[slots[0]] = given[:1], plan.shape
             else:
-                made = list(instruction.outputs or ()) or [
-                    self._add_source(lambda _, allocate=allocate: allocate())
-                    for allocate in plan.allocators
-                ]
+                over = [] if overwrites is None else [given[overwrites]]
+                made = (
+                    over
+                    or list(instruction.outputs or ())
+                    or [
+                        self._add_source(lambda _, allocate=allocate: allocate())
+                        for allocate in plan.allocators
+                    ]
+                )
                 shapes |= dict.fromkeys(slots)
                 parts.append(Placed(plan, [*given, *made]))
             places.update(zip(slots, made, strict=True))

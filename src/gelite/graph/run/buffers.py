@@ -60,6 +60,8 @@ def assign_buffers(
         if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
             # A slice of the same memory among the inputs would be overwritten before it is read.
             whole = all(not x or not x.source or x in owners for x in step.inputs)
+            sources = [owners.get(x, x) for x in step.inputs if x]
+            whole &= not (step.operator.updates and sources[0] in sources[1:])
             given = (owners.get(step.inputs[at]) for at in writes[time].over if whole)
             dying = next((x for x in given if x in buffers.homes and ends[x] == time), None)
             buffers.housed[time] = step.outputs

@@ -12,6 +12,7 @@ from gelite.core import memory
 from gelite.core.backend import Backend
 from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.plan import Plan
+from gelite.core.sizes import Measures
 from gelite.core.tensor_spec import Shape
 from gelite.graph.run.batches import Member, in_batches
 from gelite.graph.run.instructions import Instruction, execute
@@ -74,6 +75,8 @@ class Executable:
     plans: Sequence[Plan]
     reads: Sequence[Sequence[int]]
     places: Mapping[int, Sequence[Place]]
+    in_place: Mapping[int, int]
+    measures: Measures
     backend: Backend
     workspace_bytes: int
     initial: list[Any]
@@ -86,8 +89,9 @@ class Executable:
         """The results, as arrays that nothing else refers to."""
         frame = workspace.frames.get(self) or self._new_frame(workspace)
         if frame.runs == _RUNS_BEFORE_BATCHING:
-            members = list(map(Member, frame.steps, self.plans, self.reads))
-            frame.fastest = list(in_batches(members, self.initial, self.backend))
+            overwritten = map(self.in_place.get, range(len(self.plans)))
+            members = list(map(Member, frame.steps, self.plans, self.reads, overwritten))
+            frame.fastest = list(in_batches(members, self.initial, self.measures, self.backend))
         frame.runs += 1
         tensors = self.initial.copy()
         for name, slot in self.feeds:

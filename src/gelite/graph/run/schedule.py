@@ -109,6 +109,8 @@ class Schedule:
             plans,
             self._reads,
             places,
+            buffers.in_place,
+            measures,
             self._backend,
             offsets[-1],
             initial,

@@ -93,6 +93,7 @@ def _gather_check(
     attrs=_GATHER_ATTRS,
     infer=_gather_infer,
     check=_gather_check,
+    check_reads=["indices", "axis"],
     widen=False,
     moves=True,
     grade=Grade.PEER,
@@ -145,6 +146,7 @@ def _gather_elements_infer(x: TensorSpec, index: TensorSpec, *, dim: int) -> Ten
     attrs=[Attr("dim", Kind.INT, 0)],
     infer=_gather_elements_infer,
     check=lambda x, index, dim: require_indices("index", index, x.shape[dim]),
+    check_reads=["index"],
     widen=False,
     moves=True,
     choices=[FROM_END],
@@ -164,6 +166,7 @@ def gather_elements(x: Array, index: Array, *, dim: int) -> Array:
         (*indices.shape[:-1], *x.shape[point_rank(indices, x) :])
     ),
     check=lambda x, indices, **attrs: require_points(indices, x.shape, **_negatives(**attrs)),
+    check_reads=["indices"],
     widen=False,
     moves=True,
     grade=Grade.PEER,

@@ -68,6 +68,8 @@ def _elements_infer(
     check=lambda data, indices, _, axis, **__: require_indices(
         "indices", indices, data.shape[axis]
     ),
+    check_reads=["indices"],
+    updates=True,
     choices=[FROM_END, _LAST_WINS],
     grade=Grade.PEER,
 )
@@ -105,6 +107,8 @@ def _slices_infer(
     attrs=[_REDUCTION],
     infer=_slices_infer,
     check=lambda data, indices, _, **__: require_points(indices, data.shape),
+    check_reads=["indices"],
+    updates=True,
     choices=[_LAST_WINS],
     grade=Grade.ONNX,
     generation=Generation.INTERNAL,

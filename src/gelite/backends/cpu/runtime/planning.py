@@ -149,6 +149,7 @@ class KernelPlan(Plan):
             for step in steps
         ]
         self._steps = [] if call.open else self._bound(())
+        self.may_overwrite = (0,) * call.operator.updates
         self.only_launches = all(isinstance(step, Launch) for step in steps)
         self.temporary_bytes = [math.prod(x.shape) * x.dtype.itemsize for x in temporaries]
 

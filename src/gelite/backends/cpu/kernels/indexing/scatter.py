@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 from gelite.backends.cpu.kernels.indexing.gather import flat_places
-from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all
+from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all, copy_unless_same
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import is_small
@@ -122,7 +122,7 @@ def _scatter_elements(
         raise NoKernel
     data, updates, y = _computing(reduction, data, updates, y)
     sums = temporary(y.shape, float32) if y.dtype in HALVES else y
-    yield from copy_all(data, sums)
+    yield from copy_all(data, sums) if sums is not y else copy_unless_same(data, y)
     axis, operands = axis % y.rank, (sums, indices, updates)
     strides = [strides_of(x.shape) for x in operands]
     blocks = merged_axes(with_dim(indices.shape, axis, 1), strides, at_least=0)

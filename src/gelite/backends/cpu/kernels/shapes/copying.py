@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
@@ -21,6 +22,7 @@ from gelite.backends.cpu.simd import (
     inline,
     spans,
 )
+from gelite.backends.cpu.simd.values import IR, Emitter, Value, always, primitive
 from gelite.core.dtypes import (
     DType,
 )
@@ -92,6 +94,23 @@ def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) 
 
 def copy_all(x: Operand, y: Operand) -> Steps:
     return copy_view(x, whole((x.size,)), y)
+
+
+@primitive(always(types.boolean))
+def is_same(e: Emitter, first: Value, second: Value) -> IR:
+    """Whether two pointers are equal."""
+    return e.b.icmp_unsigned("==", first.ir, second.ir)
+
+
+@kernel
+def _copy_unless_same(start: int, stop: int, x: Pointer, y: Pointer) -> None:
+    if not is_same(x, y):
+        copy_row(y + start, x + start, stop - start)
+
+
+def copy_unless_same(x: Operand, y: Operand) -> Steps:
+    """For a result that may have been given the memory of `x`."""
+    yield _copy_unless_same.over(x.size)(x, y)
 
 
 def fill(value: Operand, y: Operand) -> Steps:
