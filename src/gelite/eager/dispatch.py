@@ -10,6 +10,7 @@ from typing import Any
 from numpy import ndarray
 
 from gelite.backends import BACKENDS, gpu
+from gelite.core.arguments import accept_inputs
 from gelite.core.backend import Backend
 from gelite.core.call import ByPort, flatten, resolve, specs_of
 from gelite.core.errors import ArgumentError, Error
@@ -20,7 +21,6 @@ from gelite.core.registry import lookup
 from gelite.core.schema import python_name
 from gelite.core.settings import current_backend
 from gelite.core.storage import Storage, independent
-from gelite.eager.arguments import accept_inputs
 from gelite.eager.literals import KnownLiterals
 
 PLANS_PER_OPERATOR = 1024

@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from gelite.core.arguments import accept_inputs
 from gelite.core.arrays import as_array
 from gelite.core.call import resolve
 from gelite.core.errors import ArgumentTypeError, UnsupportedError, blaming
@@ -10,7 +11,6 @@ from gelite.core.operator import Generation, Operator
 from gelite.core.registry import generations, lookup
 from gelite.core.schema import Schema, python_name
 from gelite.core.tensor_spec import TensorSpec
-from gelite.eager.arguments import accept_inputs
 from gelite.eager.dispatch import dispatcher_of
 from gelite.eager.functions import bind_inputs
 

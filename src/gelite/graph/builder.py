@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gelite.backends import REFERENCE
+from gelite.core.arguments import accept_inputs, from_literal, is_literal
 from gelite.core.arrays import as_array
 from gelite.core.call import ByPort, flatten
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
 from gelite.core.operator import Operator
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.eager.arguments import accept_inputs, from_literal, is_literal
 from gelite.eager.dispatch import Dispatcher
 from gelite.graph.compile.inference import infer_outputs
 from gelite.graph.compile.program import Program, Step, Value

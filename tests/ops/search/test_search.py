@@ -16,6 +16,7 @@ with np.load(RECORDED / "search.npz") as file:
     recorded = dict(file)
 
 
+@pytest.mark.answers("InTopKV2")
 def test_in_top_k_matches_tensorflow(backend):
     for k, expected in enumerate(recorded["in_top_k"], -1):
         found = ops.InTopKV2(recorded["predictions"], recorded["targets"], k)
@@ -51,6 +52,7 @@ def scan_line(limits, offsets, dtype=np.float16, **attrs):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float16, 2e-3)])
+@pytest.mark.answers("ScanSQCodes")
 def test_distances_match_faiss(backend, dtype, tolerance):
     vmin, vdiff = recorded["trained"]
     floats = np.array([recorded["query"], vmin + vdiff / 510, vdiff], dtype)

@@ -27,6 +27,7 @@ def run(coroutine):
 
 
 @pytest.mark.parametrize("stride", range(5))
+@pytest.mark.answers("AutoBatch")
 def test_windows_match_tensorflow(stride):
     node = auto_batch(batch_size=4, slide_stride=stride, padding=True)
     with np.load(RECORDED / "search.npz") as recorded:
@@ -119,6 +120,7 @@ def test_a_node_can_be_saved_midway():
     assert values(pickle.loads(pickle.dumps(node)).push(2)) == values(node.push(2)) == [[1, 2]]
 
 
+@pytest.mark.answers("TimeBatch")
 def test_a_window_closes_when_it_is_covered_gaps_included():
     node = time_batch(window=10, batch_dim=1)
     assert node.push([[1], [2]], start=20, end=23) == []

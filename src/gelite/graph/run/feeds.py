@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.arguments import from_literal, is_literal
 from gelite.core.arrays import as_array
 from gelite.core.dtypes import Array, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
-from gelite.eager.arguments import from_literal, is_literal
 from gelite.graph.model.problems import some_of
 
 _NAMES_SHOWN = 10

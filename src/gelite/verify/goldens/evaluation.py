@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gelite.backends import REFERENCE
+from gelite.core.arguments import accept_inputs
 from gelite.core.call import ByPort, Call, flatten, resolve, specs_of
 from gelite.core.domains import Situation, settle
 from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
@@ -16,7 +17,6 @@ from gelite.core.memory import require_allocatable
 from gelite.core.operator import Operator
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
-from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
 from gelite.formats.cases.case import KitRange
 from gelite.formats.cases.fields import as_values

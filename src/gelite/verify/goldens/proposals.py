@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gelite.core import dtypes
+from gelite.core.arguments import accept_inputs
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array, DType, canonical, is_float
 from gelite.core.errors import UnsupportedError
 from gelite.core.operator import Grade, Operator
 from gelite.core.schema import python_name
-from gelite.eager.arguments import accept_inputs
 from gelite.formats.cases import Case, Operand
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.custom_arguments import dtype_rows, guess_arguments

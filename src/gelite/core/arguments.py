@@ -59,9 +59,12 @@ def accept_inputs(
             if is_literal(item):
                 dtype = _dtype_for(port, schema, items)
                 items[port.name][index] = from_literal(port.name, item, dtype)
-            elif item.dtype not in port.dtypes and canonical(item.dtype) not in port.dtypes:
-                if not port.is_placeholder(item):
-                    raise wrong_dtype(port, item.dtype)
+            elif not (
+                item.dtype in port.dtypes
+                or canonical(item.dtype) in port.dtypes
+                or port.is_placeholder(item)
+            ):
+                raise wrong_dtype(port, item.dtype)
     return tuple(
         None if (found := items.get(port.name)) is None
         else tuple(found) if port.dynamic
