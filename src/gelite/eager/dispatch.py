@@ -50,12 +50,16 @@ class Dispatcher:
         if backend == "gpu" or (out is not None and _holds_torch_tensor(out)):
             handler = _foreign_handler(inputs) or _torch_bridge()
         else:
-            for x in inputs:
+            by_port = flat = inputs
+            if self._dynamic:
+                by_port = tuple([_listed(x) if type(x) in (list, tuple) else x for x in inputs])
+                flat = flatten(by_port)
+            for x in flat:
                 if type(x) is not ndarray and x is not None:
                     break
             else:
-                if plan := self._plans.get(self._key(backend, inputs, attrs)):
-                    return self.package(self._run(plan, BACKENDS[backend], inputs, out, state))
+                if plan := self._plans.get(self._key(backend, by_port, attrs)):
+                    return self.package(self._run(plan, BACKENDS[backend], flat, out, state))
             if (handler := _foreign_handler(inputs)) is None:
                 return self.package(self.run_on(BACKENDS[backend], inputs, attrs, out, state))
         return handler(self, inputs, attrs, out, state)
@@ -169,6 +173,11 @@ def _foreign_handler(inputs: Tensors) -> Callable[..., Any] | None:
                 return handler  # type: ignore[no-any-return]
             wants_torch = wants_torch or hasattr(kind, "__torch_function__")
     return _torch_bridge() if wants_torch else None
+
+
+def _listed(items: Any) -> Any:
+    """A tuple if all the items are arrays, and else a list, which no plan is found by."""
+    return tuple(items) if all(type(x) is ndarray for x in items) else list(items)
 
 
 def _holds_torch_tensor(out: Any) -> bool:

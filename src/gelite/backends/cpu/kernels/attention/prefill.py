@@ -58,6 +58,7 @@ from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_til
 from gelite.core.dtypes import float32
 
 _AHEAD = 8
+_DEPTH = 4096 // TILE_COLUMNS  # so much of a panel of queries stays in the first-level cache
 
 
 class Room(NamedTuple):
@@ -194,6 +195,16 @@ def _weigh(
 
 
 @inline
+def _score(work: Work, room: Room, panel: Pointer, count: int, step: int) -> None:
+    for d in range(0, work.depth, _DEPTH):
+        part, inner = panel + d * step, room.counting + d
+        for j in range(0, count, TILE_ROWS):
+            shape = (min(TILE_ROWS, count - j), min(_DEPTH, work.depth - d), step)
+            tile, starts = room.scores + j * step, room.key_rows + j
+            multiply_tile(tile, step, d > 0, room.keys, starts, inner, part, shape, part, 0)
+
+
+@inline
 def _attend_panel(
     queries: Queries,
     work: Work,
@@ -211,10 +222,7 @@ def _attend_panel(
         return
     partly, step, scores = some & low_bits(count) != 0, in_vectors(height), room.scores
     panel, sums = room.query_panels + top * work.depth, _sum_panel(work, room, top)
-    for j in range(0, count, TILE_ROWS):
-        tile, shape = scores + j * step, (min(TILE_ROWS, count - j), work.depth, step)
-        starts = room.key_rows + j
-        multiply_tile(tile, step, False, room.keys, starts, room.counting, panel, shape, panel, 0)
+    _score(work, room, panel, count, step)
     for row in range(height if queries.shift.width else 0):
         add_shift(queries, item, rows, top + row, first, scores + row, step)
     for row in range(0, step, LANES):
