@@ -7,7 +7,7 @@ import gelite
 from gelite import ops
 from gelite.formats.ge.reader import read_model
 from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
-from gelite.graph.model.flow import Flow
+from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump
 from gelite.verify.hunting.matching import Matching
@@ -179,7 +179,7 @@ def test_a_fused_kernel_is_mapped_to_its_nodes(chain, tmp_path, told_by, error):
 def test_the_fusion_map_of_a_real_compiled_model(tmp_path):
     compiled = read_model(shared("data/public/om/vae_no_kernels.om"))
     names = ["recognition/d_h1/Conv2D", "recognition/d_h1/add", "mul"]
-    flow = Flow(Model("vae", tuple(Node(name, "Add") for name in names), ()))
+    flow = trace_flow(Model("vae", tuple(Node(name, "Add") for name in names), ()))
     kernels = [
         Kernel(tmp_path, type, name, 0, (), (DumpTensor("unread"),))
         for type, name in [

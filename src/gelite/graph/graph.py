@@ -16,6 +16,7 @@ from gelite.core.settings import current_backend
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode
 from gelite.graph.compile.inference import infer_specs
+from gelite.graph.control.operation import bind_control
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, is_tensor_name, producer_name, tensor_name
 from gelite.graph.model.problems import refuse, some_of
@@ -37,7 +38,7 @@ class Graph:
     """
 
     def __init__(self, model: Model) -> None:
-        self._flow = flow = Flow(model)
+        self._flow = flow = trace_flow(model)
         refuse(flow.problems())
         self.variables: dict[str, Array] = {
             name: value.copy()
@@ -136,6 +137,11 @@ class Graph:
         Graph.__init__(self, state["model"])
         self.variables = dict(state["variables"])
         self._cache.states.update(state["states"])
+
+
+def trace_flow(model: Model) -> Flow:
+    """The flow of a model, sound or not. Its subgraphs will run as graphs of their own."""
+    return Flow(model, partial(bind_control, Graph))
 
 
 def flow_of(graph: Graph) -> Flow:

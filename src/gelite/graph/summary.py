@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gelite.core.tensor_spec import element_count
 from gelite.graph.compile.inference import infer_specs
 from gelite.graph.custom.missing import Interface, missing_interfaces
+from gelite.graph.graph import trace_flow
 from gelite.graph.model import ir
 from gelite.graph.model.flow import Flow, input_order
 from gelite.graph.model.ir import Descriptor, Model, Node
@@ -30,7 +31,7 @@ class Summary:
 
 
 def summarise(model: Model) -> Summary:
-    flow = Flow(model)
+    flow = trace_flow(model)
     tensors = _declared(model)
     problems = flow.problems()
     if not model.obstacles:

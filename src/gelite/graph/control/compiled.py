@@ -1,22 +1,34 @@
 """Runs a subgraph as a graph of its own, compiled for the arguments that it has met."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from gelite.core.dtypes import Array, canonical
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.control.shapes import either
 from gelite.graph.control.subgraph import Subgraph
-from gelite.graph.graph import Graph
+from gelite.graph.model.ir import Model
+
+
+class Graph(Protocol):
+    """What a subgraph needs of `gelite.Graph`, which holds it and so cannot be imported here."""
+
+    @property
+    def run(self) -> Callable[..., dict[str, Array]]: ...
+
+
+GraphMaker: TypeAlias = Callable[[Model], Graph]
 
 
 class CompiledSubgraph:
     """Sizes count as fixed until they are seen to vary. `constants` are arguments, by position,
     that never change; as constants of the graph, they are folded and packed once."""
 
-    def __init__(self, subgraph: Subgraph, constants: Mapping[int, Array]) -> None:
-        self._subgraph = subgraph
+    def __init__(
+        self, subgraph: Subgraph, constants: Mapping[int, Array], make_graph: GraphMaker
+    ) -> None:
+        self._subgraph, self._make_graph = subgraph, make_graph
         self._constants = {x: constants[at] for x, at in subgraph.read.items() if at in constants}
         self._fed = {x: at for x, at in subgraph.read.items() if at not in constants}
         self._stateful = subgraph.stateful
@@ -38,7 +50,7 @@ class CompiledSubgraph:
             specs = {name: spec.with_shape(UNKNOWN_RANK) for name, spec in met.items()}
         else:
             specs = {name: either(specs.get(name, spec), spec) for name, spec in met.items()}
-        graph = Graph(self._subgraph.model_for(specs, self._constants))
+        graph = self._make_graph(self._subgraph.model_for(specs, self._constants))
         self._graphs[key] = graph, specs
         return graph
 

@@ -13,7 +13,7 @@ from gelite.core.operator import Generation, Grade, Operator
 from gelite.core.plan import Plan, Tensors
 from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
-from gelite.graph.control.compiled import CompiledSubgraph
+from gelite.graph.control.compiled import CompiledSubgraph, GraphMaker
 from gelite.graph.control.meaning import Body, evaluate
 from gelite.graph.control.shapes import infer_control
 from gelite.graph.control.subgraph import Subgraph
@@ -40,15 +40,13 @@ class ControlOperation(Operation):
     subgraphs: Sequence[Subgraph | None]
 
 
-def subgraphs_of(node: Node, flow: Flow) -> list[Subgraph | None]:
-    names = node.subgraphs if FORMS[node.type] is CASE else filter(None, node.subgraphs)
-    return [Subgraph(name, node, flow.model) if name else None for name in names]
-
-
 def bind_control(
-    node: Node, subgraphs: Sequence[Subgraph | None], flow: Flow, outputs_read: int
+    make_graph: GraphMaker, node: Node, flow: Flow, outputs_read: int
 ) -> ControlOperation:
     form = FORMS[node.type]
+    names = node.subgraphs if form is CASE else filter(None, node.subgraphs)
+    subgraphs = [Subgraph(name, node, flow) if name else None for name in names]
+    flow.subflows[node.name] = [subgraph.flow for subgraph in subgraphs if subgraph]
     count = _checked_output_count(form, node, list(filter(None, subgraphs)), outputs_read)
     for subgraph in filter(None, subgraphs):
         subgraph.check(node, [tensor_name(name) for name in flow.variables])
@@ -73,7 +71,7 @@ def bind_control(
         infer=infer,
         new_state=(lambda **_: {}) if stateful else None,
         holds_subgraphs=True,
-        plan=partial(_ControlPlan, form, subgraphs, constants, {}),
+        plan=partial(_ControlPlan, make_graph, form, subgraphs, constants, {}),
     )
     tensors = tuple(filter(None, node.inputs))
     inputs = (*tensors[: len(controls)], tensors[len(controls) :])
@@ -124,6 +122,7 @@ class _ControlPlan(Plan):
 
     def __init__(
         self,
+        make_graph: GraphMaker,
         form: Form,
         subgraphs: Sequence[Subgraph | None],
         constants: Mapping[int, Array],
@@ -132,6 +131,7 @@ class _ControlPlan(Plan):
     ) -> None:
         super().__init__(call)
         training, seed, stream, passes = (call.attrs[attr.name] for attr in _RUN_OPTIONS)
+        self._make_graph = make_graph
         self._form, self._subgraphs, self._compiled = form, subgraphs, compiled
         self._constants = constants if "constant_folding" in (passes or ()) else {}
         self._options = {
@@ -152,5 +152,5 @@ class _ControlPlan(Plan):
         if key not in compiled:
             if (subgraph := self._subgraphs[index]) is None:
                 raise ArgumentError(f"branch {index} has no subgraph")
-            compiled[key] = CompiledSubgraph(subgraph, self._constants)
+            compiled[key] = CompiledSubgraph(subgraph, self._constants, self._make_graph)
         return compiled[key].run(arguments, **self._options)

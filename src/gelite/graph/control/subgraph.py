@@ -23,16 +23,18 @@ class Subgraph:
     pass an argument on, as a loop does with its weights, to that argument.
     """
 
-    def __init__(self, name: str, node: Node, outer: Model) -> None:
-        if name not in outer.subgraphs:
+    def __init__(self, name: str, node: Node, outer: Flow) -> None:
+        subgraphs = outer.model.subgraphs
+        if name not in subgraphs:
             raise FormatError(f"the model has no subgraph {name!r}")
-        model = outer.subgraphs[name]
+        model = subgraphs[name]
         self.name = name
         data = [each for each in model.nodes if each.type in ir.INPUT_TYPES]
         form = FORMS[node.type]
         self.positions = {x.name: parent_position(form, x, rank) for rank, x in enumerate(data)}
         nodes = tuple(_of_any_shape(x) if x.name in self.positions else x for x in model.nodes)
-        self.flow = flow = Flow(replace(model, name=name, nodes=nodes, subgraphs=outer.subgraphs))
+        model = replace(model, name=name, nodes=nodes, subgraphs=subgraphs)
+        self.flow = flow = Flow(model, outer.bind_control)
         self.forwarded = {
             index: self.positions[source]
             for index, tensor in enumerate(flow.outputs)

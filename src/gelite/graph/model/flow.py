@@ -8,9 +8,9 @@ think about aliasing, feeds are never modified, and a run that fails leaves no v
 """
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array
@@ -26,12 +26,15 @@ from gelite.graph.model.nesting import FORMS, nesting_problems
 from gelite.graph.model.ordering import predecessors, running_order, wiring_problems
 from gelite.graph.model.problems import Problem
 
+# Binds a node that holds subgraphs, given the flow so far and how many of its outputs are read.
+ControlBinder: TypeAlias = Callable[[Node, "Flow", int], Operation]
+
 
 class Flow:
     """Making one never raises: whatever is wrong is kept for `problems`."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, bind_control: ControlBinder) -> None:
+        self.model, self.bind_control = model, bind_control
         self.nodes = {node.name: node for node in model.nodes}
         self.inputs: dict[str, TensorSpec] = {}
         self.variables: dict[str, TensorSpec] = {}
@@ -164,7 +167,7 @@ class Flow:
             declared = self.variables.get(owner) or self.inputs.get(owner)
             operation = bind_assign(node, declared, outputs_read)
         elif node.type in FORMS:
-            operation, targets = self._bind_control(node, outputs_read), []
+            operation, targets = self.bind_control(node, self, outputs_read), []
         else:
             operation = bind(node, outputs_read)
             targets = [self._origin(tensor) for tensor in _mutated(operation)]
@@ -174,14 +177,6 @@ class Flow:
         for index, target in enumerate(targets):
             self._written[tensor_name(node.name, index)] = target
             self._latest[target] = tensor_name(node.name, index)
-
-    def _bind_control(self, node: Node, outputs_read: int) -> Operation:
-        # Graphs hold nodes that hold graphs, so these modules need each other.
-        from gelite.graph.control.operation import bind_control, subgraphs_of
-
-        subgraphs = subgraphs_of(node, self)
-        self.subflows[node.name] = [subgraph.flow for subgraph in subgraphs if subgraph]
-        return bind_control(node, subgraphs, self, outputs_read)
 
     def _origin(self, tensor: str) -> str:
         return self._written.get(tensor, tensor)

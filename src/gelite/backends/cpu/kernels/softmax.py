@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -203,6 +204,12 @@ Term = Callable[[Vector, Vector], Vector]
 Finish = Callable[[Vector, Vector, Vector], Vector]
 
 
+class Gradient(NamedTuple):
+    g: Pointer
+    p: Pointer
+    y: Pointer
+
+
 @inline
 def _product(g: Vector, p: Vector) -> Vector:
     return g * p
@@ -239,15 +246,14 @@ def _scaled(value: Vector, scale: Pointer, scale_is_full: int, at: Span) -> Vect
 def _gradient_rows(
     start: int,
     stop: int,
-    g: Pointer,
-    p: Pointer,
-    y: Pointer,
+    tensors: Gradient,
     width: int,
     term: Term,
     finish: Finish,
     scale: Pointer,
     scale_is_full: int,
 ) -> None:
+    g, p, y = tensors
     for row in range(start, stop):
         origin, end = row * width, (row + 1) * width
         total = 0.0
@@ -264,11 +270,8 @@ def _gradient_rows(
 def _gradient_columns(
     start: int,
     stop: int,
-    g: Pointer,
-    p: Pointer,
-    y: Pointer,
-    length: int,
-    inner: int,
+    tensors: Gradient,
+    groups: Groups,
     strip: int,
     totals: Pointer,
     rounded: Pointer,
@@ -277,6 +280,7 @@ def _gradient_columns(
     scale: Pointer,
     scale_is_full: int,
 ) -> None:
+    (g, p, y), length, inner = tensors, groups.length, groups.inner
     strips = (inner + strip - 1) // strip
     for item in range(start, stop):
         column = item % strips * strip
@@ -315,14 +319,15 @@ def _gradient(
 
     def steps(groups: Groups, g: Operand, p: Operand, *rest: Operand) -> Steps:
         outer, length, inner = groups
+        tensors = Gradient(g, p, rest[-1])
         formula = term, finish, rest[0] if scale_is_full else scale, int(scale_is_full)
         if inner == 1:
-            yield _gradient_rows.over(outer, cost=2 * length + 16)(g, p, rest[-1], length, *formula)
+            yield _gradient_rows.over(outer, cost=2 * length + 16)(tensors, length, *formula)
         else:
             strip = min(inner, 512)
             launch = _gradient_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
             totals = Scratch(float64, strip), Scratch(float32, strip)
-            yield launch(g, p, rest[-1], length, inner, strip, *totals, *formula)
+            yield launch(tensors, groups, strip, *totals, *formula)
 
     yield from grouped(joint_axes(axes, y.rank), inputs, y, steps)
 

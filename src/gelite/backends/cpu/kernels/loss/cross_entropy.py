@@ -1,6 +1,7 @@
 """Kernels of softmax cross-entropy."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,25 @@ _SHORT_ROW = 64
 _BATCH_ELEMENTS = 512  # of short rows, so that three copies stay in the first-level cache
 
 
+class Tiles(NamedTuple):
+    """A thread's memory for a batch of rows. All but `weights` have an entry a row."""
+
+    weights: Pointer
+    peaks: Pointer
+    scales: Pointer
+    logs: Pointer
+
+
+class ShortTiles(NamedTuple):
+    """The same for short rows. The first three are padded, and the others have an entry a row."""
+
+    shifted: Pointer
+    weights: Pointer
+    spare: Pointer
+    scales: Pointer
+    logs: Pointer
+
+
 @inline
 def _class_of(labels: Pointer, row: int, width: int) -> int:
     """The row's label. Another thread may have changed it since the check, so it is bounded."""
@@ -66,12 +86,10 @@ def _rows(
     factor: float,
     width: int,
     batch: int,
-    weights: Pointer,
-    peaks: Pointer,
-    scales: Pointer,
-    logs: Pointer,
+    tiles: Tiles,
     sparse: bool,
 ) -> None:
+    weights, peaks, scales, logs = tiles
     for first in range(start, stop, batch):
         count, origin = min(batch, stop - first), first * width
         for i in range(count):
@@ -136,17 +154,14 @@ def _short_rows(
     factor: float,
     width: int,
     batch: int,
-    shifted: Pointer,
-    weights: Pointer,
-    spare: Pointer,
-    scales: Pointer,
-    logs: Pointer,
+    tiles: ShortTiles,
     sparse: bool,
 ) -> None:
     """Passes that can ignore where rows end go over a batch as one stretch, with no idle lane.
 
     The others move whole vectors in padded scratch, and the next row mends what one spills.
     """
+    shifted, weights, spare, scales, logs = tiles
     for first in range(start, stop, batch):
         count = min(batch, stop - first)
         origin, size = first * width, count * width
@@ -241,14 +256,16 @@ def _by_rows(
     factor: float = 1.0,
 ) -> Steps:
     width, compute = x.shape[-1], compute_dtype(x.dtype)
+    tiles: Tiles | ShortTiles
     if width <= _SHORT_ROW:
         function, batch = _short_rows, round_up(_BATCH_ELEMENTS // width, LANES)
-        tiles = [Scratch(compute, batch * width + LANES)] * 3 + [Scratch(compute, batch)] * 2
+        padded, by_row = Scratch(compute, batch * width + LANES), Scratch(compute, batch)
+        tiles = ShortTiles(padded, padded, padded, by_row, by_row)
     else:
-        function, batch = _rows, rows_in_batch(width)
-        tiles = [Scratch(compute, batch * width)] + [Scratch(compute, LANES)] * 3
+        function, batch, by_row = _rows, rows_in_batch(width), Scratch(compute, LANES)
+        tiles = Tiles(Scratch(compute, batch * width), by_row, by_row, by_row)
     launch = function.over(x.size // width, cost=2 * width + 32, multiple=batch)
-    yield launch(x, labels, loss, backprop, factor, width, batch, *tiles, sparse)
+    yield launch(x, labels, loss, backprop, factor, width, batch, tiles, sparse)
 
 
 @plans("SoftmaxCrossEntropyWithLogits")

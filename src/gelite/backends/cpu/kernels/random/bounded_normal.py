@@ -40,6 +40,7 @@ from gelite.ops.random.bounded_normal import (
     NORMAL,
     UNIFORM,
     Batches,
+    Samplers,
     hopeless_batch,
 )
 from gelite.ops.random.philox import values_per_block
@@ -100,12 +101,7 @@ def _pick(
     window: int,
     progress: Pointer,
     stride: int,
-    methods: Pointer,
-    means: Pointer,
-    scales: Pointer,
-    lows: Pointer,
-    highs: Pointer,
-    rates: Pointer,
+    samplers: Samplers,
 ) -> None:
     """Use up a window; after too many rejections, nothing counts as consumed. `y` has a vector
     to spare."""
@@ -113,8 +109,8 @@ def _pick(
     batch, last = made // length, window - 2 * LANES
     while made < total and cursor <= last:
         i, end = batch * stride, min((batch + 1) * length, total)
-        method, a, b = methods[i], cast(lows[i], y), cast(highs[i], y)
-        mean, scale, rate = means[i], scales[i], cast(rates[i], y)
+        method, a, b = samplers.method[i], cast(samplers.a[i], y), cast(samplers.b[i], y)
+        mean, scale, rate = samplers.mean[i], samplers.scale[i], cast(samplers.rate[i], y)
         while made < end and cursor <= last:
             if method == NORMAL:
                 z = normals[span(cursor)]
@@ -155,7 +151,7 @@ def _bounded_normal(shape: Array, *parameters: Array, state: Stream, **_: int) -
     stride = int(len(samplers.method) > 1)
     launches.append(
         _pick.over(1)(
-            y, y.size, batches.length, uniforms, normals, window, progress, stride, *samplers
+            y, y.size, batches.length, uniforms, normals, window, progress, stride, samplers
         )
     )
     jobs = [launch.bind({}) for launch in launches]

@@ -13,6 +13,7 @@ from gelite.backends.cpu.kernels.random.parameters import (
     LIST,
     PLACE,
     TILE,
+    Layout,
     Outputs,
     list_tile,
     relist,
@@ -66,14 +67,14 @@ def _first_attempts(
         whole = span(offset_of(at))
         gammas[whole], extras[whole] = uniforms_of(origin, outputs, at, 0)
     for i in range(0, count, LANES):
-        if mask_to_bits(outputs[0][span(i)] != 1.0):
+        if mask_to_bits(outputs.parameters[span(i)] != 1.0):
             gammas[span(i)] = box_muller(gammas[span(i)], extras[span(i)])[1]
     failures = 0
     for at in spans(count):
         whole = span(offset_of(at))
-        if mask_to_bits(outputs[0][whole] != 1.0):
+        if mask_to_bits(outputs.parameters[whole] != 1.0):
             extra, u = uniforms_of(origin, outputs, at, 1)
-            alpha, x = outputs[0][whole], gammas[whole]
+            alpha, x = outputs.parameters[whole], gammas[whole]
             d, c = _constants(alpha)
             v = c * x + 1.0
             gammas[whole], extras[whole] = (
@@ -89,7 +90,7 @@ def _first_attempts(
 def _all_attempts(origin: Start, outputs: Outputs, at: Span) -> tuple[Vector, Vector]:
     """The samples, and the next uniform after each. A block gives its second value, and leaves
     its first as a spare; a negative spare means none."""
-    alpha = outputs[0][at]
+    alpha = outputs.parameters[at]
     d, c = _constants(alpha)
     gamma = extra = spare = next_x = cast(-1.0, alpha)
     pending, owed, read, attempt = active(at), active(at) & (alpha < 1.0), zeros(np.uint32), 0
@@ -139,32 +140,29 @@ def _fill_gamma(
     y: Pointer,
     key: Pointer,
     counter: Pointer,
-    size: int,
-    samples: int,
+    layout: Layout,
     gammas: Pointer,
     extras: Pointer,
-    alphas: Pointer,
-    words: Pointer,
-    failed_alphas: Pointer,
-    failed_words: Pointer,
+    outputs: Outputs,
+    again: Outputs,
 ) -> None:
-    origin, again = start_of(key, counter), (failed_alphas, failed_words)
+    origin = start_of(key, counter)
     for tile in range(start, stop, TILE):
         count = min(TILE, stop - tile)
-        list_tile(tile, count, alpha, size, samples, (alphas, words))
-        for at in spans(_first_attempts(origin, (alphas, words), count, again, gammas, extras)):
+        list_tile(tile, count, alpha, layout, outputs)
+        for at in spans(_first_attempts(origin, outputs, count, again, gammas, extras)):
             gamma, extra = _all_attempts(origin, again, at)
             for lane in range(length_of(at)):
-                place = failed_words[PLACE + offset_of(at) + lane]
+                place = again.words[PLACE + offset_of(at) + lane]
                 gammas[place], extras[place] = gamma[lane], extra[lane]
-        _finish(alphas, gammas, extras, y + tile, count)
+        _finish(outputs.parameters, gammas, extras, y + tile, count)
 
 
 @draws("RandomGamma")
 def _gamma(
     shape: Operand, alpha: Operand, key: Operand, counter: Operand, y: Operand, **_: Any
 ) -> Steps:
-    column = Scratch(float64, COLUMN)
+    layout, column = Layout(alpha.size, y.size // alpha.size), Scratch(float64, COLUMN)
     yield _fill_gamma.over(y.size, cost=8, multiple=TILE)(
-        alpha, y, key, counter, alpha.size, y.size // alpha.size, column, column, *LIST, *LIST
+        alpha, y, key, counter, layout, column, column, LIST, LIST
     )

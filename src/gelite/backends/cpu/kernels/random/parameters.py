@@ -5,7 +5,7 @@ the two halves of the offset of its first block. That offset is a multiple of 25
 that an output reads differ only in the low half.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,20 +27,29 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import float64, uint32
 from gelite.ops.random.stream import BLOCKS_PER_VALUE
 
-Outputs: TypeAlias = tuple[Pointer, Pointer]  # the float64 column, and the uint32 ones
+
+class Outputs(NamedTuple):
+    parameters: Pointer  # the float64 column
+    words: Pointer  # the uint32 ones
+
+
+class Layout(NamedTuple):
+    """The output holds `samples` for each of `size` parameters."""
+
+    size: int
+    samples: int
+
 
 TILE = 1024
 COLUMN = TILE + LANES
-LIST = (Scratch(float64, COLUMN), Scratch(uint32, 3 * COLUMN))
+LIST = Outputs(Scratch(float64, COLUMN), Scratch(uint32, 3 * COLUMN))
 PLACE, _LOW, _HIGH = 0, COLUMN, 2 * COLUMN
 
 
 @inline
-def list_tile(
-    first: int, count: int, parameter: Pointer, size: int, samples: int, outputs: Outputs
-) -> None:
-    """List `count` outputs from `first`, of `samples` for each of the `size` parameters."""
-    values, words = outputs
+def list_tile(first: int, count: int, parameter: Pointer, layout: Layout, outputs: Outputs) -> None:
+    """List `count` outputs from `first`."""
+    (size, samples), (values, words) = layout, outputs
     sample, which = divmod(first, size)
     lanes = cast(lane_numbers(), np.uint64) * (BLOCKS_PER_VALUE * (samples if size > 1 else 1))
     done = 0
@@ -61,9 +70,9 @@ def relist(source: Outputs, at: Span, chosen: Vector, target: Outputs, count: in
     bits = mask_to_bits(chosen)
     while bits:
         i = offset_of(at) + lowest_bit(bits)
-        target[0][count] = source[0][i]
+        target.parameters[count] = source.parameters[i]
         for column in (PLACE, _LOW, _HIGH):
-            target[1][column + count] = source[1][column + i]
+            target.words[column + count] = source.words[column + i]
         bits, count = bits & bits - 1, count + 1
     return count
 
@@ -73,5 +82,5 @@ def uniforms_of(origin: Start, outputs: Outputs, at: Span, read: Any) -> tuple[V
     """The two uniforms of each output's next block, after the number that it has `read`."""
     whole = span(offset_of(at))
     return uniform_pair(
-        blocks_at(origin, outputs[1][whole + _LOW] + read, outputs[1][whole + _HIGH])
+        blocks_at(origin, outputs.words[whole + _LOW] + read, outputs.words[whole + _HIGH])
     )

@@ -1,6 +1,7 @@
 """RandomPoisson. A tile's outputs are listed by method, and each list is worked off by vectors."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gelite.backends.cpu.kernels.random.parameters import (
     LIST,
     PLACE,
     TILE,
+    Layout,
     Outputs,
     list_tile,
     relist,
@@ -56,18 +58,25 @@ _SHIFT = 8
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
+class Limits(NamedTuple):
+    """The output's largest count, and what it holds for an infinite rate."""
+
+    largest: float
+    infinite: float
+
+
 @inline
 def _record(outputs: Outputs, at: Span, found: Vector, counts: Pointer) -> None:
     """Store a vector of counts in their places, by way of the spare lanes after the tile."""
     counts[span(TILE)] = found
     for lane in range(length_of(at)):
-        counts[outputs[1][PLACE + offset_of(at) + lane]] = counts[TILE + lane]
+        counts[outputs.words[PLACE + offset_of(at) + lane]] = counts[TILE + lane]
 
 
 @inline
 def _by_products(origin: Start, outputs: Outputs, length: int, counts: Pointer) -> None:
     for at in spans(length):
-        least = exp(-outputs[0][at])
+        least = exp(-outputs.parameters[at])
         product, count, read = within(at, cast(1.0, least)), zeros(least), 0
         while read == 0 or mask_to_bits(product > least):
             first, second = uniforms_of(origin, outputs, at, read)
@@ -101,7 +110,7 @@ def _attempt(
     left = 0
     for at in spans(length):
         v, u = uniforms_of(origin, outputs, at, attempt)
-        rate, u = outputs[0][at], u - 0.5
+        rate, u = outputs.parameters[at], u - 0.5
         b = 0.931 + 2.53 * sqrt(rate)
         a, s = -0.059 + 0.02483 * b, 0.5 - abs(u)
         k = floor((2.0 * a / s + b) * u + rate + 0.43)
@@ -118,7 +127,7 @@ def _split(outputs: Outputs, length: int, large: Outputs) -> tuple[int, int]:
     """Keep the small rates in `outputs`, move the others but inf to `large`, and count both."""
     smalls = larges = 0
     for at in spans(length):
-        rate = outputs[0][at]
+        rate = outputs.parameters[at]
         small = active(at) & (rate < SMALLEST_REJECTION_RATE)
         larges = relist(outputs, at, active(at) & ~small & (rate != math.inf), large, larges)
         in_place = smalls == offset_of(at) and count_lanes(small) == length_of(at)
@@ -134,22 +143,18 @@ def _fill_poisson(
     y: Pointer,
     key: Pointer,
     counter: Pointer,
-    size: int,
-    samples: int,
-    largest: float,
-    infinite: float,
+    layout: Layout,
+    limits: Limits,
     hopeless: Pointer,
     counts: Pointer,
-    rates: Pointer,
-    words: Pointer,
-    large_rates: Pointer,
-    large_words: Pointer,
+    outputs: Outputs,
+    large: Outputs,
 ) -> None:
     """On failure, `hopeless` gets the rate, which is never 0, and every thread gives up."""
-    origin, outputs, large = start_of(key, counter), (rates, words), (large_rates, large_words)
+    origin, (largest, infinite) = start_of(key, counter), limits
     for tile in range(start, stop, TILE):
         length, attempt = min(TILE, stop - tile), 0
-        list_tile(tile, length, rate, size, samples, outputs)
+        list_tile(tile, length, rate, layout, outputs)
         for at in spans(length):
             counts[at] = infinite
         smalls, larges = _split(outputs, length, large)
@@ -157,7 +162,7 @@ def _fill_poisson(
         while larges and attempt < MOST_ATTEMPTS:
             larges, attempt = _attempt(origin, large, larges, attempt, largest, counts), attempt + 1
         if larges:
-            hopeless[0] = large_rates[0]
+            hopeless[0] = large.parameters[0]
         if hopeless[0] != 0:
             return
         for at in spans(length):
@@ -167,11 +172,11 @@ def _fill_poisson(
 @computes("RandomPoisson")  # it can fail half-way, so it must not write into the caller's array
 def _poisson(shape: Array, rate: Array, *, dtype: DType, state: Stream, **_: int) -> Array:
     y, hopeless = memory.empty((*shape.tolist(), *rate.shape), dtype), np.zeros(1)
-    layout, limits = (rate.size, y.size // rate.size), (largest_count(dtype), infinite_count(dtype))
-    scratch = (Scratch(float64, COLUMN), *LIST, *LIST)
+    layout = Layout(rate.size, y.size // rate.size)
+    limits, counts = Limits(largest_count(dtype), infinite_count(dtype)), Scratch(float64, COLUMN)
     with reserved(state, BLOCKS_PER_VALUE * y.size) as origin:
         _fill_poisson.over(y.size, cost=16, multiple=TILE)(
-            rate, y, *origin.as_arrays(), *layout, *limits, hopeless, *scratch
+            rate, y, *origin.as_arrays(), layout, limits, hopeless, counts, LIST, LIST
         ).run()
         if hopeless[0] != 0:
             raise hopeless_rate(hopeless[0], dtype)

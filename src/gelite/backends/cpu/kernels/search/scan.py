@@ -6,6 +6,7 @@ The sum is a tree of adjacent pairs: within eight columns, then within a slab, t
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,23 @@ _CACHE_LINE = 64
 
 # What a block of slots holds: rows of ivf, how many, their bucket, and their position in it.
 _FIRST_ROW, _ROWS, _BUCKET, _POSITION, _ENTRIES = range(5)
+
+
+class Codes(NamedTuple):
+    """`ivf`: `size` bytes, in rows of `width`."""
+
+    data: Pointer
+    size: int
+    width: int
+
+
+class Slots(NamedTuple):
+    """The outputs that are laid out by slot, in the operator's order."""
+
+    distances: Pointer
+    extremes: Pointer
+    buckets: Pointer
+    positions: Pointer
 
 
 @kernel
@@ -203,15 +221,10 @@ def _group_extremes(distance: Pointer, extremes: Pointer, rows: int, size: int, 
 def _scan_blocks(
     start: int,
     stop: int,
-    ivf: Pointer,
-    ivf_size: int,
-    width: int,
+    ivf: Codes,
     table: Pointer,
     blocks: Pointer,
-    distances: Pointer,
-    extremes: Pointer,
-    buckets: Pointer,
-    positions: Pointer,
+    outputs: Slots,
     padding: float,
     group_size: int,
     sums: Pointer,
@@ -220,13 +233,14 @@ def _scan_blocks(
 ) -> None:
     """`measure` reads whole vectors of rows and whole slabs of columns, so the rows at the end of
     `ivf` are first copied to `spare`."""
+    (distances, extremes, buckets, positions), width = outputs, ivf.width
     for item in range(start, stop):
         block, distance = blocks + item * _ENTRIES, distances + item * BLOCK
         rows = block[_ROWS]
         for first in range(0, rows, _TILE):
             offset, count = (block[_FIRST_ROW] + first) * width, min(_TILE, rows - first)
-            codes = ivf + offset
-            if offset + (count + LANES) * width + _SLAB > ivf_size:
+            codes = ivf.data + offset
+            if offset + (count + LANES) * width + _SLAB > ivf.size:
                 for at in spans(count * width):
                     spare[at] = codes[at]
                 codes = spare
@@ -271,7 +285,8 @@ def _plan_scan(
     yield tabulate(query, vmin, vdiff, table, width)
     sums = Scratch(float32, GRID_COLUMNS * LANES + columns // _SLAB * _TILE)
     spare = Scratch(uint8, round_up(min(ivf.shape[0], _TILE), LANES) * width + _SLAB)
+    codes, slots = Codes(ivf, ivf.size, width), Slots(distances, *other_outputs)
+    padding = padding_distance(query.dtype, extreme_mode)
     yield _scan_blocks.over(count, cost=BLOCK * width)(
-        *(ivf, ivf.size, width, table, blocks, distances, *other_outputs),
-        *(padding_distance(query.dtype, extreme_mode), group_size, sums, spare, measure),
+        codes, table, blocks, slots, padding, group_size, sums, spare, measure
     )

@@ -9,6 +9,8 @@ A list is two arrays, of ranks and of positions, from `shortlist_scratch`. Float
 integers of the same `width` in bits.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Scratch
@@ -42,10 +44,15 @@ _SLACK = 64  # the least room to fill between two cuts
 _RADIX = 256
 
 
-def shortlist_scratch(offered: int, k: int) -> tuple[Scratch, Scratch]:
+class Shortlist(NamedTuple):
+    ranks: Pointer
+    places: Pointer
+
+
+def shortlist_scratch(offered: int, k: int) -> Shortlist:
     """Room for the fullest list, or for the last one with its sorted copy and the digit counts."""
     scratch = Scratch(int32, 2 * min(offered, k) + _SLACK + _RADIX + 2 * LANES)
-    return scratch, scratch
+    return Shortlist(scratch, scratch)
 
 
 @inline

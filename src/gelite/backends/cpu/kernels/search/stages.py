@@ -1,10 +1,16 @@
 """Kernels of the top-k stages. They see floats as integers, so records are copied bit for bit."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.search.shortlist import NO_BAR, finish, offer, shortlist_scratch
+from gelite.backends.cpu.kernels.search.shortlist import (
+    NO_BAR,
+    Shortlist,
+    finish,
+    offer,
+    shortlist_scratch,
+)
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
 from gelite.backends.cpu.simd import (
@@ -25,6 +31,20 @@ _CACHED_BYTES = 24 << 20  # a larger output would only evict itself from the las
 
 def _as_bits(operand: Operand) -> Operand:
     return operand.view(dtype=np.dtype(f"i{operand.dtype.itemsize}"))
+
+
+class Proposal(NamedTuple):
+    """Channels of `rows` records, seen both as floats and as their bits."""
+
+    floats: Pointer
+    bits: Pointer
+    channels: int
+    rows: int
+
+
+def _proposal(operand: Operand) -> Proposal:
+    channels, rows, _ = operand.shape
+    return Proposal(operand, _as_bits(operand), channels, rows)
 
 
 def _width(dtype: DType) -> Static:
@@ -53,33 +73,31 @@ def _sort_segments(
     stop: int,
     data: Pointer,
     digits: Pointer,
-    proposal: Pointer,
-    proposal_bits: Pointer,
+    proposal: Proposal,
     size: int,
-    rows: int,
     k: int,
     flip: int,
     uncached: int,
-    ranks: Pointer,
-    places: Pointer,
+    shortlist: Shortlist,
     width: int,
 ) -> None:
     """An item is a channel."""
+    (floats, bits, _, rows), (ranks, places) = proposal, shortlist
     segment = rows - GUARD_ROWS
     for channel in range(start, stop):
         first = channel * segment
         count = min(segment, size - first)
-        length, _ = offer(ranks, places, 0, NO_BAR, k, data + first, count, first, flip, width)
+        length = offer(ranks, places, 0, NO_BAR, k, data + first, count, first, flip, width)[0]
         length = finish(ranks, places, length, k, width)
         for row in range(length):
             record, index = (channel * rows + row) * FIELDS, np.uint64(places[row])
             for field in range(VALUE):
-                proposal[record + field] = digits[index % np.uint64(BASE)]
+                floats[record + field] = digits[index % np.uint64(BASE)]
                 index //= np.uint64(BASE)
-            proposal_bits[record + VALUE] = proposal_bits[record + KEY] = data[places[row]] ^ flip
+            bits[record + VALUE] = bits[record + KEY] = data[places[row]] ^ flip
             for field in range(KEY + 1, FIELDS):
-                proposal_bits[record + field] = 0
-        _fill_with_sentinels(proposal + channel * rows * FIELDS, length, rows, uncached)
+                bits[record + field] = 0
+        _fill_with_sentinels(floats + channel * rows * FIELDS, length, rows, uncached)
 
 
 @plans("SegmentSort")
@@ -89,9 +107,9 @@ def _plan_segment_sort(
     channels, rows, _ = proposal.shape
     k, flip = min(k_num, rows - GUARD_ROWS), _flip(data.dtype, largest)
     uncached = int(proposal.size * proposal.dtype.itemsize > _CACHED_BYTES)
+    shortlist, width = shortlist_scratch(rows, k), _width(data.dtype)
     yield _sort_segments.over(channels, cost=4 * rows)(
-        *(_as_bits(data), digits, proposal, _as_bits(proposal), data.size, rows, k, flip, uncached),
-        *(*shortlist_scratch(rows, k), _width(data.dtype)),
+        _as_bits(data), digits, _proposal(proposal), data.size, k, flip, uncached, shortlist, width
     )
 
 
@@ -99,49 +117,42 @@ def _plan_segment_sort(
 def _merge_channels(
     start: int,
     stop: int,
-    source: Pointer,
-    source_bits: Pointer,
-    merged: Pointer,
-    merged_bits: Pointer,
-    channels: int,
+    source: Proposal,
+    merged: Proposal,
     ways: int,
-    rows: int,
-    merged_rows: int,
     k: int,
     keys: Pointer,
-    ranks: Pointer,
-    places: Pointer,
+    shortlist: Shortlist,
     width: int,
 ) -> None:
     """An item is a channel of `merged`, which takes the best `k` of `ways` channels."""
+    (ranks, places), rows = shortlist, source.rows
     for item in range(start, stop):
         length, bar = 0, NO_BAR
-        for channel in range(item * ways, min((item + 1) * ways, channels)):
+        for channel in range(item * ways, min((item + 1) * ways, source.channels)):
             end = (channel + 1) * rows
             for first in range(channel * rows, end, _KEYS_AT_ONCE):
                 live, most = 0, min(_KEYS_AT_ONCE, end - first)
-                while live < most and not source[(first + live) * FIELDS] < 0:
-                    keys[live] = source_bits[(first + live) * FIELDS + KEY]
+                while live < most and not source.floats[(first + live) * FIELDS] < 0:
+                    keys[live] = source.bits[(first + live) * FIELDS + KEY]
                     live += 1
                 length, bar = offer(ranks, places, length, bar, k, keys, live, first, 0, width)
                 if live < most:
                     break
         length = finish(ranks, places, length, k, width)
-        target = merged_bits + item * merged_rows * FIELDS
+        target = merged.bits + item * merged.rows * FIELDS
         for row in range(length):
-            target[span(row * FIELDS, FIELDS)] = source_bits[span(places[row] * FIELDS, FIELDS)]
-        _fill_with_sentinels(merged + item * merged_rows * FIELDS, length, merged_rows, 0)
+            target[span(row * FIELDS, FIELDS)] = source.bits[span(places[row] * FIELDS, FIELDS)]
+        _fill_with_sentinels(merged.floats + item * merged.rows * FIELDS, length, merged.rows, 0)
 
 
 def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Steps:
     channels, rows, _ = source.shape
     if channels * rows > MAX_INDEX:
         raise NoKernel
-    merged_channels, merged_rows, _ = merged.shape
-    yield _merge_channels.over(merged_channels, cost=64 * k + 4096)(
-        *(source, _as_bits(source), merged, _as_bits(merged)),
-        *(channels, ways, rows, merged_rows, k, Scratch(int32, _KEYS_AT_ONCE)),
-        *(*shortlist_scratch(ways * rows, k), _width(source.dtype)),
+    keys, shortlist = Scratch(int32, _KEYS_AT_ONCE), shortlist_scratch(ways * rows, k)
+    yield _merge_channels.over(merged.shape[0], cost=64 * k + 4096)(
+        _proposal(source), _proposal(merged), ways, k, keys, shortlist, _width(source.dtype)
     )
 
 
