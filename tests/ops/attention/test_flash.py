@@ -195,3 +195,23 @@ def test_refusals_of_the_training_form(backend, options, message):
     lengths = {"actual_seq_qlen": longs(1, 2), "actual_seq_kvlen": longs(1, 2)}
     with pytest.raises(gelite.Error, match=f"^FlashAttentionScore: {message}"):
         ops.FlashAttentionScore(*[X[0]] * 3, head_num=3, input_layout="TND", **lengths | options)
+
+
+def test_a_saved_graph_with_open_sizes_writes_a_cache_and_attends(tmp_path):
+    def step(query, cache, position):
+        cache = ops.Scatter(cache, position, query, reduce="update", axis=2)
+        return attend(query, cache, cache, actual_seq_lengths_kv=ops.Add(position, 1))[0]
+
+    builder = gelite.GraphBuilder()
+    specs = {"query": (-1, 2, 1, 16), "cache": (-1, 2, -1, 16)}
+    inputs = [builder.input(name, shape, "float32") for name, shape in specs.items()]
+    inputs.append(builder.input("position", (-1,), "int64"))
+    gelite.save(builder.build(step(*inputs)), tmp_path / "a.air")
+    graph = gelite.load(tmp_path / "a.air")
+    for batch, slots in [(2, 8), (3, 300), (4, 90), (5, 7)]:
+        feeds = {
+            "query": normal(batch, 2, 1, 16),
+            "cache": normal(batch, 2, slots, 16),
+            "position": slots - 1 - np.arange(batch),
+        }
+        np.testing.assert_array_equal(graph.run(feeds)["output0"], step(**feeds))

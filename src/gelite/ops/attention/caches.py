@@ -57,6 +57,7 @@ def _starts(s: Situation) -> Bounds:
     attrs=[Attr("reduce", Kind.STRING, check=one_of("update")), Attr("axis", Kind.INT, 0)],
     infer=_scatter_infer,
     widen=False,
+    updates=True,
     grade=Grade.CONFIRMED,
     choices=[_NEW_TENSOR, "A write outside `var` is an error; the device checks no bounds."],
 )
@@ -110,6 +111,7 @@ def slice_numbers(indices: Array, shape: tuple[int, ...]) -> Array:
     attrs=[Attr("use_locking", Kind.BOOL, False)],
     infer=_nd_update_infer,
     widen=False,
+    updates=True,
     grade=Grade.CONFIRMED,
     choices=[
         _NEW_TENSOR,

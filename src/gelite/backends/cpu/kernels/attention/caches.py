@@ -6,20 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
+from gelite.backends.cpu.kernels.shapes.copying import copy_unless_same
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, host, plan_steps, temporary
+from gelite.backends.cpu.runtime.planning import Steps, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, spans
-from gelite.core.call import Call
-from gelite.core.dtypes import Array, bool_, int64
-from gelite.core.plan import Plan
+from gelite.core.dtypes import Array, int64
 from gelite.ops.attention.caches import require_starts, slice_numbers
-
-
-@kernel
-def _copy(start: int, stop: int, var: Pointer, y: Pointer, in_place: Pointer) -> None:
-    for at in spans(start, start if in_place[0] else stop):
-        y[at] = var[at]
 
 
 @kernel
@@ -47,19 +39,15 @@ def _writing(
     `unit`s of elements, or negative to skip it."""
     size = math.gcd(unit * var.dtype.itemsize, 4)
     word, words = np.dtype(f"u{size}"), unit * var.dtype.itemsize // size
-    places, in_place = temporary((count,), int64), temporary((1,), bool_)
-
-    def prepare(var: Array, y: Array, indices: Array, places: Array, in_place: Array) -> None:
-        np.multiply(find(indices), words, out=places)
-        in_place[0] = np.may_share_memory(var, y)
-
-    yield host(prepare, var, y, indices, places, in_place)
+    places = temporary((count,), int64)
+    yield host(lambda given, to: np.multiply(find(given), words, out=to), indices, places)
     source, rows, target = (x.view((x.size // unit * words,), word) for x in (var, updates, y))
-    yield _copy.over(target.size)(source, target, in_place)
+    yield from copy_unless_same(source, target)
     width = rows.size // count
     yield _write.over(width, cost=count, multiple=4 * LANES)(rows, target, places, count, width)
 
 
+@plans("Scatter")
 def _scatter(
     var: Operand, indices: Operand, updates: Operand, y: Operand, *, reduce: str, axis: int
 ) -> Steps:
@@ -74,19 +62,10 @@ def _scatter(
     return _writing(var, indices, updates, y, math.prod(var.shape[axis + 1 :]), count, find)
 
 
+@plans("ScatterNdUpdate")
 def _scatter_nd_update(
     var: Operand, indices: Operand, updates: Operand, y: Operand, *, use_locking: bool
 ) -> Steps:
     depth, find = indices.shape[-1], partial(slice_numbers, shape=var.shape)
     unit = math.prod(var.shape[depth:])
     return _writing(var, indices, updates, y, unit, indices.size // depth, find)
-
-
-def _over_var(planner: Callable[..., Steps], call: Call) -> Plan | None:
-    if plan := plan_steps(call, planner):
-        plan.may_overwrite = (0,)
-    return plan
-
-
-IMPLEMENTATIONS["Scatter"] = partial(_over_var, _scatter)
-IMPLEMENTATIONS["ScatterNdUpdate"] = partial(_over_var, _scatter_nd_update)
