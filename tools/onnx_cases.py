@@ -14,6 +14,9 @@ import onnx
 import gelite
 from gelite import onnx_backend
 
+_NAMES = "BOOL FLOAT FLOAT16 BFLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
+_ORDINARY = {onnx.TensorProto.DataType.Value(name) for name in _NAMES.split()}
+
 
 @cache
 def node_cases():
@@ -33,6 +36,17 @@ def operator_of(case):
 @cache
 def _by_name():
     return {case.name: case for case in node_cases()}
+
+
+def is_ordinary(case):
+    """Whether it takes and returns plain tensors of bools, or of numbers of 8 to 64 bits."""
+    ends = (*case.model.graph.input, *case.model.graph.output)
+    return all(x.type.tensor_type.elem_type in _ORDINARY for x in ends)
+
+
+def draws_at_random(case):
+    """Whether its answer holds the draws of NumPy's generator."""
+    return "bernoulli" in case.name or ("training_dropout" in case.name and "zero" not in case.name)
 
 
 def check(case):
@@ -83,10 +97,12 @@ def main():
             ):
                 continue
             verdict, reason = outcome(case)
-            counts[verdict] += 1
-            if verdict != "passed" and (verdict != "refused" or options.verbose):
+            verdict = "random" if verdict == "wrong" and draws_at_random(case) else verdict
+            counts[verdict, "ordinary" if is_ordinary(case) else "other"] += 1
+            if verdict in ("wrong", "crashed") or (verdict == "refused" and options.verbose):
                 print(f"{case.name} {verdict}: {' '.join(reason.split())[:240]}")
-    print(dict(counts))
+    for (verdict, kind), count in sorted(counts.items()):
+        print(f"{count:5} {verdict} ({kind} types)")
 
 
 if __name__ == "__main__":

@@ -101,9 +101,3 @@ def assert_alike(results, expected, tolerance=1e-5):
         peak = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if wanted.dtype.kind == "f" else 0
         allowed = tolerance * float(peak) if wanted.dtype.kind == "f" else int(tolerance)
         np.testing.assert_allclose(actual.astype(float), wanted.astype(float), 0, allowed)
-
-
-def assert_like_peer(model, feeds, backends=("reference", "cpu"), tolerance=1e-5):
-    expected = peer_session(model).run(None, feeds)
-    for backend in backends:
-        assert_alike(own_results(model, feeds, backend), expected, tolerance)

@@ -1,6 +1,6 @@
 """Products of matrices."""
 
-from gelite.core.dtypes import is_integer
+from gelite.core.dtypes import HALVES, is_integer
 from gelite.core.errors import UnsupportedError
 from gelite.core.registry import lookup
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
@@ -11,8 +11,24 @@ def _has_kernel(x: Tensor) -> bool:
     return x.dtype in lookup("BatchMatMul").schema.inputs[0].dtypes
 
 
+def _unrounded_weights(weights: Tensor) -> Tensor | None:
+    """The weights in float32, if Attention's function body has made them: a softmax, a Cast that
+    changes nothing, and zeros for the rows that are wholly masked."""
+    masked, zero, cast = (weights.argument_of("SelectV2", position) for position in range(3))
+    softmax = cast and cast.argument_of("Identity")
+    scores = softmax and softmax.argument_of("SoftmaxV2")
+    peak = masked and masked.argument_of("Equal")
+    if not (zero and softmax and scores and peak and peak.argument_of("ReduceMax")):
+        return None
+    wide = ge.SoftmaxV2(widened(scores), axes=softmax.part.node.attrs["axes"])
+    return ge.SelectV2(masked, widened(zero), wide)
+
+
 @lowering("MatMul")
 def mat_mul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
+    """As the last node of Attention's function body, it reads 16-bit weights unrounded."""
+    if a.dtype in HALVES and (weights := _unrounded_weights(a)):
+        return mat_mul(node, weights, widened(b)).astype(a.dtype)
     left, right = (x.rank if x.ranked else None for x in (a, b))
     if left == 1:
         return ge.Einsum([a, b], equation="k,k" if right == 1 else "k,...kn", N=2)
