@@ -36,7 +36,8 @@ def steps(body, dtype="float32", fetch=(), shape=(2, 4, 8, 8), x=None):
 
 CENTRE = "m = ReduceMean<axes=[-1]>(x)  d = Sub(x, m) "
 SPREAD = "v0 = ReduceMean<axes=[-1]>(s)  e = Add(v0, eps) "
-LAYER_NORM = f"{CENTRE} s = Pow(d, two) {SPREAD} r = Sqrt(e)  n = Div(d, r)  g = Mul(n, gamma)  y = Add(g, beta)"
+AFFINE = "g = Mul(n, gamma)  y = Add(g, beta)"
+LAYER_NORM = f"{CENTRE} s = Pow(d, two) {SPREAD} r = Sqrt(e)  n = Div(d, r) {AFFINE}"
 EXACT_GELU = "a = Div(x, root2)  t = Erf(a)  b = Add(t, one)  p = Mul(x, b)  y = Mul(p, half)"
 TANH = "u = Mul(q, c)  t = Tanh(u)  b = Add(one, t)  h = Mul(half, x)  y = Mul(h, b)"
 
@@ -53,7 +54,8 @@ TANH = "u = Mul(q, c)  t = Tanh(u)  b = Add(one, t)  h = Mul(half, x)  y = Mul(h
         ),
         (
             "RmsNorm",
-            f"s = Pow(x, two) {SPREAD} r = Sqrt(e)  i = Div(one, r)  n = Mul(x, i)  y = Mul(gamma, n)",
+            f"s = Pow(x, two) {SPREAD} r = Sqrt(e)  i = Div(one, r) "
+            "n = Mul(x, i)  y = Mul(gamma, n)",
         ),
         ("RmsNorm", f"s = Mul(x, x) {SPREAD} r = Sqrt(e)  y = Div(x, r)"),
         ("GeluV2", EXACT_GELU),
@@ -122,7 +124,8 @@ SCORES = "kt = Transpose<perm=[0,1,3,2]>(x)  s = MatMul(x, kt) "
         ([], f"{SCORES} m = Where(causal, s, low)  p = Softmax(m)  y = MatMul(p, x)"),
         (
             [],
-            f"{SCORES} m = Where(causal, never, s)  p = Softmax(m)  n = IsNaN(p)  z = Where(n, zero, p)  y = MatMul(z, x)",
+            f"{SCORES} m = Where(causal, never, s)  p = Softmax(m) "
+            "n = IsNaN(p)  z = Where(n, zero, p)  y = MatMul(z, x)",
         ),
         (["Add"], f"{SCORES} a = Add(s, gamma)  b = Add(a, x)  p = Softmax(b)  y = MatMul(p, x)"),
         (

@@ -42,7 +42,7 @@ PROGRAMS = {
     "a loop that stacks, and may end early": program(
         """g (float[3,4] x, int64 n, bool c) => (float[3,4] y, float[?,4] rows) {
             y, rows = Loop(n, c, x) <
-                body = b (int64 i, bool going, float[3,4] v) => (bool on, float[3,4] w, float[4] r) {
+                body = b (int64 i, bool g, float[3,4] v) => (bool on, float[3,4] w, float[4] r) {
                     on = Less(i, one)
                     w = Add(v, x)
                     r = Gather(w, i)
@@ -52,7 +52,7 @@ PROGRAMS = {
     ),
     "a loop whose value grows": program(
         """g (float[3,4] x, int64 n) => (float[?,4] y) {
-            y = Loop(n, "", x) <body = b (int64 i, bool c, float[?,4] v) => (bool on, float[?,4] w) {
+            y = Loop(n, "", x) <body = b (int64 i, bool c, float[] v) => (bool on, float[] w) {
                 on = Identity(c)
                 dims = Shape(v)
                 rows = Gather(dims, zero)
@@ -109,7 +109,7 @@ PROGRAMS = {
     "a function over a sequence": program(
         """g (float[N,4] x) => (float[4,N] y) {
             rows = SplitToSequence<keepdims = 0>(x)
-            mapped = SequenceMap(rows) <body = b (float[4] row) => (float[4] r) { r = Softmax(row) }>
+            mapped = SequenceMap(rows) <body = b (float[4] v) => (float[4] r) { r = Softmax(v) }>
             y = ConcatFromSequence<axis = 1, new_axis = 1>(mapped)
         }""",
         {"x": X},

@@ -10,6 +10,7 @@ from onnx import AttributeProto, FunctionProto
 from onnx.defs import OpSchema
 
 from gelite.core.errors import FormatError, UnsupportedError
+from gelite.formats.onnx.containers import Listed, Packed
 from gelite.formats.onnx.lowering import OnnxNode, Tensor
 from gelite.formats.onnx.values import number_of
 
@@ -111,4 +112,8 @@ def _type_of(value: Any) -> onnx.TypeProto:
     if isinstance(value, Tensor):
         dims = [dim if dim >= 0 else None for dim in value.shape] if value.ranked else None
         return onnx.helper.make_tensor_type_proto(number_of(value.dtype), dims)
+    if isinstance(value, Listed | Packed):
+        dtype = value.dtype if isinstance(value, Listed) else value.data.dtype
+        item = onnx.helper.make_tensor_type_proto(number_of(dtype), None)
+        return onnx.helper.make_sequence_type_proto(item)
     return onnx.TypeProto()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import UNKNOWN
 from gelite.formats.onnx.atc.nodes import SeenNode, Verdict, differs, refused, rule
 from gelite.ops.image.onnx_windows import sweeps
@@ -19,7 +20,11 @@ def _depends_on(node: SeenNode, **changes: Any) -> bool:
     given = {name: node.attrs[name] for name in _PLACING if name in node.attrs}
     shape = (node.shape(0) or ())[2:] or (UNKNOWN,) * len(taps)
     trials = {tuple(trial if n == UNKNOWN else n for n in shape) for trial in _TRIAL_SIZES}
-    return any(sweeps(x, taps, **given) != sweeps(x, taps, **given | changes) for x in trials)
+    meant = {sizes: sweeps(sizes, taps, **given) for sizes in trials}
+    try:
+        return any(sweeps(sizes, taps, **given | changes) != x for sizes, x in meant.items())
+    except ArgumentError:  # no window fits any more
+        return True
 
 
 @rule("MaxPool", "AveragePool")
