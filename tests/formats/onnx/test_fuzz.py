@@ -50,7 +50,8 @@ def change_constant(tensor, rng):
     array = numpy_helper.to_array(tensor).copy()
     if array.size and rng.random() < 0.5:
         value = np.array(rng.choice(REALS if array.dtype.kind == "f" else NUMBERS))
-        array.flat[rng.randrange(array.size)] = value.astype(array.dtype)
+        with np.errstate(all="ignore"):
+            array.flat[rng.randrange(array.size)] = value.astype(array.dtype)
     else:
         array = rng.choice([array[None], array.ravel(), array.ravel()[:0], array.T, array > 0])
     tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
@@ -94,7 +95,8 @@ def exercise(path, feeds):
         for name, spec in graph.inputs.items():
             given = feeds.get(name, np.ones(1))
             shape = given.shape if spec.shape == (-2,) else [2 if n < 0 else n for n in spec.shape]
-            fitted[name] = np.resize(given, shape).astype(float32).astype(spec.dtype)
+            with np.errstate(all="ignore"):
+                fitted[name] = np.resize(given, shape).astype(float32).astype(spec.dtype)
         graph.run(fitted)
         gelite.save(graph, path.with_suffix(".air"))
 

@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
@@ -37,6 +38,9 @@ from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Descriptor, Model, Node
 
 KIND = "ONNX model"
+
+# What Python makes of a node that is nonsense in a way that no schema rules out.
+MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 _DEEPEST_NESTING = 40
 _UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
@@ -163,6 +167,8 @@ class Scope:
 
     def expand(self, node: OnnxNode) -> list[Any]:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
+        if not schemas.has_function_body(schema):
+            raise UnsupportedError(f"opset {node.opset} does not define this form")
         return self._call(node, schemas.function_body(node, schema))
 
     def _call(self, node: OnnxNode, function: FunctionProto) -> list[Any]:
@@ -290,12 +296,13 @@ class Scope:
         schemas.check_signature(node, function)
         attrs = self._read_attributes(node.attributes)
         try:
-            results = function(node, *node.inputs, **attrs)
+            with np.errstate(all="ignore"):
+                results = function(node, *node.inputs, **attrs)
         except NotKnownYet as fact:
             raise UnsupportedError(f"gelite must know {fact} before the model runs") from None
         except Error:
             raise
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        except MISFITS as error:
             raise FormatError(
                 f"its inputs and attributes do not fit together: {error!r}"
             ) from error

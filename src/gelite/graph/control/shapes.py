@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import count
 
+from gelite.core.dtypes import float32
 from gelite.core.errors import ArgumentTypeError, Error
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.inference import infer_specs
@@ -56,7 +57,8 @@ def _outputs(subgraph: Subgraph, arguments: _Specs) -> _Specs:
     flow = flow_with(subgraph, arguments)
     specs, problems = infer_specs(flow)
     refuse(problems)
-    return [specs[tensor] for tensor in flow.outputs]
+    # What follows a node that cannot run has no spec; the flow reports that node.
+    return [specs.get(tensor, TensorSpec(UNKNOWN_RANK, float32)) for tensor in flow.outputs]
 
 
 def _steady(form: Form, body: Subgraph, inputs: _Specs) -> _Specs:

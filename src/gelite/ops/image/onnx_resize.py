@@ -75,7 +75,7 @@ def _scaled(old: int, scale: float) -> int:
         raise ArgumentError(f"scales must be positive and finite, got {scale}")
     if old == UNKNOWN:
         return UNKNOWN
-    return old * int(scale) if scale.is_integer() else int(np.float32(old) * np.float32(scale))
+    return old * int(scale) if scale % 1 == 0 else int(np.float32(old) * np.float32(scale))
 
 
 def _new_sizes(
@@ -266,6 +266,7 @@ def _mixed(x: Traced, axes: list[Axis], positions: list[Array], kind: _Filter) -
     generation=Generation.INTERNAL,
     grade=Grade.ONNX,
 )
+@np.errstate(all="ignore")
 def resize(
     x: Traced,
     roi: Traced | None,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from gelite.core.dtypes import float32
+from gelite.core.rules import MAX_RANK
 from gelite.formats.onnx.atc.nodes import SeenNode, Verdict, differs, refused, rule
 from gelite.ops.recurrent import GRU, LSTM
 
@@ -56,7 +57,7 @@ def _flattening(node: SeenNode) -> Iterator[Verdict]:
     shape, meant, taken = node.shape(0), node.attrs.get("axis", 1), node.attrs.get("axis", -1)
     if node.opset >= 13 or meant == -1:
         return
-    sizes = shape or (-1,) * (max(meant, 0) + 2)
+    sizes = shape or (-1,) * (min(max(meant, 0), MAX_RANK) + 2)
     if any(sizes[axis] != 1 for axis in set(range(len(sizes))[meant:]) - {taken % len(sizes)}):
         yield differs(
             f"atc works along axis {taken} alone, where ONNX before opset 13 takes all the axes "

@@ -1,9 +1,9 @@
 """Goes through a model's nodes, and asks of each whether atc has a plugin that reads it right."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+import numpy as np
 import onnx
 
 from gelite.core.errors import Error
@@ -11,7 +11,7 @@ from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.atc.nodes import RULES, Facts, SeenNode, Verdict, refused
-from gelite.formats.onnx.importer import import_model
+from gelite.formats.onnx.importer import MISFITS, import_model
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import read_attribute, text_of
 
@@ -101,8 +101,10 @@ def _missing_plugin(node: SeenNode, domain: str, is_function: bool) -> Verdict |
     return None
 
 
-def _verdicts(node: SeenNode) -> Iterator[Verdict]:
+def _verdicts(node: SeenNode) -> list[Verdict]:
+    verdicts: list[Verdict] = []
     for rule in RULES.get(node.type, ()):
         # A node that makes no sense as ONNX is the import's to report.
-        with suppress(Error, NotKnownYet, ArithmeticError, LookupError, TypeError, ValueError):
-            yield from rule(node)
+        with suppress(Error, NotKnownYet, *MISFITS), np.errstate(all="ignore"):
+            verdicts += rule(node)
+    return verdicts
