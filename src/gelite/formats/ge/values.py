@@ -102,7 +102,7 @@ def read_tensor(tensor: Any) -> Array:
 
 def write_descriptor(message: Any, desc: Descriptor) -> None:
     message.name, message.layout = desc.name, desc.layout
-    message.dtype = 0 if desc.dtype is None else WIRE_NUMBERS[desc.dtype]
+    message.dtype = 0 if desc.dtype is None else WIRE_NUMBERS[dtypes.canonical(desc.dtype)]
     message.shape.dim[:] = desc.shape
     for name, value in desc.attrs.items():
         write_attr(message.attr[name], value)
