@@ -136,6 +136,7 @@ def test_prototypes(tmp_path, text):
     assert "read" in outcomes
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_pt_files(tmp_path):
     torch = pytest.importorskip("torch")
     path, x = tmp_path / "x.pt", torch.arange(12.0).reshape(3, 4)

@@ -20,24 +20,17 @@ def audit(
     precision_mode: Annotated[
         str | None,
         typer.Option(
-            "--precision-mode",
-            "--precision_mode",
-            "--precision_mode_v2",
             metavar="MODE",
             help="Round what this mode of atc does. For ONNX, force_fp16 is the default.",
         ),
     ] = None,
     soc: Annotated[
         str | None,
-        typer.Option(
-            "--soc", "--soc_version", metavar="CHIP", help="Such as Ascend310P3, which saturates."
-        ),
+        typer.Option(metavar="CHIP", help="Such as Ascend310P3, which saturates."),
     ] = None,
     keep_dtype: Annotated[
         Path | None,
         typer.Option(
-            "--keep-dtype",
-            "--keep_dtype",
             metavar="FILE",
             help="atc's list of nodes to leave as they are.",
         ),
@@ -49,8 +42,6 @@ def audit(
     modify_mixlist: Annotated[
         Path | None,
         typer.Option(
-            "--modify-mixlist",
-            "--modify_mixlist",
             metavar="FILE",
             help="atc's changes to the lists of a mixed mode.",
         ),

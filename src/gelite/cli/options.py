@@ -26,7 +26,7 @@ Plugins: TypeAlias = Annotated[
 ]
 
 ModelArgument: TypeAlias = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A GE graph: an .air file or a text dump.")
+    Path, typer.Argument(metavar="MODEL", help="An ONNX model, or a GE graph as .air or text.")
 ]
 WeightsOption: TypeAlias = Annotated[
     Path | None,
