@@ -26,7 +26,7 @@ from gelite.backends.cpu.kernels.attention.quads import (
     no_products,
     store_scores,
 )
-from gelite.backends.cpu.kernels.attention.records import FEW_ROWS, MOST_AHEAD, Cache, Heads
+from gelite.backends.cpu.kernels.attention.records import MOST_AHEAD, Cache, Heads
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets, wanted_items
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
@@ -41,6 +41,7 @@ from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 
 _BAND = 4 * TILE_ROWS
+_FEW_ROWS = 2 * QUAD
 
 
 class Sizes(NamedTuple):
@@ -287,7 +288,7 @@ def _attention(
     )
     common = _stack(q), _stack(Matrices.before(y, attrs["perm_y"])), chain, sizes, band
     rows = sizes.group * queries
-    if rows <= FEW_ROWS and ks.down <= 1 and vs.across <= 1:
+    if rows <= _FEW_ROWS and ks.down <= 1 and vs.across <= 1:
         caches = _in_place(ks, ks.across, keys, depth), _in_place(vs, vs.down, keys, width)
         launch = _attend_few.over(key_heads, cost=keys * (depth + width))
         yield launch(*common, InPlace(*caches, ks.starts, vs.starts))
