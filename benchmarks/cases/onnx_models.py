@@ -65,11 +65,12 @@ def _export(name: str, path: Path) -> None:
     torch.manual_seed(0)
     module, x = torch.nn.Module(), torch.from_numpy(_input(architecture))
     module.net = architecture.build(transformers)
-    module.forward = lambda x: module.net(x)[0]
+    masks = {"attention_mask": torch.ones_like(x)} if architecture.tokens else {}
+    module.forward = lambda x: module.net(x, **masks)[0]
     # Without statistics that suit the weights, the activations would dwindle to subnormals.
     for norm in (each for each in module.modules() if isinstance(each, torch.nn.BatchNorm2d)):
         norm.momentum = 1.0
-    with torch.no_grad():
+    if not architecture.tokens:
         module.train()(torch.cat([x, x.flip(-1)]))
     export(module.eval(), {"x": x}, path, architecture.opset)
 
