@@ -190,3 +190,26 @@ def test_inner_tensors_and_a_live_argmax_keep_their_layout():
     fetch = ["Relu:0", "MaxPoolWithArgmaxV1:1", "Conv2D:0"]
     steps = steps_with("channels_last", network, (2, 3, 9, 8), (4, 1, 1), fetch=fetch)
     assert "MaxPoolWithArgmaxV1" in steps
+
+
+def test_winograd_takes_wide_3x3_convolutions_unless_it_is_skipped():
+    def build(x):
+        y = ops.Relu(ops.Add(ops.Conv2D(x, normal(3, 3, 48, 48) / 21, normal(48), **LAST), x))
+        return ops.Conv2D(
+            ops.Conv2D(y, normal(3, 3, 48, 50) / 21, **LAST), normal(3, 3, 50, 8) / 21, **LAST
+        )
+
+    steps = steps_with("winograd", build, (1, 13, 12, 48))
+    assert steps == ["Winograd", "Add", "Relu", "Winograd", "Conv2D"]
+    assert "Winograd" not in steps_with("fuse_convolutions", build, (1, 13, 12, 48))
+
+
+def test_padding_and_resizing_stay_channel_last():
+    def build(x):
+        x = ops.Conv2D(x, normal(4, 3, 3, 2) / 3, **FIRST)
+        x = ops.ResizeBilinearV2(ops.PadV3(x, [0, 0, 0, 0, 1, 2, 0, 1], mode="edge"), [7, 9])
+        return ops.Conv2D(ops.Pad(x, [[0, 0], [0, 0], [0, 1], [2, 1]]), normal(5, 4, 2, 2), **FIRST)
+
+    assert steps_with("channels_last", build, (2, 3, 9, 8)) == [
+        *("Transpose", "Conv2D", "PadV3", "ResizeBilinearV2", "Conv2D", "Transpose")
+    ]

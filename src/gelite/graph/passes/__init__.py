@@ -8,7 +8,7 @@ from gelite.graph.passes.attention import fuse_attention
 from gelite.graph.passes.attention_chains import tidy_attention
 from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
-from gelite.graph.passes.convolution import fuse_convolutions
+from gelite.graph.passes.convolution import fuse_convolutions, use_winograd
 from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.folding import fold_constants
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
@@ -34,6 +34,7 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "fuse_rotary": fuse_rotary,
     "channels_last": put_channels_last,
     "fuse_convolutions": fuse_convolutions,
+    "winograd": use_winograd,
     "fuse_attention": fuse_attention,
     "fuse_products": fuse_products,
     "merge_reshapes": merge_reshapes,

@@ -5,6 +5,7 @@ same way, and takes its input from before the last transpose, which drops out on
 """
 
 from collections.abc import Callable, Mapping
+from operator import add
 from typing import Any
 
 from gelite.core.rules import Ints, normalize_axes
@@ -16,6 +17,7 @@ from gelite.ops.image.argmax_pooling import argmax_sweeps
 from gelite.ops.image.windows import axis_order
 from gelite.ops.matmul.products import permuted
 from gelite.ops.norm.batch_norm import channel_axes
+from gelite.ops.shapes.padding import pad_pairs
 
 _TO_LAST, _TO_FIRST = axis_order("NCHW", "NHWC"), axis_order("NHWC", "NCHW")
 
@@ -63,9 +65,48 @@ def _convolution(program: Program, step: Step) -> Value | None:
     layout = step.attrs["filter_format"] or "NCHW"
     if layout == "NCHW" and weights.constant is not None:  # a window is then read in memory order
         weights, layout = _transposed(program, weights, _TO_LAST, step), "NHWC"
-    x = _already_last(x) or _made_last(program, x, step)
     attrs = {**_last_attrs(step.attrs), "filter_format": layout}
+    if not (attrs["padding"] or attrs["auto_pad"]):
+        x, attrs["pads"] = _before_zero_padding(program, x, attrs["pads"])
+    x = _already_last(x) or _made_last(program, x, step)
     return program.add(step.operator, [x, weights, *others], attrs, like=step).output
+
+
+def _before_zero_padding(program: Program, x: Value, pads: Ints) -> tuple[Value, Ints]:
+    """Exports of TensorFlow's padding have it as a step. A convolution can add it itself."""
+    last = _already_last(x)
+    pad = (last or x).producer("PadV3")
+    if not pad or pad.attrs["mode"] != "constant":
+        return x, pads
+    source, _, filler = pad.by_port
+    pairs = permuted(_pad_pairs(pad), _TO_FIRST if last else ())
+    zeros = not filler or (filler.constant is not None and not filler.constant.any())
+    amounts = [amount for pair in pairs for amount in pair]
+    if not zeros or any(amounts[:4]) or min(amounts) < 0:
+        return x, pads
+    if last:
+        source = _transposed(program, source, _TO_FIRST, pad)
+    return source, tuple(map(add, pads, amounts[4:]))
+
+
+def _pad_pairs(pad: Step) -> Any:
+    return pad_pairs(pad.input("paddings").spec.ints(), pad.attrs["paddings_contiguous"])
+
+
+def _pad(program: Program, step: Step) -> Value | None:
+    x, _, filler = step.by_port
+    if not (last := _already_last(x)):
+        return None
+    amounts = ints(program, tuple(n for pair in permuted(_pad_pairs(step), _TO_LAST) for n in pair))
+    attrs = {**step.attrs, "paddings_contiguous": True}
+    return program.add(step.operator, [last, amounts, filler], attrs, like=step).output
+
+
+def _resize(program: Program, step: Step) -> Value | None:
+    x, size = step.by_port
+    if not (last := _already_last(x)) or step.attrs["data_format"] != "NCHW":
+        return None
+    return program.add(step.operator, [last, size], _last_attrs(step.attrs), like=step).output
 
 
 def _pool(program: Program, step: Step) -> Value | None:
@@ -174,6 +215,9 @@ _REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
     "MaxPoolV3": _pool,
     "AvgPoolV2": _pool,
     "MaxPoolWithArgmaxV1": _pool_without_argmax,
+    "PadV3": _pad,
+    "ResizeBilinearV2": _resize,
+    "ResizeNearestNeighborV2": _resize,
     "ConcatV2": _concatenation,
     "ReduceMean": _image_mean,
     "Reshape": _reshape,

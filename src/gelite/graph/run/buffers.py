@@ -1,7 +1,7 @@
 """Which tensors can share memory, because one is dead before the other is written."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -58,11 +58,7 @@ def assign_buffers(
             if (feed := step.inputs[at]) and feed in donated and len(feed.uses) == 1:
                 buffers.in_place[time] = at
         if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
-            # A slice of the same memory among the inputs would be overwritten before it is read.
-            whole = all(not x or not x.source or x in owners for x in step.inputs)
-            sources = [owners.get(x, x) for x in step.inputs if x]
-            whole &= not (step.operator.updates and sources[0] in sources[1:])
-            given = (owners.get(step.inputs[at]) for at in writes[time].over if whole)
+            given = (_overwritable(step, at, owners) for at in writes[time].over)
             dying = next((x for x in given if x in buffers.homes and ends[x] == time), None)
             buffers.housed[time] = step.outputs
             for value in step.outputs:
@@ -79,6 +75,28 @@ def assign_buffers(
     for value, home in buffers.homes.items():
         buffers.tenants[home].append(value)
     return buffers
+
+
+def _overwritable(step: Step, position: int, owners: Mapping[Value | None, Value]) -> Value | None:
+    """The owner of an input's memory, unless another input may lie in that too."""
+    owner = owners.get(step.inputs[position])
+    for at, other in enumerate(step.inputs):
+        if at != position and other and owner in map(owners.get, _viewed(other, owners)):
+            return None
+    return owner
+
+
+def _viewed(value: Value, owners: Mapping[Value | None, Value]) -> Iterator[Value]:
+    """The filled outputs that `value` may be a view or a slice of."""
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        if value in owners:
+            yield value
+        elif value.source:
+            sources = {x for x in value.source.inputs if x} - seen
+            pending += sources
+            seen |= sources
 
 
 def _take(free: list[tuple[int, int, int]], sizes: list[int], size: int) -> int:

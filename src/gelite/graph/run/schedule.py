@@ -121,8 +121,6 @@ class Schedule:
     def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
         slots, alone = self._slots, step.output.spec if len(step.outputs) == 1 else None
         written = [slots[x] for x in step.outputs]
-        operator = step.operator
-        reusing = operator.broadcasts or operator.mutates or operator.updates or operator.decompose
         task = _Task(
             step,
             None,
@@ -131,7 +129,7 @@ class Schedule:
             _gatherer([slots[x] if x else _ABSENT for x in _data_inputs(step)]),
             slice(written[0], written[-1] + 1) if written else slice(0, 0),
             tuple(slots[x] for x in dying),
-            frozenset(at for at, x in enumerate(step.inputs) if reusing and x and x.spec == alone),
+            frozenset(at for at, x in enumerate(step.inputs) if x and x.spec == alone),
         )
         return task if step.open else task._replace(plan=_plan(task, ()))
 

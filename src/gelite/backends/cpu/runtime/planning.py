@@ -93,8 +93,18 @@ def expanded(operand: Operand, shape: Shape) -> Generator[Step, None, Operand]:
     return copy
 
 
-def plans(*labels: str) -> Callable[[_Function], _Function]:
-    return _registrar(labels, plan_steps)
+def plans(*labels: str, overwrites: str = "") -> Callable[[_Function], _Function]:
+    """`overwrites` names an input whose memory the result may have: each element of that is read
+    before the same one of the result is written, and never after."""
+
+    def make(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+        plan = plan_steps(call, planner)
+        if plan and overwrites:
+            names = [port.name for port in call.operator.schema.inputs]
+            plan.may_overwrite = (names.index(overwrites),)
+        return plan
+
+    return _registrar(labels, make)
 
 
 def computes(*labels: str) -> Callable[[_Function], _Function]:

@@ -87,6 +87,19 @@ def _fused_conv2d(draw: Draw) -> Arguments:
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
 
 
+@sampler("fused.Winograd", terms=lambda arguments: 2 * _filter_terms(arguments, "x", "N"))
+def _winograd(draw: Draw) -> Arguments:
+    layout, inputs, outputs = draw.choice("NCHW", "NHWC", "HWCN"), draw.size(257), draw.size(129)
+    height, width = (draw.integer(3, 9) + 24 * draw.large for _ in range(2))
+    image = (0 if draw.empty else draw.integer(1, 2), height, width, inputs)
+    weights = reordered((outputs, inputs, 3, 3), "NCHW", layout)
+    attrs: Arguments = {"strides": (1,) * 4, "dilations": (1,) * 4, "groups": 1}
+    attrs |= {"pads": [draw.integer(0, 3) for _ in range(4)]}
+    attrs |= {"data_format": "NHWC", "filter_format": layout}
+    finishing = draw_finishing(draw, convolution(image, weights, **attrs).output_shape)
+    return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
+
+
 def _input_terms(arguments: Arguments) -> float:
     return _filter_terms(arguments, "out_backprop", "C")
 

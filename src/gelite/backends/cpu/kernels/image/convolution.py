@@ -9,9 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
+from gelite.backends.cpu.kernels.image.depthwise import (
+    MOST_MASKED_TAPS,
+    Windows,
+    depthwise,
+    is_depthwise,
+    tap_masks,
+)
+from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
-from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
+from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.matmul.pieces import Groups, stored
 from gelite.backends.cpu.kernels.matmul.staging import (
     Staging,
@@ -23,17 +30,15 @@ from gelite.backends.cpu.kernels.matmul.staging import (
 from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
-from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
+from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, zeros
-from gelite.core.dtypes import Array, DType, int4, is_float
-from gelite.core.rules import Ints, ceil_div, round_up
+from gelite.backends.cpu.simd import Pointer, inline, spans
+from gelite.core.dtypes import Array, int4
+from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.windows import axis_order, reordered
 
-_PIXELS = 4  # that the depthwise kernel sums at once
-_MOST_DEPTHWISE_TAPS = 256  # its sums are not cut into blocks
 _SMALL_IMAGE = 1 << 20
 
 
@@ -121,66 +126,6 @@ def steps(count: int, stride: int) -> Array:
     return offsets((count,), (stride,))
 
 
-class Windows(NamedTuple):
-    """Window `i` has the cells of `image` at `starts[i] + cells[tap]`, each a row of channels."""
-
-    image: Pointer
-    starts: Pointer
-    cells: Pointer
-    count: int
-    taps: int
-    channels: int
-
-    @staticmethod
-    def of(image: Operand, starts: Array, cells: Array) -> "Windows":
-        return Windows(image, starts, cells, starts.size, cells.size, image.shape[-1])
-
-
-@kernel
-def _depthwise(
-    start: int,
-    stop: int,
-    windows: Windows,
-    weights: Pointer,
-    y: Pointer,
-    y_rows: Pointer,
-    sums: Pointer,
-    epilogue: Epilogue,
-) -> None:
-    """An item is four output pixels, which share their loads of the weights."""
-    x, starts, cells, pixels, taps, channels = windows
-    stride = in_vectors(channels)
-    for first in range(start * _PIXELS, stop * _PIXELS, _PIXELS):
-        own, count = starts + first, min(_PIXELS, pixels - first)
-        x0, x1 = x + own[0], x + own[min(1, count - 1)]
-        x2, x3 = x + own[min(2, count - 1)], x + own[count - 1]
-        for at in spans(channels):
-            s0 = s1 = s2 = s3 = zeros(x)
-            for tap in range(taps):
-                weight, cell = weights[at + tap * channels], at + cells[tap]
-                s0, s1 = fma(x0[cell], weight, s0), fma(x1[cell], weight, s1)
-                s2, s3 = fma(x2[cell], weight, s2), fma(x3[cell], weight, s3)
-            sums[at], sums[at + stride] = s0, s1
-            sums[at + 2 * stride], sums[at + 3 * stride] = s2, s3
-        finish_rows(y, 0, y_rows + first, sums, stride, count, channels, 0, epilogue)
-
-
-def is_depthwise(sizes: Convolution, dtype: DType) -> bool:
-    taps = math.prod(along.taps for along in sizes.sweeps)
-    separate = sizes.inputs == sizes.groups == sizes.outputs > 1
-    return separate and is_float(dtype) and taps <= _MOST_DEPTHWISE_TAPS
-
-
-def depthwise(
-    windows: Windows, by_tap: Operand, y: Operand, y_rows: Array, finish: Finish
-) -> Steps:
-    """The channels of output pixel `i` start at `y_rows[i]`."""
-    room = round_up(windows.channels, LANES)
-    yield _depthwise.over(ceil_div(windows.count, _PIXELS), cost=windows.taps * room)(
-        windows, by_tap, y, y_rows, Scratch(windows.image.dtype, _PIXELS * room), finish.epilogue(y)
-    )
-
-
 def rearranged(weights: Operand, shape: Shape, order: Ints) -> Staging:
     """The transpose of `weights` under `shape`. That of a constant is made now."""
     if weights.value is None:
@@ -225,14 +170,29 @@ def _convolve(
     if (terms := terms_per_word(x.dtype)) and sizes.inputs // sizes.groups % terms == 0:
         yield from _convolve_words(x, weights, y, sizes, finish)
         return
+    if is_depthwise(sizes, x.dtype):
+        yield from _convolve_depthwise(x, weights, y, sizes, finish)
+        return
     image = yield from padded(x, sizes)
     left, right, target = _factors(image, weights, y, sizes, sizes.filter_format)
-    if not is_depthwise(sizes, x.dtype):
-        yield from contract(left, right, target, finish, channels_per_batch=right.columns)
-        return
+    yield from contract(left, right, target, finish, channels_per_batch=right.columns)
+
+
+def _convolve_depthwise(
+    x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
+) -> Steps:
+    """With few enough taps, masks stand in for the padding, and the image is not copied."""
     order = axis_order(sizes.filter_format, f"{sizes.axes}CN")
     by_tap = yield from rearranged(weights, weights.shape, order)
-    yield from depthwise(Windows.of(image, left.rows, left.inner), by_tap, y, target.rows, finish)
+    masked = math.prod(along.taps for along in sizes.sweeps) <= MOST_MASKED_TAPS
+    image = yield from channels_last(x, sizes) if masked else padded(x, sizes, narrow=True)
+    cells = window_cells(image, sizes, f"{sizes.axes}C")
+    if masked:
+        strides = zip(strides_of(image.shape)[1:], sizes.sweeps, strict=False)
+        cells = cells - sum(stride * along.before for stride, along in strides)
+    windows = Windows.of(image, window_starts(image, sizes), cells)
+    masks = [tap_masks(sizes.sweeps)] if masked else []
+    yield from depthwise(windows, by_tap, y, steps(windows.pixels, sizes.outputs), finish, *masks)
 
 
 @plans("Conv2D", "Conv3D")
@@ -252,7 +212,7 @@ def _convolution(
     yield from afterwards
 
 
-@plans("fused.Conv2D")
+@plans("fused.Conv2D", overwrites="residual")
 def _fused_conv2d(
     x: Operand,
     weights: Operand,

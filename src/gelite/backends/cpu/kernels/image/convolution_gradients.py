@@ -14,11 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.image.convolution import (
-    Windows,
     channels_last,
-    depthwise,
     framed,
-    is_depthwise,
     padded,
     rearranged,
     require_modest_padding,
@@ -26,6 +23,7 @@ from gelite.backends.cpu.kernels.image.convolution import (
     window_cells,
     window_starts,
 )
+from gelite.backends.cpu.kernels.image.depthwise import Windows, depthwise, is_depthwise
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
 from gelite.backends.cpu.kernels.matmul.packing import Right

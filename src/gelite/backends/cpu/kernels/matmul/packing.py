@@ -113,7 +113,7 @@ def _pack(
         pack_panels(target, depth, k, corner, down, across, height, width)
 
 
-def _packing(panels: Operand, right: Right, depth: int) -> Launch:
+def panel_packing(panels: Operand, right: Right, depth: int) -> Launch:
     tall, wide = _PIECE if right.across == 1 else (depth, TILE_COLUMNS)
     items = len(right.batches) * ceil_div(depth, tall) * ceil_div(right.columns, wide)
     cost = min(tall, depth) * min(wide, right.columns)
@@ -156,9 +156,9 @@ def packed(right: Right, depth: int, dtype: DType) -> Generator[Step, None, Righ
     given = Right(right.operand, distinct, *right[2:])
     each, value = depth * round_up(right.columns, LANES), right.operand.value
     if value is not None:
-        packing = partial(_packing, depth=depth)
+        packing = partial(panel_packing, depth=depth)
         panels = fixed(shared(given, depth, len(distinct) * each, dtype, packing))
     else:
         panels = temporary((len(distinct) * each,), dtype)
-        yield _packing(panels, given, depth)
+        yield panel_packing(panels, given, depth)
     return Right(panels, which * each, *right[2:])

@@ -177,7 +177,7 @@ def _batch_mat_mul(
     return multiply(a, b, Matrices.of(y, ()), Finish(bias=bias))
 
 
-@plans("fused.MatMul")
+@plans("fused.MatMul", overwrites="residual")
 def _fused_mat_mul(
     x1: Operand,
     x2: Operand,
