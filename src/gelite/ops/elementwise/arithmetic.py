@@ -19,7 +19,7 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import fma
+from gelite.core.formula import fma, named
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
@@ -42,8 +42,11 @@ def _require_divisor(name: str, divisor: Array) -> None:
 
 def _divide(x1: Array, x2: Array, divisor: str = "x2") -> Any:
     _require_divisor(divisor, x2)
-    whole = is_integer(x1.dtype) and is_integer(x2.dtype)
-    return (x1 - np.fmod(x1, x2)) // x2 if whole else x1 / x2
+    if not (is_integer(x1.dtype) and is_integer(x2.dtype)):
+        return x1 / x2
+    if max(x1.itemsize, x2.itemsize) <= 4:  # float64 is exact enough, and much faster
+        return (x1 / x2).astype(np.int64)
+    return (x1 - np.fmod(x1, x2)) // x2
 
 
 def _floor_divide(x1: Array, x2: Array) -> Any:
@@ -51,7 +54,8 @@ def _floor_divide(x1: Array, x2: Array) -> Any:
     return _rounded_parts(np.floor, x1 / x2) if x1.dtype.kind == "c" else x1 // x2
 
 
-def _truncate_divide(x1: Array, x2: Array) -> Any:
+@named
+def truncated_quotient(x1: Array, x2: Array) -> Any:
     quotient = _divide(x1, x2)
     return quotient if is_integer(x1.dtype) else _rounded_parts(np.trunc, quotient)
 
@@ -158,26 +162,28 @@ elementwise(
     choices=[_FRACTIONS, _BY_ZERO],
     grade=Grade.PEER,
 )
-for _name, _doc, _reference, _grade in [
-    (
-        "FloorDiv",
-        "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
-        _floor_divide,
-        Grade.PEER,
-    ),
-    ("TruncateDiv", "`x1 / x2`, rounded towards zero.", _truncate_divide, Grade.CONFIRMED),
-]:
-    elementwise(
-        _name,
-        "x1 x2",
-        _doc,
-        _reference,
-        NUMBERS,
-        **_DIVISOR,
-        formula=None,
-        choices=[_BY_ZERO, "Each part of a complex quotient is rounded."],
-        grade=_grade,
-    )
+_PARTS = "Each part of a complex quotient is rounded."
+elementwise(
+    "FloorDiv",
+    "x1 x2",
+    "The exact quotient `x1 / x2`, rounded down, as by Python's `//`.",
+    _floor_divide,
+    NUMBERS,
+    **_DIVISOR,
+    formula=np.floor_divide,
+    choices=[_BY_ZERO, _PARTS],
+    grade=Grade.PEER,
+)
+elementwise(
+    "TruncateDiv",
+    "x1 x2",
+    "`x1 / x2`, rounded towards zero.",
+    truncated_quotient,
+    NUMBERS,
+    **_DIVISOR,
+    choices=[_BY_ZERO, _PARTS],
+    grade=Grade.CONFIRMED,
+)
 for _name, _doc, _ufunc, _grade in [
     ("FloorMod", "The remainder of FloorDiv, which has the sign of `x2`.", np.mod, Grade.PEER),
     ("Mod", "The remainder of TruncateDiv, which has the sign of `x1`.", np.fmod, Grade.CONFIRMED),
@@ -189,7 +195,7 @@ for _name, _doc, _ufunc, _grade in [
         partial(_remainder, _ufunc),
         REALS,
         **_DIVISOR,
-        formula=None,
+        formula=_ufunc,
         choices=[_BY_ZERO],
         grade=_grade,
     )

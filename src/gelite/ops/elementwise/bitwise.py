@@ -28,12 +28,10 @@ for _name, _symbol, _ufunc in [
         partial(_in_one_dtype, _ufunc),
         EXACT,
         mixed=EXACT,
-        formula=None,
+        formula=_ufunc,
         grade=Grade.PEER,
     )
-elementwise(
-    "Invert", "x", "`~x`: every bit flipped.", np.invert, EXACT, formula=None, grade=Grade.PEER
-)
+elementwise("Invert", "x", "`~x`: every bit flipped.", np.invert, EXACT, grade=Grade.PEER)
 for _name, _doc, _shift in [
     ("LeftShift", "`x << y`.", np.left_shift),
     ("RightShift", "`x >> y`, which keeps the sign.", np.right_shift),
@@ -47,7 +45,7 @@ for _name, _doc, _shift in [
         mixed=INTEGERS,
         domains={"y": Bounds(ANY, (0, 7))},
         output="z",
-        formula=None,
+        formula=_shift,
         choices=["A count that is negative, or the width or more, shifts every bit out."],
         grade=Grade.PEER,
     )

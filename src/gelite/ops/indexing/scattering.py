@@ -149,6 +149,8 @@ def _index_add_infer(
     outputs=[Output("var", like="var")],
     attrs=[Attr("axis", Kind.INT)],
     infer=_index_add_infer,
+    check_reads=["indices"],
+    updates=True,
     check=lambda var, indices, *_, axis: require_indices("indices", indices, var.shape[axis]),
     choices=["The result is a new tensor and `var` stays as it is; exports pass a copy.", FROM_END],
     grade=Grade.PEER,

@@ -89,7 +89,7 @@ def multinomial(
     return y
 
 
-def _permutation(origin: Origin, count: int) -> Array:
+def shuffled_range(origin: Origin, count: int) -> Array:
     """Fisher and Yates' shuffle of `range(count)`, from the front."""
     order = list(range(count))
     for i, word in enumerate(first_values(unsigned, origin, max(count - 1, 0), uint32).tolist()):
@@ -116,7 +116,7 @@ def random_shuffle(x: Array, *, state: Stream, **seeds: int) -> Array:
     if x.size <= 1:
         return x
     with reserved(state, shuffle_reservation(len(x))) as origin:
-        y: Array = x[_permutation(origin, len(x))]
+        y: Array = x[shuffled_range(origin, len(x))]
         return y
 
 
@@ -156,5 +156,5 @@ def random_choice_with_mask(
     found = np.argwhere(x)
     y = np.zeros((count or len(found), x.ndim), int32)
     with reserved(state, shuffle_reservation(len(found))) as origin:
-        y[: len(found)] = found[_permutation(origin, len(found))[: len(y)]]
+        y[: len(found)] = found[shuffled_range(origin, len(found))[: len(y)]]
         return y, np.arange(len(y)) < len(found)

@@ -12,6 +12,7 @@ from gelite.core.dtypes import (
     BASIC,
     FLOATS,
     REALS,
+    Array,
     DType,
     float32,
     float64,
@@ -22,6 +23,7 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
+from gelite.core.registry import operator
 from gelite.core.rules import (
     require_broadcasts_to,
     require_one_element,
@@ -31,11 +33,14 @@ from gelite.core.rules import (
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.operands import index_input, one_int
+from gelite.ops.random.choosing import shuffled_range
+from gelite.ops.random.dropout import stateless_origin
 
 _SEEDS = [Input("seed", (int64, int32)), Input("offset", (int64, int32))]
+_OTHERS = "A device and PyTorch draw other values from the same distribution."
 _BITS = (
     "The draws are those of StatelessRandomUniformV2 with `key=[seed]` and `counter=[offset, 0]`. "
-    "A device and PyTorch draw other values from the same distribution."
+    + _OTHERS
 )
 
 
@@ -96,18 +101,18 @@ def _permutation_infer(n: TensorSpec, *seeds: TensorSpec, layout: int, dtype: DT
     return TensorSpec((count,), dtype)
 
 
-@composed(
+@operator(
     "StatelessRandperm",
     inputs=[index_input("n", domain=output_dims()), *_SEEDS],
     outputs=[Output("y", REALS)],
     attrs=[Attr("layout", Kind.INT, 0, one_of(0)), Attr("dtype", Kind.TYPE, int64, one_of(*REALS))],
     infer=_permutation_infer,
-    choices=[_BITS],
+    choices=["The order is RandomShuffle's at `key=[seed]` and `counter=[offset, 0]`. " + _OTHERS],
     grade=Grade.DECIDED,
 )
-def permutation(n: Traced, seed: Traced, offset: Traced, **_: Any) -> Any:
-    """The numbers from 0 up to `n` in a random order: that which sorts `n` float64 draws."""
-    return op.Sort(_uniform(n.ints(), seed, offset, float64))[1]
+def permutation(n: Array, seed: Array, offset: Array, **_: Any) -> Array:
+    """The numbers from 0 up to `n`, in a random order."""
+    return shuffled_range(stateless_origin(seed, offset), n.item())
 
 
 def _multinomial_infer(

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.simd import Pointer, inline
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    gather,
+    inline,
+    mask_to_bits,
+    permute,
+    select,
+    span,
+)
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
@@ -40,6 +50,16 @@ def table_of(axes: Sequence[Axis]) -> Array:
     """What `offset_at` reads: the number of axes, their sizes, then each array's strides."""
     columns = zip(*((axis.size, *axis.strides) for axis in reversed(axes)), strict=True)
     return np.array([len(axes), *(entry for column in columns for entry in column)], np.int64)
+
+
+@inline
+def gather_near(row: Pointer, length: int, cells: Vector, wanted: Vector) -> Vector:
+    """`gather` from a row of `length`, which is one load if the cells lie close after the first."""
+    first = max(cells[0], 0)
+    steps = cells - first
+    if mask_to_bits(wanted & ((steps < 0) | (steps >= LANES))):
+        return gather(row, cells, wanted)
+    return select(wanted, permute(row[span(first, length - first)], steps), 0)
 
 
 @inline

@@ -205,12 +205,18 @@ def view(e: Emitter, pointer: Value, like: Value) -> IR:
 def gather(e: Emitter, pointer: Value, offsets: Value, mask: Value) -> IR:
     """`pointer[offsets[i]]` in each lane where `mask` holds, and 0 in the others."""
     b, element = e.b, stored_ir(pointer.type)
-    raw, size = ir.VectorType(element, LANES), e.splat(I64(pointer.type.storage.itemsize))
-    bytes_in = b.mul(e.vector(offsets, types.int64), size)
-    addresses = b.add(e.splat(b.ptrtoint(pointer.ir, I64)), bytes_in)
-    sources = b.inttoptr(addresses, ir.VectorType(element.as_pointer(), LANES))
+    raw, narrow = ir.VectorType(element, LANES), offsets.element == types.int32
+    # Offsets that stay 32 bits wide take one instruction where wider ones take two.
+    steps = offsets.ir if narrow else e.vector(offsets, types.int64)
+    sources = b.gep(b.bitcast(pointer.ir, element.as_pointer()), [steps], source_etype=element)
+    sources.type = ir.VectorType(element.as_pointer(), LANES)  # llvmlite knows no vector indices
     name = f"llvm.masked.gather.{suffix(raw)}.v{LANES}p0"
     return decode(e, pointer.type, e.call(name, raw, sources, I32(1), mask.ir, raw(None)))
+
+
+@primitive(always(types.boolean))
+def same_address(e: Emitter, first: Value, second: Value) -> IR:
+    return e.b.icmp_unsigned("==", first.ir, second.ir)
 
 
 @primitive(always(types.none))

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd.arithmetic import MASK, compare
-from gelite.backends.cpu.simd.target import LANES
+from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
 from gelite.backends.cpu.simd.values import (
     I32,
     I64,
@@ -112,3 +112,18 @@ def transposed(e: Emitter, rows: list[IR]) -> list[IR]:
         pairs = zip(rows[: LANES // 2], rows[LANES // 2 :], strict=True)
         rows = [e.shuffle(a, b, part) for a, b in pairs for part in (order[:LANES], order[LANES:])]
     return rows
+
+
+@primitive(lambda vector, lanes: vector)
+def permute(e: Emitter, vector: Value, lanes: Value) -> IR:
+    """Lane i is lane `lanes[i] % LANES` of `vector`. It is one instruction with AVX-512."""
+    chosen = e.b.and_(e.vector(lanes, types.int32), e.splat(I32(LANES - 1)))
+    if HAS_AVX512 and vector.element.bitwidth == 32:
+        words = e.b.bitcast(vector.ir, chosen.type)
+        moved = e.call("llvm.x86.avx512.permvar.si.512", chosen.type, words, chosen)
+        return e.b.bitcast(moved, vector.ir.type)
+    result = vector.ir
+    for lane in map(I32, range(LANES)):
+        picked = e.b.extract_element(vector.ir, e.b.extract_element(chosen, lane))
+        result = e.b.insert_element(result, picked, lane)
+    return result

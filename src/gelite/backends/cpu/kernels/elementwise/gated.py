@@ -4,10 +4,25 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gelite.backends.cpu.kernels.elementwise.functions import exact_gelu, gelu, swish
+from gelite.backends.cpu.kernels.elementwise.functions import exact_gelu, gelu, sigmoid, swish
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
-from gelite.backends.cpu.simd import Pointer, Vector, as_stored, inline, spans
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+)
+from gelite.backends.cpu.simd import (
+    Pointer,
+    Vector,
+    as_stored,
+    exp_nonpositive,
+    inline,
+    select,
+    spans,
+)
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+)
 
 
 class Halves(NamedTuple):
@@ -60,3 +75,30 @@ def _ge_glu(
 ) -> Steps:
     halves = _halves(y, dim, left=activate_left)
     yield _gate.over(y.size, cost=3)(x, y, activated, halves, gelu if approximate else exact_gelu)
+
+
+@plans("GLU")
+def _glu(x: Operand, y: Operand, *, dim: int) -> Steps:
+    if x.dtype not in DEVICE_FLOATS:
+        raise NoKernel
+    yield _gate.over(y.size, cost=3)(x, y, None, _halves(y, dim, left=False), sigmoid)
+
+
+@kernel
+def _glu_slopes(start: int, stop: int, grad: Pointer, x: Pointer, y: Pointer, width: int) -> None:
+    """An item is an element of `grad`."""
+    for row in range(start // width, (stop - 1) // width + 1):
+        first = row * width
+        for at in spans(max(start, first), min(stop, first + width)):
+            gate = x[at + (first + width)]
+            # The sigmoid and its complement both come from this, so that nothing cancels.
+            small = exp_nonpositive(-abs(gate))
+            high = 1.0 / (1.0 + small)
+            gated = grad[at] * select(gate < 0.0, small * high, high)
+            y[at + (first + width)] = gated * x[at + first] * select(gate < 0.0, high, small * high)
+            y[at + first] = gated
+
+
+@plans("GLUGrad")
+def _glu_gradient(grad: Operand, x: Operand, y: Operand, *, dim: int) -> Steps:
+    yield _glu_slopes.over(grad.size, cost=5)(grad, x, y, math.prod(grad.shape[dim:]))

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu import simd
-from gelite.backends.cpu.kernels.elementwise import functions, trigonometry
-from gelite.backends.cpu.kernels.elementwise.vocabulary import VOCABULARY
+from gelite.backends.cpu.kernels.elementwise import division, functions, trigonometry
+from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY, VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
-from gelite.core.dtypes import DType, bfloat16, bool_, float16, int8, uint8
+from gelite.core.dtypes import DType, bfloat16, bool_, float16, float32, int8, uint8
 from gelite.core.formula import CONSTANT, Term
 from gelite.core.rules import Ints
 from gelite.ops.elementwise.fused import Link
@@ -55,7 +55,7 @@ _FOR_EACH_INPUT = {
     "parameters": "x#, down#, moves#,",
     "find_planes": "plane# = x# + offset_at(table, plane, #);",
     "find_rows": "row# = plane# + (row * down# + column * moves#); still# = cast(row#[0], x#);",
-    "load": "v# = cast(row#[at] if moves# else still#, np.float32);",
+    "load": "v# = cast(row#[at] if moves# else still#, np.{number});",
 }
 
 
@@ -73,10 +73,11 @@ class _Outline(NamedTuple):
 
 
 class _Writer:
-    """Writes a chain as statements. Values are vectors of float32, in which a bool is 0 or 1, or
+    """Writes a chain as statements. Values are vectors of `number`, in which a bool is 0 or 1, or
     else masks; each is converted where the other kind is wanted."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, number: DType) -> None:
+        self._number = number
         self.statements: list[str] = []
         self.constants = 0
         self.costs: list[float] = []
@@ -108,10 +109,11 @@ class _Writer:
         if function == CONSTANT:
             self.constants += 1
             return f"constant{self.constants - 1}"
-        spelling = VOCABULARY[function]
+        spelling = (VOCABULARY if self._number == float32 else INTEGER_VOCABULARY)[function]
         self.costs.append(spelling.cost)
         masks, numbers = operands[: spelling.masks], operands[spelling.masks :]
-        text = spelling.template.format(*map(self._as_mask, masks), *map(self._as_number, numbers))
+        names = (*map(self._as_mask, masks), *map(self._as_number, numbers))
+        text = spelling.template.format(*names, bits=8 * self._number.itemsize)
         return self._assign(text, gives_mask=spelling.gives_mask)
 
     def _assign(self, expression: str, *, gives_mask: bool = False) -> str:
@@ -125,16 +127,18 @@ class _Writer:
         return name if name in self._masks else f"({name} != 0.0)"
 
     def _as_number(self, name: str) -> str:
-        return f"cast({name}, np.float32)" if name in self._masks else name
+        return f"cast({name}, np.{self._number})" if name in self._masks else name
 
 
-def launch(chain: Sequence[Link], inputs: Sequence[Operand], y: Operand) -> Launch:
+def launch(
+    chain: Sequence[Link], inputs: Sequence[Operand], y: Operand, number: DType = float32
+) -> Launch:
     """Compute the last link of `chain` into `y`, to whose shape the `inputs` broadcast."""
     strides = [strides_of(x.shape, y.rank) for x in inputs]
     *planes, rows, columns = merged_axes(y.shape, strides, at_least=2)
     walks = zip(inputs, rows.strides, columns.strides, strict=True)
     outlines = tuple(map(_Outline.of, chain))
-    kernel, cost = _kernel(len(inputs), outlines)
+    kernel, cost = _kernel(len(inputs), outlines, number)
     return kernel.over(y.size, cost=cost)(
         y,
         y.view(dtype=float16),
@@ -148,15 +152,17 @@ def launch(chain: Sequence[Link], inputs: Sequence[Operand], y: Operand) -> Laun
 
 
 @cache
-def _kernel(inputs: int, chain: tuple[_Outline, ...]) -> tuple[Kernel, float]:
+def _kernel(inputs: int, chain: tuple[_Outline, ...], number: DType) -> tuple[Kernel, float]:
     """The kernel, and its work in simple passes over an element."""
-    writer = _Writer(inputs)
+    writer = _Writer(inputs, number)
     for index, link in enumerate(chain):
         if index:
             writer.round_last(chain[index - 1].dtype)
         writer.add(link)
     parts = {
-        name: " ".join(text.replace("#", str(index)) for index in range(inputs))
+        name: " ".join(
+            text.format(number=number).replace("#", str(index)) for index in range(inputs)
+        )
         for name, text in _FOR_EACH_INPUT.items()
     }
     numbers = range(writer.constants)
@@ -167,7 +173,7 @@ def _kernel(inputs: int, chain: tuple[_Outline, ...]) -> tuple[Kernel, float]:
     # Unrolling speeds cheap formulas up by a fifth; for the others it only doubles the compiling.
     unrolled = "" if any(writer.costs) else _UNROLLED.format(body=body)
     source = _SOURCE.format(**parts, spread=spread, body=body, unrolled=unrolled)
-    namespace = {**vars(simd), **vars(functions), **vars(trigonometry)}
+    namespace = {**vars(simd), **vars(functions), **vars(trigonometry), **vars(division)}
     namespace |= {"np": np, "offset_at": offset_at, "__name__": __name__}
     exec(compile(source, f"<{__name__}>", "exec"), namespace)
     cost = sum(writer.costs) + math.sqrt(writer.costs.count(0))

@@ -7,22 +7,25 @@ from typing import Any
 import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.generator import launch
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small, ufunc_plan
+from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY
+from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, IMPLEMENTATIONS, is_small, ufunc_plan
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
 from gelite.core.call import Call, flatten
-from gelite.core.dtypes import HALVES, bool_, is_integer
+from gelite.core.dtypes import HALVES, INDICES, DType, bool_, float32, is_integer
 from gelite.core.plan import Plan
+from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.fused import Link, link_of
 
 _MOST_INPUTS = 32  # beyond this, compiling takes many seconds
+_WORTH_SHARING = 16 * FEW_ELEMENTS  # on integers, NumPy is as fast as one thread of ours
 
 # NumPy rounds these correctly in every type of its own, so they need no detour through float64.
 _EXACT = frozenset({
     np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.negative, np.abs, np.square,
     np.divide, np.sqrt, np.equal, np.not_equal, np.less, np.less_equal, np.greater,
     np.greater_equal, np.logical_and, np.logical_or, np.logical_not, np.isnan,
-    np.isinf, np.isfinite,
+    np.isinf, np.isfinite, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert,
 })  # fmt: skip
 
 
@@ -30,6 +33,8 @@ def plan_formula(call: Call) -> Plan | None:
     """The plan of any operator that has a formula."""
     inputs = [spec for spec in flatten(call.inputs) if spec]
     link = link_of(call, range(len(inputs))) if len(inputs) <= _MOST_INPUTS else None
+    if planned := None if link else _integer_plan(call, inputs):
+        return planned
     only_truths = all(spec.dtype == bool_ for spec in inputs)
     if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
         ufunc: Any = call.operator.formula
@@ -38,6 +43,22 @@ def plan_formula(call: Call) -> Plan | None:
     if of_integers and is_small(call.outputs[0].size):
         return None
     return link and _overwriting(call, partial(_single, link))
+
+
+def _integer_plan(call: Call, inputs: Sequence[TensorSpec]) -> Plan | None:
+    """For one of NumPy's own functions, on many integers of one dtype."""
+    (y,), name = call.outputs, getattr(call.operator.formula, "__name__", "")
+    numbers = {spec.dtype for spec in (*inputs, y)} - {bool_}
+    if (
+        name not in INTEGER_VOCABULARY
+        or len(numbers) != 1
+        or (number := numbers.pop()) not in INDICES
+    ):
+        return None
+    if is_small(y.size, _WORTH_SHARING) or not (formula := call.formula()):
+        return None
+    link = Link(call.operator.label, tuple(range(len(inputs))), (), y.dtype, formula)
+    return _overwriting(call, partial(_single, link, number=number))
 
 
 def _is_exact_ufunc(call: Call) -> bool:
@@ -57,9 +78,9 @@ def _overwriting(call: Call, planner: Callable[..., Steps]) -> Plan | None:
     return plan
 
 
-def _single(link: Link, *operands: Any, **_: Any) -> Steps:
+def _single(link: Link, *operands: Any, number: DType = float32, **_: Any) -> Steps:
     *inputs, y = filter(None, flatten(operands))
-    yield launch((link,), inputs, y)
+    yield launch((link,), inputs, y, number)
 
 
 def _chain(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Steps:

@@ -13,6 +13,7 @@ from gelite.backends.cpu.simd import (
     cast,
     copysign,
     exp,
+    floor,
     fma,
     inline,
     log1p,
@@ -30,6 +31,10 @@ _ARCTANGENT = (
     -0.333333184, 0.199990936, -0.142697653, 0.109799392, -0.0848181877, 0.0592606836,
     -0.032443952, 0.0115795412, -0.0019394168,
 )  # fmt: skip
+
+# pi / 2 in parts, of which the first two have exact products with the quarters in a few turns.
+_QUARTER = (1.57080078125, -4.454399459064007e-06, -5.5644316761872885e-11)
+_FEW_TURNS = 100.0
 
 _SQUARE_SWAMPS_ONE = 2.0**13
 
@@ -90,11 +95,15 @@ def cos(x: Vector) -> Vector:
 @inline
 def tan(x: Vector) -> Vector:
     """Within 3 ulp."""
-    periods = _fraction(_turns(x, 0.0) * 2.0)
-    steep = abs(periods) > 0.25
-    folded = select(steep, copysign(0.5, periods) - periods, periods)
-    flat = _odd_series(cast(folded * math.pi, x), _TANGENT)
-    return select(x == 0.0, x, select(steep, 1.0 / flat, flat))
+    quarters = rint(x * (2 / math.pi))
+    angle = fma(quarters, -_QUARTER[2], fma(quarters, -_QUARTER[1], fma(quarters, -_QUARTER[0], x)))
+    steep, far = floor(quarters * 0.5) != quarters * 0.5, abs(x) > _FEW_TURNS
+    if mask_to_bits(far):
+        exact = _turns(x, 0.0) * 4.0
+        angle = select(far, cast(_fraction(exact) * (math.pi / 2), x), angle)
+        steep = select(far, abs(rint(exact)) == 1.0, steep)
+    flat = _odd_series(angle, _TANGENT)
+    return select(x == 0.0, x, select(steep, -1.0 / flat, flat))
 
 
 @inline

@@ -1,4 +1,4 @@
-"""How each function of a formula is computed on float32 vectors."""
+"""How each function of a formula is computed on vectors of float32, or of integers."""
 
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ VOCABULARY = {
     "relu6": Spelling("relu6({0})"),
     "hard_swish": Spelling("hard_swish({0})"),
     "power": _costly("power({0}, {1})"),
+    **{
+        name: Spelling(name + "({0}, {1})", cost=8)
+        for name in ("fmod", "remainder", "floor_divide", "truncated_quotient")
+    },
     "exp": _costly("exp({0})"),
     "log": _costly("log({0})"),
     "log1p": _costly("log1p({0})"),
@@ -76,5 +80,21 @@ VOCABULARY = {
 VOCABULARY |= {
     "bitwise_and": VOCABULARY["logical_and"],
     "bitwise_or": VOCABULARY["logical_or"],
+    "bitwise_xor": Spelling("{0} ^ {1}", gives_mask=True, masks=2),
     "invert": VOCABULARY["logical_not"],
+}
+
+# On vectors of an integer type, which has `{bits}` bits.
+INTEGER_VOCABULARY = {
+    **{
+        name: VOCABULARY[name]
+        for name in """add subtract multiply negative absolute square maximum minimum equal
+        not_equal less less_equal greater greater_equal where""".split()  # noqa: SIM905
+    },
+    "bitwise_and": Spelling("{0} & {1}"),
+    "bitwise_or": Spelling("{0} | {1}"),
+    "bitwise_xor": Spelling("{0} ^ {1}"),
+    "invert": Spelling("~{0}"),
+    "left_shift": Spelling("select(({1} < 0) | ({1} >= {bits}), 0, {0} << ({1} & ({bits} - 1)))"),
+    "right_shift": Spelling("{0} >> select(({1} < 0) | ({1} >= {bits}), {bits} - 1, {1})"),
 }

@@ -42,6 +42,7 @@ from gelite.backends.cpu.runtime.planning import (
     temporary,
 )
 from gelite.backends.cpu.simd import (
+    LANES,
     Pointer,
     fma,
     spans,
@@ -50,6 +51,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import (
     Array,
     float32,
+    is_float,
 )
 from gelite.core.rules import ceil_div
 from gelite.core.tensor_spec import Shape
@@ -58,6 +60,7 @@ from gelite.ops.image.convolution_gradients import transposed_convolution
 from gelite.ops.image.windows import Sweep, axis_order
 from gelite.ops.operands import with_dim
 
+_FEW_CHANNELS = LANES // 2
 _PIECE = 128  # pixels, whose sums float32 holds well, and whose rows stay in the cache
 
 
@@ -117,6 +120,41 @@ def _with_taps(weights: Operand, phase: Sequence[_Phase]) -> Staging:
     return chosen
 
 
+def _phase_windows(
+    phase: Sequence[_Phase],
+    margins: Sequence[tuple[int, int]],
+    image: Operand,
+    y: Operand,
+    sizes: Convolution,
+) -> tuple[Windows, Array]:
+    """A phase's windows in the framed image, and where in `y` the result of each goes."""
+    batch, places = np.arange(sizes.batch), [np.arange(along.count) for along in phase]
+    cells = (
+        along.first + q * sweep.stride
+        for along, q, sweep in zip(phase, places, sizes.sweeps, strict=True)
+    )
+    shifts = (along.shifts + margin[0] for along, margin in zip(phase, margins, strict=True))
+    strides = strides_of(image.shape)
+    windows = Windows.of(image, _table([batch, *places], strides), _table(shifts, strides[1:]))
+    return windows, _table([batch, *cells], strides_of(y.shape))
+
+
+def _products(image: Operand, weights: Operand, sizes: Convolution) -> Staging:
+    """What each pixel gives to each tap and channel. A result with few channels is summed from
+    these, as a product with only those for its columns would leave most lanes idle."""
+    order = axis_order(sizes.filter_format, sizes.channels_last)
+    weights = yield from rearranged(weights, weights.shape, order)
+    pixels, width = image.size // sizes.outputs, weights.size // sizes.outputs
+    products, origin = temporary((*image.shape[:-1], width), float32), steps(1, 0)
+    yield from contract(
+        Left(image, origin, steps(pixels, sizes.outputs), steps(sizes.outputs, 1)),
+        Right(weights, origin, width, 1, width),
+        Target(products, origin, steps(pixels, width)),
+        Finish(),
+    )
+    return products
+
+
 def _spread(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
 ) -> Steps:
@@ -125,28 +163,31 @@ def _spread(
     phases = [list(_phases(along)) for along in sizes.sweeps]
     margins = list(map(_margins, sizes.sweeps, phases))
     image = yield from framed((yield from channels_last(x, sizes)), margins)
-    weights = yield from _by_group_and_tap(weights, sizes)
+    by_products = sizes.groups == 1 and sizes.inputs <= _FEW_CHANNELS and is_float(x.dtype)
+    if by_products:
+        image = yield from _products(image, weights, sizes)
+    else:
+        weights = yield from _by_group_and_tap(weights, sizes)
     finish = yield from Finish(bias=bias).staged()
     draft, afterwards = in_order(y, axis_order(sizes.channels_last, sizes.data_format))
     if not all(len(along.taps) for axis in phases for along in axis):
         yield from fill(bias or constant(0, y.dtype), draft)
-    batch, (_, *across, _) = np.arange(sizes.batch), strides_of(image.shape)
     for phase in product(*([along for along in axis if len(along.taps)] for axis in phases)):
-        places = [np.arange(along.count) for along in phase]
-        cells = (
-            along.first + q * sweep.stride
-            for along, q, sweep in zip(phase, places, sizes.sweeps, strict=True)
-        )
-        shifts = (along.shifts + margin[0] for along, margin in zip(phase, margins, strict=True))
-        windows = Windows.of(
-            image, _table([batch, *places], strides_of(image.shape)), _table(shifts, across)
-        )
-        own = yield from _with_taps(weights, phase)
-        y_rows = _table([batch, *cells], strides_of(draft.shape))
-        if is_depthwise(sizes, x.dtype):
-            yield from depthwise(windows, own, draft, y_rows, finish)
+        windows, y_rows = _phase_windows(phase, margins, image, draft, sizes)
+        if by_products:
+            taps = _table(
+                (along.taps for along in phase), strides_of(tuple(x.taps for x in sizes.sweeps))
+            )
+            windows = windows._replace(
+                cells=windows.cells + taps * sizes.inputs, channels=sizes.inputs
+            )
+            ones = fixed(np.ones((len(taps), sizes.inputs), float32))
+            yield from depthwise(windows, ones, draft, y_rows, finish)
         else:
-            yield from _multiply(windows, own, draft, y_rows, finish)
+            apply = depthwise if is_depthwise(sizes, x.dtype) else _multiply
+            yield from apply(
+                windows, (yield from _with_taps(weights, phase)), draft, y_rows, finish
+            )
     yield from afterwards
 
 

@@ -28,6 +28,7 @@ from gelite.backends.cpu.simd import (
     Vector,
     active,
     cast,
+    deinterleave,
     floor,
     fma,
     gather,
@@ -112,7 +113,12 @@ def _find_taps(grid: _Grid, first: int, count: int, taps: _Cells) -> None:
     for axis in range(grid.axes):
         size = grid.sizes[axis]
         scale = (size - grid.aligned) / 2
-        given = gather(grid.points + (first * grid.axes + axis), lane_numbers() * grid.axes, live)
+        points = grid.points + first * grid.axes
+        if grid.axes == 2:
+            pair = deinterleave(points[span(0, 2 * count)], points[span(LANES, 2 * count - LANES)])
+            given = pair[1] if axis else pair[0]
+        else:
+            given = gather(points + axis, lane_numbers() * grid.axes, live)
         at = cast(given, np.float64) * scale + (size - 1) / 2
         if grid.padding == _BORDER:
             at = smaller(size + 2, larger(-3.0, at))

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gelite.backends.cpu.kernels.strides import (
+    gather_near,
+)
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import (
     NoKernel,
@@ -17,7 +20,6 @@ from gelite.backends.cpu.simd import (
     Pointer,
     active,
     fma,
-    gather,
     inline,
     spans,
     zeros,
@@ -91,7 +93,7 @@ def _mix_row(target: Pointer, row: Pointer, channels: int, taps: _Taps) -> None:
         total = zeros(np.float32)
         for tap in range(taps.count):
             cells = taps.sources[at + tap * taps.new]
-            seen = gather(row, cells, active(at) & (cells >= 0))
+            seen = gather_near(row, taps.old, cells, active(at) & (cells >= 0))
             total = fma(seen, taps.weights[at + tap * taps.new], total)
         target[at] = total
 

@@ -27,7 +27,7 @@ from gelite.core.dtypes import (
 
 _MODES = ("sum", "mean", "max")
 _MEAN, _MAX = 1, 2
-_ROWS_AHEAD = 6
+_ROWS_AHEAD = 16
 
 
 @inline

@@ -76,8 +76,8 @@ def _gather_rows(
         source, target = x + matrix * length * width, y + start * width
         own = indices + (matrix // sharing * picks + first)
         if width == 1:
-            for at in spans(count):
-                target[at] = gather(source, from_start(own[at], length), active(at))
+            for i in range(count):
+                target[i] = source[own[i] + length if own[i] < 0 else own[i]]
         else:
             for i in range(count):
                 prefetch(source, own[min(i + _ROWS_AHEAD, count - 1)] * width)

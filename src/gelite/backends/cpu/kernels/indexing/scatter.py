@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 from gelite.backends.cpu.kernels.indexing.gather import flat_places
-from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all, copy_unless_same
+from gelite.backends.cpu.kernels.shapes.copying import constant, copy_unless_same, whole
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import is_small
@@ -39,10 +39,12 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.rules import ceil_div
+from gelite.ops.indexing.strided import View
 from gelite.ops.operands import with_dim
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min")
 _NONE, _ADD, _MUL, _MAX, _ = range(len(_REDUCTIONS))
+_NARROW = 8  # rows with fewer elements go one element at a time
 _STRIP = 64  # columns that an item takes through every update
 
 
@@ -63,6 +65,16 @@ class _Lines(NamedTuple):
     size: int
 
 
+class _Line(NamedTuple):
+    """`count` updates in turn, and how far each array moves from one to the next."""
+
+    count: int
+    size: int
+    target_step: int
+    index_step: int
+    update_step: int
+
+
 @inline
 def _merge(y: Pointer, place: int, update: Any, reduction: int) -> None:
     if reduction == _NONE:
@@ -75,6 +87,22 @@ def _merge(y: Pointer, place: int, update: Any, reduction: int) -> None:
         y[place] = update
 
 
+@inline
+def _scatter_line(
+    target: Pointer,
+    stride: int,
+    places: Pointer,
+    source: Pointer,
+    factor: Any,
+    line: _Line,
+    reduction: int,
+) -> None:
+    for i in range(line.count):
+        index = places[i * line.index_step]
+        place = (index + line.size if index < 0 else index) * stride + i * line.target_step
+        _merge(target, place, source[i * line.update_step] * factor, reduction)
+
+
 @kernel
 def _scatter_strips(
     start: int,
@@ -82,6 +110,7 @@ def _scatter_strips(
     y: _Strided,
     indices: _Strided,
     updates: _Strided,
+    factor: Pointer,
     lines: _Lines,
     reduction: int,
 ) -> None:
@@ -89,20 +118,22 @@ def _scatter_strips(
     table, length, width, size = lines
     for item in range(start, stop):
         block, strip = divmod(item, (width + _STRIP - 1) // _STRIP)
-        target = y.data + offset_at(table, block, 0)
-        places = indices.data + offset_at(table, block, 1)
-        source = updates.data + offset_at(table, block, 2)
+        first = strip * _STRIP
+        target = y.data + (offset_at(table, block, 0) + first * y.across)
+        places = indices.data + (offset_at(table, block, 1) + first * indices.across)
+        source = updates.data + (offset_at(table, block, 2) + first * updates.across)
+        line = _Line(min(_STRIP, width - first), size, y.across, indices.across, updates.across)
         if width == 1:
-            for i in range(length):
-                index = places[i * indices.along]
-                place = (index + size if index < 0 else index) * y.along
-                _merge(target, place, source[i * updates.along], reduction)
-            continue
-        for i in range(length):
-            for j in range(strip * _STRIP, min((strip + 1) * _STRIP, width)):
-                index = places[i * indices.along + j * indices.across]
-                place = (index + size if index < 0 else index) * y.along + j * y.across
-                _merge(target, place, source[i * updates.along + j * updates.across], reduction)
+            line = _Line(length, size, 0, indices.along, updates.along)
+        for _ in range(length if width > 1 else 1):
+            # A constant reduction takes the choice out of the usual loops.
+            if reduction == _ADD:
+                _scatter_line(target, y.along, places, source, factor[0], line, _ADD)
+            elif reduction == _NONE:
+                _scatter_line(target, y.along, places, source, factor[0], line, _NONE)
+            else:
+                _scatter_line(target, y.along, places, source, factor[0], line, reduction)
+            places, source = places + indices.along, source + updates.along
 
 
 def _computing(reduction: str, *operands: Operand) -> list[Operand]:
@@ -114,28 +145,33 @@ def _computing(reduction: str, *operands: Operand) -> list[Operand]:
     return list(operands)
 
 
-@plans("ScatterElements")
 def _scatter_elements(
-    data: Operand, indices: Operand, updates: Operand, y: Operand, *, axis: int, reduction: str
+    operands: Sequence[Operand],
+    indices: Operand,
+    picks: View,
+    axis: int,
+    reduction: str,
+    factor: Operand | None = None,
 ) -> Steps:
-    if is_small(y.size + indices.size):
+    """`picks` gives an index for each update that counts."""
+    data, updates, y = _computing(reduction, *operands)
+    if is_small(y.size + updates.size):
         raise NoKernel
-    data, updates, y = _computing(reduction, data, updates, y)
     sums = temporary(y.shape, float32) if y.dtype in HALVES else y
-    yield from copy_all(data, sums) if sums is not y else copy_unless_same(data, y)
-    axis, operands = axis % y.rank, (sums, indices, updates)
-    strides = [strides_of(x.shape) for x in operands]
-    blocks = merged_axes(with_dim(indices.shape, axis, 1), strides, at_least=0)
-    columns = blocks.pop() if math.prod(indices.shape[axis + 1 :]) > 1 else Axis(1, (0, 0, 0))
-    lines = _Lines(table_of(blocks), indices.shape[axis], columns.size, y.shape[axis])
+    yield from copy_unless_same(data, sums)
+    strides = [strides_of(y.shape), picks.strides, strides_of(updates.shape)]
+    blocks = merged_axes(with_dim(picks.shape, axis, 1), strides, at_least=0)
+    columns = blocks.pop() if math.prod(picks.shape[axis + 1 :]) > 1 else Axis(1, (0, 0, 0))
+    lines = _Lines(table_of(blocks), picks.shape[axis], columns.size, y.shape[axis])
     count = math.prod(each.size for each in blocks) * ceil_div(columns.size, _STRIP)
-    yield _scatter_strips.over(count, cost=6 * indices.size / count)(
-        *map(_Strided, operands, (each[axis] for each in strides), columns.strides),
-        lines,
-        _REDUCTIONS.index(reduction),
+    arrays = map(
+        _Strided, (sums, indices, updates), (each[axis] for each in strides), columns.strides
+    )
+    yield _scatter_strips.over(count, cost=6 * lines.length * min(columns.size, _STRIP))(
+        *arrays, factor or constant(1, y.dtype), lines, _REDUCTIONS.index(reduction)
     )
     if sums is not y:
-        yield from copy_all(sums, y)
+        yield from copy_unless_same(sums, y)
 
 
 class Buckets(NamedTuple):
@@ -221,12 +257,19 @@ def _scatter_rows(
     factor: Operand | None = None,
 ) -> Steps:
     """`places` count through the axes from `first` up to `end`."""
+    dims = operands[0].shape
+    outer, rows, width = math.prod(dims[:first]), math.prod(dims[first:end]), math.prod(dims[end:])
+    if width < _NARROW or _NARROW * places.size < rows:  # sorting would not pay
+        shaped = [x.view((outer, x.size // (outer * width), width)) for x in operands]
+        yield from _scatter_elements(
+            shaped, places, View(shaped[1].shape, (0, 1, 0), 0), 1, reduction, factor
+        )
+        return
     data, updates, y = _computing(reduction, *operands)
     if is_small(y.size + updates.size):
         raise NoKernel
-    buckets = yield from buckets_of(places, math.prod(y.shape[first:end]))
-    width = math.prod(y.shape[end:])
-    yield _merge_rows.over(y.size // width, cost=(width + LANES) * (1 + updates.size / y.size))(
+    buckets = yield from buckets_of(places, rows)
+    yield _merge_rows.over(outer * rows, cost=(width + LANES) * (1 + places.size // rows))(
         data,
         updates,
         factor or constant(1, y.dtype),
@@ -234,6 +277,15 @@ def _scatter_rows(
         buckets,
         width,
         _REDUCTIONS.index(reduction),
+    )
+
+
+@plans("ScatterElements")
+def _elements(
+    data: Operand, indices: Operand, updates: Operand, y: Operand, *, axis: int, reduction: str
+) -> Steps:
+    return _scatter_elements(
+        (data, updates, y), indices, whole(indices.shape), axis % y.rank, reduction
     )
 
 
@@ -254,7 +306,7 @@ def _index_add(
 
 
 @plans("internal.ScatterSlices")
-def _scatter_slices(
+def _slices(
     data: Operand, indices: Operand, updates: Operand, y: Operand, *, reduction: str
 ) -> Steps:
     depth = indices.shape[-1]

@@ -15,7 +15,7 @@ from gelite.backends.cpu.kernels.random.plain import fill
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, computes, temporary
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, computes, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -40,7 +40,7 @@ from gelite.backends.cpu.simd import (
 from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core import memory
 from gelite.core.call import Call
-from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint8, uint32
+from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint8, uint32, uint64
 from gelite.core.rules import ceil_div
 from gelite.ops.random.choosing import multinomial_reservation, shuffle_reservation
 from gelite.ops.random.stream import Stream, reserved
@@ -271,3 +271,22 @@ def _choice(x: Array, *, count: int, state: Stream, **_: int) -> tuple[Array, Ar
             launch.run()
         _unravel.over(chosen, cost=8 * x.ndim)(found, np.array(x.shape), x.ndim, y).run()
     return y, mask
+
+
+@kernel
+def _start_at(
+    start: int, stop: int, seed: Pointer, offset: Pointer, key: Pointer, counter: Pointer
+) -> None:
+    key[0], counter[0], counter[1] = np.int64(seed[0]), np.int64(offset[0]), 0
+
+
+@plans("StatelessRandperm")
+def _permutation(n: Operand, seed: Operand, offset: Operand, y: Operand, **_: Any) -> Steps:
+    if y.size == 1:
+        raise NoKernel
+    key, counter = temporary((1,), uint64), temporary((2,), uint64)
+    order = temporary(y.shape, uint32)
+    yield _start_at.over(1)(seed, offset, key, counter)
+    yield _copy_or_number.over(y.size)(None, order)
+    yield from _shuffle_front(order, temporary((y.size - 1,), uint32), key, counter)
+    yield _copy_or_number.over(y.size)(order, y)

@@ -11,10 +11,17 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -32,7 +39,14 @@ from gelite.backends.cpu.simd import (
     sqrt,
     sum_lanes,
 )
-from gelite.core.dtypes import DType, compute_dtype, float64, is_float
+from gelite.core.dtypes import (
+    INDICES,
+    DType,
+    compute_dtype,
+    float64,
+    int64,
+    is_float,
+)
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import reduced_axes
@@ -84,6 +98,16 @@ def _product(lanes: Vector) -> Any:
     for lane in range(1, LANES):
         total *= lanes[lane]
     return total
+
+
+@inline
+def _highest(lanes: Vector) -> Any:
+    return max_lanes(lanes)
+
+
+@inline
+def _lowest(lanes: Vector) -> Any:
+    return min_lanes(lanes)
 
 
 @inline
@@ -213,7 +237,8 @@ def _piece_length(groups: Groups) -> int:
 
 def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
     pending = _passes(x.shape, axes) or [Groups(1, 1, x.size)]
-    wide = float64 if fold.combine in (_add, _multiply) else compute_dtype(x.dtype)
+    widest = float64 if is_float(x.dtype) else int64
+    wide = widest if fold.combine in (_add, _multiply) else compute_dtype(x.dtype)
     while pending:
         groups = pending.pop(0)
         piece = _piece_length(groups)
@@ -222,7 +247,12 @@ def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
             pending.insert(0, left)
         target = temporary(left, wide) if pending else y
         yield from _pass(
-            fold._replace(scale=1.0) if pending else fold, wide, groups, piece, x, target
+            fold._replace(scale=type(fold.scale)(1)) if pending else fold,
+            wide,
+            groups,
+            piece,
+            x,
+            target,
         )
         x, fold = target, fold._replace(term=_same)
 
@@ -243,12 +273,21 @@ def sum_over(x: Operand, axes: Ints, y: Operand) -> Steps:
     return _folded(_SUM, x, axes, y)
 
 
+def _on_integers(fold: _Fold, dtype: DType) -> _Fold:
+    limits = np.iinfo(dtype)
+    across = {_largest: _highest, _smallest: _lowest}.get(fold.across_lanes, fold.across_lanes)
+    identity = int(min(max(fold.identity, limits.min), limits.max))
+    return fold._replace(identity=identity, across_lanes=across, scale=1)
+
+
 def _reduce(
     name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
 ) -> Steps:
-    if not is_float(x.dtype) or is_small(x.size) or x.size == y.size:
+    whole = x.dtype in INDICES and name != "ReduceMean"
+    if not (is_float(x.dtype) or whole) or is_small(x.size) or x.size == y.size:
         raise NoKernel
     fold = _SUM._replace(scale=y.size / x.size) if name == "ReduceMean" else _FOLDS[name]
+    fold = _on_integers(fold, x.dtype) if whole else fold
     return _folded(fold, x, reduced_axes(axes.spec, x.rank, noop_with_empty_axes), y)
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
@@ -20,9 +19,9 @@ from gelite.backends.cpu.runtime.planning import (
 from gelite.backends.cpu.simd import (
     Pointer,
     inline,
+    same_address,
     spans,
 )
-from gelite.backends.cpu.simd.values import IR, Emitter, Value, always, primitive
 from gelite.core.dtypes import (
     DType,
 )
@@ -96,15 +95,9 @@ def copy_all(x: Operand, y: Operand) -> Steps:
     return copy_view(x, whole((x.size,)), y)
 
 
-@primitive(always(types.boolean))
-def is_same(e: Emitter, first: Value, second: Value) -> IR:
-    """Whether two pointers are equal."""
-    return e.b.icmp_unsigned("==", first.ir, second.ir)
-
-
 @kernel
 def _copy_unless_same(start: int, stop: int, x: Pointer, y: Pointer) -> None:
-    if not is_same(x, y):
+    if not same_address(x, y):
         copy_row(y + start, x + start, stop - start)
 
 

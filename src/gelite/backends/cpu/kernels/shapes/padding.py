@@ -8,6 +8,9 @@ import numpy as np
 from gelite.backends.cpu.kernels.image.mixing import mix_axes
 from gelite.backends.cpu.kernels.shapes.copying import constant
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.kernels.strides import (
+    gather_near,
+)
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import (
@@ -21,7 +24,6 @@ from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
     active,
-    gather,
     inline,
     select,
     spans,
@@ -35,10 +37,11 @@ from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
 
 
 class _Columns(NamedTuple):
-    """Each of `count` cells has `width` elements, and copies the cell `sources[i]`, or the filler
-    for -1. The sources of those in `[first, end)` are neighbours."""
+    """Each of `count` cells has `width` elements, and copies the cell `sources[i]` of `old`, or
+    the filler for -1. The sources of those in `[first, end)` are neighbours."""
 
     sources: Pointer
+    old: int
     count: int
     width: int
     first: int
@@ -60,7 +63,9 @@ def _pick_cells(
         for at in spans(first, end):
             cells = columns.sources[at]
             target[at] = select(
-                cells < 0, filler[0], gather(source, cells, active(at) & (cells >= 0))
+                cells < 0,
+                filler[0],
+                gather_near(source, columns.old, cells, active(at) & (cells >= 0)),
             )
         return
     for i in range(first, end):
@@ -115,7 +120,7 @@ def pick(x: Operand, y: Operand, sources: dict[int, Array], filler: Operand | No
         steps = np.where(places < 0, -x.size, places * math.prod(x.shape[axis + 1 :]))
         rows = np.add.outer(rows, steps).ravel()
     operands = (x, y, filler or constant(0, x.dtype))
-    columns = _Columns(cells.astype(int32), len(cells), width, *_longest_run(cells))
+    columns = _Columns(cells.astype(int32), x.shape[last], len(cells), width, *_longest_run(cells))
     yield _pick_rows.over(len(rows), cost=len(cells) * width + LANES)(
         *map(as_bits, operands), rows, columns
     )
