@@ -3,6 +3,8 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.core.registry import lookup
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
@@ -27,9 +29,10 @@ def _group_norm(draw: Draw) -> Arguments:
 
 
 def _sum_terms(arguments: Arguments) -> float:
-    first = next(iter(arguments.values()))
-    count = first.size / max(first.shape[1], 1) if first.ndim > 1 else 1
-    return _terms(arguments) * (math.sqrt(count) if first.dtype == float32 else 1)
+    """For float32 sums over a channel. The last input has the dtype that they are given in."""
+    first, *_, last = (x for x in arguments.values() if isinstance(x, np.ndarray))
+    count = first.size / max(first.shape[1], 1)
+    return _terms(arguments) * (math.sqrt(count) if last.dtype == float32 else 1)
 
 
 @sampler("GroupNormGrad", dtypes=DEVICE_FLOATS, terms=_sum_terms)

@@ -19,6 +19,7 @@ from gelite.ops.elementwise.fused import Link, link_of
 
 _MOST_INPUTS = 32  # beyond this, compiling takes many seconds
 _WORTH_SHARING = 16 * FEW_ELEMENTS  # on integers, NumPy is as fast as one thread of ours
+_TRUTHS_WORTH_SHARING = 1 << 22  # and on bools faster, as long as they are in the cache
 
 # NumPy rounds these correctly in every type of its own, so they need no detour through float64.
 _EXACT = frozenset({
@@ -36,7 +37,8 @@ def plan_formula(call: Call) -> Plan | None:
     if planned := None if link else _integer_plan(call, inputs):
         return planned
     only_truths = all(spec.dtype == bool_ for spec in inputs)
-    if _is_exact_ufunc(call) and (not link or only_truths or is_small(call.outputs[0].size)):
+    few = is_small(call.outputs[0].size, _TRUTHS_WORTH_SHARING if only_truths else FEW_ELEMENTS)
+    if _is_exact_ufunc(call) and (not link or few):
         ufunc: Any = call.operator.formula
         return ufunc_plan(call, ufunc)
     of_integers = any(is_integer(spec.dtype) for spec in (*inputs, *call.outputs))
