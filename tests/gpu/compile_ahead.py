@@ -9,7 +9,9 @@ import importlib
 import json
 import pkgutil
 import re
+import subprocess
 import sys
+import tempfile
 from functools import partialmethod
 
 import numpy as np
@@ -74,11 +76,33 @@ def compile_samples(thorough):
             run_on_gpu(label, SAMPLERS[label].draw(draw))
 
 
-def bytes_loaded(run):
-    """How many bytes of global memory the code of the one kernel that `run` starts can read."""
+def binary_of(run):
+    """The one kernel that `run` starts."""
     before = {name: len(binaries) for name, binaries in compiled.items()}
     run()
-    binary = next(each[-1] for name, each in compiled.items() if len(each) > before.get(name, 0))
+    return next(each[-1] for name, each in compiled.items() if len(each) > before.get(name, 0))
+
+
+def bytes_spilled(run):
+    """The stack of a thread, which holds only what the registers could not."""
+    with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
+        file.write(binary_of(run).asm["cubin"])
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
+        return int(re.search(r"STACK:(\d+)", subprocess.check_output(command, text=True))[1])
+
+
+def spills_on_ragged_rows():
+    x = torch.empty(64, 10_001)
+    return {
+        "Softmax": bytes_spilled(lambda: ops.Softmax(x)),
+        "SoftmaxGrad": bytes_spilled(lambda: ops.SoftmaxGrad(x, x)),
+        "CrossEntropy": bytes_spilled(lambda: ops.SoftmaxCrossEntropyWithLogits(x, x)),
+    }
+
+
+def bytes_loaded(run):
+    """How many bytes of global memory the kernel's code can read."""
+    binary = binary_of(run)
     loads = re.findall(r"ld\.global\S*?(?:\.v(\d))?\.b(\d+)", binary.asm["ptx"])
     return (
         sum(int(count or 1) * int(bits) // 8 for count, bits in loads)
@@ -115,7 +139,5 @@ if __name__ == "__main__":
     install()
     compile_samples(thorough="--all" in sys.argv)
     with gelite.use_backend("gpu"):
-        loaded = compile_other_paths()
-    json.dump(
-        {"defined": defined_kernels(), "compiled": sorted(compiled), "loaded": loaded}, sys.stdout
-    )
+        report = {"loaded": compile_other_paths(), "spilled": spills_on_ragged_rows()}
+    json.dump({"defined": defined_kernels(), "compiled": sorted(compiled), **report}, sys.stdout)

@@ -14,10 +14,11 @@ pytest.importorskip("triton")
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["--all"], marks=pytest.mark.slow)], ids=str)
-def test_every_kernel_compiles_and_reads_a_row_once(options):
+def test_every_kernel_compiles_reads_a_row_once_and_spills_nothing(options):
     command = [sys.executable, "-m", "tests.gpu.compile_ahead", *options]
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
     report = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
     assert report["compiled"] == report["defined"]
     row = 4096 * 4
     assert report["loaded"] == {"Softmax": row, "SoftmaxGrad": 2 * row, "LayerNorm": row}
+    assert report["spilled"] == {"Softmax": 0, "SoftmaxGrad": 0, "CrossEntropy": 0}

@@ -32,9 +32,10 @@ def draw(label, seed, dtype=None, **kind):
 
 
 def test_the_promised_operators_have_kernels():
-    families = {"softmax", "cross_entropy", "losses", "criteria", "layer_norm", "batch_norm"}
-    families |= {"lrn", "adamw", "dropout"}
+    families = {"softmax", "loss", "optim"}
     promised = {label for label, each in SAMPLERS.items() if each.operator.family in families}
+    promised |= {"LayerNorm", "LayerNormGrad", "FusedBatchNormV2", "LRN", "LRNGrad", "Dropout"}
+    promised |= {"DropOutGenMask", "DropOutDoMask"}
     promised |= {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
     assert promised <= set(LABELS)
 
@@ -180,3 +181,19 @@ def test_offsets_beyond_32_bits():
     x[-1, -1] = 50
     assert ops.Softmax(x)[-1, -2:].tolist() == [0, 1]
     assert ops.SmoothL1Loss(x, x * 2)[-1, -2:].tolist() == [0, 49.5]
+
+
+@pytest.mark.parametrize(
+    "label", ["SigmoidCrossEntropyWithLogits", "SigmoidCrossEntropyWithLogitsGrad"]
+)
+def test_the_tail_of_the_sigmoid_keeps_its_digits(label, monkeypatch):
+    def as_in_ptx(builder, x):
+        return builder.unary_op(x, lambda x: np.exp2(x * np.float32(np.log2(np.e))))
+
+    monkeypatch.setattr("triton.runtime.interpreter.InterpreterBuilder.create_exp", as_in_ptx)
+    logits = np.linspace(-110, 0, 2000, dtype=float32)
+    arguments = {"predict": logits, "target": np.zeros_like(logits)}
+    if label.endswith("Grad"):
+        arguments["dout"] = np.ones_like(logits)
+    (actual,), (expected,) = run_on_gpu(label, arguments), run_sample(label, arguments, "reference")
+    np.testing.assert_array_max_ulp(actual, expected, 4)

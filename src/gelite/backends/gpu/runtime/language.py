@@ -21,6 +21,10 @@ Values: TypeAlias = tl.tensor
 Sizes: TypeAlias = tl.tuple  # a `tiling.Groups`
 
 INFINITY = tl.constexpr(float("inf"))
+_LOG2_E = tl.constexpr(1.4426950408889634)
+# log(2) in two parts, the first so short that its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = tl.constexpr(0.693145751953125), tl.constexpr(1.4286068203094173e-06)
+_UNDERFLOW = tl.constexpr(-104.0)
 _INTERPRETED = tl.constexpr(launching.INTERPRETED)
 
 
@@ -129,3 +133,17 @@ def average(total: Values, count: Number) -> Values:
 def inverse_root(values: Values) -> Values:
     """`1 / sqrt(values)`. Triton's plain division and root are approximations."""
     return tl.div_rn(1.0, tl.sqrt_rn(values))
+
+
+@triton.jit
+def exp_nonpositive(x: Values) -> Values:
+    """`exp(x)` to about 3 ulp of the result itself, however small that is.
+
+    `tl.exp` rounds `x * log2(e)` first, and so is some `|x|` ulp off. That suits only a sum in
+    which the largest term has `x = 0`. Here it gets the remainder of a Cody-Waite reduction.
+    """
+    x = tl.where(x < _UNDERFLOW, _UNDERFLOW, x)  # keeps NaN
+    n = tl.floor(x * _LOG2_E + 0.5)
+    # The power of two is built 2**64 too large, so that a subnormal result rounds only once.
+    power = ((n.to(tl.int32) + (127 + 64)) << 23).to(tl.float32, bitcast=True)
+    return tl.exp(x - n * _LN2_HIGH - n * _LN2_LOW) * power * 2.0**-64

@@ -21,6 +21,7 @@ STEP_VALUES = 8192  # the tile for groups longer than that
 USUAL_VALUES = 2048  # the tile for short groups, and for streaming
 FLAT_VALUES = 1024  # the block of an element-by-element kernel
 NEIGHBOURS = 32  # columns in a tile: 128 bytes of float32
+VECTOR_MULTIPLE = 16  # Triton loads vectors only where a size is a multiple of this
 PROGRAMS = 1056  # eight for each of 132 multiprocessors
 
 
@@ -34,6 +35,11 @@ class Groups(NamedTuple):
         """The groups that span the axes from `first` up to `end`."""
         inner = math.prod(shape[end:])
         return Groups(math.prod(shape[:first]) * inner, math.prod(shape[first:end]), inner)
+
+    @property
+    def ragged(self) -> bool:
+        """Whether Triton must load value by value, each with a 64-bit offset and a mask to keep."""
+        return (self.length if self.inner == 1 else self.inner) % VECTOR_MULTIPLE != 0
 
 
 class Tile(NamedTuple):
@@ -105,7 +111,7 @@ def launch_along(
     axes = tuple(axis for axis in axes if shape[axis] != 1)
     groups = Groups.along(shape, *((axes[0], axes[-1] + 1) if axes else (rank, rank)))
     if groups.length == math.prod(shape[axis] for axis in axes):
-        holding(groups).launch(kernel, *inputs, output, *arguments)
+        holding(groups, crowded=groups.ragged).launch(kernel, *inputs, output, *arguments)
         return
     last = tuple(range(rank - len(axes), rank))
     moved = [

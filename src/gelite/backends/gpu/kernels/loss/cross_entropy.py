@@ -63,7 +63,8 @@ def _cross_entropy_kernel(
 
 
 def _launch(features: Tensor, axis: int, *arguments: Any, sparse: bool) -> None:
-    tiling = holding(Groups.along(features.shape, axis, axis + 1))
+    groups = Groups.along(features.shape, axis, axis + 1)
+    tiling = holding(groups, crowded=groups.ragged)
     tiling.launch(_cross_entropy_kernel, features, *arguments, sparse)
 
 

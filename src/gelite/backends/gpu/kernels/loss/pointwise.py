@@ -16,6 +16,7 @@ from gelite.backends.gpu.runtime.language import (
     Number,
     Pointer,
     Values,
+    exp_nonpositive,
     load,
     load_factor,
     program,
@@ -97,7 +98,7 @@ def _log1p(x: Values) -> Values:
 
 @triton.jit
 def _sigmoid_loss(p: Values, t: Values, _unused: Number) -> Values:
-    return _at_least(p, 0.0) - p * t + _log1p(tl.exp(-tl.abs(p)))
+    return _at_least(p, 0.0) - p * t + _log1p(exp_nonpositive(-tl.abs(p)))
 
 
 @launches("SigmoidCrossEntropyWithLogits")
@@ -108,7 +109,7 @@ def _sigmoid(predict: Tensor, target: Tensor, loss: Tensor) -> None:
 @triton.jit
 def _sigmoid_slope(p: Values, t: Values, _unused: Number) -> Values:
     # For a positive logit, 1 - t and the small tail keep the digits that sigmoid(p) would lose.
-    small = tl.exp(-tl.abs(p))
+    small = exp_nonpositive(-tl.abs(p))
     tail = small / (1.0 + small)
     return tl.where(p > 0, (1.0 - t) - tail, tail - t)
 
