@@ -51,7 +51,7 @@ def test_files_are_exchanged_with_numpy_and_safetensors(tmp_path):
 def test_a_large_file_is_mapped_and_never_changed(tmp_path):
     write_tensors(tmp_path / "x.npy", {"x": TENSORS["large"]})
     array = read_tensors(tmp_path / "x.npy")["x"]
-    assert type(array.base.base).__name__ in ("mmap", "memoryview")
+    assert type(array.base.base).__name__ == "_Pages"
     array[:] = 0
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), TENSORS["large"])
 

@@ -1,6 +1,7 @@
 """Variables, inputs that are updated, and random nodes."""
 
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import permutations
 
 import numpy as np
@@ -35,6 +36,22 @@ def test_threads_lose_no_update():
     with ThreadPoolExecutor(4) as pool:
         seen = sorted(pool.map(lambda _: int(graph.run()["output1"]), range(400)))
     assert seen == list(range(1, 401))
+
+
+def test_a_process_pool_gets_a_copy_with_the_weights_and_the_state():
+    builder = gelite.GraphBuilder()
+    total = builder.variable("total", floats(0, 0), "float32")
+    builder.assign(total, ops.Add(total, floats(1, 2)))
+    graph = builder.build(
+        ops.Identity(total),
+        ops.RandomUniform(builder.constant([2], "int32"), dtype="float32", seed=1),
+    )
+    graph.run()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        there = pool.submit(graph.run).result(timeout=200)
+    here = graph.run()
+    assert there["output0"].tolist() == here["output0"].tolist() == [2, 4]
+    assert there["output1"].tolist() == here["output1"].tolist()
 
 
 def test_only_edges_order_reads_against_a_write(tmp_path):

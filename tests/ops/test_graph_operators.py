@@ -54,6 +54,14 @@ def test_cast_connects_every_pair_of_dtypes():
     assert ops.Cast(np.array([-3], int4), dst_type="bfloat16").tolist() == [-3]
 
 
+@pytest.mark.parametrize(
+    ("tensor", "scalar", "result"),
+    [("f2", "f4", "f4"), ("i4", "f2", "f2"), ("f2", "i8", "f2"), ("i4", "i8", "i4")],
+)
+def test_only_an_integer_scalar_leaves_a_tensor_narrow(tensor, scalar, result):
+    assert ops.Mul(np.ones(3, tensor), np.array(2, scalar)).dtype == result
+
+
 def test_cast_rounds_once():
     just_above_a_tie = np.int32(2**30 + 2**22 + 1)
     assert float(ops.Cast(just_above_a_tie, dst_type="bfloat16")) == 2**30 + 2**23

@@ -180,3 +180,28 @@ def test_a_result_can_be_changed_in_place():
 def test_refusals(name, arguments, keywords, message):
     with pytest.raises(gelite.Error, match=message):
         getattr(gelite.torch, name)(*arguments, **keywords)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("mse_loss", "smooth_l1_loss", "cross_entropy"),
+        *("binary_cross_entropy", "binary_cross_entropy_with_logits"),
+    ],
+)
+def test_sixteen_bit_predictions_meet_float32_targets(name):
+    x, target = unit(3, 5).bfloat16().requires_grad_(), unit(3, 5)
+    ours, theirs = (
+        getattr(gelite.torch, name)(x, target),
+        getattr(functional, name)(x.float(), target),
+    )
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours, x), torch.autograd.grad(theirs, x))
+
+
+def test_a_float16_mean_over_more_targets_than_float16_can_count():
+    x = torch.full((1 << 17, 2), -0.25, dtype=torch.float16, requires_grad=True)
+    loss = gelite.torch.nll_loss(x, torch.ones(len(x), dtype=torch.int64))
+    (loss * 512).backward()
+    assert (loss.dtype, loss.item()) == (torch.float16, 0.25)
+    assert x.grad.unique(dim=0).tolist() == [[0, -1 / 256]]

@@ -71,3 +71,13 @@ def test_a_closure_supplies_the_gradient_and_the_loss():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(gelite.Error, match=f"AdamW: {next(iter(settings))} must"):
         gelite.torch.AdamW([{"params": [parameter()], **settings}])
+
+
+def test_an_old_checkpoint_resumes():
+    theirs = torch.optim.AdamW([parameter()])
+    ours = gelite.torch.AdamW([take_steps(theirs, range(2)).detach().clone().requires_grad_()])
+    checkpoint = copy.deepcopy(theirs.state_dict())
+    checkpoint["state"][0]["step"] = 2
+    del checkpoint["param_groups"][0]["maximize"]
+    ours.load_state_dict(checkpoint)
+    torch.testing.assert_close(take_steps(ours, [2, 3]), take_steps(theirs, [2, 3]))

@@ -7,17 +7,33 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 from rich.console import Console
+from rich.text import Text
+
+from gelite.core.errors import escaped
 
 EXIT_MISMATCH = 1
 EXIT_BAD_INPUT = 2
 
 JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
-# Names come from users' files, so nothing printed is read as markup. Piped text is never wrapped.
-out = Console(
-    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
-)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+class _PlainConsole(Console):
+    """Names come from users' files, so no text is read as markup, or can steer the terminal."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, **options)
+
+    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+        return super().render_str(escaped(text, keep="\n"), **options)
+
+
+out = _PlainConsole(width=None if sys.stdout.isatty() else 400)  # piped text is never wrapped
+err = _PlainConsole(stderr=True, soft_wrap=True)
+
+
+def show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    """In place of `warnings.showwarning`, which would show a line of gelite's source."""
+    err.print(f"gelite: warning: {message}")
 
 
 def complain(error: BaseException) -> None:

@@ -7,6 +7,7 @@ import typer
 from rich.table import Table
 
 from gelite.cli.console import EXIT_MISMATCH, out, print_json
+from gelite.core.errors import escaped
 
 if TYPE_CHECKING:
     from gelite.verify.reports.report import Report
@@ -87,9 +88,8 @@ def print_report(report: "Report", *, every_row: bool = False) -> None:
 
 
 def printable(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    harmless = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return harmless.encode(out.encoding, "backslashreplace").decode(out.encoding)
+    """`text` on one line, in characters that the terminal can show."""
+    return escaped(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
 
 
 def _selection(rows: list["Row"]) -> list["Row"]:

@@ -4,8 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def escaped(text: str, keep: str = "") -> str:
+    """Names come from users' files, and their control characters must not steer a terminal."""
+    return "".join(x if x.isprintable() or x in keep else ascii(x)[1:-1] for x in text)
+
+
 class Error(Exception):
     """Base class of every refusal."""
+
+    def __str__(self) -> str:
+        return escaped(super().__str__(), keep="\n")
 
     def prefix(self, place: str) -> None:
         """Put `place` (an operator, a node, a file) in front of the message."""

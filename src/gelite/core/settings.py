@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
+from gelite.core.cores import usable_cores
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 
 BACKENDS = ("cpu", "reference", "gpu")
@@ -56,6 +57,4 @@ def _default_num_threads() -> int:
         if not text.isdecimal() or int(text) < 1:
             raise ArgumentError(f"GELITE_NUM_THREADS must be an int of at least 1, got {text!r}")
         return int(text)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return usable_cores()

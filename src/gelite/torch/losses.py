@@ -1,5 +1,8 @@
 """The losses. Targets get gradients too, as in PyTorch; weights do not."""
 
+from functools import reduce
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -21,7 +24,8 @@ def cross_entropy(
     The first runs SparseSoftmaxCrossEntropyWithLogits, and the second the dense operator.
     """
     _check("cross_entropy", reduction, weight)
-    soft = target.is_floating_point()
+    if soft := target.is_floating_point():
+        input, target, weight = _promoted(input, target, weight)
     logits, samples = _as_rows("cross_entropy", input, target, weight, soft=soft)
     if soft:
         labels = target.movedim(min(target.ndim - 1, 1), -1).reshape(logits.shape)
@@ -48,16 +52,19 @@ def nll_loss(
 ) -> Tensor:
     """NLLLoss of log-probabilities, whose classes are axis 1; the backward pass is NLLLossGrad."""
     _check("nll_loss", reduction, weight)
+    input, weight = _promoted(input, weight)
     rows, samples = _as_rows("nll_loss", input, target, weight, soft=False)
-    weight = rows.new_ones(rows.shape[1]) if weight is None else weight
+    if reduction == "mean":  # the gradient divides by the total weight, which 16 bits cannot hold
+        rows = widened(rows)
+    weight = rows.new_ones(rows.shape[1]) if weight is None else weight.to(rows.dtype)
     loss = operators.nll_loss(rows, target.flatten(), weight, reduction, ignore_index)[0]
-    return loss.view(samples) if reduction == "none" else loss
+    return loss.view(samples) if reduction == "none" else loss.to(input.dtype)
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """MseLoss; the backward pass is MseLossGrad."""
     _check("mse_loss", reduction)
-    return operators.mse_loss(*torch.broadcast_tensors(input, target), reduction)
+    return operators.mse_loss(*torch.broadcast_tensors(*_promoted(input, target)), reduction)
 
 
 def smooth_l1_loss(
@@ -65,7 +72,8 @@ def smooth_l1_loss(
 ) -> Tensor:
     """SmoothL1Loss; the backward pass is SmoothL1LossGrad."""
     _check("smooth_l1_loss", reduction)
-    return _reduced(operators.smooth_l1(*torch.broadcast_tensors(input, target), beta), reduction)
+    losses = operators.smooth_l1(*torch.broadcast_tensors(*_promoted(input, target)), beta)
+    return _reduced(losses, reduction)
 
 
 def binary_cross_entropy(
@@ -74,7 +82,7 @@ def binary_cross_entropy(
     """BinaryCrossEntropy of probabilities; the backward pass is BinaryCrossEntropyGrad."""
     _check("binary_cross_entropy", reduction, weight)
     weight = None if weight is None else weight.expand_as(input)
-    return operators.binary_cross_entropy(input, target, weight, reduction)
+    return operators.binary_cross_entropy(*_promoted(input, target, weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -82,7 +90,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """SigmoidCrossEntropyWithLogits; the backward pass is its gradient operator."""
     _check("binary_cross_entropy_with_logits", reduction, weight)
-    losses = operators.sigmoid_cross_entropy(input, target)
+    losses = operators.sigmoid_cross_entropy(*_promoted(input, target))
     return _reduced(losses if weight is None else losses * weight.expand_as(input), reduction)
 
 
@@ -91,6 +99,12 @@ def _check(name: str, reduction: str, weight: Tensor | None = None) -> None:
         raise ArgumentError(f"{name}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
     if weight is not None and weight.requires_grad and torch.is_grad_enabled():
         raise UnsupportedError(f"{name}: weight gets no gradient, so it must not require one")
+
+
+def _promoted(*tensors: Tensor | None) -> list[Any]:
+    """In the dtype that holds them all, as for 16-bit predictions and float32 targets."""
+    dtype = reduce(torch.promote_types, [x.dtype for x in tensors if x is not None])
+    return [None if x is None else x.to(dtype) for x in tensors]
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:

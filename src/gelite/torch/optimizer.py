@@ -34,6 +34,16 @@ class AdamW(torch.optim.Optimizer):
             params, {**rates, "betas": betas, "amsgrad": amsgrad, "maximize": maximize}
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older checkpoints count steps in a Python number, and lack the later settings."""
+        super().__setstate__(state)
+        for group in self.param_groups:
+            group.setdefault("amsgrad", False)
+            group.setdefault("maximize", False)
+        for kept in self.state.values():
+            if "step" in kept and not isinstance(kept["step"], Tensor):
+                kept["step"] = torch.tensor(float(kept["step"]), dtype=torch.float32, device="cpu")
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         settings = self.defaults | param_group
         for name in ("lr", "eps", "weight_decay"):

@@ -1,6 +1,5 @@
 """The raw files in which a model keeps constants outside itself."""
 
-import mmap
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -11,9 +10,8 @@ from gelite.core.dtypes import Array, DType, bool_
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.tensor_spec import Shape
 from gelite.formats.ge.values import require_bytes, stored_bytes
+from gelite.formats.mapping import SMALLEST_MAPPED, map_file
 from gelite.graph.model.ir import typed_attr
-
-_SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small file is not worth
 
 
 class WeightFiles:
@@ -22,7 +20,7 @@ class WeightFiles:
     def __init__(self, folder: Path, allow_outside: bool) -> None:
         self._folder = folder.resolve()
         self._allow_outside = allow_outside
-        self._contents: dict[Path, mmap.mmap | bytes] = {}
+        self._contents: dict[Path, Array | bytes] = {}
 
     def read(self, attrs: Mapping[str, Any], shape: Shape, dtype: DType) -> Array:
         """The constant that a node with these attributes points at."""
@@ -70,14 +68,12 @@ class WeightFiles:
             )
         raise FormatError(f"the weight file {stated!r} is not in {self._folder}")
 
-    def _content(self, path: Path) -> mmap.mmap | bytes:
+    def _content(self, path: Path) -> Array | bytes:
         if path not in self._contents:
             try:
-                with path.open("rb") as stream:
-                    if path.stat().st_size < _SMALLEST_MAPPED:
-                        self._contents[path] = stream.read()
-                    else:
-                        self._contents[path] = mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ)
+                small = path.stat().st_size < SMALLEST_MAPPED
+                content = path.read_bytes() if small else map_file(path, writable=False)
+                self._contents[path] = content
             except OSError as error:
                 raise FormatError(f"{path}: {error.strerror}") from None
         return self._contents[path]

@@ -1,7 +1,6 @@
 """A tensor that is still in its file, to be mapped, loaded or read in pieces."""
 
 import math
-import mmap
 import tokenize
 import zipfile
 import zlib
@@ -21,8 +20,8 @@ from gelite.core.errors import Error, FormatError, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
+from gelite.formats.mapping import SMALLEST_MAPPED, map_file
 
-_SMALLEST_MAPPED = 1 << 20  # a map holds a file descriptor, which a small tensor is not worth
 _ELEMENTS_PER_READ = 1 << 20
 _ELEMENTS_COMPARED = 1 << 15
 # What zipfile, NumPy's header parser and safetensors raise on bad bytes.
@@ -41,7 +40,7 @@ class StoredTensor:
     dtype: DType
     open: Callable[[], IO[bytes]]
     offset: int = 0
-    mapped: Callable[[], mmap.mmap] | None = None
+    mapped: Callable[[], Array] | None = None
     strides: Shape | None = None  # in elements, unless it is in row-major order
     precision: DType | None = None  # what it was computed in, if it has been widened since
 
@@ -72,7 +71,7 @@ class StoredTensor:
             steps = zip(self.shape, self.strides, strict=True)
             strides = [step * flat.itemsize * (n > 1) for n, step in steps]
             return np.ndarray(self.shape, flat.dtype, flat, strides=strides)
-        large = self.size * self.dtype.itemsize >= _SMALLEST_MAPPED
+        large = self.size * self.dtype.itemsize >= SMALLEST_MAPPED
         if self.mapped and large and self.offset % self.dtype.itemsize == 0:
             with reading(self.source):
                 flat = np.frombuffer(self.mapped(), self.dtype, self.size, self.offset)
@@ -126,11 +125,6 @@ def member_opener(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Callable
 
 def open_file(path: Path) -> IO[bytes]:
     return path.open("rb")
-
-
-def map_file(path: Path) -> mmap.mmap:
-    with path.open("rb") as stream:
-        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 def require_room(shape: Sequence[int], dtype: DType, available: int) -> None:

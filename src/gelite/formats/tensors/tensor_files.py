@@ -18,10 +18,10 @@ from gelite.core import dtypes
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, FormatError, blaming
 from gelite.formats.atomic import PathLike, atomic_file
+from gelite.formats.mapping import map_file
 from gelite.formats.tensors.numpy_files import open_npy, open_npz, write_npy
 from gelite.formats.tensors.stored import (
     StoredTensor,
-    map_file,
     open_file,
     reading,
     require_room,

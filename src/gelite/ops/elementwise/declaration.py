@@ -78,7 +78,11 @@ def elementwise(
     if to_float:
         doc += " Integers give float32." if len(to_float) > 1 else " Bools give float32."
     elif output.also:
-        doc += " Different dtypes are promoted, as in PyTorch."
+        doc += (
+            " Different dtypes are promoted: a float wins over an integer, and otherwise the wider"
+            " type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer"
+            " scalar does not widen a tensor of integers."
+        )
     schema = Schema.of(name, inputs, [output], attrs)
     options = {"formula": reference, "broadcasts": True, **options}
     if to_float:
@@ -131,14 +135,11 @@ def promoted(*dtypes: DType) -> DType:
 
 
 def promoted_operands(*operands: TensorSpec | Array) -> DType:
-    """PyTorch's rule: beside a tensor with axes, a scalar counts only if it is of a higher kind."""
-    leading = [x.dtype for x in operands if x.shape]
-    highest = max(map(_kind_rank, leading), default=-1)
-    return promoted(*leading, *(x.dtype for x in operands if _kind_rank(x.dtype) > highest))
-
-
-def _kind_rank(dtype: DType) -> int:
-    return 3 if dtype.kind == "c" else 2 if is_float(dtype) else int(dtype != bool_)
+    """An integer scalar does not widen a tensor of integers: exports add int64 ones to int32."""
+    tensors = [x.dtype for x in operands if x.shape]
+    if not any(map(is_integer, tensors)):
+        return promoted(*(x.dtype for x in operands))
+    return promoted(*tensors, *(x.dtype for x in operands if not is_integer(x.dtype)))
 
 
 def _promoted_pair(first: DType, second: DType) -> DType:
