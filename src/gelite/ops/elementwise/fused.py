@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.composition import Composition, Part, Traced, composed, op
-from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int8, int32, uint8
+from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int4, int8, int32, uint8
 from gelite.core.formula import Formula
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup
@@ -21,11 +21,8 @@ _Tensor = TypeVar("_Tensor", bound=Hashable)
 
 FUSABLE_DTYPES = (*DEVICE_FLOATS, bool_)
 # Quantisation's conversions, which can pass through float32 without a second rounding.
-_INTEGER_CASTS = {
-    (int32, float32),
-    *product((int8, uint8), [float32]),
-    *product([float32], (int8, uint8)),
-}
+_INTEGERS = (int8, uint8, int4, int32)
+_INTEGER_CASTS = {*product(_INTEGERS, [float32]), *product([float32], _INTEGERS)}
 
 # Each distinct chain is compiled, and a longer one would run out of registers.
 _MOST_LINKS = 16
@@ -62,8 +59,8 @@ def link_of(call: Call, operands: Iterable[int] = ()) -> Link | None:
 
 @composed(
     "Elementwise",
-    inputs=[Input("x", (*FUSABLE_DTYPES, int8, uint8, int32), dynamic=True)],
-    outputs=[Output("y", (*FUSABLE_DTYPES, int8, uint8))],
+    inputs=[Input("x", (*FUSABLE_DTYPES, *_INTEGERS), dynamic=True)],
+    outputs=[Output("y", (*FUSABLE_DTYPES, *_INTEGERS))],
     attrs=[Attr("chain", Kind.OBJECT)],
     infer=lambda x, chain: TensorSpec(
         broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)}), chain[-1].dtype

@@ -16,7 +16,18 @@ from gelite.backends.cpu.kernels.elementwise import division, functions, trigono
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY, VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
-from gelite.core.dtypes import DType, bfloat16, bool_, float16, float32, int8, uint8
+from gelite.core.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    int4,
+    int8,
+    int32,
+    is_integer,
+    uint8,
+)
 from gelite.core.formula import CONSTANT, Term
 from gelite.core.rules import Ints
 from gelite.ops.elementwise.fused import Link
@@ -26,6 +37,8 @@ _ROUNDINGS = {
     bfloat16: "as_stored({}, brain)",
     int8: "saturated({}, -128.0, 127.0)",
     uint8: "saturated({}, 0.0, 255.0)",
+    int4: "saturated({}, -8.0, 7.0)",
+    int32: "saturated({}, -2.0**31, 2.0**31)",  # the largest int32 as it rounds to float32
 }
 
 # The output is cut into planes of `height` rows of `width` elements. Along a row an input either
@@ -99,9 +112,11 @@ class _Writer:
             self._values[-1] = self._assign(_ROUNDINGS[dtype].format(self._as_number(last)))
 
     def result(self, dtype: DType) -> str:
-        if dtype in (int8, uint8):
+        if is_integer(dtype) and self._number == float32:
             self.round_last(dtype)
-            return f"cast({self._values[-1]}, np.int32)"
+            whole = f"cast({self._values[-1]}, np.int32)"
+            fitting = f"select({self._values[-1]} < 2.0**31, {whole}, 2**31 - 1)"
+            return fitting if dtype == int32 else whole
         last = self._values[-1]
         return self._as_mask(last) if dtype == bool_ else self._as_number(last)
 

@@ -73,6 +73,17 @@ def _dot_columns(
         sums[j], sums[j + 1], sums[j + 2], sums[j + 3] = t0, t1, t2, t3
 
 
+@inline
+def weigh(
+    sums: Pointer, part: Pointer, v: Pointer, matrix: Pointer, right: Right, depth: int, width: int
+) -> None:
+    """`sums = v @ matrix`, for some columns of `right`. `part` has room for as many."""
+    if right.down == 1:
+        _dot_columns(sums, v, matrix, right.across, depth, width)
+    else:
+        _weigh_rows(sums, part, v, matrix, right.down, depth, width)
+
+
 @kernel
 def _gemv(
     start: int,
@@ -94,10 +105,7 @@ def _gemv(
         width, origin = min(block, size.columns - j), y.batches[batch] + j
         for i in range(size.rows):
             v = left.operand + (left.batches[batch] + left.rows[i])
-            if right.down == 1:
-                _dot_columns(sums, v, matrix, right.across, size.depth, width)
-            else:
-                _weigh_rows(sums, part, v, matrix, right.down, size.depth, width)
+            weigh(sums, part, v, matrix, right, size.depth, width)
             finish_rows(y.operand, origin, y.rows + i, sums, 0, 1, width, j, epilogue)
 
 

@@ -7,7 +7,8 @@ The loops are those of `gemm`, and two records say what they work on.
 A factor has `right`, and `pack(factor, panels, room, row, batch, corner, piece)`. That turns the
 `piece` of (steps, columns) at `corner` into panels of `room` rows, from their row `row` on. The row
 before is a header, which the tiles of some products read. A step is a k, or the word that holds
-several. A piece fits the cache, so weights are never widened whole.
+several. A piece fits the cache, so weights are never widened whole. For products of few rows, a
+factor has `weigh(factor, sums, work, v, batch, first, columns)`, which multiplies one row, `v`.
 
 An ending has a `Target`, `y`, and `finish(ending, sums, stride, batch, corner, piece)`, which
 stores a finished piece of (rows, columns).
@@ -20,6 +21,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.gemm import (
+    BLOCK_DEPTH,
     Extent,
     Left,
     Target,
@@ -27,6 +29,7 @@ from gelite.backends.cpu.kernels.matmul.gemm import (
     fetch_rows,
     wanted_items,
 )
+from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, weigh
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
@@ -34,11 +37,14 @@ from gelite.backends.cpu.simd import LANES, Pointer, inline, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array, DType, int64, uint32
 from gelite.core.rules import ceil_div, round_up
+from gelite.core.settings import get_num_threads
+from gelite.core.sizes import opaque
 
 _MOST_STEPS, _MOST_ROWS, _PACKED_ROWS = 256, 528, 96
 _PIECE_WORDS = 1 << 15
 _SHALLOW = 32  # steps of a piece that is wide, so that each of its rows is a long run of memory
 _FEW_ROWS = 64
+_LONGEST_RUN = 4096  # columns that one row meets at a time
 _FASTEST_PACE = 16 // STEPS_PER_FETCH
 _PRODUCTS_PER_ELEMENT = 16
 
@@ -50,7 +56,9 @@ class Plain(NamedTuple):
     """The factor of a matrix that only needs widening."""
 
     right: Right
+    depth: int
     pack: Any
+    weigh: Any
 
 
 @inline
@@ -68,8 +76,17 @@ def _pack_plain(
     pack_panels(panels, room, row, source, down, across, piece[0], piece[1])
 
 
-def plain(right: Right) -> Plain:
-    return Plain(right, _pack_plain)
+@inline
+def _weigh_plain(
+    factor: Plain, sums: Pointer, work: Pointer, v: Pointer, batch: int, first: int, columns: int
+) -> None:
+    right = factor.right
+    matrix = right.operand + (right.batches[batch] + first * right.across)
+    weigh(sums, work, v, matrix, right, factor.depth, columns)
+
+
+def plain(right: Right, depth: int) -> Plain:
+    return Plain(right, depth, _pack_plain, _weigh_plain)
 
 
 class Stored(NamedTuple):
@@ -108,6 +125,10 @@ class Groups(NamedTuple):
     ends: Operand | Array = _NO_ENDS
     first: int = 0
     count: int = 0
+
+    def are_thin(self, rows: int, most: int) -> bool:
+        """Whether a matrix usually meets no more than `most` rows."""
+        return rows <= max(most, self.count * most // 2)
 
     def bands(self, batches: int, rows: int, height: int) -> int:
         """At most how many blocks of `height` rows there are."""
@@ -227,12 +248,15 @@ def _packed(factor: Any, depth: int, dtype: DType) -> Generator[Step, None, Any]
     return factor._replace(right=whole)
 
 
-def _block(batches: int, size: Extent, is_packed: bool, by_rows: bool, items: int) -> Extent:
+@opaque
+def _block(
+    batches: int, size: Extent, steps: int, is_packed: bool, by_rows: bool, items: int
+) -> Extent:
     """The depth follows from the shapes alone, so any number of threads gives the same bits."""
     rows, depth, columns = size
     height = even_block(rows, _PACKED_ROWS if is_packed else _MOST_ROWS, TILE_ROWS)
     shallow = by_rows and not is_packed and rows <= _FEW_ROWS
-    steps = even_block(depth, _SHALLOW if shallow else _MOST_STEPS, LANES)
+    steps = even_block(depth, _SHALLOW if shallow else steps, LANES)
     width = even_block(columns, max(_PIECE_WORDS // steps, TILE_COLUMNS), TILE_COLUMNS)
     wanted = items // 16 if shallow else items // 2
     while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted:
@@ -257,17 +281,65 @@ def multiply_pieces(
     than the matrix, and so may be made whole."""
     batches, right = ending.y.batches.size, factor.right
     rows, depth, columns = size = Extent(ending.y.rows.size, left.inner.size, right.columns)
-    dtype = sum_dtype if tiny is None else uint32
+    dtype, steps = (sum_dtype, BLOCK_DEPTH) if tiny is None else (uint32, _MOST_STEPS)
     is_reused = right.operand.value is not None or (not groups.count and rows > _MOST_ROWS)
     is_packed = tiny is not None and is_reused
     if is_packed:
         factor = yield from _packed(factor, depth, dtype)
     usual = size._replace(rows=ceil_div(2 * rows, groups.count + 1)) if groups.count else size
-    block = _block(batches, usual, is_packed, right.across == 1, wanted_items())
+    block = _block(batches, usual, steps, is_packed, right.across == 1, wanted_items())
     items = groups.bands(batches, rows, block.rows) * ceil_div(columns, block.columns)
     cost = block.rows * depth * block.columns // _PRODUCTS_PER_ELEMENT + 4 * LANES
     yield _multiply_pieces.over(items, cost=cost)(
         *(left, NOT_TINY if tiny is None else tiny, factor, int(is_packed), ending, groups),
         *(size, block, Scratch(dtype, 0 if is_packed else (block.depth + 1) * block.columns)),
         Scratch(sum_dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
+    )
+
+
+@kernel
+def _multiply_rows(
+    start: int,
+    stop: int,
+    left: Left,
+    factor: Any,
+    ending: Any,
+    groups: Groups,
+    rows: int,
+    block: int,
+    sums: Pointer,
+    work: Pointer,
+) -> None:
+    """An item is a few rows and a block of columns."""
+    total = factor.right.columns
+    for item in range(start, stop):
+        index, column_block = divmod(item, _blocks(total, block))
+        batch, top, bottom = band_at(groups, index, rows, MOST_ROWS)
+        first = column_block * block
+        columns = min(block, total - first)
+        for i in range(top, bottom):
+            v = left.operand + (left.batches[batch] + left.rows[i])
+            factor.weigh(factor, sums, work, v, batch, first, columns)
+            ending.finish(ending, sums, 0, batch, (i, first), (1, columns))
+
+
+def multiply_rows(
+    left: Left,
+    factor: Any,
+    ending: Any,
+    sum_dtype: DType,
+    groups: Groups,
+    work: tuple[int, int] = (0, 1),
+    multiple: int = LANES,
+) -> Launch:
+    """GEMV, for contiguous rows. `weigh` gets `work[0]` elements to work in, and `work[1]` more for
+    each column. Unless they are contiguous, it gets a `multiple` of columns at a time."""
+    batches, rows, right = ending.y.batches.size, ending.y.rows.size, factor.right
+    share = ceil_div(right.columns * (1 if groups.count else batches), get_num_threads())
+    widest = 2 * LANES if right.down == 1 else min(max(share, multiple), _LONGEST_RUN)
+    block = even_block(right.columns, widest, LANES if right.down == 1 else multiple)
+    items = groups.bands(batches, rows, MOST_ROWS) * ceil_div(right.columns, block)
+    return _multiply_rows.over(items, cost=left.inner.size * block)(
+        *(left, factor, ending, groups, rows, block),
+        *(Scratch(sum_dtype, block), Scratch(sum_dtype, work[0] + work[1] * block)),
     )

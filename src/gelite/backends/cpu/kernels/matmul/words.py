@@ -18,7 +18,12 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.gemm import Left
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
-from gelite.backends.cpu.kernels.matmul.pieces import NOT_TINY, Groups, multiply_pieces
+from gelite.backends.cpu.kernels.matmul.pieces import (
+    NOT_TINY,
+    Groups,
+    multiply_pieces,
+    multiply_rows,
+)
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
@@ -31,9 +36,12 @@ from gelite.backends.cpu.simd import (
     cast,
     inline,
     min_lanes,
+    offset_of,
+    prefetch,
     smaller,
     span,
     spans,
+    sum_lanes,
     target,
     transpose_square,
     view,
@@ -43,6 +51,7 @@ from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.backends.cpu.simd.dots import (
     LEFT_IS_UNSIGNED,
     LEFT_IS_WIDENED,
+    add_quads,
     as_words,
     unsigned_excess,
 )
@@ -55,6 +64,7 @@ uses_pairs = target.HAS_BFLOAT16_DOT and target.CPU.startswith("znver")
 
 _TINY = (127 - 56 << 24) - 1  # 2^-56, as `_magnitudes` gives it
 _STEPS_AHEAD = 2
+_MOST_UNPACKED_ROWS = 2
 
 
 def terms_per_word(dtype: DType) -> int:
@@ -128,6 +138,7 @@ class Words(NamedTuple):
     read: Any
     summarise: Any
     pack: Any
+    weigh: Any
 
 
 def can_pack(dtype: DType, depth: int, down: int, across: int) -> bool:
@@ -236,6 +247,47 @@ def _pack_words(
         factor.summarise(panel, steps, in_vectors(count))
 
 
+@inline
+def _with_quads(total: Vector, left: Vector, right: Vector) -> Vector:
+    total = add_quads(total, left, right)
+    return total - unsigned_excess(right) if LEFT_IS_UNSIGNED else total
+
+
+@inline
+def _dot_columns(
+    sums: Pointer, v: Pointer, words: Pointer, across: int, steps: int, columns: int
+) -> None:
+    """Two columns at a time, while later ones are fetched."""
+    for j in range(0, columns, 2):
+        a, b = words + j * across, words + min(j + 1, columns - 1) * across
+        first = second = zeros(sums)
+        for at in spans(steps):
+            prefetch(a, 2 * across + offset_of(at)), prefetch(b, 2 * across + offset_of(at))
+            first, second = _with_quads(first, v[at], a[at]), _with_quads(second, v[at], b[at])
+        sums[j], sums[j + 1] = sum_lanes(first), sum_lanes(second)
+
+
+@inline
+def _weigh_quads(
+    factor: Words, sums: Pointer, work: Pointer, v: Pointer, batch: int, first: int, columns: int
+) -> None:
+    operand, batches, down, across, _ = factor.right
+    matrix, depth = operand + (batches[batch] + first * across), factor.depth
+    if across > 1:
+        _dot_columns(sums, v, view(matrix, np.uint32), across // 4, depth // 4, columns)
+        return
+    for at in spans(columns):
+        sums[at] = 0
+    for k in range(0, depth, 4):
+        rows, left = matrix + k * down, cast(v[k // 4], v)
+        whole = columns - columns % LANES if k + 4 <= depth else 0
+        for j in range(0, whole, LANES):
+            prefetch(rows, (4 + j // LANES % 4) * down + j)
+            sums[span(j)] = _with_quads(sums[span(j)], left, _read_quads(rows, span(j), down, 4))
+        for at in spans(whole, columns):
+            sums[at] = _with_quads(sums[at], left, _read_quads(rows, at, down, depth - k))
+
+
 def multiply_words(
     left: Left, tiny: Operand, right: Right, depth: int, ending: Any, groups: Groups
 ) -> Steps:
@@ -244,5 +296,10 @@ def multiply_words(
     read, summarise = (
         (_read_pairs, _summarise_pairs) if dtype == bfloat16 else (_read_quads, _summarise_quads)
     )
-    factor = Words(right, depth, Static(terms_per_word(dtype)), read, summarise, _pack_words)
-    return multiply_pieces(left, factor, ending, sum_dtype(dtype), groups, tiny)
+    terms = Static(terms_per_word(dtype))
+    factor = Words(right, depth, terms, read, summarise, _pack_words, _weigh_quads)
+    is_thin = groups.are_thin(ending.y.rows.size, _MOST_UNPACKED_ROWS)
+    if dtype != bfloat16 and right.operand.value is None and is_thin:
+        yield multiply_rows(left, factor, ending, sum_dtype(dtype), groups)
+    else:
+        yield from multiply_pieces(left, factor, ending, sum_dtype(dtype), groups, tiny)

@@ -1,0 +1,1 @@
+"""Kernels of the quantisers, the quantised products and expert routing."""

@@ -1,0 +1,109 @@
+"""Planners of products with quantised weights."""
+
+from collections.abc import Generator
+from typing import Any
+
+from gelite.backends.cpu.kernels.matmul.epilogue import Finish
+from gelite.backends.cpu.kernels.matmul.gemm import Left
+from gelite.backends.cpu.kernels.matmul.packing import shared
+from gelite.backends.cpu.kernels.matmul.pieces import Groups, multiply_pieces, multiply_rows, stored
+from gelite.backends.cpu.kernels.matmul.products import Matrices
+from gelite.backends.cpu.kernels.matmul.staging import widened
+from gelite.backends.cpu.kernels.quant import gemv
+from gelite.backends.cpu.kernels.quant.bitcast import pack_nibbles
+from gelite.backends.cpu.kernels.quant.codes import Codes, pack_codes, to_bfloat16, to_float16
+from gelite.backends.cpu.kernels.quant.spreads import Spread, columns_last
+from gelite.backends.cpu.runtime.launch import Operand, fixed
+from gelite.backends.cpu.runtime.planning import Step, Steps, plans
+from gelite.core.dtypes import float16, float32, int4, int8, int32
+from gelite.ops.matmul.products import matrix_order
+from gelite.ops.quant.weights import PER_WORD, is_flipped
+
+# With more rows than these, it pays to dequantise each piece just once.
+_MOST_ROWS_OF_NIBBLES, _MOST_ROWS_OF_BYTES = 6, 2
+
+
+def float_rows(a: Matrices) -> Generator[Step, None, Matrices]:
+    """A left factor in float32, with contiguous rows."""
+    if a.strides[-1] > 1:
+        a = yield from a.copied()
+    return Matrices((yield from widened(a.operand)), *a[1:])
+
+
+def _in_nibbles(b: Matrices) -> Matrices:
+    """Constant int4 weights packed as in their file, which halves the memory that a row reads."""
+    weight = b.operand
+    *outer, last = weight.shape
+    is_stored = weight.value is not None and weight.value.flags.c_contiguous
+    if weight.dtype != int4 or not is_stored or last % PER_WORD or len(outer) not in b.order[-2:]:
+        return b
+    whole = b.as_right(b.shape[:-2])
+    words = shared(
+        whole, 0, weight.size // PER_WORD, int32, lambda y, x: pack_nibbles(x.operand, y)
+    )
+    return Matrices.of(fixed(words.reshape(*outer, last // PER_WORD)), b.order)
+
+
+def staged_codes(
+    weight: Operand,
+    scale: Operand,
+    offset: Operand | None,
+    depth: int,
+    group_size: int,
+    transposed: bool,
+) -> Generator[Step, None, Codes]:
+    """Of a matrix of weights or of a stack of them, whose parameters are stacked too."""
+    is_stacked = weight.rank == 3
+
+    def spread(values: Operand) -> Generator[Step, None, Spread]:
+        flipped = is_flipped(values.shape[is_stacked:], transposed, group_size)
+        return Spread.of((yield from columns_last(values, flipped)), is_stacked)
+
+    b = Matrices.of(weight, matrix_order(weight.rank, transposed)).in_place()
+    if min(b.strides[-2:]) > 1:
+        b = yield from b.copied()
+    b = _in_nibbles(b)
+    right, deep, wide = b.as_right(b.shape[:-2]), depth // b.shape[-2], 1
+    if b.operand.dtype != int32:
+        right = right._replace(operand=b.operand.view(dtype=int8))
+    elif deep == 1:
+        right, wide = right._replace(columns=right.columns * PER_WORD), PER_WORD
+    return Codes(
+        *(right, depth, deep, wide, 8 if weight.dtype == int8 else 4),
+        min(group_size or depth, depth),
+        (yield from spread(scale)),
+        (yield from spread(offset)) if offset else Spread.repeating(0, scale.dtype),
+        int(offset is not None),
+        to_float16 if scale.dtype == float16 else to_bfloat16,
+    )
+
+
+def multiply_codes(left: Left, codes: Codes, ending: Any, groups: Groups) -> Steps:
+    most = _MOST_ROWS_OF_NIBBLES if codes.bits == 4 else _MOST_ROWS_OF_BYTES
+    if groups.are_thin(left.rows.size, most) and (words := gemv.as_words(codes)):
+        yield multiply_rows(left, words, ending, float32, groups, gemv.WORK, gemv.SIDE)
+    else:
+        yield from multiply_pieces(left, codes._replace(pack=pack_codes), ending, float32, groups)
+
+
+@plans("WeightQuantBatchMatmulV2")
+def _weight_quant_matmul(
+    x: Operand,
+    weight: Operand,
+    scale: Operand,
+    offset: Operand | None,
+    quant_scale: None,
+    quant_offset: None,
+    bias: Operand | None,
+    y: Operand,
+    *,
+    transpose_x: bool,
+    transpose_weight: bool,
+    antiquant_group_size: int,
+    **_: int,
+) -> Steps:
+    a = yield from float_rows(Matrices.of(x, matrix_order(2, transpose_x)))
+    layout = (a.shape[1], antiquant_group_size, transpose_weight)
+    codes = yield from staged_codes(weight, scale, offset, *layout)
+    ending = stored(Matrices.of(y, ()).as_target(()), (yield from Finish(bias).staged()))
+    yield from multiply_codes(a.as_left(()), codes, ending, Groups())
