@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import dtypes
+from gelite.core import dtypes, nibbles
 from gelite.core.dtypes import Array, DType, ge_number
 from gelite.core.errors import Error, FormatError, UnsupportedError
 from gelite.core.rules import MAX_RANK
@@ -77,12 +77,12 @@ def stored_dtype(desc: Any) -> DType:
 
 
 def stored_bytes(shape: Shape, dtype: DType) -> int:
-    if dtype in (dtypes.string, dtypes.int4):
+    if dtype == dtypes.string:
         raise UnsupportedError(f"gelite cannot read or write constants of {dtype.name}")
     span = math.prod(filter(None, shape[:MAX_RANK])) * dtype.itemsize
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or span >= 2**63:
         raise FormatError(f"no constant can have the shape {shape[: MAX_RANK + 1]}")
-    return math.prod(shape) * dtype.itemsize
+    return nibbles.packed_bytes(math.prod(shape), dtype)
 
 
 def require_bytes(shape: Shape, dtype: DType, length: int) -> None:
@@ -97,6 +97,8 @@ def read_tensor(tensor: Any) -> Array:
     require_bytes(shape, dtype, len(data))
     if dtype == dtypes.bool_:  # any byte but 0 is true, and kernels count on 1
         return np.asarray(np.frombuffer(data, np.uint8).reshape(shape) != 0)
+    if dtype == dtypes.int4:
+        return nibbles.unpacked(np.frombuffer(data, np.uint8), math.prod(shape)).reshape(shape)
     return np.frombuffer(data, dtype).reshape(shape)
 
 
@@ -108,12 +110,17 @@ def write_descriptor(message: Any, desc: Descriptor) -> None:
         write_attr(message.attr[name], value)
 
 
+def stored_form(array: Array) -> Array:
+    """An array whose bytes are those of the constant in a file."""
+    return nibbles.packed(array) if array.dtype == dtypes.int4 else array
+
+
 def write_tensor(message: Any, array: Array, *, with_data: bool = True) -> None:
     stored_bytes(array.shape, dtypes.canonical(array.dtype))
     message.desc.dtype = WIRE_NUMBERS[array.dtype]
     message.desc.shape.dim[:] = array.shape
     message.desc.layout = message.desc.layout or "ND"
-    message.data = array.tobytes() if with_data else b""
+    message.data = stored_form(array).tobytes() if with_data else b""
 
 
 def write_attr(message: Any, value: Any) -> None:

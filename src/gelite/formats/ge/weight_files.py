@@ -1,13 +1,15 @@
 """The raw files in which a model keeps constants outside itself."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, bool_
+from gelite.core.dtypes import Array, DType, bool_, int4
 from gelite.core.errors import FormatError, UnsupportedError
+from gelite.core.nibbles import unpacked
 from gelite.core.tensor_spec import Shape
 from gelite.formats.ge.values import require_bytes, stored_bytes
 from gelite.formats.mapping import SMALLEST_MAPPED, map_file
@@ -42,6 +44,8 @@ class WeightFiles:
                 f"but the file has {len(content)}"
             )
         array = np.frombuffer(content, np.uint8, size, offset)
+        if dtype == int4:
+            return unpacked(array, math.prod(shape)).reshape(shape)
         if dtype == bool_:
             return array.astype(bool_).reshape(shape)
         return np.require(array.view(dtype), requirements="A").reshape(shape)

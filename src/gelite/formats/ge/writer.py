@@ -13,7 +13,7 @@ from gelite.core.errors import ArgumentTypeError, blaming, file_errors
 from gelite.formats.atomic import PathLike, atomic_file
 from gelite.formats.ge import provenance
 from gelite.formats.ge.schema import ModelDef
-from gelite.formats.ge.values import Attrs, write_attr, write_descriptor, write_tensor
+from gelite.formats.ge.values import Attrs, stored_form, write_attr, write_descriptor, write_tensor
 from gelite.formats.tensors.stored import write_raw
 from gelite.graph.graph import Graph, accept_variables, flow_of
 from gelite.graph.model.ir import (
@@ -124,7 +124,8 @@ def _write_value(op: Any, array: Array, folder: Path, too_large: bool) -> None:
     if op.type != "FileConstant":
         write_tensor(op.attr["value"].t, array, with_data=not external)
     if external:
-        place = (_write_weight(array, folder), 0, array.nbytes)
+        stored = stored_form(array)
+        place = (_write_weight(stored, folder), 0, stored.nbytes)
         for name, value in zip(_PLACE_ATTRS, place, strict=True):
             write_attr(op.attr[name], value)
 

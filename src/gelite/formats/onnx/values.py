@@ -9,6 +9,7 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 
 from gelite.core.dtypes import ALL, Array, DType, bool_, canonical, string, uint8
 from gelite.core.errors import Error, FormatError, UnsupportedError
+from gelite.core.nibbles import packed_bytes
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.formats.ge.weight_files import WeightFiles
@@ -83,16 +84,9 @@ def _read_external(tensor: TensorProto, dtype: DType, files: WeightFiles | None)
     if not entries.get("location"):
         raise FormatError("the data is said to be external, but no file is named")
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0))
-    size = math.prod(tensor.dims)
-    packed = dtype.name == "int4"
-    shape, stored = ((-(-size // 2),), uint8) if packed else (tuple(tensor.dims), dtype)
-    length = length or math.prod(shape) * stored.itemsize
+    length = length or packed_bytes(math.prod(tensor.dims), dtype)
     place = {"location": entries["location"], "offset": offset, "length": length}
-    array = files.read(place, shape, stored)
-    if packed:
-        inline = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=array.tobytes())
-        return numpy_helper.to_array(inline)
-    return array
+    return files.read(place, tuple(tensor.dims), dtype)
 
 
 def read_sparse_tensor(tensor: onnx.SparseTensorProto, files: WeightFiles | None) -> Array:

@@ -17,6 +17,7 @@ from gelite.core import dtypes
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
 from gelite.core.layouts import PLAIN_FORMATS, unpack_format
+from gelite.core.nibbles import packed_bytes
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
 from gelite.formats.ge.schema import WIRE_DTYPES, WIRE_NAMES
@@ -190,11 +191,11 @@ def _tensor(path: Path, offset: int, entry: Any) -> DumpTensor:
     dtype = WIRE_DTYPES.get(entry.data_type)
     origin_shape = tuple(entry.original_shape.dim) or None
     data: StoredTensor | str
-    if dtype is None or dtype in (dtypes.string, dtypes.int4):
+    if dtype is None or dtype == dtypes.string:
         data = f"gelite cannot read the type {WIRE_NAMES.get(entry.data_type, entry.data_type)}"
     elif not all(map(_is_possible, (shape, origin_shape or ()))):
         data = "its shape is impossible"
-    elif math.prod(shape) * dtype.itemsize > entry.size:
+    elif packed_bytes(math.prod(shape), dtype) > entry.size:
         data = f"{dtype.name} of shape {list(shape)} does not fit its {entry.size} bytes"
     else:
         data = StoredTensor.in_file(path, offset, shape, dtype)

@@ -72,7 +72,7 @@ def write_npy(stream: IO[bytes], array: Array) -> None:
     descr = f"|V{array.itemsize}" if nameless else array.dtype.str
     header = {"descr": descr, "fortran_order": False, "shape": array.shape}
     npy.write_array_header_1_0(stream, header)
-    write_raw(stream, array)
+    write_raw(stream, array, pack=False)
 
 
 def write_widened_npy(stream: IO[bytes], array: Array) -> None:

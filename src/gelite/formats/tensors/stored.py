@@ -15,7 +15,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from gelite.core.dtypes import Array, DType
+from gelite.core import nibbles
+from gelite.core.dtypes import Array, DType, int4
 from gelite.core.errors import Error, FormatError, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.rules import MAX_RANK
@@ -43,13 +44,16 @@ class StoredTensor:
     mapped: Callable[[], Array] | None = None
     strides: Shape | None = None  # in elements, unless it is in row-major order
     precision: DType | None = None  # what it was computed in, if it has been widened since
+    packed: bool = False  # int4, two to a byte
 
     @staticmethod
     def in_file(path: Path, offset: int, shape: Sequence[int], dtype: DType) -> "StoredTensor":
+        """Of bare elements, as a device holds them."""
+        packed = dtype == int4
         with blaming(str(path)):
-            require_room(shape, dtype, path.stat().st_size - offset)
-        opener = partial(open_file, path)
-        return StoredTensor(str(path), tuple(shape), dtype, opener, offset, partial(map_file, path))
+            require_room(shape, dtype, path.stat().st_size - offset, packed=packed)
+        opener, mapped = partial(open_file, path), None if packed else partial(map_file, path)
+        return StoredTensor(str(path), tuple(shape), dtype, opener, offset, mapped, packed=packed)
 
     @property
     def size(self) -> int:
@@ -89,7 +93,14 @@ class StoredTensor:
             stream.seek(self.offset)
             for start in range(0, self.size, count):
                 wanted = min(count, self.size - start)
-                yield np.frombuffer(stream.read(wanted * self.dtype.itemsize), self.dtype, wanted)
+                if not self.packed:
+                    data = stream.read(wanted * self.dtype.itemsize)
+                    yield np.frombuffer(data, self.dtype, wanted)
+                    continue
+                stream.seek(self.offset + start // 2)
+                length = nibbles.packed_bytes(start % 2 + wanted, int4)
+                pairs = np.frombuffer(stream.read(length), np.uint8, length)
+                yield nibbles.unpacked(pairs)[start % 2 :][:wanted]
 
 
 def pieces(tensor: Array | StoredTensor, count: int) -> Iterator[Array]:
@@ -110,9 +121,10 @@ def same_bytes(one: Array | StoredTensor, other: Array | StoredTensor) -> bool:
     return all(left.tobytes() == right.tobytes() for left, right in pairs)
 
 
-def write_raw(stream: IO[bytes], array: Array) -> None:
+def write_raw(stream: IO[bytes], array: Array, *, pack: bool = True) -> None:
+    """With `pack`, int4 goes two to a byte."""
     for piece in pieces(array, _ELEMENTS_PER_READ):
-        stream.write(piece.tobytes())
+        stream.write((nibbles.packed(piece) if pack and array.dtype == int4 else piece).tobytes())
 
 
 def member_opener(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Callable[[], IO[bytes]]:
@@ -127,11 +139,16 @@ def open_file(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def require_room(shape: Sequence[int], dtype: DType, available: int) -> None:
+def require_room(
+    shape: Sequence[int], dtype: DType, available: int, *, packed: bool = False
+) -> None:
     span = math.prod(filter(None, shape[:MAX_RANK])) * dtype.itemsize
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or span >= 2**63:
         raise FormatError(f"no tensor can have the shape {tuple(shape[: MAX_RANK + 1])}")
-    if (needed := math.prod(shape) * dtype.itemsize) > available:
+    size = math.prod(shape)
+    if (
+        needed := nibbles.packed_bytes(size, dtype) if packed else size * dtype.itemsize
+    ) > available:
         raise FormatError(
             f"the file is cut short: {dtype.name} of shape {tuple(shape)} takes {needed} bytes, "
             f"and {max(available, 0)} are there"

@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 from gelite.core import dtypes
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, FormatError, blaming
+from gelite.core.nibbles import bit_width, packed_bytes
 from gelite.formats.atomic import PathLike, atomic_file
 from gelite.formats.mapping import map_file
 from gelite.formats.tensors.numpy_files import open_npy, open_npz, write_npy
@@ -60,23 +61,24 @@ def is_raw(path: PathLike) -> bool:
 def open_raw(path: PathLike, dtype: Any, shape: Sequence[int] | None = None) -> StoredTensor:
     """The file must be exactly as long as `shape` says; one -1 in it stands for the rest."""
     path, dtype = Path(path), as_dtype(dtype)
-    if dtype in (dtypes.string, dtypes.int4):
+    if dtype == dtypes.string:
         raise ArgumentError(f"{path}: a raw file cannot hold {dtype.name} elements")
     length = path.stat().st_size
     dims = [-1] if shape is None else list(shape)
-    if dims.count(-1) == 1 and (rest := -math.prod(dims) * dtype.itemsize) > 0:
-        if length % rest:
+    if dims.count(-1) == 1 and (rest := -math.prod(dims)) > 0:
+        dims[dims.index(-1)] = 8 * length // (rest * bit_width(dtype))
+        if packed_bytes(math.prod(dims), dtype) != length:
             raise FormatError(
-                f"{path}: {dtype.name} of shape {tuple(dims)} takes a multiple of {rest} bytes, "
-                f"but the file has {length}"
+                f"{path}: {dtype.name} of shape {tuple(shape or [-1])} takes a multiple of "
+                f"{packed_bytes(rest, dtype)} bytes, but the file has {length}"
             )
-        dims[dims.index(-1)] = length // rest
     if min(dims, default=0) < 0:
         raise ArgumentError(f"{path}: a raw file needs a known shape, got {tuple(dims)}")
-    if (needed := math.prod(dims) * dtype.itemsize) != length:
+    if (needed := packed_bytes(math.prod(dims), dtype)) != length:
+        hint = "; int4 is packed two to a byte, and int8 is not" if dtype == dtypes.int4 else ""
         raise FormatError(
             f"{path}: {dtype.name} of shape {tuple(dims)} takes {needed} bytes, "
-            f"but the file has {length}"
+            f"but the file has {length}{hint}"
         )
     return StoredTensor.in_file(path, 0, dims, dtype)
 

@@ -76,8 +76,8 @@ def dynamic_quant(
     For int4 the divisor is 7. With `group_index`, the cumulative row ends of some groups,
     `smooth_scales` has a row for each group.
 
-    >>> ops.DynamicQuant(np.float16([[63.5, -10.0]]))
-    DynamicQuant(y=array([[127, -20]], dtype=int8), scale=array([0.5], dtype=float32))
+    >>> [result.tolist() for result in ops.DynamicQuant(np.float16([[63.5, -10.0]]))]
+    [[[127, -20]], [0.5]]
     """
     t, dtype = x.astype(float32), as_dtype(dst_type)
     if smooth_scales is not None:

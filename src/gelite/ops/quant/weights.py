@@ -171,7 +171,7 @@ def weight_quant_matmul(
 ) -> Array:
     """`x @ w + bias`, where `w = (weight + antiquant_offset) * antiquant_scale`.
 
-    `w` is rounded to the dtype of `x`, and in float16 so is the sum inside it. `weight` is `[K, N]`,
+    `w` is rounded to the dtype of `x`, as in float16 is the sum inside it. `weight` is `[K, N]`,
     or int4 values packed in an int32 `[K, N/8]` or `[K/8, N]`. Scales and offsets have one element,
     one for each column, or a row for each `antiquant_group_size` rows of the weights; they are
     transposed with them. `quant_scale` and `quant_offset` are refused.

@@ -71,7 +71,7 @@ def _files(
         name = f"{stem}.npy" if npy and stored else f"{stem}.bin"
         stream = io.BytesIO()
         if stored:
-            if dtypes.canonical(stored.array.dtype) in (dtypes.string, dtypes.int4):
+            if dtypes.canonical(stored.array.dtype) == dtypes.string:
                 raise ArgumentError(f"golden files cannot hold {stored.array.dtype.name} elements")
             (write_npy if npy else write_raw)(stream, stored.array)
         files[name] = stream.getvalue()

@@ -19,7 +19,6 @@ from gelite.verify.goldens.custom_arguments import dtype_rows, guess_arguments
 from gelite.verify.samples import SAMPLERS, Draw
 
 _KINDS = ("plain", "plain", "plain", "plain", "special", "empty", "large")
-_NO_RAW_FORM = (dtypes.string, dtypes.int4)
 
 
 def propose(
@@ -35,8 +34,8 @@ def propose(
             with np.errstate(all="ignore"):
                 case = as_case(name, operator, draw_case(draw))
             arrays = [x.value for x in case.inputs if x and x.value is not None]
-            storable = dtype not in _NO_RAW_FORM and all(
-                canonical(array.dtype) not in _NO_RAW_FORM for array in arrays
+            storable = dtype != dtypes.string and all(
+                canonical(array.dtype) != dtypes.string for array in arrays
             )
             if storable and _lives_up_to(kind, arrays):
                 yield case

@@ -16,6 +16,7 @@ from gelite.core.arrays import as_array
 from gelite.core.dtypes import DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, Error, blaming
 from gelite.core.layouts import default_c0
+from gelite.core.nibbles import packed_bytes
 from gelite.formats.atomic import PathLike
 from gelite.formats.cases import manifest
 from gelite.formats.cases.fields import as_format
@@ -121,7 +122,7 @@ def _array(value: Any) -> Tensor:
 
 
 def _fills(path: Path, dtype: DType, shape: Sequence[int]) -> bool:
-    return math.prod(shape) * dtype.itemsize == path.stat().st_size
+    return packed_bytes(math.prod(shape), dtype) == path.stat().st_size
 
 
 def restored(tensor: Tensor, placement: Placement) -> Tensor:

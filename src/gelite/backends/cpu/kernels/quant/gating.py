@@ -156,7 +156,7 @@ def _top_k(
     keys: Pointer,
     scores: Pointer,
 ) -> None:
-    """It ranks in float64, as a choice that differed from the reference's would be no small error."""
+    """It ranks in float64, as a choice unlike the reference's would be no small error."""
     y, experts, y2, k = chosen
     for row in range(start, stop):
         logits, own = x + row * count, experts + row * k

@@ -1,0 +1,1 @@
+"""Cases of the quantisers, the quantised products and expert routing."""
