@@ -11,7 +11,7 @@ from gelite.backends import REFERENCE
 from gelite.core.arguments import accept_inputs
 from gelite.core.call import ByPort, Call, flatten, resolve, specs_of
 from gelite.core.domains import Situation, settle
-from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
+from gelite.core.dtypes import Array, float64, int4, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.operator import Operator
@@ -173,6 +173,8 @@ class _Evaluation:
             data = self._drawn(index, port, situation)
         elif (data := values.given(data, operand.dtype)).size == math.prod(operand.shape):
             return placement.restore(data.reshape(operand.shape))
+        if data.dtype == int4 and data.shape == (math.prod(shape) + 1,) and data.size % 2 == 0:
+            data = data[:-1]  # which filled the last byte of a raw file
         if data.size != math.prod(shape):
             raise ArgumentError(f"the value has {data.size} elements, and the shape {list(shape)}")
         return data.reshape(shape)
