@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-portability test-long lint generate wheel-check bench
+.PHONY: demo test test-portability test-arm test-oldest test-long lint generate wheel-check bench
 
 demo: .venv/has-gelite
 	$(BIN)/gelite run examples/bert/model.air --input examples/bert/inputs.npz --expect examples/bert/expected.npz
@@ -15,6 +15,13 @@ test-portability: .venv/has-test
 	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
 	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
 	$(BIN)/pytest -q -n auto -m slow tests/cpu/test_other_processors.py
+
+# Every operator's kernels under an emulator of 64-bit Arm. Needs Debian's qemu-user-static.
+test-arm: .venv/has-test
+	bash tools/test_arm.sh $(BIN)/python
+
+test-oldest:
+	bash tools/test_oldest.sh $(PYTHON)
 
 # Needs about 12 GB of memory.
 test-long: .venv/has-test

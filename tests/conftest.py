@@ -1,7 +1,6 @@
 import pytest
 
 import gelite
-from tests import skips
 
 pytest.register_assert_rewrite("tests.support", "tests.kernels")
 
@@ -15,7 +14,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--strict-skips"):
-        config.pluginmanager.register(skips)
+        config.pluginmanager.import_plugin("tests.skips")
 
 
 def pytest_collection_modifyitems(config, items):

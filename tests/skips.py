@@ -4,10 +4,14 @@ import re
 
 import pytest
 
+from tests.support import ROOT
+
+# Sample files are not ours to distribute. But where their folder is present, all of them must be.
+WITHOUT_SAMPLES = [] if (ROOT.parent / "shared").is_dir() else [r"needs \.\./shared/"]
 EXPECTED = re.compile(
     "|".join(
         [
-            r"needs \.\./shared/",  # sample files that are not ours to distribute
+            *WITHOUT_SAMPLES,
             "needs a CUDA device",
             "on a device, run the benchmark itself",
             "cross-compiles from x86-64",

@@ -13,6 +13,7 @@ def test_only_an_expected_skip_passes(tmp_path):
         "import pytest\n"
         "def test_expected(): pytest.skip('needs a CUDA device')\n"
         "def test_unexpected(): pytest.skip('the weights did not download')\n"
+        "def test_sample(): pytest.skip('needs ../shared/gone')\n"
     )
     command = [
         sys.executable,
@@ -22,6 +23,11 @@ def test_only_an_expected_skip_passes(tmp_path):
         "tests.skips",
         "--continue-on-collection-errors",
     ]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": ""}
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
+        "PYTEST_ADDOPTS": "",
+    }
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert "1 failed, 1 skipped, 1 error" in done.stdout
+    failed, skipped = (2, 1) if (ROOT.parent / "shared").is_dir() else (1, 2)
+    assert f"{failed} failed, {skipped} skipped, 1 error" in done.stdout

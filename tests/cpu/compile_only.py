@@ -8,7 +8,7 @@ Prints the ELF machine number of the code and how many kernels there were.
 import ctypes
 import struct
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from unittest import mock
 
 from gelite.backends.cpu.runtime import threads
@@ -24,19 +24,26 @@ class Compiled(Exception):
     """Raised where a kernel would have run."""
 
 
-def main(names):
+@contextmanager
+def compiling_only():
+    """Yields a list that gets the ELF machine number of each kernel."""
     machines = []
 
     def link(code):
         machines.append(struct.unpack_from("<H", code, 18)[0])
         return 1
 
-    chosen = list(map(lookup, names)) or operators(fused=True)
     with (
         mock.patch.object(codegen, "link", link),
         mock.patch.object(threads.Job, "run", side_effect=Compiled),
     ):
         threads._native(threads._work, ctypes.c_int64)
+        yield machines
+
+
+def main(names):
+    chosen = list(map(lookup, names)) or operators(fused=True)
+    with compiling_only() as machines:
         for label, dtype in warmable(chosen, DEVICE_FLOATS[:2]):
             for seed in range(4):
                 with suppress(Compiled):
