@@ -7,19 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
-from gelite.backends.cpu.kernels.matmul.packing import in_vectors
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, prefetch, span, spans, zeros
 from gelite.core.dtypes import Array, DType, float32, is_float
-from gelite.core.rules import ceil_div, round_up
+from gelite.core.rules import ceil_div
 from gelite.ops.image.convolution import Convolution
 from gelite.ops.image.windows import Sweep
 
 MOST_MASKED_TAPS = 63
 _MOST_TAPS = 256  # the sums are not cut into blocks
-_PIXELS = 8  # that share an epilogue
-_AHEAD = 1024  # elements
+_PIXELS, _CHANNELS = 16, 128  # of a block, whose cells and weights fit the first-level cache
 _ALL_TAPS = np.array([-1])
 
 
@@ -39,11 +37,13 @@ class Windows(NamedTuple):
 
 
 @inline
-def _sum_taps(sums: Pointer, x: Pointer, weights: Pointer, windows: Windows, inside: int) -> None:
-    """One pixel. Four vectors at a time hide the latency of their sums. Padding is multiplied too,
-    for the sake of weights that are not finite."""
+def _sum_taps(
+    sums: Pointer, x: Pointer, weights: Pointer, windows: Windows, width: int, inside: int
+) -> None:
+    """A pixel's `width` channels. Four vectors at a time hide the latency of their sums. Padding
+    is multiplied too, for the sake of weights that are not finite."""
     channels, zero = windows.channels, zeros(sums)
-    fours = channels - channels % (4 * LANES)
+    fours = width - width % (4 * LANES)
     for first in range(0, fours, 4 * LANES):
         a, b, c, d = span(0), span(LANES), span(2 * LANES), span(3 * LANES)
         s0 = s1 = s2 = s3 = zero
@@ -56,7 +56,7 @@ def _sum_taps(sums: Pointer, x: Pointer, weights: Pointer, windows: Windows, ins
                 s0, s1 = fma(zero, w[a], s0), fma(zero, w[b], s1)
                 s2, s3 = fma(zero, w[c], s2), fma(zero, w[d], s3)
         sums[a + first], sums[b + first], sums[c + first], sums[d + first] = s0, s1, s2, s3
-    for at in spans(fours, channels):
+    for at in spans(fours, width):
         total = zero
         for tap in range(windows.taps):
             real = inside >> min(tap, MOST_MASKED_TAPS) & 1
@@ -79,17 +79,21 @@ def _depthwise(
     epilogue: Epilogue,
 ) -> None:
     """An item is a few output pixels. A pixel's mask has a bit for each tap that is no padding."""
-    stride, place = in_vectors(windows.channels), start * _PIXELS % period
+    newest = windows.cells[windows.taps - 1]  # the last tap alone meets cells for the first time
     for first in range(start * _PIXELS, stop * _PIXELS, _PIXELS):
         count = min(_PIXELS, windows.pixels - first)
-        for i in range(count):
-            x = windows.image + windows.starts[first + i]
-            for line in range(0, windows.channels, LANES):  # the last tap alone meets new cells
-                prefetch(x, windows.cells[windows.taps - 1] + _AHEAD + line)
-                prefetch(y, y_rows[first + i] + line)
-            _sum_taps(sums + i * stride, x, weights, windows, masks[place])
-            place = place + 1 if place + 1 < period else 0
-        finish_rows(y, 0, y_rows + first, sums, stride, count, windows.channels, 0, epilogue)
+        for channel in range(0, windows.channels, _CHANNELS):
+            width, place = min(_CHANNELS, windows.channels - channel), first % period
+            for i in range(count):
+                x = windows.image + (windows.starts[first + i] + channel)
+                for line in range(0, width, LANES):
+                    prefetch(x, newest + _PIXELS * windows.channels + line)
+                    prefetch(y, y_rows[first + i] + channel + line)
+                _sum_taps(sums + i * _CHANNELS, x, weights + channel, windows, width, masks[place])
+                place = place + 1 if place + 1 < period else 0
+            finish_rows(
+                y, channel, y_rows + first, sums, _CHANNELS, count, width, channel, epilogue
+            )
 
 
 def is_depthwise(sizes: Convolution, dtype: DType) -> bool:
@@ -120,8 +124,9 @@ def depthwise(
     masks: Array = _ALL_TAPS,
 ) -> Steps:
     """The channels of output pixel `i` start at `y_rows[i]`."""
-    room = round_up(windows.channels, LANES)
-    yield _depthwise.over(ceil_div(windows.pixels, _PIXELS), cost=2 * windows.taps * room)(
+    yield _depthwise.over(
+        ceil_div(windows.pixels, _PIXELS), cost=2 * windows.taps * windows.channels
+    )(
         *(windows, masks, masks.size, by_tap, y, y_rows),
-        *(Scratch(float32, _PIXELS * room), finish.epilogue(y)),
+        *(Scratch(float32, _PIXELS * _CHANNELS), finish.epilogue(y)),
     )
