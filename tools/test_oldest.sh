@@ -12,6 +12,8 @@ with open("pyproject.toml", "rb") as file:
     for requirement in tomllib.load(file)["project"]["dependencies"]:
         print("{}=={}".format(*re.match(r"([\w-]+)>=([\d.]+)", requirement).groups()))
 END
-.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/pins.txt --editable . hypothesis pytest
-.venv-oldest/bin/pytest -q tests/cli tests/core tests/formats/test_{case,graph,tensor}_files.py
+.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/pins.txt --editable . \
+    hypothesis onnxruntime pytest
+.venv-oldest/bin/pytest -q tests/cli tests/core tests/formats/test_{case,graph,tensor}_files.py \
+    tests/formats/onnx/test_files.py
 .venv-oldest/bin/pytest -q tests/graph/test_samples.py -k bundled

@@ -128,3 +128,12 @@ def test_links_modes_and_pipes_survive_a_write(tmp_path):
     write_text(tmp_path / "pipe", "through")
     assert os.read(reader, 100) == b"through"
     os.close(reader)
+
+
+def test_every_dtype_that_safetensors_is_offered_survives(tmp_path):
+    tensors = {x: np.ones(2, x) for x in tensor_files._SAFETENSORS_DTYPES.values()}
+    write_tensors(tmp_path / "all.safetensors", tensors)
+    read = read_tensors(tmp_path / "all.safetensors")
+    assert {x: (y.dtype.name, y.tobytes()) for x, y in read.items()} == {
+        x: (x, y.tobytes()) for x, y in tensors.items()
+    }

@@ -118,12 +118,12 @@ class Dispatcher:
         for x in inputs:
             if x is None:
                 key.append(None)
-            elif type(x) is tuple:
+            elif isinstance(x, tuple):
                 key.append(tuple([(item.shape, item.dtype) for item in x]))
             else:
                 key += (x.shape, x.dtype)
         for position in self._by_value:
-            if type(x := inputs[position]) is tuple:
+            if isinstance(x := inputs[position], tuple):
                 key += [item.tobytes() for item in x]
             elif x is not None:
                 key.append(x.tobytes())

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.call import Call, flatten
+from gelite.core.call import ByPort, Call, flatten
 from gelite.core.dtypes import ALL, INDICES, Array
 from gelite.core.errors import ArgumentError, FormatError
 from gelite.core.operator import Generation, Grade, Operator
@@ -74,7 +74,7 @@ def bind_control(
         plan=partial(_ControlPlan, make_graph, form, subgraphs, constants, {}),
     )
     tensors = tuple(filter(None, node.inputs))
-    inputs = (*tensors[: len(controls)], tensors[len(controls) :])
+    inputs: ByPort[str] = (*tensors[: len(controls)], tensors[len(controls) :])
     return ControlOperation(
         node, operator, inputs, {}, outputs_read, form=form, subgraphs=subgraphs
     )
