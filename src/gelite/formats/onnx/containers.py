@@ -38,7 +38,9 @@ def packed(sequence: Listed | Packed) -> Packed:
         return sequence
     result = Packed(constant(np.empty(0, sequence.dtype)), constant(np.empty((0, 0), int64)))
     for item in sequence.items:
-        result = Packed(*ge("internal.OnnxSequenceEdit", result.data, result.shapes, None, item))
+        result = Packed(
+            *ge.outputs("internal.OnnxSequenceEdit", result.data, result.shapes, None, item)
+        )
     return result
 
 

@@ -34,8 +34,7 @@ def lower_by_plugin(
         name: _as_kind(value, schema.attrs[name].kind) if name in schema.attrs else value
         for name, value in attrs.items()
     }
-    results = current_emitter().call(operator, given, typed)
-    return list(results) if isinstance(results, tuple) else [results]
+    return list(current_emitter().call(operator, given, typed))
 
 
 def _as_kind(value: Any, kind: Kind) -> Any:

@@ -90,7 +90,7 @@ class Tensor:
         return self if dtype == self.dtype else ge.Cast(self, dst_type=dtype)
 
     def __neg__(self) -> "Tensor":
-        return ge.Neg(self)  # type: ignore[no-any-return]
+        return ge.Neg(self)
 
     __array_ufunc__ = None
     __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
@@ -139,12 +139,15 @@ class Emitter:
         if tensor.part.emitter is self:
             return tensor
         if tensor not in self.captured:
-            known = tensor.value is not None
-            inner = self.constant(tensor.value) if known else self.input(tensor.spec)
-            self.captured[tensor] = inner
+            value = tensor.value
+            self.captured[tensor] = (
+                self.input(tensor.spec) if value is None else self.constant(value)
+            )
         return self.captured[tensor]
 
-    def call(self, operator: Operator, given: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+    def call(
+        self, operator: Operator, given: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> tuple[Tensor, ...]:
         ports = operator.schema.inputs
         fed = {
             port.name: tuple(x) if port.dynamic else x
@@ -160,7 +163,7 @@ class Emitter:
             results += results[-1:] * (attrs.get("num_split", attrs.get("num", 0)) - len(results))
         outputs = self.add(node_of(call, results), flatten(inputs), results)
         self.parts[-1].operator = operator
-        return outputs if dynamic or len(outputs) > 1 else outputs[0]
+        return outputs
 
     def _resolved(self, operator: Operator, specs: Any, attrs: Mapping[str, Any]) -> Call:
         try:
@@ -176,7 +179,7 @@ class Emitter:
                 part.node,
                 name=part.name,
                 origin=part.origin,
-                inputs=tuple(x and edge(x) for x in part.inputs),
+                inputs=tuple(edge(x) if x else None for x in part.inputs),
             )
             for part in self.parts
         )
@@ -196,18 +199,24 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
     if dtype is None:
         typed = isinstance(value, np.ndarray | np.generic)
         dtype = float32 if array.dtype == float64 and not typed else canonical(array.dtype)
-    array = round_to(array.astype(float64), dtype) if is_float(dtype) else np.array(value, dtype)
+    if array.dtype != dtype:
+        array = (
+            round_to(array.astype(float64), dtype) if is_float(dtype) else np.array(value, dtype)
+        )
     return current_emitter().constant(array)
 
 
 class _Operators:
-    """`ge.Add(x, 1)`, or `ge("internal.Det", x)`. Several outputs come as a tuple."""
+    """`ge.Add(x, 1)` and `ge("internal.OnnxPool", x, ...)` give the first output."""
 
-    def __call__(self, label: str, /, *inputs: Any, **attrs: Any) -> Any:
-        return current_emitter().call(lookup(label), inputs, attrs)
+    def __call__(self, label: str, /, *inputs: Any, **attrs: Any) -> Tensor:
+        return self.outputs(label, *inputs, **attrs)[0]
 
-    def __getattr__(self, label: str) -> Callable[..., Any]:
+    def __getattr__(self, label: str) -> Callable[..., Tensor]:
         return partial(self, label)
+
+    def outputs(self, label: str, /, *inputs: Any, **attrs: Any) -> tuple[Tensor, ...]:
+        return current_emitter().call(lookup(label), inputs, attrs)
 
 
 ge = _Operators()

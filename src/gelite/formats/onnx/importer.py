@@ -2,15 +2,15 @@
 
 Note: names
 -----------
-A node without a name is called `<type>_<k>`, k counting such nodes, as atc does. Of the GE nodes
-that an ONNX node becomes, the one that computes its first output has its name, the others have
-`<name>/<type>`, and all have it as their `origin`.
+Of the GE nodes that an ONNX node becomes, the one that computes its first output has its name, the
+others have `<name>/<type>`, and all have it as their `origin`. Nodes without a name, and those of
+branches, are named as atc names them.
 
 Note: refusals
 --------------
 A node that cannot be lowered stays as a node with a `fault`, and the import goes on, so that one
-message can name them all, even those whose results nothing reads. The types of its outputs
-are then guesses, and what goes wrong further on for want of them is not reported.
+message can name them all, even those whose results nothing reads. The types of its outputs are then
+guesses, and what goes wrong further on for want of them is not reported.
 """
 
 from collections import ChainMap

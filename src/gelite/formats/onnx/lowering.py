@@ -11,9 +11,10 @@ defaults; a node that has any other is refused, so none goes unread. Both have b
 ONNX's schema. The result is a tensor, or a sequence of them, in which those that `node.wants` not
 may be None or missing. Lowerings are plain functions, and may call each other.
 
-Dtypes are always known, and ranks nearly always; sizes may be -1. Work that depends on a size which
-may be open belongs in an operator of `Generation.INTERNAL`, usually a composition. An operator
-without a lowering runs through ONNX's own function body, if it has one.
+`ge.Name(...)` adds a GE node and gives its first output; `ge.outputs` gives them all. Dtypes are
+always known, and ranks nearly always; sizes may be -1, and `gelite.formats.onnx.sizes` computes
+with those. What cannot be said that way belongs in an operator of `Generation.INTERNAL`, usually a
+composition. An operator without a lowering runs through ONNX's own function body, if it has one.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -31,7 +31,7 @@ def recognise_norms(program: Program) -> None:
         if not axes or squares.spec.dtype != float32 or not squares.spec.size:
             continue
         shifted = step.output.only_consumer("Add", "Adds")
-        epsilon = shifted and constant_term(shifted, step.output)
+        epsilon = constant_term(shifted, step.output) if shifted else None
         if (
             shifted
             and epsilon is not None

@@ -34,7 +34,8 @@ def _suppression_infer(
 
 def _survivors(low: Array, high: Array, most: int, threshold: Any) -> list[int]:
     """Of boxes in order of merit, each a column of its lower and its upper corner."""
-    areas, left, kept = (high - low).prod(0), np.arange(low.shape[1]), []
+    areas, left = (high - low).prod(0), np.arange(low.shape[1])
+    kept: list[int] = []
     while len(left) and len(kept) < most:
         best, left = left[0], left[1:]
         kept.append(best)

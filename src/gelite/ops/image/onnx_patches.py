@@ -54,7 +54,8 @@ def col2im(x: Array, image_shape: Array, block_shape: Array, **placement: Any) -
     """Images that are the sums of the sliding blocks in `x`, which is [N, C * taps, blocks]."""
     image, block = image_shape.tolist(), block_shape.tolist()
     along, lead = sweeps(image, block, **placement), (len(x), x.shape[1] // math.prod(block))
-    blocks, y = x.reshape(*lead, *block, *places(along)), np.zeros((*lead, *image), x.dtype)
+    blocks: Any = x.reshape(*lead, *block, *places(along))
+    y = np.zeros((*lead, *image), x.dtype)
     for tap, at, cells in tap_slices(along):
         y[:, :, *cells] += blocks[:, :, *tap, *at]
     return y

@@ -55,8 +55,8 @@ def _weights(along: Sweep, mode: str, count_include_pad: bool) -> Array | None:
         return None
     cells = _cells(along)
     low, high = (-along.before, along.size + along.after) if count_include_pad else (0, along.size)
-    high = np.inf if count_include_pad and along.dilation > 1 else high
-    counts = ((cells >= low) & (cells < high)).sum(axis=1, keepdims=True)
+    counted = (cells >= low) & (cells < high) | (count_include_pad and along.dilation > 1)
+    counts = counted.sum(axis=1, keepdims=True)
     return np.broadcast_to(1.0 if mode == "lp" else 1 / np.maximum(counts, 1), cells.shape).copy()
 
 

@@ -157,15 +157,15 @@ def positions_of(axis: Axis, transformation: str, dtype: DType) -> Array:
     return at
 
 
-def nearest_cells(axis: Axis, at: Array, rounding: str) -> Array:
+def nearest_cells(axis: Axis, at: Array, rounding: str) -> Any:
     if rounding == "outwards":
         rounding = "ceil" if axis.scale < 1 else "floor"
     shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0.0)
     whole = np.ceil if rounding in ("ceil", "round_prefer_floor") else np.floor
-    return np.clip(whole(at.astype(float64) + shift), 0, axis.old - 1).astype(int32)  # type: ignore[no-any-return]
+    return np.clip(whole(at.astype(float64) + shift), 0, axis.old - 1).astype(int32)
 
 
-def _cubic(distance: Array, a: float) -> Array:
+def _cubic(distance: Array, a: float) -> Any:
     """Keys's convolution kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (distance - 1) * (distance - 2) ** 2

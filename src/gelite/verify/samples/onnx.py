@@ -1,5 +1,7 @@
 """Cases of the operators of other families that ONNX's models need."""
 
+from typing import Any
+
 import numpy as np
 
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float16, float32, float64, int32, int64
@@ -13,7 +15,7 @@ def _size_of_sums(arguments: Arguments) -> float:
     return float(np.einsum(arguments["equation"], *map(_magnitudes, arguments["x"])).max(initial=0))
 
 
-def _magnitudes(x: Array) -> Array:
+def _magnitudes(x: Array) -> Any:
     return np.nan_to_num(np.abs(x.astype(float64)), posinf=0)
 
 

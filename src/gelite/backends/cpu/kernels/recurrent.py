@@ -171,7 +171,7 @@ def _wide_or_zeros(x: Operand | None, size: int) -> Generator[Step, None, Any]:
 
 def _panels(r: Operand, first: int, gates: int) -> Generator[Step, None, Any]:
     directions, width, hidden = r.shape
-    starts = offsets([directions], [width * hidden]) + first * hidden * hidden
+    starts = offsets((directions,), (width * hidden,)) + first * hidden * hidden
     return (yield from packed(Right(r, starts, 1, hidden, gates * hidden), hidden, float32))[0]
 
 
@@ -198,12 +198,12 @@ def _plan(
     if clip >= 0 or input_forget or peeps or not (usual or rectifies):
         raise NoKernel
     initial, (y, *final) = others[: cell.states], others[-1 - cell.states :]
-    fed, origin = temporary((time * batch, directions * width), sum_dtype(x.dtype)), offsets([], [])
+    fed, origin = temporary((time * batch, directions * width), sum_dtype(x.dtype)), offsets((), ())
     x = yield from widened(x)
     yield from contract(
-        Left(x, origin, offsets([time * batch], [inputs]), offsets([inputs], [1])),
+        Left(x, origin, offsets((time * batch,), (inputs,)), offsets((inputs,), (1,))),
         Right(w, origin, 1, inputs, directions * width),
-        Target(fed, origin, offsets([time * batch], [directions * width])),
+        Target(fed, origin, offsets((time * batch,), (directions * width,))),
         Finish(),
     )
     early_gates = cell.gates - (cell is GRU and not linear_before_reset)
@@ -215,7 +215,7 @@ def _plan(
     block = even_block(batch, min(ceil_div(batch * directions, get_num_threads()), TILE_ROWS))
     layer = _Layer(
         *(fed, bias, lengths or np.full(batch, time, int32), early, late),
-        *(offsets([TILE_ROWS], [hidden]), offsets([hidden], [1])),
+        *(offsets((TILE_ROWS,), (hidden,)), offsets((hidden,), (1,))),
         *(time, batch, hidden, cell.gates, early_gates, directions),
         reverse=int(direction == "reverse"),
         block=block,

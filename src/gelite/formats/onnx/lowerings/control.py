@@ -103,8 +103,7 @@ def scan(
 def _common_length(scanned: list[Tensor], axes: Ints) -> Tensor:
     """The longest, so that an input which is shorter is refused when its end is passed."""
     sizes = vector([size_of(x, axis) for x, axis in zip(scanned, axes, strict=True)])
-    length: Tensor = ge.ReduceMax(sizes, [0])
-    return length
+    return ge.ReduceMax(sizes, [0])
 
 
 def _require_tensors(values: list[Any]) -> list[Tensor]:

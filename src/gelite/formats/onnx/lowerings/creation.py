@@ -71,5 +71,5 @@ def one_hot(
     indices, depth = indices.astype(int64), scalar(depth).astype(int64)
     if node.opset >= 11:
         indices = ge.SelectV2(indices < 0, indices + depth, indices)
-    off, on = ge.Unpack(flat(values), num=2)
+    off, on = ge.outputs("Unpack", flat(values), num=2)
     return ge.OneHot(indices, depth, on, off, axis=axis)

@@ -124,7 +124,7 @@ def unique(
     node: OnnxNode, x: Tensor, *, axis: int | None = None, sorted: int = 1
 ) -> tuple[Tensor, ...]:
     whole = flat(x) if axis is None else x
-    return ge("internal.OnnxUnique", whole, axis=axis or 0, sorted=bool(sorted))
+    return ge.outputs("internal.OnnxUnique", whole, axis=axis or 0, sorted=bool(sorted))
 
 
 @lowering("Trilu")

@@ -7,7 +7,6 @@ from gelite.core.dtypes import float32, uint8
 from gelite.core.errors import UnsupportedError
 from gelite.core.rules import ceil_div
 from gelite.formats.onnx.lowering import (
-    LOWERINGS,
     MICROSOFT,
     OnnxNode,
     Tensor,
@@ -29,10 +28,11 @@ def _activated(
         return x
     if name == "Clip":
         return ge.ClipByValue(x, *parameters)
-    if name in ("LeakyRelu", "HardSigmoid"):
-        return LOWERINGS["", name](
-            node, x, **dict(zip(("alpha", "beta"), parameters, strict=False))
-        )
+    named = dict(zip(("alpha", "beta"), parameters, strict=False))
+    if name == "LeakyRelu":
+        return activations.leaky_relu(node, x, **named)
+    if name == "HardSigmoid":
+        return activations.hard_sigmoid(node, x, **named)
     if name not in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign") or parameters:
         raise UnsupportedError(f"gelite does not support the activation {name!r} here")
     return ge(name, x)

@@ -57,8 +57,7 @@ def batch_norm(
 
 
 def _group_norm(x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float) -> Tensor:
-    y: Tensor = ge.GroupNorm(x, scale, bias, num_groups=groups, eps=epsilon, data_format="NCHW")[0]
-    return y
+    return ge.GroupNorm(x, scale, bias, num_groups=groups, eps=epsilon, data_format="NCHW")
 
 
 @lowering("InstanceNormalization")
@@ -122,7 +121,7 @@ def layer_norm(
             scale, bias = scale.astype(float32), bias and bias.astype(float32)
         bias = bias or constant(np.zeros(scale.shape, scale.dtype))
         axes = {"begin_norm_axis": axis, "begin_params_axis": axis}
-        return list(ge.LayerNormV3(x, scale, bias, epsilon=epsilon, **axes))
+        return list(ge.outputs("LayerNormV3", x, scale, bias, epsilon=epsilon, **axes))
     # ONNX's function body takes the variance as a difference of means, which cancels.
     wide = widened(x)
     mean, variance = _moments(wide, _tail(x, axis))
@@ -147,8 +146,7 @@ def rms_norm(
     stash_type: int = 1,
 ) -> Tensor:
     if _has_kernel(x, stash_type) and x.dtype == scale.dtype and _fits_tail(x, axis, scale):
-        y: Tensor = ge.RmsNorm(x, scale, epsilon=epsilon)[0]
-        return y
+        return ge.RmsNorm(x, scale, epsilon=epsilon)
     wide = x.astype(float64) if dtype_of(stash_type) == float64 else widened(x)
     squares = ge.ReduceMean(ge.Square(wide), _tail(x, axis), keep_dims=True)
     return (wide / ge.Sqrt(squares + epsilon)).astype(scale.dtype) * scale

@@ -90,7 +90,9 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    y = dequantised(x, *(each and _spread(x, each, axis, block_size) for each in (scale, zero)))
+    y = dequantised(
+        x, _spread(x, scale, axis, block_size), zero and _spread(x, zero, axis, block_size)
+    )
     return y.astype(dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -134,7 +136,7 @@ def integer_product(
     a_zero: Tensor | None = None,
     b_zero: Tensor | None = None,
 ) -> Tensor:
-    """`(a - p)(b - q) = ab - p * sum(b) - (sum(a) - depth * p) * q`."""
+    # (a - p)(b - q) = ab - p * sum(b) - (sum(a) - depth * p) * q
     (a, p), (b, q) = _signed(a, a_zero and by_row(a_zero)), _signed(b, b_zero)
     vectors = [axis for axis, x in ((-2, a), (-1, b)) if x.ranked and x.rank == 1]
     a = ge.Unsqueeze(a, axes=[0]) if -2 in vectors else a
@@ -186,7 +188,7 @@ def integer_convolution(
     group: int = 1,
     **window: Any,
 ) -> Tensor:
-    """As MatMulInteger, on an image that is padded with its zero point."""
+    # As MatMulInteger, on an image that is padded with its zero point.
     (x, p), (weights, q) = _signed(x, x_zero and scalar(x_zero)), _signed(weights, w_zero)
     rank, fill = weights.rank, p and p.astype(int8)
     centred = weights.astype(int32)

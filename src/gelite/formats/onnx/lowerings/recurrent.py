@@ -24,7 +24,7 @@ def recurrent(
         ge.Transpose(x, _SWAP) if layout and x and position in _LAID_OUT else x
         for position, x in enumerate(inputs)
     ]
-    y, *states = ge(_LABELS[node.type], *given, **attrs)
+    y, *states = ge.outputs(_LABELS[node.type], *given, **attrs)
     if not layout:
         return [y, *states]
     return [ge.Transpose(y, (2, 0, 1, 3)), *(ge.Transpose(x, _SWAP) for x in states)]

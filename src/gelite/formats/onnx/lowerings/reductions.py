@@ -96,5 +96,7 @@ def top_k(
     sorted: int = 1,
 ) -> tuple[Tensor, Tensor]:
     wanted: Any = np.int64(k) if count is None else scalar(count)
-    values, indices = ge.TopKV2(x, wanted, dim=axis, largest=bool(largest), sorted=bool(sorted))
+    values, indices = ge.outputs(
+        "TopKV2", x, wanted, dim=axis, largest=bool(largest), sorted=bool(sorted)
+    )
     return values, indices.astype(int64)

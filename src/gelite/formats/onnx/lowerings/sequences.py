@@ -58,14 +58,14 @@ def item_at(node: OnnxNode, sequence: Any, position: Tensor) -> Any:
 def insert(node: OnnxNode, sequence: Any, item: Tensor, position: Tensor | None = None) -> Any:
     if (place := _place(sequence, position, spare=1)) is not None:
         return Listed((*sequence.items[:place], item, *sequence.items[place:]), item.dtype)
-    return Packed(*ge("internal.OnnxSequenceEdit", *_parts(sequence), position, item))
+    return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position, item))
 
 
 @lowering("SequenceErase")
 def erase(node: OnnxNode, sequence: Any, position: Tensor | None = None) -> Any:
     if (place := _place(sequence, position)) is not None:
         return Listed((*sequence.items[:place], *sequence.items[place + 1 :]), sequence.dtype)
-    return Packed(*ge("internal.OnnxSequenceEdit", *_parts(sequence), position))
+    return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position))
 
 
 @lowering("SplitToSequence")
@@ -80,7 +80,7 @@ def split_up(
         and split.rank == 1
         and 0 < split.shape[0] <= _MOST_LISTED
     ):
-        return Listed(ge.SplitV(x, split, axis, num_split=split.shape[0]), x.dtype)
+        return Listed(ge.outputs("SplitV", x, split, axis, num_split=split.shape[0]), x.dtype)
     each = constant(1) if split is None else split
     if (
         isinstance(size, int)
@@ -90,11 +90,13 @@ def split_up(
     ):
         (step,) = each.ints()
         if not keeps:
-            return Listed(ge.Unpack(x, num=size, axis=axis), x.dtype)
+            return Listed(ge.outputs("Unpack", x, num=size, axis=axis), x.dtype)
         if step > 0:
             count = ceil_div(size, step)
-            return Listed(ge.SplitV(x, [step] * (count - 1) + [-1], axis, num_split=count), x.dtype)
-    return Packed(*ge("internal.OnnxSequenceSplit", x, each, axis=axis, keepdims=keeps))
+            return Listed(
+                ge.outputs("SplitV", x, [step] * (count - 1) + [-1], axis, num_split=count), x.dtype
+            )
+    return Packed(*ge.outputs("internal.OnnxSequenceSplit", x, each, axis=axis, keepdims=keeps))
 
 
 @lowering("ConcatFromSequence")

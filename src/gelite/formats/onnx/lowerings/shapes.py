@@ -108,11 +108,11 @@ def split_up(
             f"num_outputs must be the number of outputs, {count}, got {num_outputs}"
         )
     if lengths is not None and lengths.spec.size != 0:
-        return ge.SplitV(x, lengths, axis, num_split=count)
+        return ge.outputs("SplitV", x, lengths, axis, num_split=count)
     if num_outputs is None:
-        return ge.Split(axis, x, num_split=count)
+        return ge.outputs("Split", axis, x, num_split=count)
     each = quotient(size_of(x, axis) + (count - 1), count)
-    return ge.SplitV(x, vector([each] * (count - 1) + [-1]), axis, num_split=count)
+    return ge.outputs("SplitV", x, vector([each] * (count - 1) + [-1]), axis, num_split=count)
 
 
 @lowering("Slice")

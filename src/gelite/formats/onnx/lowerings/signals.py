@@ -2,7 +2,7 @@
 
 from gelite.core.dtypes import float64, int64
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import as_tensor, count_to, scalar, size_of, widened
+from gelite.formats.onnx.sizes import as_tensor, count_to, scalar, size_of
 from gelite.formats.onnx.values import dtype_of
 
 
@@ -34,12 +34,13 @@ def stft(
     samples = size_of(signal, 1)
     width = scalar(length).astype(int64) if length else size_of(window, 0) if window else samples
     starts = ge.Range(constant(0), as_tensor(samples - width + 1), scalar(step).astype(int64))
-    wide = widened(signal)
+    # In float32, a quiet bin can cancel to 0, and vocoders divide by it to find the phase.
+    wide = signal.astype(float64)
     if signal.ranked and signal.rank == 2:  # PyTorch's exporter leaves out the last axis
         wide = ge.Unsqueeze(wide, axes=[2])
     frames = ge.GatherV2(wide, ge.Unsqueeze(starts, axes=[1]) + count_to(width), 1)
     if window:
-        frames *= ge.Unsqueeze(widened(window), axes=[1])
+        frames *= ge.Unsqueeze(window.astype(float64), axes=[1])
     return ge("internal.OnnxDFT", frames, 2, onesided=bool(onesided)).astype(signal.dtype)
 
 
@@ -54,7 +55,7 @@ def mel_weights(
     *,
     output_datatype: int = 1,
 ) -> Tensor:
-    """Triangles between whole bins, whose corners are evenly spaced in mels."""
+    # Triangles between whole bins, whose corners are evenly spaced in mels.
     count, size = (scalar(x).astype(int64) for x in (bands, length))
     low, high = (ge.Log1p(scalar(x).astype(float64) / 700) for x in (lowest, highest))
     mels = count_to(count + 2).astype(float64) * ((high - low) / (count + 2).astype(float64)) + low
