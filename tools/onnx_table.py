@@ -47,8 +47,8 @@ def tables():
             "| Operator | Cases passed | Notes |",
             "|---|---|---|",
             *rows,
-            f"\nRefused: {', '.join(name for name, note in notes.items() if note is None)}, and the "
-            "operators of `ai.onnx.ml` and `ai.onnx.preview.training`.",
+            f"\nRefused: {', '.join(name for name, note in notes.items() if note is None)}, "
+            "and the operators of `ai.onnx.ml` and `ai.onnx.preview.training`.",
             f"\nOf `{MICROSOFT}`: {', '.join(microsoft)}.\n",
         ]
     )

@@ -19,7 +19,7 @@ from gelite.formats.text import decode
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 
-_SUPPLY = "supply the .air file, or an early text dump made with DUMP_GE_GRAPH=1"
+_SUPPLY = "supply the .air or .onnx file, or an early text dump made with DUMP_GE_GRAPH=1"
 _OM_MAGICS = (b"IMOD", b"PICO")
 _OM_HEADER_BYTES = 256
 _OM_GRAPH_PARTITION = 0
@@ -137,7 +137,8 @@ def _parse_text(text: str) -> GraphFile:
     if _ONNX_TEXT.search(text, 0, _SNIFFED_BYTES):
         raise UnsupportedError(
             "this is an ONNX-style picture of a graph (ge_onnx_*.pbtxt), which cannot be run; "
-            "supply the ge_proto_*.txt file that was written beside it"
+            "supply the ge_proto_*.txt file that was written beside it. If it is an ONNX model in "
+            "text form, save it in binary form"
         )
     block = _FIRST_BLOCK.search(text)
     if block and block[1] == "node":

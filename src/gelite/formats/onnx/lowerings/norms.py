@@ -123,11 +123,16 @@ def layer_norm(
         axes = {"begin_norm_axis": axis, "begin_params_axis": axis}
         return list(ge.outputs("LayerNormV3", x, scale, bias, epsilon=epsilon, **axes))
     # ONNX's function body takes the variance as a difference of means, which cancels.
-    wide = widened(x)
+    wide = _stashed(x, stash_type)
     mean, variance = _moments(wide, _tail(x, axis))
     rstd = ge.Rsqrt(variance + epsilon)
     y = ((wide - mean) * rstd).astype(x.dtype) * scale
     return [y + bias if bias else y, *(each.astype(dtype_of(stash_type)) for each in (mean, rstd))]
+
+
+def _stashed(x: Tensor, stash_type: int) -> Tensor:
+    """At least as wide as the node asks."""
+    return x.astype(float64) if dtype_of(stash_type) == float64 else widened(x)
 
 
 def _tail(x: Tensor, axis: int) -> Tensor:
@@ -147,7 +152,7 @@ def rms_norm(
 ) -> Tensor:
     if _has_kernel(x, stash_type) and x.dtype == scale.dtype and _fits_tail(x, axis, scale):
         return ge.RmsNorm(x, scale, epsilon=epsilon)
-    wide = x.astype(float64) if dtype_of(stash_type) == float64 else widened(x)
+    wide = _stashed(x, stash_type)
     squares = ge.ReduceMean(ge.Square(wide), _tail(x, axis), keep_dims=True)
     return (wide / ge.Sqrt(squares + epsilon)).astype(scale.dtype) * scale
 
