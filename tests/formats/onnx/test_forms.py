@@ -81,3 +81,15 @@ def test_random_nodes_draw_afresh_from_their_distribution():
     y, kept = own_results(case.model(), case.feeds)
     assert kept.mean() == pytest.approx(0.75, abs=0.03)
     np.testing.assert_allclose(y, first * kept / 0.75, 1e-6)
+
+
+def test_same_padding_that_depends_on_an_open_size():
+    draw = Draw(0, float32)
+    attrs = {"strides": [2, 2], "auto_pad": "SAME_UPPER"}
+    case = Case("Conv", 11, [draw.tensor((1, 2, 6, 7)), Const(draw.tensor((3, 2, 3, 3)))], attrs)
+    prepared, peer = (
+        gelite.onnx_backend.prepare(case.model("ranks")),
+        peer_session(case.model("ranks")),
+    )
+    for feeds in (case.feeds, {"x0": draw.tensor((1, 2, 9, 4))}):
+        assert_alike(prepared.run(feeds), peer.run(None, feeds))

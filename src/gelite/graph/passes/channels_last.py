@@ -76,8 +76,8 @@ def _before_zero_padding(program: Program, x: Value, pads: Ints) -> tuple[Value,
     """Exports of TensorFlow's padding have it as a step. A convolution can add it itself."""
     last = _already_last(x)
     pad = (last or x).producer("PadV3")
-    if not pad or pad.attrs["mode"] != "constant":
-        return x, pads
+    if not pad or pad.attrs["mode"] != "constant" or pad.input("paddings").constant is None:
+        return x, pads  # an attribute cannot hold amounts that follow from open sizes
     source, _, filler = pad.by_port
     pairs = permuted(_pad_pairs(pad), _TO_FIRST if last else ())
     zeros = not filler or (filler.constant is not None and not filler.constant.any())
