@@ -33,6 +33,7 @@ from gelite.backends.cpu.simd import (
     fma,
     gather,
     inline,
+    interleave,
     lane_numbers,
     larger,
     length_of,
@@ -49,6 +50,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     float32,
+    float64,
     int32,
 )
 from gelite.core.rules import Ints, ceil_div
@@ -274,8 +276,34 @@ def _spread_gradient(
                         grad + (first + i % LANES) * channels,
                         target + corners.cells[i] * channels,
                     )
+                    weight = np.float64(corners.weights[i])
+                    if channels < _FEWEST_FOR_LAST:
+                        for channel in range(channels):
+                            cell[channel] += source[channel] * weight
+                        continue
                     for at in spans(low, min(low + _CHANNEL_BLOCK, channels)):
-                        cell[at] = fma(source[at], corners.weights[i], cell[at])
+                        cell[at] = fma(cast(source[at], cell), weight, cell[at])
+
+
+@inline
+def _products(x: Pointer, grad: Pointer, cells: Pointer, channels: int, seen: Pointer) -> Vector:
+    """For each point that has a cell, the sum over the channels of that cell times its gradient."""
+    own, total = cells[span(0)], zeros(x)
+    if channels < _FEWEST_FOR_LAST:
+        places, points = cast(own, np.int64) * channels, lane_numbers() * channels
+        for channel in range(channels):
+            total = fma(
+                gather(x + channel, places, own >= 0),
+                gather(grad + channel, points, own >= 0),
+                total,
+            )
+        return total
+    for point in range(LANES):
+        total = zeros(x)
+        for at in spans(channels if cells[point] >= 0 else 0):
+            total = fma(x[at + cells[point] * channels], grad[at + point * channels], total)
+        seen[point] = sum_lanes(total)
+    return seen[span(0)]
 
 
 @kernel
@@ -295,22 +323,18 @@ def _point_gradients(
         image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
         count, first = min(LANES, grid.count - first), image * grid.count + first
         _find_corners(grid, first, count, taps, corners)
-        for point in range(count):
-            own, across, down = grad + (first + point) * channels, zeros(x), zeros(x)
-            for row in range(grid.taps if grid.taps > 1 else 0):
-                for column in range(grid.taps):
-                    cell = corners.cells[(row * grid.taps + column) * LANES + point]
-                    if cell >= 0:
-                        source, seen = x + (image * grid.cells + cell) * channels, zeros(x)
-                        for at in spans(channels):
-                            seen = fma(source[at], own[at], seen)
-                        i, j = (4 + row) * LANES + point, column * LANES + point
-                        across = fma(seen, taps.slopes[j] * taps.weights[i], across)
-                        down = fma(seen, taps.weights[j] * taps.slopes[i], down)
-            dgrid[2 * (first + point)], dgrid[2 * (first + point) + 1] = (
-                sum_lanes(across),
-                sum_lanes(down),
-            )
+        source, own = x + image * grid.cells * channels, grad + first * channels
+        across = down = zeros(x)
+        for corner in range(grid.taps * grid.taps if grid.taps > 1 else 0):
+            seen = _products(source, own, corners.cells + corner * LANES, channels, corners.slopes)
+            row, column = span((4 + corner // grid.taps) * LANES), span(corner % grid.taps * LANES)
+            across = fma(seen, taps.slopes[column] * taps.weights[row], across)
+            down = fma(seen, taps.weights[column] * taps.slopes[row], down)
+        low, high = interleave(across, down)
+        dgrid[span(2 * first, 2 * count)], dgrid[span(2 * first + LANES, 2 * count - LANES)] = (
+            low,
+            high,
+        )
 
 
 @plans("GridSampler2DGrad")
@@ -325,11 +349,10 @@ def _gradient(
         grad, x, dgrid, grid, _scratch(), _scratch()
     )
     draft, afterwards = in_order(dx, _moved(4, 3, 1))
-    sums = draft if dx.dtype == float32 else temporary(draft.shape, float32)
-    yield from fill(constant(0, float32), sums)
+    sums = temporary(draft.shape, float64)  # any number of points may meet in a cell
+    yield from fill(constant(0, float64), sums)
     yield _spread_gradient.over(
         batch * ceil_div(grid.channels, _CHANNEL_BLOCK), cost=grid.count * cost
     )(grad, sums, grid, _scratch(), _scratch())
-    if sums is not draft:
-        yield from copy_all(sums, draft)
+    yield from copy_all(sums, draft)
     yield from afterwards
