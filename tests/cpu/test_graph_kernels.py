@@ -1,7 +1,7 @@
 """The elementwise, transposing, gathering and reducing kernels, at sizes that reach them."""
 
 import math
-from itertools import permutations
+from itertools import cycle, permutations
 
 import numpy as np
 import pytest
@@ -59,7 +59,9 @@ def worst_ulps(actual, expected, floor=0.0):
     [
         each.label
         for each in operators()
-        if each.formula and each.label not in ("AddN", "Cast") and "Logical" not in each.label
+        if each.formula
+        and each.label not in ("AddN", "Cast", "RangeD")
+        and float32 in each.schema.inputs[-1].dtypes
     ],
 )
 def test_each_formula_on_every_combination_of_odd_values(name):
@@ -67,7 +69,7 @@ def test_each_formula_on_every_combination_of_odd_values(name):
     grids = np.meshgrid(*[np.float32(ODD)] * 3)
     inputs = [
         grid > 0 if port.dtypes == (bool_,) else grid
-        for port, grid in zip(schema.inputs, grids, strict=False)
+        for port, grid in zip(schema.inputs, cycle(grids))
     ]
     attrs = {key: 0.5 for key, attr in schema.attrs.items() if attr.required}
     actual, expected = both_backends(name, *inputs, **attrs)
@@ -153,7 +155,7 @@ def test_which_calls_become_links():
     assert link_of(call_of("Swish", x, scale=1.5)).formula.constants == (1.5,)
     assert link_of(call_of("AddV2", x, x)).label == "Add"
     assert link_of(call_of("Cast", x, dst_type="float16"))
-    for call in (call_of("Exp", x, base=2), call_of("Relu6D", x), call_of("Softmax", x)):
+    for call in (call_of("Round", x, decimals=2), call_of("Relu6D", x), call_of("Softmax", x)):
         assert link_of(call) is None
 
 

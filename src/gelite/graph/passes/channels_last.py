@@ -53,7 +53,7 @@ def _made_last(program: Program, x: Value, like: Step) -> Value:
 
 
 def _last_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    by_axis = attrs.keys() & {"ksize", "strides", "dilations"}
+    by_axis = attrs.keys() & {"ksize", "strides", "dilations", "output_padding"}
     moved = {name: permuted(attrs[name], _TO_LAST) for name in by_axis}
     return {**attrs, **moved, "data_format": "NHWC"}
 
@@ -70,6 +70,16 @@ def _convolution(program: Program, step: Step) -> Value | None:
         x, attrs["pads"] = _before_zero_padding(program, x, attrs["pads"])
     x = _already_last(x) or _made_last(program, x, step)
     return program.add(step.operator, [x, weights, *others], attrs, like=step).output
+
+
+def _transposed_convolution(program: Program, step: Step) -> Value | None:
+    _, x, weights, *others = step.by_port
+    if step.attrs["data_format"] != "NCHW" or step.late:
+        return None
+    attrs = {**_last_attrs(step.attrs), "filter_format": step.attrs["filter_format"] or "NCHW"}
+    size = ints(program, permuted(step.output.spec.shape, _TO_LAST))
+    x = _already_last(x) or _made_last(program, x, step)
+    return program.add(step.operator, [size, x, weights, *others], attrs, like=step).output
 
 
 def _before_zero_padding(program: Program, x: Value, pads: Ints) -> tuple[Value, Ints]:
@@ -212,6 +222,7 @@ def _transpose(program: Program, step: Step) -> None:
 
 _REWRITES: dict[str, Callable[[Program, Step], Value | None]] = {
     "Conv2D": _convolution,
+    "Conv2DTranspose": _transposed_convolution,
     "MaxPoolV3": _pool,
     "AvgPoolV2": _pool,
     "MaxPoolWithArgmaxV1": _pool_without_argmax,

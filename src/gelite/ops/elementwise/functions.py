@@ -94,10 +94,20 @@ def _affine(x: Array, scale: float, shift: float) -> Array:
     return x if (scale, shift) == (1, 0) else scale * x + shift
 
 
-def _without_attributes(ufunc: np.ufunc, x: Array, base: float, scale: float, shift: float) -> Any:
-    if (base, scale, shift) != (-1, 1, 0):
-        raise NoFormula  # the function would magnify the float32 rounding of its argument
-    return ufunc(x)
+@named
+def general_exp(x: Array, base: Any, scale: Any, shift: Any) -> Any:
+    return np.exp(_affine(x, scale, shift) * _log_of_base(base))
+
+
+@named
+def general_log(x: Array, base: Any, scale: Any, shift: Any) -> Any:
+    return np.log(_affine(x, scale, shift)) / _log_of_base(base)
+
+
+def _plain_or(
+    general: Callable[..., Any], ufunc: np.ufunc, x: Array, base: float, scale: float, shift: float
+) -> Any:
+    return ufunc(x) if (base, scale, shift) == (-1, 1, 0) else general(x, base, scale, shift)
 
 
 _BASE_SCALE_SHIFT = [
@@ -109,10 +119,10 @@ elementwise(
     "Exp",
     "x",
     "`base ** (scale * x + shift)`, where a `base` of -1 stands for e.",
-    lambda x, base, scale, shift: np.exp(_affine(x, scale, shift) * _log_of_base(base)),
+    general_exp,
     _INEXACT,
     to_float=EXACT,
-    formula=partial(_without_attributes, np.exp),
+    formula=partial(_plain_or, general_exp, np.exp),
     attrs=_BASE_SCALE_SHIFT,
     grade=Grade.PEER,
 )
@@ -120,11 +130,11 @@ elementwise(
     "Log",
     "x",
     "The logarithm of `scale * x + shift` to `base`, where -1 stands for e.",
-    lambda x, base, scale, shift: np.log(_affine(x, scale, shift)) / _log_of_base(base),
+    general_log,
     _INEXACT,
     to_float=EXACT,
     domains={"x": POSITIVE},
-    formula=partial(_without_attributes, np.log),
+    formula=partial(_plain_or, general_log, np.log),
     attrs=_BASE_SCALE_SHIFT,
     grade=Grade.PEER,
 )

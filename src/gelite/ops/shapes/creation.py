@@ -21,6 +21,7 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
+from gelite.core.formula import fma
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import (
@@ -193,6 +194,7 @@ def _range_d_infer(x: TensorSpec, *, start: float, limit: float, delta: float) -
     outputs=[_Y],
     attrs=[Attr(name, Kind.FLOAT) for name in ("start", "limit", "delta")],
     infer=_range_d_infer,
+    formula=lambda x, start, limit, delta: fma(x, delta, start),
     grade=Grade.DECIDED,
 )
 def arange_d(x: Array, *, start: float, limit: float, delta: float) -> Array:

@@ -170,6 +170,25 @@ def expm1(x: Vector) -> Vector:
 
 
 @inline
+def _wide_affine(x: Vector, scale: Vector, shift: Vector) -> Vector:
+    """In float64, as the function that follows would magnify a float32's rounding."""
+    return fma(cast(x, np.float64), cast(scale, np.float64), cast(shift, np.float64))
+
+
+@inline
+def general_exp(x: Vector, base: Vector, scale: Vector, shift: Vector) -> Vector:
+    """`base` is alike in every lane, and -1 for e."""
+    exponent = _wide_affine(x, scale, shift)
+    return cast(exp(exponent if base[0] < 0 else exponent * log(cast(base, exponent))), x)
+
+
+@inline
+def general_log(x: Vector, base: Vector, scale: Vector, shift: Vector) -> Vector:
+    natural = log(_wide_affine(x, scale, shift))
+    return cast(natural if base[0] < 0 else natural / log(cast(base, natural)), x)
+
+
+@inline
 def power(x: Vector, y: Vector) -> Vector:
     """C's `pow`, within 1.5 ulp. Squares and cubes, the usual cases, are multiplied out."""
     product = x * x * select(y == 3.0, x, 1.0)

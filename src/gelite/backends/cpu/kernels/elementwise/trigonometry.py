@@ -75,11 +75,26 @@ def _turns(x: Vector, shift: float) -> Vector:
 
 
 @inline
+def _less_quarters(x: Vector, quarters: Vector) -> Vector:
+    return fma(quarters, -_QUARTER[2], fma(quarters, -_QUARTER[1], fma(quarters, -_QUARTER[0], x)))
+
+
+@inline
+def _is_odd(whole: Vector) -> Vector:
+    return floor(whole * 0.5) != whole * 0.5
+
+
+@inline
 def _shifted_sine(x: Vector, shift: float) -> Vector:
-    """`sin(x + 2 pi shift)`, within 3 ulp."""
-    turns = _turns(x, shift)
-    folded = select(abs(turns) > 0.25, copysign(0.5, turns) - turns, turns)
-    return _odd_series(cast(folded * math.tau, x), _SINE)
+    """`sin(x + shift * pi / 2)`, within 3 ulp."""
+    halves = rint(fma(x, 1 / math.pi, shift / 2))
+    angle = _less_quarters(x, fma(halves, 2.0, -shift))
+    angle, far = select(_is_odd(halves), -angle, angle), abs(x) > _FEW_TURNS
+    if mask_to_bits(far):
+        turns = _turns(x, shift / 4)
+        folded = select(abs(turns) > 0.25, copysign(0.5, turns) - turns, turns)
+        angle = select(far, cast(folded * math.tau, x), angle)
+    return _odd_series(angle, _SINE)
 
 
 @inline
@@ -89,15 +104,14 @@ def sin(x: Vector) -> Vector:
 
 @inline
 def cos(x: Vector) -> Vector:
-    return _shifted_sine(x, 0.25)
+    return _shifted_sine(x, 1.0)
 
 
 @inline
 def tan(x: Vector) -> Vector:
     """Within 3 ulp."""
     quarters = rint(x * (2 / math.pi))
-    angle = fma(quarters, -_QUARTER[2], fma(quarters, -_QUARTER[1], fma(quarters, -_QUARTER[0], x)))
-    steep, far = floor(quarters * 0.5) != quarters * 0.5, abs(x) > _FEW_TURNS
+    angle, steep, far = _less_quarters(x, quarters), _is_odd(quarters), abs(x) > _FEW_TURNS
     if mask_to_bits(far):
         exact = _turns(x, 0.0) * 4.0
         angle = select(far, cast(_fraction(exact) * (math.pi / 2), x), angle)

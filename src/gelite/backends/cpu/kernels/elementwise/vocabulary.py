@@ -46,6 +46,8 @@ VOCABULARY = {
         name: Spelling(name + "({0}, {1})", cost=8)
         for name in ("fmod", "remainder", "floor_divide", "truncated_quotient")
     },
+    "general_exp": Spelling("general_exp({0}, {1}, {2}, {3})", cost=8),
+    "general_log": Spelling("general_log({0}, {1}, {2}, {3})", cost=8),
     "exp": _costly("exp({0})"),
     "log": _costly("log({0})"),
     "log1p": _costly("log1p({0})"),

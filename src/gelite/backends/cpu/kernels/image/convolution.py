@@ -16,6 +16,7 @@ from gelite.backends.cpu.kernels.image.depthwise import (
     is_depthwise,
     tap_masks,
 )
+from gelite.backends.cpu.kernels.image.depthwise_planes import convolve_planes, suits_planes
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
 from gelite.backends.cpu.kernels.matmul.packing import Right
@@ -31,9 +32,21 @@ from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, t
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
-from gelite.backends.cpu.simd import Pointer, inline, spans
-from gelite.core.dtypes import Array, int4
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    Pointer,
+    inline,
+    spans,
+)
+from gelite.core.dtypes import (
+    Array,
+    int4,
+)
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
@@ -207,6 +220,9 @@ def _convolution(
     **attrs: Any,
 ) -> Steps:
     sizes = convolution(x.shape, weights.shape, **attrs)
+    if suits_planes(sizes, x.dtype):
+        yield from convolve_planes(x, weights, bias, y, sizes)
+        return
     draft, afterwards = in_order(y, axis_order(sizes.channels_last, sizes.data_format))
     yield from _convolve(x, weights, draft, sizes, Finish(bias=bias))
     yield from afterwards

@@ -24,6 +24,11 @@ from gelite.backends.cpu.kernels.image.convolution import (
     window_starts,
 )
 from gelite.backends.cpu.kernels.image.depthwise import Windows, depthwise, is_depthwise
+from gelite.backends.cpu.kernels.image.depthwise_planes import (
+    spread_planes,
+    suits_planes,
+    sum_planes,
+)
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
 from gelite.backends.cpu.kernels.matmul.packing import Right
@@ -159,6 +164,9 @@ def _spread(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
 ) -> Steps:
     """See the note above. `sizes` are those of the convolution from `y` to `x`."""
+    if suits_planes(sizes, x.dtype):
+        yield from spread_planes(x, weights, bias, y, sizes)
+        return
     require_modest_padding(sizes)
     phases = [list(_phases(along)) for along in sizes.sweeps]
     margins = list(map(_margins, sizes.sweeps, phases))
@@ -257,6 +265,9 @@ def _filter_gradient(
 ) -> Steps:
     """The forward product's left factor, transposed, times the gradient."""
     sizes = convolution(x.shape, y.shape, **attrs)
+    if suits_planes(sizes, x.dtype):
+        yield from sum_planes(x, grad, y, sizes)
+        return
     image = yield from padded(x, sizes)
     grad = yield from channels_last(grad, sizes)
     draft, afterwards = in_order(y, axis_order(f"{sizes.axes}CN", sizes.filter_format))

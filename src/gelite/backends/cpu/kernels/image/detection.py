@@ -8,12 +8,14 @@ operations.
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import computes
+from gelite.backends.cpu.runtime.planning import (
+    computes,
+)
 from gelite.backends.cpu.runtime.threads import Job
 from gelite.backends.cpu.simd import (
     LANES,
@@ -36,7 +38,14 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.backends.cpu.simd.packing import store_packed
-from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
+from gelite.core.dtypes import (
+    Array,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+)
 from gelite.core.rules import ceil_div
 from gelite.ops.image.detection import (
     SAME_CORNER,
@@ -107,6 +116,19 @@ def _iou(frames: Pointer, size: int, first: Vector, second: Vector) -> Vector:
     return cast(select(same, 1, shared / (4 * a * b + 4 * c * d - shared)), np.float32)
 
 
+class _Progress(NamedTuple):
+    suppressed: Pointer
+    kept: Pointer
+    fresh: Pointer
+
+
+class _Pairs(NamedTuple):
+    """Boxes whose bounds meet, waiting for a vector of IoUs."""
+
+    firsts: Pointer
+    seconds: Pointer
+
+
 @kernel
 def _suppress(
     start: int,
@@ -115,17 +137,15 @@ def _suppress(
     bounds: Pointer,
     size: int,
     threshold: float,
-    suppressed: Pointer,
-    kept: Pointer,
-    fresh: Pointer,
-    firsts: Pointer,
-    seconds: Pointer,
+    progress: _Progress,
+    queue: _Pairs,
     first_box: int,
     settles: int,
 ) -> None:
     """An item is a box from `first_box` on. If the launch `settles` a round, its boxes are tested
     against each other, and `fresh` gets the start and end of what that adds to `kept`. Otherwise
     they are tested against those additions."""
+    (suppressed, kept, fresh), (firsts, seconds) = progress, queue
     start, stop, waiting = first_box + start, first_box + stop, 0
     if settles:
         fresh[0] = fresh[1]
@@ -178,7 +198,7 @@ def _jobs(size: int, threshold: float) -> list[Job]:
     operands = [Operand((), dtype) for dtype in (float64, float32, bool_, int32, int64)]
     frames, bounds, *state = operands
     pairs = Scratch(int32, size + 2 * LANES)
-    shared = frames, bounds, size, threshold, *state, pairs, pairs
+    shared = frames, bounds, size, threshold, _Progress(*state), _Pairs(pairs, pairs)
     launches = [_enclose.over(size, cost=16)(frames, size, bounds)]
     step = max(_SHORTEST_ROUND, ceil_div(size, _MOST_ROUNDS))
     for first in range(0, size, step):

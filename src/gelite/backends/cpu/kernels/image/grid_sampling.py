@@ -25,6 +25,7 @@ from gelite.backends.cpu.runtime.planning import (
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
+    Span,
     Vector,
     active,
     cast,
@@ -259,49 +260,57 @@ def _grid_sample(
     yield from afterwards
 
 
+@inline
+def _spread_over_planes(
+    grad: Pointer, dx: Pointer, grid: _Grid, corners: _Cells, made: int
+) -> None:
+    for channel in range(grid.channels):
+        source, target = grad + channel * grid.count, dx + channel * grid.cells
+        for i in range(made * LANES):
+            if corners.cells[i] >= 0:
+                target[corners.cells[i]] += source[i & (LANES - 1)] * corners.weights[i]
+
+
 @kernel
 def _spread_gradient(
     start: int, stop: int, grad: Pointer, dx: Pointer, grid: _Grid, taps: _Cells, corners: _Cells
 ) -> None:
-    """An item is a block of one image's channels, which come last."""
+    """An item is a block of one image's channels, which come last unless they are few."""
     channels = grid.channels
     for item in range(start, stop):
         image, block = divmod(item, (channels + _CHANNEL_BLOCK - 1) // _CHANNEL_BLOCK)
-        target, low = dx + image * grid.cells * channels, block * _CHANNEL_BLOCK
-        for first in range(image * grid.count, (image + 1) * grid.count, LANES):
-            count = min(LANES, (image + 1) * grid.count - first)
-            for i in range(_find_corners(grid, first, count, taps, corners) * LANES):
-                if corners.cells[i] >= 0:
-                    source, cell = (
-                        grad + (first + i % LANES) * channels,
-                        target + corners.cells[i] * channels,
-                    )
-                    weight = np.float64(corners.weights[i])
-                    if channels < _FEWEST_FOR_LAST:
-                        for channel in range(channels):
-                            cell[channel] += source[channel] * weight
-                        continue
-                    for at in spans(low, min(low + _CHANNEL_BLOCK, channels)):
-                        cell[at] = fma(cast(source[at], cell), weight, cell[at])
+        source, target = grad + image * grid.count * channels, dx + image * grid.cells * channels
+        for first in range(0, grid.count, LANES):
+            count = min(LANES, grid.count - first)
+            made = _find_corners(grid, image * grid.count + first, count, taps, corners)
+            if channels < _FEWEST_FOR_LAST:
+                _spread_over_planes(source + first, target, grid, corners, made)
+                continue
+            for i in range(made * LANES):
+                own, cell = (
+                    source + (first + i % LANES) * channels,
+                    target + corners.cells[i] * channels,
+                )
+                end = min((block + 1) * _CHANNEL_BLOCK, channels) if corners.cells[i] >= 0 else 0
+                for at in spans(block * _CHANNEL_BLOCK, end):
+                    cell[at] += cast(own[at] * corners.weights[i], cell)
 
 
 @inline
-def _products(x: Pointer, grad: Pointer, cells: Pointer, channels: int, seen: Pointer) -> Vector:
+def _products(
+    x: Pointer, grad: Pointer, points: Span, cells: Pointer, grid: _Grid, seen: Pointer
+) -> Vector:
     """For each point that has a cell, the sum over the channels of that cell times its gradient."""
-    own, total = cells[span(0)], zeros(x)
+    own, total, channels = cells[span(0)], zeros(x), grid.channels
     if channels < _FEWEST_FOR_LAST:
-        places, points = cast(own, np.int64) * channels, lane_numbers() * channels
         for channel in range(channels):
-            total = fma(
-                gather(x + channel, places, own >= 0),
-                gather(grad + channel, points, own >= 0),
-                total,
-            )
-        return total
+            read = gather(x + channel * grid.cells, own, own >= 0)
+            total = fma(read, grad[points + channel * grid.count], total)
+        return select(own >= 0, total, 0.0)
     for point in range(LANES):
-        total = zeros(x)
+        total, row = zeros(x), grad + (offset_of(points) + point) * channels
         for at in spans(channels if cells[point] >= 0 else 0):
-            total = fma(x[at + cells[point] * channels], grad[at + point * channels], total)
+            total = fma(x[at + cells[point] * channels], row[at], total)
         seen[point] = sum_lanes(total)
     return seen[span(0)]
 
@@ -317,16 +326,19 @@ def _point_gradients(
     taps: _Cells,
     corners: _Cells,
 ) -> None:
-    """An item is a vector of points. The images have channels last."""
+    """An item is a vector of points. The images have channels last unless they are few."""
     channels = grid.channels
     for item in range(start, stop):
         image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
-        count, first = min(LANES, grid.count - first), image * grid.count + first
+        points = span(first, grid.count - first)
+        count, first = length_of(points), image * grid.count + first
         _find_corners(grid, first, count, taps, corners)
-        source, own = x + image * grid.cells * channels, grad + first * channels
+        source, own = x + image * grid.cells * channels, grad + image * grid.count * channels
         across = down = zeros(x)
         for corner in range(grid.taps * grid.taps if grid.taps > 1 else 0):
-            seen = _products(source, own, corners.cells + corner * LANES, channels, corners.slopes)
+            seen = _products(
+                source, own, points, corners.cells + corner * LANES, grid, corners.slopes
+            )
             row, column = span((4 + corner // grid.taps) * LANES), span(corner % grid.taps * LANES)
             across = fma(seen, taps.slopes[column] * taps.weights[row], across)
             down = fma(seen, taps.weights[column] * taps.slopes[row], down)
@@ -342,13 +354,14 @@ def _gradient(
     grad: Operand, x: Operand, points: Operand, dx: Operand, dgrid: Operand, **attrs: Any
 ) -> Steps:
     grid, batch = _grid(x.shape, points, **attrs), x.shape[0]
-    grad = yield from transposed(grad, _moved(4, 1, 3))
-    x = yield from transposed(x, _moved(4, 1, 3))
+    axis = 1 if grid.channels < _FEWEST_FOR_LAST else 3
+    grad = yield from transposed(grad, _moved(4, 1, axis))
+    x = yield from transposed(x, _moved(4, 1, axis))
     cost = grid.taps**2 * (grid.channels + 2 * LANES)
     yield _point_gradients.over(batch * ceil_div(grid.count, LANES), cost=LANES * cost)(
         grad, x, dgrid, grid, _scratch(), _scratch()
     )
-    draft, afterwards = in_order(dx, _moved(4, 3, 1))
+    draft, afterwards = in_order(dx, _moved(4, axis, 1))
     sums = temporary(draft.shape, float64)  # any number of points may meet in a cell
     yield from fill(constant(0, float64), sums)
     yield _spread_gradient.over(

@@ -17,10 +17,14 @@ from gelite.backends.cpu.simd import (
     Pointer,
     fma,
     inline,
+    offset_of,
     prefetch,
     select,
+    span,
     spans,
+    zeros,
 )
+from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.core.dtypes import (
     compute_dtype,
 )
@@ -97,6 +101,68 @@ class _Pooled(NamedTuple):
     winners: Pointer
 
 
+@inline
+def _sum_bag(
+    y: Pointer,
+    table: Pointer,
+    factors: Pointer,
+    bags: _Bags,
+    first: int,
+    end: int,
+    width: int,
+    divisor: int,
+) -> None:
+    """Four vectors of columns at a time stay in registers."""
+    for column in range(0, width, 4 * LANES):
+        left = width - column
+        a, b, c, d = (
+            span(0, left),
+            span(LANES, left - LANES),
+            span(2 * LANES, left - 2 * LANES),
+            span(3 * LANES, left - 3 * LANES),
+        )
+        s0 = s1 = s2 = s3 = zeros(table)
+        for i in range(first, end):
+            coming = bags.indices[min(i + _ROWS_AHEAD, bags.count - 1)] * width + column
+            for line in range(0, 5 * LANES, LANES):  # one more, as rows need not be aligned
+                prefetch_far(table, coming + line)
+            if bags.indices[i] != bags.padding:
+                row, factor = (
+                    table + (bags.indices[i] * width + column),
+                    1.0 if factors is None else factors[i],
+                )
+                s0, s1 = fma(row[a], factor, s0), fma(row[b], factor, s1)
+                s2, s3 = fma(row[c], factor, s2), fma(row[d], factor, s3)
+        target = y + column
+        target[a], target[b], target[c], target[d] = (
+            s0 / divisor,
+            s1 / divisor,
+            s2 / divisor,
+            s3 / divisor,
+        )
+
+
+@inline
+def _max_bag(
+    y: Pointer, winners: Pointer, table: Pointer, bags: _Bags, first: int, end: int, width: int
+) -> None:
+    for at in spans(width):
+        best, winner, is_first = zeros(table), zeros(winners), True
+        for i in range(first, end):
+            prefetch(
+                table, bags.indices[min(i + _ROWS_AHEAD, bags.count - 1)] * width + offset_of(at)
+            )
+            if bags.indices[i] != bags.padding:
+                seen = table[at + bags.indices[i] * width]
+                wins = (~(seen <= best) & (best == best)) | is_first
+                best, winner, is_first = (
+                    select(wins, seen, best),
+                    select(wins, bags.indices[i], winner),
+                    False,
+                )
+        y[at], winners[at] = best, winner
+
+
 @kernel
 def _pool_bags(
     start: int,
@@ -107,37 +173,19 @@ def _pool_bags(
     out: _Pooled,
     width: int,
     mode: int,
-    held: Pointer,
 ) -> None:
     for bag in range(start, stop):
-        size, winners = 0, out.winners + bag * width
-        for at in spans(width):
-            held[at] = 0
-        for i in range(
-            bags.offsets[bag], bags.offsets[bag + 1] if bag + 1 < bags.listed else bags.count
-        ):
-            out.owners[i], index = bag, bags.indices[i]
-            _fetch(table + bags.indices[min(i + _ROWS_AHEAD, bags.count - 1)] * width, width)
-            if index == bags.padding:
-                continue
-            row, size = table + index * width, size + 1
-            for at in spans(width):
-                if mode == _MAX:
-                    best = held[at]
-                    wins = (~(row[at] <= best) & (best == best)) | (size == 1)
-                    held[at], winners[at] = (
-                        select(wins, row[at], best),
-                        select(wins, index, winners[at]),
-                    )
-                else:
-                    held[at] = (
-                        held[at] + row[at]
-                        if factors is None
-                        else fma(row[at], factors[i], held[at])
-                    )
-        out.sizes[bag] = size
-        for at in spans(width):
-            out.y[at + bag * width] = held[at] / size if mode == _MEAN and size else held[at]
+        first, size = np.int64(bags.offsets[bag]), 0
+        end = bags.offsets[bag + 1] if bag + 1 < bags.listed else bags.count
+        for i in range(first, end):
+            out.owners[i], size = bag, size + (bags.indices[i] != bags.padding)
+        out.sizes[bag], y = size, out.y + bag * width
+        if mode == _MAX:
+            _max_bag(y, out.winners + bag * width, table, bags, first, end, width)
+        else:
+            _sum_bag(
+                y, table, factors, bags, first, end, width, max(size, 1) if mode == _MEAN else 1
+            )
 
 
 @plans("EmbeddingBag")
@@ -158,11 +206,5 @@ def _bag(
         yield from fill(constant(0, cleared.dtype), cleared)
     bags = _Bags(indices, offsets, offsets.size, indices.size, padding_idx)
     yield _pool_bags.over(count, cost=(width + LANES) * (1 + indices.size / count))(
-        table,
-        factors,
-        bags,
-        out,
-        width,
-        _MODES.index(mode),
-        Scratch(compute_dtype(table.dtype), width),
+        table, factors, bags, out, width, _MODES.index(mode)
     )

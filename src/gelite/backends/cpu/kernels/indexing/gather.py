@@ -171,11 +171,13 @@ def _index(x: Operand, indices: Sequence[Operand], y: Operand, *, indices_mask: 
 
 
 class _Walk(NamedTuple):
-    """Rows of `width` indices. Their elements lie in `x` at what `table` gives for the row, plus
-    `across` for each column, plus `along` for each step of the index, which is below `size`."""
+    """Planes of `height` rows of `width` indices. An element lies in `x` at what `table` gives for
+    its plane, plus `down` a row, `across` a column, and `along` for each step of its index."""
 
     table: Pointer
+    height: int
     width: int
+    down: int
     across: int
     along: int
     size: int
@@ -185,16 +187,20 @@ class _Walk(NamedTuple):
 def _gather_elements(
     start: int, stop: int, x: Pointer, index: Pointer, y: Pointer, walk: _Walk
 ) -> None:
-    columns = cast(lane_numbers(), np.int64) * walk.across
+    table, height, width, down, across, along, size = walk
     while start < stop:
-        row, column = divmod(start, walk.width)
-        end = min(stop, start + walk.width - column)
-        source = x + (offset_at(walk.table, row, 0) + (column - start) * walk.across)
-        for at in spans(start, end):
-            places = from_start(index[at], walk.size)
-            places = places if walk.along == 1 else places * walk.along
-            y[at] = gather(source + offset_of(at) * walk.across, places + columns, active(at))
-        start = end
+        plane = start // (height * width)
+        row, column = divmod(start - plane * height * width, width)
+        origin = x + offset_at(table, plane, 0)
+        while row < height and start < stop:
+            count, source = (
+                min(width - column, stop - start),
+                origin + (row * down + column * across),
+            )
+            for i in range(count):
+                place = index[start + i] + size if index[start + i] < 0 else index[start + i]
+                y[start + i] = source[place * along + i * across]
+            start, row, column = start + count, row + 1, 0
 
 
 @plans("GatherElements")
@@ -202,6 +208,14 @@ def _elements(x: Operand, index: Operand, y: Operand, *, dim: int) -> Steps:
     if is_small(y.size):
         raise NoKernel
     strides = strides_of(x.shape)
-    *rows, columns = merged_axes(y.shape, [with_dim(strides, dim % x.rank, 0)], at_least=1)
-    walk = _Walk(table_of(rows), columns.size, columns.strides[0], strides[dim], x.shape[dim])
+    *planes, rows, columns = merged_axes(y.shape, [with_dim(strides, dim % x.rank, 0)], at_least=2)
+    walk = _Walk(
+        table_of(planes),
+        rows.size,
+        columns.size,
+        rows.strides[0],
+        columns.strides[0],
+        strides[dim],
+        x.shape[dim],
+    )
     yield _gather_elements.over(y.size, cost=4)(as_bits(x), index, as_bits(y), walk)

@@ -15,11 +15,16 @@ Rows or planes too short to fill vectors, as with three colours, are spread over
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
+from gelite.backends.cpu.runtime.planning import (
+    Step,
+    Steps,
+    temporary,
+)
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -35,7 +40,9 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.backends.cpu.simd.alignment import lanes_to_boundary
-from gelite.core.dtypes import float32
+from gelite.core.dtypes import (
+    float32,
+)
 from gelite.core.rules import Ints, round_up
 from gelite.core.tensor_spec import Shape
 
@@ -94,6 +101,14 @@ def _spread(start: int, stop: int, parameter: Pointer, sources: Pointer, table: 
         table[at] = gather(parameter, sources[at], active(at))
 
 
+class _Tables(NamedTuple):
+    """Any may be None."""
+
+    shift: Pointer
+    factor: Pointer
+    offset: Pointer
+
+
 @inline
 def _affine(
     x: Vector, shift: Vector, factor: Vector, offset: Vector, alpha: float | None
@@ -120,14 +135,13 @@ def _planes(
     y: Pointer,
     length: int,
     blocks: int,
-    shift: Pointer,
-    factor: Pointer,
-    offset: Pointer,
+    tables: _Tables,
     alpha: float | None,
     short: int,
 ) -> None:
     """If planes are `short`, a chunk holds whole ones. They then go in whole vectors, as the next
     plane mends what one spills."""
+    shift, factor, offset = tables
     block, origin = start // length % blocks, start - start % length
     while origin < stop:
         a, b, c = _entry(shift, block), _entry(factor, block), _entry(offset, block)
@@ -152,12 +166,11 @@ def _rows(
     y: Pointer,
     length: int,
     blocks: int,
-    shift: Pointer,
-    factor: Pointer,
-    offset: Pointer,
+    tables: _Tables,
     alpha: float | None,
     width: int,
 ) -> None:
+    shift, factor, offset = tables
     for segment in range(start // length, (stop + length - 1) // length):
         first, end = max(segment * length, start), min((segment + 1) * length, stop)
         row = segment % blocks * width
@@ -192,7 +205,14 @@ def transform(
     tables = []
     for parameter in (shift, factor, offset):
         tables.append((yield from segments.table(parameter)))
-    arguments = x, y, segments.length, segments.blocks, *tables, None if alpha == 1 else alpha
+    arguments = (
+        x,
+        y,
+        segments.length,
+        segments.blocks,
+        _Tables(*tables),
+        None if alpha == 1 else alpha,
+    )
     if segments.width == 1:
         short = segments.length < _SHORT_ROW
         yield _planes.over(x.size, multiple=segments.length if short else 1)(*arguments, int(short))

@@ -6,7 +6,7 @@ first, and those that span more repeat every `period` rows.
 
 import math
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,16 @@ def row_moments(x: Pointer, width: int, origin: float) -> tuple[float, float]:
     return total * (1 / width), squares * (1 / width)
 
 
+class _Rows(NamedTuple):
+    """Rows of `width`, taken `batch` at a time. The parameters repeat after `period` of them."""
+
+    count: int
+    width: int
+    period: int
+    batch: int
+    spread_is_rstd: int
+
+
 @kernel
 def _normalize(
     start: int,
@@ -70,11 +80,8 @@ def _normalize(
     y: Pointer,
     means: Pointer,
     spreads: Pointer,
-    width: int,
-    period: int,
+    layout: _Rows,
     epsilon: float,
-    spread_is_rstd: int,
-    batch: int,
     scratch: Pointer,
 ) -> None:
     """Without `means` this is RMS normalisation.
@@ -82,6 +89,7 @@ def _normalize(
     Moments about a point near the mean do not cancel, and one pass gives both. The mean of the
     row's first vector is nearly always near enough; if it was not, the pass is repeated.
     """
+    _, width, period, batch, spread_is_rstd = layout
     origins, rests, scales = scratch, scratch + LANES, scratch + 2 * LANES
     per_sample = np.float32(1 / min(width, LANES))
     for first in range(start, stop, batch):
@@ -139,8 +147,9 @@ def _forward(
     beta = yield from _over_rows(beta, x.shape, first_axis)
     period = gamma.size // width if gamma else 1
     batch, scratch = rows_in_batch(width), Scratch(float32, 3 * LANES)
-    launch = _normalize.over(x.size // width, cost=width + 48, multiple=batch)
-    yield launch(x, gamma, beta, *outputs, width, period, epsilon, int(rstd), batch, scratch)
+    rows = _Rows(x.size // width, width, period, batch, int(rstd))
+    launch = _normalize.over(rows.count, cost=width + 48, multiple=batch)
+    yield launch(x, gamma, beta, *outputs, rows, epsilon, scratch)
 
 
 @plans("LayerNorm")
@@ -208,13 +217,10 @@ def _gradients(
     gamma: Pointer,
     pd_x: Pointer,
     partial_sums: Pointer,
-    rows: int,
-    block: int,
-    width: int,
-    period: int,
-    spread_is_rstd: int,
+    layout: _Rows,
 ) -> None:
     """An item is a block of rows, with partial sums of its own for pd_gamma and then pd_beta."""
+    rows, width, period, block, spread_is_rstd = layout
     blocks, span_of_sums = (rows + block - 1) // block, period * width
     for item in range(start, stop):
         if partial_sums is not None:
@@ -270,7 +276,7 @@ def _backward(
     summed_as = float64 if parameter_count < LANES else float32
     sums = temporary((2, blocks, period * width), summed_as) if pd_parameters else None
     launch = _gradients.over(blocks, cost=block * (2 * width + 48))
-    yield launch(*inputs, gamma, pd_x, sums, rows, block, width, period, int(rstd))
+    yield launch(*inputs, gamma, pd_x, sums, _Rows(rows, width, period, block, int(rstd)))
     if sums:
         terms = sums.size // 2 // parameter_count
         launch = _add_up.over(parameter_count, cost=2 * terms, multiple=LANES)

@@ -55,6 +55,23 @@ def _power(n: Vector, beta: float) -> Vector:
     return cast(exp(log(cast(n, np.float64)) * beta), n)  # exp magnifies a float32 log's error
 
 
+class _Tiling(NamedTuple):
+    channels: int
+    pixels: int  # of one image; in NHWC the batch counts as one image
+    channels_last: int
+    radius: int
+    tile: int  # pixels in a tile
+    pitch: int  # from one line to the next in scratch space
+    margin: int  # zeros before the first line, and after the last
+    plane: int  # the scratch space for one tile
+
+
+class _Constants(NamedTuple):
+    bias: float
+    alpha: float
+    beta: float
+
+
 @kernel
 def _lrn(
     start: int,
@@ -63,20 +80,13 @@ def _lrn(
     grads: Pointer,
     y: Pointer,
     result: Pointer,
-    bias: float,
-    alpha: float,
-    beta: float,
+    constants: _Constants,
     scratch: Pointer,
-    channels: int,
-    pixels: int,
-    channels_last: int,
-    radius: int,
-    tile: int,
-    pitch: int,
-    margin: int,
-    plane: int,
+    tiling: _Tiling,
 ) -> None:
     """LRN, or with `grads` and `y` its gradient."""
+    bias, alpha, beta = constants
+    channels, pixels, channels_last, radius, tile, pitch, margin, plane = tiling
     squares, ratios, direct = scratch + margin, scratch + (plane + margin), scratch + 2 * plane
     for at in spans(plane if grads is None else 2 * plane):
         scratch[at] = 0.0
@@ -118,17 +128,6 @@ def _lrn(
                     result[here] = fma(x[here] * (-2 * alpha * beta), spread, direct[held])
 
 
-class _Tiling(NamedTuple):
-    channels: int
-    pixels: int  # of one image; in NHWC the batch counts as one image
-    channels_last: int
-    radius: int
-    tile: int  # pixels in a tile
-    pitch: int  # from one line to the next in scratch space
-    margin: int  # zeros before the first line, and after the last
-    plane: int  # the scratch space for one tile
-
-
 def _tiling(shape: Shape, data_format: str, depth_radius: int) -> _Tiling:
     channels = shape[data_format.index("C")]
     radius = min(depth_radius, channels - 1)
@@ -153,7 +152,7 @@ def _steps(
     images = x.size // (tiling.channels * tiling.pixels)
     launch = _lrn.over(images * ceil_div(tiling.pixels, tiling.tile), cost=tiling.plane)
     scratch = Scratch(float32, tiling.plane * (3 if grads else 1))
-    yield launch(x, grads, y, result, bias, alpha, beta, scratch, *tiling)
+    yield launch(x, grads, y, result, _Constants(bias, alpha, beta), scratch, tiling)
 
 
 @plans("LRN")

@@ -7,12 +7,16 @@ that depend on the shape alone, so the thread count cannot change them.
 
 import math
 from collections.abc import Generator
+from typing import NamedTuple
 
 import numpy as np
 
 from gelite.backends.cpu.kernels.norm.channels import Segments
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Step, temporary
+from gelite.backends.cpu.runtime.planning import (
+    Step,
+    temporary,
+)
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -32,7 +36,10 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.core.dtypes import float32, float64
+from gelite.core.dtypes import (
+    float32,
+    float64,
+)
 from gelite.core.rules import ceil_div, round_up
 
 _MOST_PIECES = 64
@@ -41,6 +48,14 @@ _PIECE_ROWS = 128  # at least, so that adding up the pieces costs little beside 
 _STRIP = 1024  # columns, whose sums stay in the first-level cache
 _BURST = 16  # vectors that are summed in float32 before they join the float64 sums
 _FEWEST_ROWS_FOR_BURSTS = 256  # over which their rounding errors average out
+
+
+class _Sums(NamedTuple):
+    """Of the distances from the `pivots`, and of their squares."""
+
+    pivots: Pointer
+    sums: Pointer
+    squares: Pointer
 
 
 @kernel
@@ -81,15 +96,14 @@ def _plane_sums(
     start: int,
     stop: int,
     x: Pointer,
-    pivots: Pointer,
-    sums: Pointer,
-    squares: Pointer,
+    totals: _Sums,
     length: int,
     blocks: int,
     count: int,
     piece: int,
 ) -> None:
     """An item is `piece` of the `count` values of a channel, counted through all of its planes."""
+    pivots, sums, squares = totals
     for item in range(start, stop):
         block, first = item % blocks, item // blocks * piece
         end, pivot = min(first + piece, count), pivots[block]
@@ -139,9 +153,7 @@ def _column_sums(
     start: int,
     stop: int,
     x: Pointer,
-    pivots: Pointer,
-    sums: Pointer,
-    squares: Pointer,
+    totals: _Sums,
     length: int,
     blocks: int,
     count: int,
@@ -150,6 +162,7 @@ def _column_sums(
 ) -> None:
     """An item is a strip of columns in `piece` of the `count` rows of a block, counted through all
     of its segments. The last row of a segment may be short."""
+    pivots, sums, squares = totals
     strips, rows, whole = (width + _STRIP - 1) // _STRIP, -(-length // width), length // width
     for item in range(start, stop):
         slot, column = item // strips, item % strips * _STRIP
@@ -189,9 +202,7 @@ def _fold_pieces(
 def _finish_moments(
     start: int,
     stop: int,
-    sums: Pointer,
-    squares: Pointer,
-    pivots: Pointer,
+    totals: _Sums,
     mean: Pointer,
     variance: Pointer,
     channels: int,
@@ -199,6 +210,7 @@ def _finish_moments(
     width: int,
     count: int,
 ) -> None:
+    pivots, sums, squares = totals
     for channel in range(start, stop):
         row, total, square = channel // channels * width, 0.0, 0.0
         for first in range(row + channel % channels * run, row + width, channels * run):
@@ -223,7 +235,7 @@ def moments(segments: Segments, x: Operand) -> Generator[Step, None, tuple[Opera
     piece = round_up(piece, _BURST)
     pieces, piece = ceil_div(rows, piece), min(piece, rows)
     sums = [temporary((pieces, blocks, width), float64) for _ in range(2)]
-    arguments = x, table, *sums, length, blocks, rows, piece
+    arguments = x, _Sums(table, *sums), length, blocks, rows, piece
     if width == 1:
         yield _plane_sums.over(pieces * blocks, cost=piece + 32)(*arguments)
     else:
@@ -234,5 +246,5 @@ def moments(segments: Segments, x: Operand) -> Generator[Step, None, tuple[Opera
 
     mean, variance = (temporary((channels,), float64) for _ in range(2))
     launch = _finish_moments.over(channels, cost=32 + 8 * width // segments.channels)
-    yield launch(*sums, pivots, mean, variance, *order, width, x.size // channels)
+    yield launch(_Sums(pivots, *sums), mean, variance, *order, width, x.size // channels)
     return mean, variance

@@ -26,14 +26,18 @@ from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
     Vector,
+    active,
     cast,
     count_lanes,
+    gather,
     inline,
+    lane_numbers,
     load,
     max_lanes,
     maximum,
     min_lanes,
     minimum,
+    offset_of,
     span,
     spans,
     sqrt,
@@ -46,15 +50,18 @@ from gelite.core.dtypes import (
     float64,
     int64,
     is_float,
+    uint8,
 )
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import reduced_axes
 from gelite.ops.reductions.statistics import named_axes, norm_order
 
+_MANY_TRUTHS = 1 << 22  # below that, NumPy is faster along long rows
 _STRIP = 1024  # columns, whose running results stay in the first-level cache
 _PIECE_ELEMENTS = 1 << 16
 _ENOUGH_ITEMS = 64
+_LONGEST_SHORT = 12
 
 
 @inline
@@ -183,6 +190,21 @@ def _reduce_rows(
 
 
 @kernel
+def _reduce_short_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, like: Pointer, length: int, fold: _Fold
+) -> None:
+    """An item is a row, and has a lane to itself."""
+    identity, combine, _, term, scale = fold
+    for at in spans(start, stop):
+        source, total = x + offset_of(at) * length, cast(identity, like)
+        for i in range(length):
+            total = combine(
+                total, term(cast(gather(source + i, lane_numbers() * length, active(at)), like))
+            )
+        y[at] = total * scale
+
+
+@kernel
 def _reduce_columns(
     start: int,
     stop: int,
@@ -260,7 +282,9 @@ def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
 def _pass(fold: _Fold, wide: DType, groups: Groups, piece: int, x: Operand, y: Operand) -> Steps:
     _, length, inner = groups
     running = Scratch(wide, _STRIP)
-    if inner == 1:
+    if inner == 1 and length <= _LONGEST_SHORT:
+        yield _reduce_short_rows.over(y.size, cost=2 * length)(x, y, running, length, fold)
+    elif inner == 1:
         yield _reduce_rows.over(y.size, cost=piece + 2 * LANES)(x, y, running, length, piece, fold)
     else:
         count = y.size // inner * ceil_div(inner, _STRIP)
@@ -308,5 +332,25 @@ def _norm(x: Operand, y: Operand, *, p: float, axes: Ints, keepdim: bool, epsilo
     yield _finish_norms.over(y.size, cost=2)(sums, y, int(p == 2), epsilon)
 
 
+def _of_truths(
+    fold: _Fold,
+    x: Operand,
+    axes: Operand,
+    y: Operand,
+    *,
+    keep_dims: bool,
+    noop_with_empty_axes: bool,
+) -> Steps:
+    gone = reduced_axes(axes.spec, x.rank, noop_with_empty_axes)
+    passes = _passes(x.shape, gone)
+    if not passes or is_small(x.size):
+        raise NoKernel
+    if passes[0].length * passes[0].inner > 4 * LANES and is_small(x.size, _MANY_TRUTHS):
+        raise NoKernel
+    return _folded(_on_integers(fold, uint8), x.view(dtype=uint8), gone, y)
+
+
+plans("ReduceAll")(partial(_of_truths, _FOLDS["ReduceMin"]))
+plans("ReduceAny")(partial(_of_truths, _MAX))
 for _name in _FOLDS:
     plans(_name)(partial(_reduce, _name))

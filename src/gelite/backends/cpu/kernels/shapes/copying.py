@@ -17,9 +17,13 @@ from gelite.backends.cpu.runtime.planning import (
     plans,
 )
 from gelite.backends.cpu.simd import (
+    LANES,
     Pointer,
+    deinterleave,
     inline,
+    offset_of,
     same_address,
+    span,
     spans,
 )
 from gelite.core.dtypes import (
@@ -50,6 +54,12 @@ def _copy_run(target: Pointer, step: int, source: Pointer, stride: int, count: i
     elif step == 1 and stride == 0:
         for at in spans(count):
             target[at] = source[0]
+    elif step == 1 and stride == 2:
+        for at in spans(count):
+            first, left = 2 * offset_of(at), 2 * (count - offset_of(at)) - 1
+            target[at] = deinterleave(
+                source[span(first, left)], source[span(first + LANES, left - LANES)]
+            )[0]
     elif step == 1 and stride == -1:
         for i in range(count):  # which LLVM turns into vectors
             target[i] = source[-i]

@@ -1,0 +1,158 @@
+"""Fourier transforms of complex64 rows, by Stockham's algorithm with a row in each lane.
+
+Before a stage, point `j * rest + s` holds frequency `j` of the transform of `x[s::rest]`. A stage
+of radix r joins r of those transforms. Rows with a large prime factor are left to NumPy.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gelite.backends.cpu.kernels.matmul.staging import (
+    in_order,
+    transposed,
+)
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import (
+    NoKernel,
+    Steps,
+    plans,
+    temporary,
+)
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    fma,
+    inline,
+    span,
+    transpose_square,
+)
+from gelite.core.dtypes import (
+    complex64,
+    float32,
+    int64,
+)
+from gelite.core.rules import ceil_div
+
+_LARGEST_RADIX = 13
+_FEWEST_ROWS = 3
+_LONGEST = 1 << 16
+_POINT = 2 * LANES  # a vector of real parts, then one of imaginary parts
+
+
+class _Stages(NamedTuple):
+    """`roots` has the cosine and sine of `-2 pi i / length` for each i."""
+
+    radices: Pointer
+    count: int
+    roots: Pointer
+    length: int
+
+
+@inline
+def _turned(points: Pointer, point: int, roots: Pointer, root: int) -> tuple[Vector, Vector]:
+    real, imag = points[span(point * _POINT)], points[span(point * _POINT + LANES)]
+    if root == 0:
+        return real, imag
+    cos, sin = roots[2 * root], roots[2 * root + 1]
+    return fma(real, cos, imag * -sin), fma(real, sin, imag * cos)
+
+
+@inline
+def _put(points: Pointer, point: int, real: Vector, imag: Vector) -> None:
+    points[span(point * _POINT)], points[span(point * _POINT + LANES)] = real, imag
+
+
+@inline
+def _join_fours(old: Pointer, new: Pointer, done: int, rest: int, roots: Pointer) -> None:
+    for j in range(done):
+        for k in range(rest):
+            source, target, root = 4 * j * rest + k, j * rest + k, j * rest
+            ar, ai = _turned(old, source, roots, 0)
+            br, bi = _turned(old, source + rest, roots, root)
+            cr, ci = _turned(old, source + 2 * rest, roots, 2 * root)
+            dr, di = _turned(old, source + 3 * rest, roots, 3 * root)
+            _put(new, target, (ar + cr) + (br + dr), (ai + ci) + (bi + di))
+            _put(new, target + done * rest, (ar - cr) + (bi - di), (ai - ci) - (br - dr))
+            _put(new, target + 2 * done * rest, (ar + cr) - (br + dr), (ai + ci) - (bi + di))
+            _put(new, target + 3 * done * rest, (ar - cr) - (bi - di), (ai - ci) + (br - dr))
+
+
+@inline
+def _join(old: Pointer, new: Pointer, radix: int, done: int, rest: int, stages: _Stages) -> None:
+    for frequency in range(done * radix):
+        first = frequency % done * radix * rest
+        for k in range(rest):
+            (real, imag), root = _turned(old, first + k, stages.roots, 0), 0
+            for part in range(1, radix):
+                root += frequency * rest
+                root -= stages.length if root >= stages.length else 0
+                term = _turned(old, first + part * rest + k, stages.roots, root)
+                real, imag = real + term[0], imag + term[1]
+            _put(new, frequency * rest + k, real, imag)
+
+
+@kernel
+def _transform(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    rows: int,
+    stages: _Stages,
+    old: Pointer,
+    new: Pointer,
+) -> None:
+    """An item is a row for each lane."""
+    width = 2 * stages.length
+    for row in range(start * LANES, stop * LANES, LANES):
+        for i in range(0, width, LANES):
+            transpose_square(
+                old + i * LANES, LANES, x + (row * width + i), width, rows - row, width - i
+            )
+        done = 1
+        for stage in range(stages.count):
+            radix = stages.radices[stage]
+            if radix == 4:
+                _join_fours(old, new, done, stages.length // (4 * done), stages.roots)
+            else:
+                _join(old, new, radix, done, stages.length // (radix * done), stages)
+            old, new, done = new, old, done * radix
+        for i in range(0, width, LANES):
+            transpose_square(
+                y + (row * width + i), width, old + i * LANES, LANES, width - i, rows - row
+            )
+
+
+def _stages(length: int) -> _Stages:
+    radices, rest = [], length
+    for radix in (4, *range(2, _LARGEST_RADIX + 1)):
+        while rest % radix == 0:
+            radices, rest = [*radices, radix], rest // radix
+    if rest > 1 or length > _LONGEST:
+        raise NoKernel
+    roots = np.exp(-2j * np.pi * np.arange(length) / length).astype(complex64)
+    return _Stages(np.array(radices, int64), len(radices), roots.view(float32), length)
+
+
+@plans("FFT")
+def _along_rows(x: Operand, y: Operand) -> Steps:
+    length, rows = x.shape[-1], math.prod(x.shape[:-1])
+    if x.dtype != complex64 or is_small(rows, _FEWEST_ROWS):
+        raise NoKernel
+    stages, points = _stages(length), Scratch(float32, length * _POINT)
+    yield _transform.over(ceil_div(rows, LANES), cost=length * _POINT * (stages.count + 1))(
+        x.view(dtype=float32), y.view(dtype=float32), rows, stages, points, points
+    )
+
+
+@plans("FFT2D")
+def _over_matrices(x: Operand, y: Operand) -> Steps:
+    swap, half_done = (*range(x.rank - 2), x.rank - 1, x.rank - 2), temporary(x.shape, x.dtype)
+    yield from _along_rows(x, half_done)
+    draft, afterwards = in_order(y, swap)
+    yield from _along_rows((yield from transposed(half_done, swap)), draft)
+    yield from afterwards
