@@ -31,6 +31,7 @@ _IMPORTED_ON_USE = {
     "Graph": "gelite.graph.graph",
     "GraphBuilder": "gelite.graph.builder",
     "SymbolicTensor": "gelite.graph.builder",
+    "PASSES": "gelite.graph.graph",
     "Session": "gelite.graph.session",
     "custom_operator": "gelite.graph.custom.decorator",
     "load": "gelite.formats.ge.reader",
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
     from gelite.formats.prototypes.reader import read_prototypes
     from gelite.graph.builder import GraphBuilder, SymbolicTensor
     from gelite.graph.custom.decorator import custom_operator
-    from gelite.graph.graph import Graph
+    from gelite.graph.graph import PASSES, Graph
     from gelite.graph.session import Session
 else:
 
@@ -62,6 +63,7 @@ else:
 
 
 __all__ = [
+    "PASSES",
     "ArgumentError",
     "ArgumentTypeError",
     "Error",

@@ -26,6 +26,8 @@ from gelite.graph.run.executor import Observer
 from gelite.graph.run.feeds import accept_feeds, accept_tensor
 from gelite.graph.session import Session, carried_outputs
 
+PASSES = PASS_NAMES  # as `gelite.PASSES`: what `Graph.run` takes in `passes`, in running order
+
 _FETCHES_KEPT = 16
 _PICKLE_VERSION = 1
 

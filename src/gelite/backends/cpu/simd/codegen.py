@@ -6,8 +6,10 @@ no compiler warmed up, and lets threads call it without Python.
 
 import copy
 import ctypes
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -35,8 +37,14 @@ if numba.config.DISABLE_JIT:
 
 
 class _UnlinkedLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """Optimised LLVM code and no more. Numba would also generate and load machine code for each
-    kernel and each function that it inlines, none of which would ever run."""
+    """LLVM code and no more. Numba would optimise each kernel and each function that it inlines
+    three times over, and generate and load machine code for them that would never run."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         self._verify_declare_only_symbols()
@@ -181,6 +189,18 @@ def _field_type(parameter: Parameter) -> Any:
     raise TypeError(f"a record cannot hold {value!r}; pass it as an argument of its own")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes objects by the million, and each full collection visits them all."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _compile(
     function: Callable[..., Any],
     parameters: Sequence[Parameter],
@@ -188,7 +208,8 @@ def _compile(
     arguments: Callable[..., list[IR]],
 ) -> bytes:
     dispatcher = numba.njit(function, **_OPTIONS)
-    dispatcher.compile(tuple(map(_numba_type, parameters)))
+    with _collector_paused():
+        dispatcher.compile(tuple(map(_numba_type, parameters)))
     (compiled,) = dispatcher.overloads.values()
 
     glue = ir.Module()
@@ -203,6 +224,8 @@ def _compile(
 
     machine = target.machine()
     module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    passes, builder = cpu_target.target_context.codegen()._module_pass_manager()
+    passes.run(module, builder)
     addition = llvm.parse_assembly(str(glue))
     for each in (module, addition):
         each.triple, each.data_layout = target.TRIPLE, str(machine.target_data)
