@@ -39,7 +39,9 @@ def test_the_reference_whatever_the_file_says_of_shapes(name):
     assert without_ranks
 
 
-@pytest.mark.parametrize("name", ["conv", "conv_transpose", "recurrent", "quantised_product"])
+@pytest.mark.parametrize(
+    "name", ["conv", "conv_transpose", "recurrent", "quantised_product", "regions", "suppression"]
+)
 def test_the_cpu_with_open_sizes(name):
     for seed in range(8):
         case = FORMS[name](Draw(seed, float32))

@@ -32,6 +32,22 @@ def _suppression_infer(
     return TensorSpec((UNKNOWN, 3), int64)
 
 
+def suppression_limits(*limits: Array | None) -> tuple[int, Any, Any]:
+    """The last is None if there is no `score_threshold`."""
+    most, overlap, floor = (x.ravel()[0] if x is not None and x.size else None for x in limits)
+    if not 0 <= (overlap or 0) <= 1:
+        raise ArgumentError(f"iou_threshold must lie in [0, 1], got {overlap}")
+    return int(most or 0), overlap or np.float32(0), floor
+
+
+def box_corners(boxes: Array, centred: int) -> tuple[Array, Array]:
+    """The lower and the upper ones, each as [images, 2, boxes]."""
+    first, second = boxes.mT[:, :2], boxes.mT[:, 2:]
+    if centred:
+        first, second = first - second / 2, first + second / 2
+    return np.minimum(first, second), np.maximum(first, second)
+
+
 def _survivors(low: Array, high: Array, most: int, threshold: Any) -> list[int]:
     """Of boxes in order of merit, each a column of its lower and its upper corner."""
     areas, left = (high - low).prod(0), np.arange(low.shape[1])
@@ -64,27 +80,22 @@ def _survivors(low: Array, high: Array, most: int, threshold: Any) -> list[int]:
 def suppress(boxes: Array, scores: Array, *limits: Array | None, center_point_box: int) -> Array:
     """Rows of (image, class, box): for each image and class, at `most` so many of the best boxes
     above `score_threshold`, none overlapping a better one by more than `iou_threshold`."""
-    most, overlap, floor = (x.ravel()[0] if x is not None and x.size else None for x in limits)
-    if not 0 <= (overlap or 0) <= 1:
-        raise ArgumentError(f"iou_threshold must lie in [0, 1], got {overlap}")
-    first, second = boxes.mT[:, :2], boxes.mT[:, 2:]
-    if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    low, high = np.minimum(first, second), np.maximum(first, second)
+    most, overlap, floor = suppression_limits(*limits)
+    low, high = box_corners(boxes, center_point_box)
     rows = []
     for image, label in np.ndindex(scores.shape[:2]):
         merit = scores[image, label]
         entered = np.arange(len(merit)) if floor is None else np.flatnonzero(merit > floor)
         order = entered[np.argsort(-merit[entered], kind="stable")]
-        kept = _survivors(low[image][:, order], high[image][:, order], most or 0, overlap or 0)
+        kept = _survivors(low[image][:, order], high[image][:, order], most, overlap)
         rows += [(image, label, box) for box in order[kept]]
     return np.array(rows, int64).reshape(-1, 3)
 
 
-def _require_regions(x: Array, images: Array, corners: Array) -> None:
-    if (outside := images[~((images >= 0) & (images < len(x)))]).size:
+def _require_regions(x: Any, images: Any, corners: Any) -> None:
+    if len(outside := images[~((images >= 0) & (images < len(x)))]):
         raise ArgumentError(f"a region's image must lie in [0, {len(x)}), got {outside[0]}")
-    if (wild := corners[~(np.abs(corners) <= _FARTHEST)]).size:
+    if len(wild := corners[~(abs(corners) <= _FARTHEST)]):
         raise ArgumentError(f"a region must lie within {_FARTHEST} cells, got {wild[0]}")
 
 
@@ -107,6 +118,11 @@ def _align_infer(
     require_rank("batch_indices", batch_indices, 1)
     require_shape("rois", rois, (batch_indices.shape[0], 4), to_match="batch_indices")
     return x.with_shape((rois.shape[0], x.shape[1], output_height, output_width))
+
+
+@np.errstate(all="ignore")
+def _check_regions(x: Any, rois: Any, images: Any, *, spatial_scale: float, **_: Any) -> None:
+    _require_regions(x, images, rois * np.array([spatial_scale]))
 
 
 def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tuple[Array, Array]:
@@ -142,6 +158,7 @@ def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tupl
         ),
     ],
     infer=_align_infer,
+    check=_check_regions,
     choices=["Mode max takes the largest of the weighted cells, as ONNX's test cases do."],
     **_INTERNAL,
 )
@@ -160,7 +177,6 @@ def roi_align(
     """Each region (x1, y1, x2, y2) cut into bins, and each bin pooled from bilinear samples."""
     shifted = coordinate_transformation_mode == "half_pixel"
     corners = rois * spatial_scale - 0.5 * shifted
-    _require_regions(x, batch_indices, corners)
     y = np.zeros((len(rois), x.shape[1], output_height, output_width))
     for pooled, image, (left, top, right, bottom) in zip(y, batch_indices, corners, strict=True):
         height, width = (max(x, -np.inf if shifted else 1) for x in (bottom - top, right - left))

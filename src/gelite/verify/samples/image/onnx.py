@@ -115,7 +115,7 @@ def _suppression(draw: Draw) -> Arguments:
     }
 
 
-@sampler("internal.OnnxRoiAlign", dtypes=_USUAL)
+@sampler("internal.OnnxRoiAlign", dtypes=_USUAL, terms=_size_of_x)
 def _roi_align(draw: Draw) -> Arguments:
     count = 0 if draw.empty else draw.size(9)
     return {
