@@ -184,7 +184,7 @@ elementwise(
     choices=[_BY_ZERO, _PARTS],
     grade=Grade.CONFIRMED,
 )
-for _name, _doc, _ufunc, _grade in [
+for _name, _doc, _kind, _grade in [
     ("FloorMod", "The remainder of FloorDiv, which has the sign of `x2`.", np.mod, Grade.PEER),
     ("Mod", "The remainder of TruncateDiv, which has the sign of `x1`.", np.fmod, Grade.CONFIRMED),
 ]:
@@ -192,10 +192,10 @@ for _name, _doc, _ufunc, _grade in [
         _name,
         "x1 x2",
         _doc,
-        partial(_remainder, _ufunc),
+        partial(_remainder, _kind),
         REALS,
         **_DIVISOR,
-        formula=_ufunc,
+        formula=_kind,
         choices=[_BY_ZERO],
         grade=_grade,
     )

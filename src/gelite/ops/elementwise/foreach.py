@@ -5,7 +5,7 @@ The port `scalars` is a vector with one number for each item, and any other is o
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -74,7 +74,7 @@ def _foreach(
     ports: str,
     text: str,
     function: Callable[..., Traced],
-    domains: dict[str, Domain] | None = None,
+    domains: Mapping[str, Domain] | None = None,
     *,
     inexact: bool = False,
     reduces: bool = False,

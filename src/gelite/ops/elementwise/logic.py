@@ -30,13 +30,13 @@ for _name, _symbol, _ufunc, _dtypes in [
         _name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH, grade=Grade.PEER
     )
 
-for _name, _what, _ufunc in [
+for _name, _what, _test in [
     ("IsNan", "NaN", np.isnan),
     ("IsInf", "an infinity", np.isinf),
     ("IsFinite", "neither NaN nor an infinity", np.isfinite),
 ]:
     elementwise(
-        _name, "x", f"Whether `x` is {_what}.", _ufunc, BASIC, output=_TRUTH, grade=Grade.PEER
+        _name, "x", f"Whether `x` is {_what}.", _test, BASIC, output=_TRUTH, grade=Grade.PEER
     )
 
 elementwise(

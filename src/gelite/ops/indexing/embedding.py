@@ -100,7 +100,7 @@ def _bag_check(weight: Any, indices: Any, offsets: Any, *_: Any, **attrs: Any) -
 
 
 def _rising(s: Situation) -> Array:
-    cuts = np.sort(s.rng.integers(0, s.dim("indices", 0) + 1, s.shape), axis=None)
+    cuts: Array = np.sort(s.rng.integers(0, s.dim("indices", 0) + 1, s.shape), axis=None)
     cuts[:1] = 0
     return cuts
 
@@ -108,7 +108,7 @@ def _rising(s: Situation) -> Array:
 def bag_bounds(indices: Array, offsets: Array | None, include_last_offset: bool) -> Array:
     """Where each bag starts among the flattened indices, and where the last one ends."""
     if offsets is None:
-        return np.arange(len(indices) + 1) * indices.shape[1]
+        return np.arange(len(indices) + 1) * int(indices.shape[1])
     return offsets if include_last_offset else np.append(offsets, len(indices))
 
 

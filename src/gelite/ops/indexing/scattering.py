@@ -84,7 +84,7 @@ def scatter_elements(
     >>> ops.ScatterElements([1, 2, 3], [2, 0, 2], [10, 20, 30], reduction="add")
     array([21,  2, 43], dtype=int32)
     """
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = np.ascontiguousarray(indices)  # NumPy assigns in the order of memory
     updates = np.ascontiguousarray(covered(updates, indices.shape))
     return _scattered(data, tuple(places), updates, reduction)

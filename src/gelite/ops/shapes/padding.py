@@ -148,7 +148,7 @@ def _mirror_pad(x: TensorSpec, paddings: TensorSpec, *, mode: str) -> Any:
 def pad_sources(size: int, pair: tuple[int, int], mode: str) -> Array:
     """For each place along a padded axis, the element that it copies, or -1 for the constant."""
     options: dict[str, Any] = {"constant_values": -1} if mode == "constant" else {}
-    grown = np.pad(np.arange(size), np.maximum(pair, 0), **options, mode=mode)
+    grown: Array = np.pad(np.arange(size), np.maximum(pair, 0), **{**options, "mode": mode})
     return grown[max(-pair[0], 0) :][: size + sum(pair)]
 
 

@@ -90,7 +90,7 @@ def _reverse_infer(x: TensorSpec, axis: TensorSpec) -> TensorSpec:
 )
 def reverse(x: Array, axis: Array) -> Array:
     """`x` with the order of its elements reversed along each of the axes `axis`."""
-    return np.flip(x, axis.ravel().tolist()) if x.ndim else x
+    return np.flip(x, tuple(axis.ravel().tolist())) if x.ndim else x
 
 
 def _expanded(x: Shape, dims: Ints) -> Shape:

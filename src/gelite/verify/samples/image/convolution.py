@@ -104,7 +104,6 @@ def _input_terms(arguments: Arguments) -> float:
     return _filter_terms(arguments, "out_backprop", "C")
 
 
-@sampler("Conv2DBackpropInputD", terms=_input_terms)
 def _input_gradient(draw: Draw, axes: str = "HW") -> Arguments:
     image, weights, sizes, attrs = _case(draw, axes)
     grad = draw.tensor(sizes.output_shape)
@@ -135,7 +134,6 @@ def _pixel_terms(arguments: Arguments) -> float:
     return sum_terms(pixels, x, grad, float32 if widened else x.dtype)
 
 
-@sampler("Conv2DBackpropFilterD", terms=_pixel_terms)
 def _filter_gradient(draw: Draw, axes: str = "HW") -> Arguments:
     image, weights, sizes, attrs = _case(draw, axes)
     grad = draw.tensor(sizes.output_shape)
@@ -147,3 +145,7 @@ def _backprop_filter(draw: Draw, axes: str) -> Arguments:
     arguments = _filter_gradient(draw, axes)
     size = np.array(arguments["filter_size"], draw.choice(int32, int64))
     return {**arguments, "filter_size": size}
+
+
+sampler("Conv2DBackpropInputD", terms=_input_terms)(_input_gradient)
+sampler("Conv2DBackpropFilterD", terms=_pixel_terms)(_filter_gradient)

@@ -70,10 +70,10 @@ _PIECE = 128  # pixels, whose sums float32 holds well, and whose rows stay in th
 
 
 class _Phase(NamedTuple):
-    """The `count` cells `first + q * stride`. Tap `taps[i]` reads place `q + shifts[i]`."""
+    """The `size` cells `first + q * stride`. Tap `taps[i]` reads place `q + shifts[i]`."""
 
     first: int
-    count: int
+    size: int
     taps: Array
     shifts: Array
 
@@ -91,7 +91,7 @@ def _margins(along: Sweep, phases: Sequence[_Phase]) -> tuple[int, int]:
     """How far the phases read before the first place, and after the last."""
     before = (-int(phase.shifts.min(initial=0)) for phase in phases)
     after = (
-        phase.count + int(phase.shifts.max()) - along.places for phase in phases if len(phase.taps)
+        phase.size + int(phase.shifts.max()) - along.places for phase in phases if len(phase.taps)
     )
     return max(before), max([0, *after])
 
@@ -119,7 +119,7 @@ def _with_taps(weights: Operand, phase: Sequence[_Phase]) -> Staging:
     if shape == weights.shape:
         return weights
     if weights.value is not None:
-        return fixed(weights.value[np.ix_(range(shape[0]), *taps.values())].copy())
+        return fixed(weights.value[np.ix_(np.arange(shape[0]), *taps.values())].copy())
     chosen = temporary(shape, weights.dtype)
     yield from pick(weights, chosen, taps)
     return chosen
@@ -133,7 +133,7 @@ def _phase_windows(
     sizes: Convolution,
 ) -> tuple[Windows, Array]:
     """A phase's windows in the framed image, and where in `y` the result of each goes."""
-    batch, places = np.arange(sizes.batch), [np.arange(along.count) for along in phase]
+    batch, places = np.arange(sizes.batch), [np.arange(along.size) for along in phase]
     cells = (
         along.first + q * sweep.stride
         for along, q, sweep in zip(phase, places, sizes.sweeps, strict=True)

@@ -67,11 +67,11 @@ _CHANNEL_BLOCK = 4 * LANES
 
 
 class _Grid(NamedTuple):
-    """`count` points an image, each of `axes` coordinates, along which `sizes` has the cells."""
+    """`places` points an image, each of `axes` coordinates, along which `sizes` has the cells."""
 
     points: Pointer
     sizes: Pointer
-    count: int
+    places: int
     axes: int
     cells: int
     channels: int
@@ -179,12 +179,12 @@ def _sample(
     """An item is a vector of points. `y` has its channels first."""
     channels = grid.channels
     for item in range(start, stop):
-        image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
-        count = min(LANES, grid.count - first)
-        made = _find_corners(grid, image * grid.count + first, count, taps, corners)
+        image, first = divmod(item * LANES, (grid.places + LANES - 1) & -LANES)
+        count = min(LANES, grid.places - first)
+        made = _find_corners(grid, image * grid.places + first, count, taps, corners)
         source, target = (
             x + image * grid.cells * channels,
-            y + (image * channels * grid.count + first),
+            y + (image * channels * grid.places + first),
         )
         for channel in range(0 if is_last else channels):
             total = zeros(x)
@@ -192,7 +192,7 @@ def _sample(
                 cells = corners.cells[span(i * LANES)]
                 seen = gather(source + channel * grid.cells, cells, cells >= 0)
                 total = fma(seen, corners.weights[span(i * LANES)], total)
-            target[span(channel * grid.count, count)] = total
+            target[span(channel * grid.places, count)] = total
         for at in spans(channels if is_last else 0):
             for point in range(count):
                 total = zeros(x)
@@ -203,7 +203,7 @@ def _sample(
                         )
                 tile[span(point * LANES)] = total
             transpose_square(
-                target + offset_of(at) * grid.count, grid.count, tile, LANES, count, length_of(at)
+                target + offset_of(at) * grid.places, grid.places, tile, LANES, count, length_of(at)
             )
 
 
@@ -249,13 +249,13 @@ def _grid_sample(
     channels, last = data_format.index("C"), x.rank - 1
     grid = _grid(tuple(x.shape[axis] for axis in _moved(x.rank, channels, 1)), points, **attrs)
     is_last = channels == last or (
-        grid.channels >= _FEWEST_FOR_LAST and 2 * grid.count * grid.taps > grid.cells
+        grid.channels >= _FEWEST_FOR_LAST and 2 * grid.places * grid.taps > grid.cells
     )
     if is_last:
         x = yield from transposed(x, _moved(x.rank, channels, last))
     draft, afterwards = in_order(y, _moved(y.rank, 1, channels))
     yield _sample.over(
-        x.shape[0] * ceil_div(grid.count, LANES), cost=LANES * grid.taps**2 * (grid.channels + 8)
+        x.shape[0] * ceil_div(grid.places, LANES), cost=LANES * grid.taps**2 * (grid.channels + 8)
     )(x, draft, grid, int(is_last), _scratch(), _scratch(), Scratch(float32, LANES * LANES))
     yield from afterwards
 
@@ -265,7 +265,7 @@ def _spread_over_planes(
     grad: Pointer, dx: Pointer, grid: _Grid, corners: _Cells, made: int
 ) -> None:
     for channel in range(grid.channels):
-        source, target = grad + channel * grid.count, dx + channel * grid.cells
+        source, target = grad + channel * grid.places, dx + channel * grid.cells
         for i in range(made * LANES):
             if corners.cells[i] >= 0:
                 target[corners.cells[i]] += source[i & (LANES - 1)] * corners.weights[i]
@@ -279,10 +279,10 @@ def _spread_gradient(
     channels = grid.channels
     for item in range(start, stop):
         image, block = divmod(item, (channels + _CHANNEL_BLOCK - 1) // _CHANNEL_BLOCK)
-        source, target = grad + image * grid.count * channels, dx + image * grid.cells * channels
-        for first in range(0, grid.count, LANES):
-            count = min(LANES, grid.count - first)
-            made = _find_corners(grid, image * grid.count + first, count, taps, corners)
+        source, target = grad + image * grid.places * channels, dx + image * grid.cells * channels
+        for first in range(0, grid.places, LANES):
+            count = min(LANES, grid.places - first)
+            made = _find_corners(grid, image * grid.places + first, count, taps, corners)
             if channels < _FEWEST_FOR_LAST:
                 _spread_over_planes(source + first, target, grid, corners, made)
                 continue
@@ -305,7 +305,7 @@ def _products(
     if channels < _FEWEST_FOR_LAST:
         for channel in range(channels):
             read = gather(x + channel * grid.cells, own, own >= 0)
-            total = fma(read, grad[points + channel * grid.count], total)
+            total = fma(read, grad[points + channel * grid.places], total)
         return select(own >= 0, total, 0.0)
     for point in range(LANES):
         total, row = zeros(x), grad + (offset_of(points) + point) * channels
@@ -329,11 +329,11 @@ def _point_gradients(
     """An item is a vector of points. The images have channels last unless they are few."""
     channels = grid.channels
     for item in range(start, stop):
-        image, first = divmod(item * LANES, (grid.count + LANES - 1) & -LANES)
-        points = span(first, grid.count - first)
-        count, first = length_of(points), image * grid.count + first
+        image, first = divmod(item * LANES, (grid.places + LANES - 1) & -LANES)
+        points = span(first, grid.places - first)
+        count, first = length_of(points), image * grid.places + first
         _find_corners(grid, first, count, taps, corners)
-        source, own = x + image * grid.cells * channels, grad + image * grid.count * channels
+        source, own = x + image * grid.cells * channels, grad + image * grid.places * channels
         across = down = zeros(x)
         for corner in range(grid.taps * grid.taps if grid.taps > 1 else 0):
             seen = _products(
@@ -358,14 +358,14 @@ def _gradient(
     grad = yield from transposed(grad, _moved(4, 1, axis))
     x = yield from transposed(x, _moved(4, 1, axis))
     cost = grid.taps**2 * (grid.channels + 2 * LANES)
-    yield _point_gradients.over(batch * ceil_div(grid.count, LANES), cost=LANES * cost)(
+    yield _point_gradients.over(batch * ceil_div(grid.places, LANES), cost=LANES * cost)(
         grad, x, dgrid, grid, _scratch(), _scratch()
     )
     draft, afterwards = in_order(dx, _moved(4, axis, 1))
     sums = temporary(draft.shape, float64)  # any number of points may meet in a cell
     yield from fill(constant(0, float64), sums)
     yield _spread_gradient.over(
-        batch * ceil_div(grid.channels, _CHANNEL_BLOCK), cost=grid.count * cost
+        batch * ceil_div(grid.channels, _CHANNEL_BLOCK), cost=grid.places * cost
     )(grad, sums, grid, _scratch(), _scratch())
     yield from copy_all(sums, draft)
     yield from afterwards

@@ -44,7 +44,7 @@ class _Taps(NamedTuple):
 
     sources: Pointer
     weights: Pointer
-    count: int
+    depth: int
     old: int
     new: int
 
@@ -67,8 +67,8 @@ class _Bands(NamedTuple):
 @inline
 def _mix_lines(target: Pointer, lines: Pointer, width: int, taps: _Taps, cell: int) -> None:
     """One new cell, where a cell is a line of `width` elements."""
-    first, second = cell, cell + min(taps.count - 1, 1) * taps.new
-    if taps.count == 2 and taps.sources[second] >= 0:
+    first, second = cell, cell + min(taps.depth - 1, 1) * taps.new
+    if taps.depth == 2 and taps.sources[second] >= 0:
         a, b = lines + taps.sources[first] * width, lines + taps.sources[second] * width
         u, v = taps.weights[first], taps.weights[second]
         for at in spans(width):
@@ -76,7 +76,7 @@ def _mix_lines(target: Pointer, lines: Pointer, width: int, taps: _Taps, cell: i
         return
     for at in spans(width):
         total = zeros(np.float32)
-        for term in range(cell, taps.count * taps.new, taps.new):
+        for term in range(cell, taps.depth * taps.new, taps.new):
             if taps.sources[term] < 0:
                 break
             total = fma(lines[at + taps.sources[term] * width], taps.weights[term], total)
@@ -91,7 +91,7 @@ def _mix_row(target: Pointer, row: Pointer, channels: int, taps: _Taps) -> None:
         return
     for at in spans(taps.new):
         total = zeros(np.float32)
-        for tap in range(taps.count):
+        for tap in range(taps.depth):
             cells = taps.sources[at + tap * taps.new]
             seen = gather_near(row, taps.old, cells, active(at) & (cells >= 0))
             total = fma(seen, taps.weights[at + tap * taps.new], total)

@@ -85,12 +85,12 @@ def _gradient(
 
 
 class _Bags(NamedTuple):
-    """Bag `b` starts at `offsets[b]`. The last of `listed` offsets is followed by `count`."""
+    """Bag `b` starts at `offsets[b]`. The last of `listed` offsets is followed by `total`."""
 
     indices: Pointer
     offsets: Pointer
     listed: int
-    count: int
+    total: int
     padding: int
 
 
@@ -123,7 +123,7 @@ def _sum_bag(
         )
         s0 = s1 = s2 = s3 = zeros(table)
         for i in range(first, end):
-            coming = bags.indices[min(i + _ROWS_AHEAD, bags.count - 1)] * width + column
+            coming = bags.indices[min(i + _ROWS_AHEAD, bags.total - 1)] * width + column
             for line in range(0, 5 * LANES, LANES):  # one more, as rows need not be aligned
                 prefetch_far(table, coming + line)
             if bags.indices[i] != bags.padding:
@@ -150,7 +150,7 @@ def _max_bag(
         best, winner, is_first = zeros(table), zeros(winners), True
         for i in range(first, end):
             prefetch(
-                table, bags.indices[min(i + _ROWS_AHEAD, bags.count - 1)] * width + offset_of(at)
+                table, bags.indices[min(i + _ROWS_AHEAD, bags.total - 1)] * width + offset_of(at)
             )
             if bags.indices[i] != bags.padding:
                 seen = table[at + bags.indices[i] * width]
@@ -175,8 +175,8 @@ def _pool_bags(
     mode: int,
 ) -> None:
     for bag in range(start, stop):
-        first, size = np.int64(bags.offsets[bag]), 0
-        end = bags.offsets[bag + 1] if bag + 1 < bags.listed else bags.count
+        first, size = bags.offsets[bag], 0
+        end = bags.offsets[bag + 1] if bag + 1 < bags.listed else bags.total
         for i in range(first, end):
             out.owners[i], size = bag, size + (bags.indices[i] != bags.padding)
         out.sizes[bag], y = size, out.y + bag * width
@@ -201,7 +201,7 @@ def _bag(
 ) -> Steps:
     out = _Pooled(*outputs)
     count, width = out.y.shape
-    offsets = offsets or fixed(np.arange(0, indices.size, indices.shape[1], indices.dtype))
+    offsets = offsets or fixed(np.arange(0, indices.size, indices.shape[1], dtype=indices.dtype))
     for cleared in (out.owners, out.winners):
         yield from fill(constant(0, cleared.dtype), cleared)
     bags = _Bags(indices, offsets, offsets.size, indices.size, padding_idx)

@@ -66,9 +66,9 @@ class _Lines(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """`count` updates in turn, and how far each array moves from one to the next."""
+    """`total` updates in turn, and how far each array moves from one to the next."""
 
-    count: int
+    total: int
     size: int
     target_step: int
     index_step: int
@@ -97,7 +97,7 @@ def _scatter_line(
     line: _Line,
     reduction: int,
 ) -> None:
-    for i in range(line.count):
+    for i in range(line.total):
         index = places[i * line.index_step]
         place = (index + line.size if index < 0 else index) * stride + i * line.target_step
         _merge(target, place, source[i * line.update_step] * factor, reduction)
@@ -175,12 +175,12 @@ def _scatter_elements(
 
 
 class Buckets(NamedTuple):
-    """Row `r` of `rows` gets the updates `order[ends[r] : ends[r + 1]]`, of `count` in all."""
+    """Row `r` of `rows` gets the updates `order[ends[r] : ends[r + 1]]`, of `total` in all."""
 
     ends: Pointer
     order: Pointer
     rows: int
-    count: int
+    total: int
 
 
 @kernel

@@ -5,7 +5,7 @@ only keys below the k-th get in. A short buffer is sorted by counting for each k
 a vector at a time, and a long one by radix. Both keep equal keys in order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def _sort_by_counting(source: _Buffer, target: _Buffer, count: int, ranks: Point
 
 @inline
 def _deal_by_digit(
-    source: _Buffer, target: _Buffer, count: int, least: int, shift: int, bits: int, starts: Pointer
+    source: _Buffer, target: _Buffer, count: int, least: Any, shift: int, bits: int, starts: Pointer
 ) -> None:
     mask, total = (1 << bits) - 1, 0
     for at in spans(mask + 1):
@@ -93,9 +93,9 @@ def _deal_by_digit(
         starts[digit], total = total, total + starts[digit]
     for i in range(count):
         key = source.keys[i]
-        digit = np.int64(np.uint64(key - least) >> np.uint64(shift)) & mask
-        slot = starts[digit]
-        starts[digit], target.keys[slot], target.places[slot] = slot + 1, key, source.places[i]
+        own = np.int64(np.uint64(key - least) >> np.uint64(shift)) & mask
+        slot = starts[own]
+        starts[own], target.keys[slot], target.places[slot] = slot + 1, key, source.places[i]
 
 
 @inline

@@ -63,7 +63,7 @@ def row_moments(x: Pointer, width: int, origin: float) -> tuple[float, float]:
 class _Rows(NamedTuple):
     """Rows of `width`, taken `batch` at a time. The parameters repeat after `period` of them."""
 
-    count: int
+    total: int
     width: int
     period: int
     batch: int
@@ -148,7 +148,7 @@ def _forward(
     period = gamma.size // width if gamma else 1
     batch, scratch = rows_in_batch(width), Scratch(float32, 3 * LANES)
     rows = _Rows(x.size // width, width, period, batch, int(rstd))
-    launch = _normalize.over(rows.count, cost=width + 48, multiple=batch)
+    launch = _normalize.over(rows.total, cost=width + 48, multiple=batch)
     yield launch(x, gamma, beta, *outputs, rows, epsilon, scratch)
 
 

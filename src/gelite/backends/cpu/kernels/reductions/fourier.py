@@ -47,7 +47,7 @@ class _Stages(NamedTuple):
     """`roots` has the cosine and sine of `-2 pi i / length` for each i."""
 
     radices: Pointer
-    count: int
+    depth: int
     roots: Pointer
     length: int
 
@@ -114,7 +114,7 @@ def _transform(
                 old + i * LANES, LANES, x + (row * width + i), width, rows - row, width - i
             )
         done = 1
-        for stage in range(stages.count):
+        for stage in range(stages.depth):
             radix = stages.radices[stage]
             if radix == 4:
                 _join_fours(old, new, done, stages.length // (4 * done), stages.roots)
@@ -128,7 +128,8 @@ def _transform(
 
 
 def _stages(length: int) -> _Stages:
-    radices, rest = [], length
+    radices: list[int] = []
+    rest = length
     for radix in (4, *range(2, _LARGEST_RADIX + 1)):
         while rest % radix == 0:
             radices, rest = [*radices, radix], rest // radix
@@ -144,7 +145,7 @@ def _along_rows(x: Operand, y: Operand) -> Steps:
     if x.dtype != complex64 or is_small(rows, _FEWEST_ROWS):
         raise NoKernel
     stages, points = _stages(length), Scratch(float32, length * _POINT)
-    yield _transform.over(ceil_div(rows, LANES), cost=length * _POINT * (stages.count + 1))(
+    yield _transform.over(ceil_div(rows, LANES), cost=length * _POINT * (stages.depth + 1))(
         x.view(dtype=float32), y.view(dtype=float32), rows, stages, points, points
     )
 

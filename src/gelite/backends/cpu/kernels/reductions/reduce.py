@@ -299,7 +299,8 @@ def sum_over(x: Operand, axes: Ints, y: Operand) -> Steps:
 
 def _on_integers(fold: _Fold, dtype: DType) -> _Fold:
     limits = np.iinfo(dtype)
-    across = {_largest: _highest, _smallest: _lowest}.get(fold.across_lanes, fold.across_lanes)
+    without_nan: dict[Any, Any] = {_largest: _highest, _smallest: _lowest}
+    across = without_nan.get(fold.across_lanes, fold.across_lanes)
     identity = int(min(max(fold.identity, limits.min), limits.max))
     return fold._replace(identity=identity, across_lanes=across, scale=1)
 

@@ -37,12 +37,12 @@ from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
 
 
 class _Columns(NamedTuple):
-    """Each of `count` cells has `width` elements, and copies the cell `sources[i]` of `old`, or
+    """Each of `new` cells has `width` elements, and copies the cell `sources[i]` of `old`, or
     the filler for -1. The sources of those in `[first, end)` are neighbours."""
 
     sources: Pointer
     old: int
-    count: int
+    new: int
     width: int
     first: int
     end: int
@@ -82,7 +82,7 @@ def _pick_rows(
 ) -> None:
     """An item is a row of `y`. `rows` has where its source starts, or is negative for none."""
     width, first, end = columns.width, columns.first, columns.end
-    length = columns.count * width
+    length = columns.new * width
     for row in range(start, stop):
         target, source = y + row * length, x + rows[row]
         if rows[row] < 0:
@@ -96,7 +96,7 @@ def _pick_rows(
                 source + columns.sources[first] * width,
                 (end - first) * width,
             )
-            _pick_cells(target, source, filler, columns, end, columns.count)
+            _pick_cells(target, source, filler, columns, end, columns.new)
 
 
 def _longest_run(sources: Array) -> tuple[int, int]:
