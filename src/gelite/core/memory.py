@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import threading
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from functools import partial
 from sys import getrefcount
@@ -40,7 +40,7 @@ class _Buffer:
 
 # In both, the most recently used comes last.
 _pool: OrderedDict[_Buffer, None] = OrderedDict()
-_by_size: dict[int, deque[_Buffer]] = {}
+_by_size: defaultdict[int, deque[_Buffer]] = defaultdict(deque)
 _lock = threading.Lock()
 
 
@@ -64,13 +64,13 @@ def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
 def _from_pool(shape: Shape, dtype: DType, nbytes: int) -> Array:
     """The latest buffer if it is free, as it may be in the cache, and otherwise the oldest."""
     with _lock:
-        alike = _by_size.get(nbytes, ())
+        alike = _by_size[nbytes]
         for _ in range(len(alike)):
             buffer = alike[-1]
             if getrefcount(buffer.memory) == buffer.idle_count:
                 _pool.move_to_end(buffer)
                 break
-            alike.rotate(-1)  # type: ignore[union-attr]
+            alike.rotate(-1)
         else:
             buffer = _grow(nbytes, shape, dtype)
         return np.ndarray(shape, dtype, buffer.memory, buffer.offset)
@@ -101,7 +101,7 @@ def _grow(nbytes: int, shape: Shape, dtype: DType) -> _Buffer:
         raise _too_large(shape, dtype) from None
     if nbytes <= _POOL_BYTES:
         _pool[buffer] = None
-        _by_size.setdefault(nbytes, deque()).append(buffer)
+        _by_size[nbytes].append(buffer)
         held = sum(size * len(alike) for size, alike in _by_size.items())
         while len(_pool) > _POOL_BUFFERS or held > _POOL_BYTES:
             oldest, _ = _pool.popitem(last=False)

@@ -106,7 +106,7 @@ def _method(
             if type(number) is int and number == neutral:
                 return self
             entry = self.tape.record(
-                (*key, number, type(number)),
+                (*key, number, type(number) is int),
                 lambda at: function(number, at[own]) if swapped else function(at[own], number),
                 guard=compares,
             )
@@ -215,7 +215,7 @@ def _tape_within(items: tuple[Any, ...]) -> Tape | None:
     return None
 
 
-def _key(item: Any) -> Hashable:
+def _key(item: Any) -> Any:
     if isinstance(item, tuple):
         return tuple(map(_key, item))
     if isinstance(item, Size | OpenArray):
@@ -231,6 +231,10 @@ def _gatherer(item: Any) -> Callable[[Measures], Any]:
         parts = list(map(_gatherer, item))
         return lambda at: _like(item, [part(at) for part in parts])
     return lambda at: item
+
+
+def is_open(item: object) -> bool:
+    return type(item) is Size
 
 
 def measured(item: Any, measures: Measures) -> Any:

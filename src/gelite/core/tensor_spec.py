@@ -10,7 +10,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.sizes import Measures, Size, Tape, measured, tape_of
+from gelite.core.sizes import Measures, Tape, is_open, measured, tape_of
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -41,7 +41,7 @@ class TensorSpec:
         try:
             dims = tuple(shape)
             if not _INTS.issuperset(map(type, dims)):
-                dims = tuple(dim if type(dim) is Size else operator.index(dim) for dim in dims)
+                dims = tuple(dim if is_open(dim) else operator.index(dim) for dim in dims)
                 vars(self)["tape"] = tape_of(dims)
         except TypeError:
             raise ArgumentTypeError(f"a shape must be a list of ints, got {shape!r}") from None
@@ -81,7 +81,7 @@ class TensorSpec:
         """The flattened value of an input such as `axes`, for a rule that cannot do without it."""
         if self.value is None:
             raise NotKnownYet
-        return tuple(item if type(item) is Size else int(item) for item in self.value.flat)
+        return tuple(item if is_open(item) else int(item) for item in self.value.flat)
 
     def measured(self, measures: Measures) -> "TensorSpec":
         """With the numbers of one run in the place of open sizes."""

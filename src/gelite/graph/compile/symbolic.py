@@ -16,7 +16,7 @@ from gelite.core.dtypes import INDICES, Array, bool_
 from gelite.core.errors import Error
 from gelite.core.operator import Grade, Operator
 from gelite.core.plan import Tensors
-from gelite.core.sizes import Measures, Size, Tape, array_of_sizes, tape_of
+from gelite.core.sizes import Measures, Tape, array_of_sizes, is_open, tape_of
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
 
@@ -134,7 +134,7 @@ def _each(inputs: ByPort[TensorSpec], change: Callable[[TensorSpec], TensorSpec]
 def _with_unknown_sizes(spec: TensorSpec) -> TensorSpec:
     if spec.tape is None:
         return spec
-    return spec.with_shape(UNKNOWN if type(dim) is Size else dim for dim in spec.shape)
+    return spec.with_shape(UNKNOWN if is_open(dim) else dim for dim in spec.shape)
 
 
 def _key(call: Call) -> tuple[Operator, bytes]:

@@ -62,7 +62,9 @@ def custom_operator(
     inherits = built_in if isinstance(prototype, str) and attrs is None else None
     with blaming(name):
         if isinstance(prototype, str):
-            prototype = declared(name, inputs, outputs, attrs, built_in and built_in.schema)
+            prototype = declared(
+                name, inputs, outputs, attrs, built_in.schema if built_in else None
+            )
         schema = with_values(prototype, set(by_value))
     adapted = calling.taking_what_it_names if inherits else lambda function: function
     if infer:

@@ -4,7 +4,7 @@ A convolution becomes an NHWC one between two transposes. A step that follows is
 same way, and takes its input from before the last transpose, which drops out once nothing reads it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import add
 from typing import Any
 
@@ -89,9 +89,8 @@ def _before_zero_padding(program: Program, x: Value, pads: Ints) -> tuple[Value,
     if not pad or pad.attrs["mode"] != "constant" or pad.input("paddings").constant is None:
         return x, pads  # an attribute cannot hold amounts that follow from open sizes
     source, _, filler = pad.by_port
-    pairs = permuted(_pad_pairs(pad), _TO_FIRST if last else ())
+    amounts = _pad_amounts(pad, _TO_FIRST if last else range(4))
     zeros = not filler or (filler.constant is not None and not filler.constant.any())
-    amounts = [amount for pair in pairs for amount in pair]
     if not zeros or any(amounts[:4]) or min(amounts) < 0:
         return x, pads
     if last:
@@ -99,15 +98,17 @@ def _before_zero_padding(program: Program, x: Value, pads: Ints) -> tuple[Value,
     return source, tuple(map(add, pads, amounts[4:]))
 
 
-def _pad_pairs(pad: Step) -> Any:
-    return pad_pairs(pad.input("paddings").spec.ints(), pad.attrs["paddings_contiguous"])
+def _pad_amounts(pad: Step, axes: Iterable[int]) -> Ints:
+    """Before and after each of `axes` in turn."""
+    pairs = pad_pairs(pad.input("paddings").spec.ints(), pad.attrs["paddings_contiguous"])
+    return tuple(amount for axis in axes for amount in pairs[axis])
 
 
 def _pad(program: Program, step: Step) -> Value | None:
     x, _, filler = step.by_port
     if not (last := _already_last(x)):
         return None
-    amounts = ints(program, tuple(n for pair in permuted(_pad_pairs(step), _TO_LAST) for n in pair))
+    amounts = ints(program, _pad_amounts(step, _TO_LAST))
     attrs = {**step.attrs, "paddings_contiguous": True}
     return program.add(step.operator, [last, amounts, filler], attrs, like=step).output
 

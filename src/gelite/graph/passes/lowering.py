@@ -47,7 +47,7 @@ def _inlined(program: Program, step: Step) -> Sequence[Value]:
     values: dict[int | None, Value | None] = {None: None, **dict(enumerate(step.inputs))}
     for number in composition.constants:
         spec = composition.specs[number]
-        values[number] = spec and program.numbers(spec.value, spec.dtype)
+        values[number] = program.numbers(spec.value, spec.dtype) if spec else None
     for call, inputs, outputs in composition.parts:
         given = call.by_port([values[number] for number in inputs])
         part = program.add(call.operator, given, call.attrs, like=step)

@@ -77,7 +77,7 @@ class ProgramCache:
                 self._schedules.get(schedule)
                 return schedule.bind(measures)
         tape = Tape(sizes)
-        opened = dict(zip(axes, tape.inputs, strict=True))
+        opened: dict[tuple[str, int], Any] = dict(zip(axes, tape.inputs, strict=True))
         specs = {
             name: TensorSpec.of(x).with_shape(
                 opened.get((name, axis), dim) for axis, dim in enumerate(x.shape)

@@ -146,7 +146,7 @@ def _transform_output(pixels: Pointer, products: Pointer, apart: int, width: int
 
 @inline
 def _plain_sum(x: _Image, weights: _Filter, image: int, top: int, left: int, output: int) -> float:
-    total = 0.0
+    total: float = 0.0
     for tap in range(9):
         row, column = top + tap // 3, left + tap % 3
         real = 0 <= row < x.height and 0 <= column < x.width
@@ -154,7 +154,7 @@ def _plain_sum(x: _Image, weights: _Filter, image: int, top: int, left: int, out
         own = weights.plain + (tap // 3 * weights.down + tap % 3 * weights.across)
         for channel in range(x.channels):
             weight = own[channel * weights.per_input + output * weights.per_output]
-            total += (cell[channel] if real else 0.0) * weight
+            total += float(cell[channel] if real else 0.0) * float(weight)
             if total != total:
                 return total
     return total
@@ -234,7 +234,7 @@ def _winograd(
 def _transformed_filter(by_tap: Array) -> Array:
     """From [3, 3, C, N] to [4, 4, C, N], rounded once."""
     both = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM)
-    return (both @ by_tap.reshape(9, -1).astype(np.float64)).astype(float32)  # type: ignore[no-any-return]
+    return (both @ by_tap.reshape(9, -1).astype(np.float64)).astype(float32)
 
 
 def _filter(weights: Array, layout: str) -> _Filter:

@@ -54,10 +54,10 @@ class Finish(NamedTuple):
 
     def staged(self) -> Generator[Step, None, "Finish"]:
         """The same, with the values for channels in the type of the sums."""
-        vectors = []
-        for vector in self[:3]:
-            vectors.append((yield from widened(vector)) if vector else None)
-        return Finish(*vectors, self.residual, self.activation)
+        bias = self.bias and (yield from widened(self.bias))
+        scale = self.scale and (yield from widened(self.scale))
+        shift = self.shift and (yield from widened(self.shift))
+        return Finish(bias, scale, shift, self.residual, self.activation)
 
     def epilogue(self, y: Operand) -> Epilogue:
         """`y` stands in, unread, for what is absent."""

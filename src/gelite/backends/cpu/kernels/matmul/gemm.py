@@ -226,9 +226,19 @@ def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
     return Extent(height, even_block(depth, longest, LANES), width)
 
 
-_are_equal = opaque(lambda table: bool((table == table[0]).all()))
-_first = opaque(lambda table: table[:1])
-_sums = opaque(lambda outer, inner: np.add.outer(outer, inner).ravel())
+@opaque
+def _are_equal(table: Array) -> bool:
+    return bool((table == table[0]).all())
+
+
+@opaque
+def _first(table: Array) -> Array:
+    return table[:1]
+
+
+@opaque
+def _sums(outer: Array, inner: Array) -> Array:
+    return np.add.outer(outer, inner).ravel()
 
 
 def stacked(left: Left, right: Right, y: Target) -> tuple[Left, Right, Target]:
