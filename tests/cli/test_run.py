@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import gelite
+from gelite import ops
 from gelite.cli import app
 from tests.graph.support import EXAMPLES, data, floats, net_output, op, write
 from tests.support import run_command
@@ -152,3 +154,28 @@ def test_ctrl_c_ends_a_run_and_leaves_nothing_behind(with_plugin, tmp_path):
         _, errors = process.communicate(timeout=60)
     assert (process.returncode, errors.strip()) == (130, "")
     assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux compiles on several cores")
+def test_other_processes_fill_an_empty_kernel_cache(tmp_path):
+    builder = gelite.GraphBuilder()
+    x = builder.input("x", (2, 8), "float16")
+    gelite.save(builder.build(ops.Neg(x), ops.Abs(x)), tmp_path / "model.air")
+    np.savez(tmp_path / "x.npz", x=(given := np.arange(-8, 8, dtype="f2").reshape(2, 8)))
+    np.savez(tmp_path / "y.npz", output0=-given, output1=abs(given))
+    files = [tmp_path / "model.air", "--input", tmp_path / "x.npz", "--expect", tmp_path / "y.npz"]
+    spy = """if True:
+        import os, gelite.cli
+        from gelite.backends.cpu.simd import codegen
+        compile_, parent = codegen._compile, os.getpid()
+        def noted(*arguments):
+            os.write(1, b"parent " if os.getpid() == parent else b"child ")
+            return compile_(*arguments)
+        codegen._compile = noted
+        gelite.cli.main()"""
+    env = os.environ | {"GELITE_CACHE_DIR": str(tmp_path / "cache"), "GELITE_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", spy, "run", *files], env=env, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    compilations = re.findall(rb"parent|child", done.stdout)
+    assert b"child" in compilations
+    assert len(compilations) == len(list((tmp_path / "cache").glob("*.kernel")))

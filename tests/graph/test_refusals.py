@@ -93,3 +93,27 @@ def test_missing_constants_can_be_given_as_weights(tmp_path):
     weights = {"y": np.float32([3])}
     graph = load(tmp_path, op("y", "Const"), net_output("y:0"), weights=weights)
     assert graph.run()["output0"].tolist() == [3]
+
+
+POOL = {"ksize": (1, 2, 2, 1), "strides": (1, 2, 2, 1), "pads": (1, 0, 0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "attrs", "harmless", "harmful"),
+    [
+        ("MaxPoolWithArgmaxV1", POOL, {"padding": "VALID"}, {"padding": "SAME"}),
+        ("MaxPoolWithArgmaxV1", POOL, {"auto_pad": "NOTSET"}, {"auto_pad": "SAME_LOWER"}),
+        ("MaxPoolWithArgmaxV1", POOL, {"data_format": "NCHW"}, {"data_format": "NHWC"}),
+        ("AdaptiveAvgPool2d", {"output_size": (2, 2)}, {"colour": 1}, {"data_format": "NC1HWC0"}),
+    ],
+)
+def test_an_undeclared_attribute_is_refused_if_it_would_change_the_result(
+    tmp_path, kind, attrs, harmless, harmful
+):
+    def loaded(extra):
+        node = op("n", kind, "x:0", **attrs, **extra)
+        return load(tmp_path, data("x", (1, 1, 5, 5)), node, net_output("n:0"))
+
+    assert loaded(harmless).outputs["output0"].shape == (1, 1, 2, 2)
+    with pytest.raises(gelite.UnsupportedError, match=f"node 'n': {kind}: {next(iter(harmful))}="):
+        loaded(harmful)

@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from gelite import __version__
+from gelite.backends.cpu.runtime import parallel_compile
 from gelite.cli import audit, catalogue, compare, convert, golden, inspect, run, warmup
 from gelite.cli.console import EXIT_BAD_INPUT, complain, show_warning
 from gelite.core.errors import Error
@@ -72,6 +73,7 @@ def _options(
 def main() -> None:
     """Exit with 0 on success, 1 if a comparison failed, and 2 on bad usage or input."""
     warnings.showwarning = show_warning
+    parallel_compile.allowed = True
     try:
         app(prog_name="gelite")
     except BrokenPipeError:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from gelite.core import memory
@@ -55,6 +56,10 @@ class Backend(ABC):
     def composes(self, operator: Operator) -> bool:
         """Whether it runs `operator` as its parts, which a graph may then put in its place."""
         return False
+
+    def planning(self) -> AbstractContextManager[None]:
+        """A context for making many plans, and doing nothing else."""
+        return nullcontext()
 
     def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
         """Plans that are `only_launches`, as one function of the `varying` C-contiguous arrays."""

@@ -5,8 +5,10 @@ says how to attach them to an operator, `runtime.launch` how to launch one, `sim
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, NUMPY_ONLY, direct_plan, is_small
+from gelite.backends.cpu.runtime.parallel_compile import planning_only
 from gelite.core.backend import Backend, ComposedPlan, Placed
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
@@ -28,6 +30,9 @@ class CpuBackend(Backend):
             return FunctionPlan.of_reference(call)
         composition = with_chains_fused(composition_of(call), lambda n: n > 0 and not is_small(n))
         return ComposedPlan(call, self, composition)
+
+    def planning(self) -> AbstractContextManager[None]:
+        return planning_only()
 
     def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
         from gelite.backends.cpu.runtime.batching import batched  # brings Numba

@@ -53,6 +53,8 @@ def _changes_result(name: str, value: Any, operator: Operator, attrs: Mapping[st
     if name == "allowzero":
         takes_shape = "shape" in (*attrs, *(port.name for port in operator.schema.inputs))
         return operator.view and takes_shape and not (isinstance(value, int) and value)
+    if operator.layout and len(attrs.get("pads", ())) == 4:  # written as [1, h, w, 1]
+        attrs = {**attrs, "pads": attrs["pads"][1:3]}
     return _other_padding(value, attrs)
 
 

@@ -68,8 +68,9 @@ class Schedule:
         hoisted = _hoistable(steps) if hoist else {}
         self._steps = [step for step in steps if step not in hoisted]
         dying = _dying([*hoisted, *self._steps], program.results)
-        self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
-        self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
+        with self._backend.planning():
+            self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
+            self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
         self._reads = [[slots[x] if x else _ABSENT for x in _data_inputs(y)] for y in self._steps]
         self._layouts: LRU[Buffers] = LRU(_LAYOUTS_KEPT)
 
@@ -86,7 +87,8 @@ class Schedule:
             initial[self._slots[value]] = value.spec.measured(measures).value
         plans = [task.plan or _plan(task, measures) for task in self._hoisted]
         execute(map(self._instruction, self._hoisted, plans), initial)
-        plans = [task.plan or _plan(task, measures) for task in self._tasks]
+        with self._backend.planning():
+            plans = [task.plan or _plan(task, measures) for task in self._tasks]
         buffers = self._buffers(plans, measures)
         shapes = {x: tuple([measured(n, measures) for n in x.spec.shape]) for x in buffers.homes}
         sizes = [

@@ -1,17 +1,24 @@
 """Machine code for a function: cached, unless something that it rests on has changed."""
 
+import ctypes
 import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from gelite.backends.cpu.runtime import disk_cache
 from gelite.backends.cpu.runtime.fingerprint import VECTOR_LAYER, fingerprint
+from gelite.backends.cpu.runtime.parallel_compile import current_team
 from gelite.backends.cpu.simd import codegen
 from gelite.backends.cpu.simd.codegen import Parameter
 
 _log = logging.getLogger("gelite.compile")
+
+# What a child of `parallel_compile` gets for any kernel, as its results count for nothing.
+_do_nothing = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 0)
+_NO_WORK = ctypes.cast(_do_nothing, ctypes.c_void_p).value or 0
 
 # A fork waits for the compilation under way. The child would otherwise inherit the locks of Numba,
 # of LLVM and of Python's imports, held by a thread that it does not have.
@@ -36,7 +43,21 @@ def _address(function: Callable[..., Any], variant: object, compile_: Callable[[
         key = f"{codegen.VERSION}\n{VECTOR_LAYER}\n{fingerprint((function, variant))}"
         code = disk_cache.read(name, key)
         if code is None:
-            _log.info("compiling %s", name)
+            code = _compiled(name, key, compile_)
+        team = current_team()
+        if code is None or (team and team.is_child):
+            return _NO_WORK
+        return codegen.link(code)
+
+
+def _compiled(name: str, key: str, compile_: Callable[[], bytes]) -> bytes | None:
+    """None if another process is at it, and this one does not need it."""
+    team = current_team()
+    if not (team and team.is_child):
+        _log.info("compiling %s", name)
+    with team.claim(fingerprint(key)) if team else nullcontext(True) as is_ours:
+        code = disk_cache.read(name, key) if team else None
+        if code is None and is_ours:
             code = compile_()
             disk_cache.write(name, key, code)
-        return codegen.link(code)
+    return code
