@@ -6,6 +6,8 @@ BIN := .venv/bin
 
 demo: .venv/has-gelite
 	$(BIN)/gelite run examples/bert/model.air --input examples/bert/inputs.npz --expect examples/bert/expected.npz
+	$(BIN)/gelite inspect examples/resnet/model.onnx --atc
+	$(BIN)/gelite run examples/resnet/model.onnx --input examples/resnet/inputs.npz --expect examples/resnet/expected.npz
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal

@@ -121,7 +121,13 @@ def test_dump_names_files_for_the_vendors_tool(difference, tmp_path):
 def test_profile():
     steps = json.loads(run(*RUN_MLP, "--profile", "--json").stdout)["profile"]
     assert steps[-1]["operator"] == "LogSoftmaxV2"
+    assert not steps[-1]["ran_reference"]
     assert f"{len(steps)} steps in" in run(*RUN_MLP, "--profile").stdout
+
+
+def test_a_profile_marks_steps_without_a_kernel(with_plugin, tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([1]))
+    assert "Triple *" in run_command("run", *with_plugin, "--profile").stdout
 
 
 @pytest.fixture

@@ -172,7 +172,12 @@ def _print_results(results: Mapping[str, Array]) -> None:
 
 
 def _timing_record(timing: "Timing") -> dict[str, Any]:
-    return {"node": timing.node, "operator": timing.operator, "seconds": timing.seconds}
+    fields = ("node", "operator", "seconds", "ran_reference")
+    return {name: getattr(timing, name) for name in fields}
+
+
+def _marked(timing: "Timing") -> str:
+    return timing.operator + " *" * timing.ran_reference
 
 
 def _print_profile(timings: Sequence["Timing"]) -> None:
@@ -183,11 +188,13 @@ def _print_profile(timings: Sequence["Timing"]) -> None:
 
     groups: dict[str, list[float]] = {}
     for timing in timings:
-        groups.setdefault(timing.operator, []).append(timing.seconds)
+        groups.setdefault(_marked(timing), []).append(timing.seconds)
     operators = Table("operator", "steps", "ms", "share", box=None, pad_edge=False)
     for name, seconds in sorted(groups.items(), key=lambda group: -sum(group[1])):
         operators.add_row(name, str(len(seconds)), *figures(sum(seconds)))
     nodes = Table("slowest nodes", "operator", "ms", "share", box=None, pad_edge=False)
     for timing in sorted(timings, key=lambda timing: -timing.seconds)[:_SLOWEST_SHOWN]:
-        nodes.add_row(printable(timing.node), timing.operator, *figures(timing.seconds))
-    out.print(operators, "", nodes, "", f"{len(timings)} steps in {total * 1e3:.3f} ms\n", sep="\n")
+        nodes.add_row(printable(timing.node), _marked(timing), *figures(timing.seconds))
+    legend = "; * ran its reference in NumPy" * any(timing.ran_reference for timing in timings)
+    summary = f"{len(timings)} steps in {total * 1e3:.3f} ms{legend}\n"
+    out.print(operators, "", nodes, "", summary, sep="\n")
