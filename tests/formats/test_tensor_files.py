@@ -10,7 +10,13 @@ from ml_dtypes import bfloat16, float8_e5m2
 
 import gelite
 from gelite.formats.atomic import atomic_file, atomic_folder, write_text
-from gelite.formats.tensors.tensor_files import open_tensors, read_raw, read_tensors, write_tensors
+from gelite.formats.tensors.tensor_files import (
+    _SAFETENSORS_DTYPES,
+    open_tensors,
+    read_raw,
+    read_tensors,
+    write_tensors,
+)
 
 TENSORS = {
     "scope/weight": np.arange(12, dtype=np.float32).reshape(3, 4).T,
@@ -131,7 +137,7 @@ def test_links_modes_and_pipes_survive_a_write(tmp_path):
 
 
 def test_every_dtype_that_safetensors_is_offered_survives(tmp_path):
-    tensors = {x: np.ones(2, x) for x in tensor_files._SAFETENSORS_DTYPES.values()}
+    tensors = {x: np.ones(2, x) for x in _SAFETENSORS_DTYPES.values()}
     write_tensors(tmp_path / "all.safetensors", tensors)
     read = read_tensors(tmp_path / "all.safetensors")
     assert {x: (y.dtype.name, y.tobytes()) for x, y in read.items()} == {
