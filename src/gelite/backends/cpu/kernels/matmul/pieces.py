@@ -15,6 +15,7 @@ stores a finished piece of (rows, columns).
 """
 
 from collections.abc import Generator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,12 @@ _PRODUCTS_PER_ELEMENT = 16
 
 NOT_TINY: Any = np.zeros(1, uint32)
 _NO_ENDS: Any = np.zeros(1, int64)
+
+
+@cache
+def compiled_in(value: Any) -> Any:
+    """A function that returns `value`. Unlike a number in a record, LLVM sees it as a constant."""
+    return inline(lambda: value)
 
 
 class Plain(NamedTuple):

@@ -21,6 +21,7 @@ from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
 from gelite.backends.cpu.kernels.matmul.pieces import (
     NOT_TINY,
     Groups,
+    compiled_in,
     multiply_pieces,
     multiply_rows,
 )
@@ -31,7 +32,6 @@ from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
     Span,
-    Static,
     Vector,
     cast,
     inline,
@@ -186,7 +186,7 @@ def _summarise_pairs(panel: Pointer, steps: int, width: int) -> None:
 def _interleave_rows(
     factor: Words, panels: Pointer, room: int, row: int, source: Pointer, depth: int, columns: int
 ) -> None:
-    terms, down = factor.terms, factor.right.down
+    terms, down = factor.terms(), factor.right.down
     whole = columns - columns % TILE_COLUMNS
     rest, width = panels + whole * room, in_vectors(columns - whole)
     for k in range(0, depth, terms):
@@ -233,17 +233,17 @@ def _pack_words(
     piece: tuple[int, int],
 ) -> None:
     operand, batches, down, across, _ = factor.right
-    (steps, columns), k = piece, corner[0] * factor.terms
+    (steps, columns), k = piece, corner[0] * factor.terms()
     source = operand + (batches[batch] + k * down + corner[1] * across)
     if across <= 1:
-        depth = min(steps * factor.terms, factor.depth - k)
+        depth = min(steps * factor.terms(), factor.depth - k)
         _interleave_rows(factor, panels, room, row, source, depth, columns)
     for j in range(0, columns, TILE_COLUMNS):
         count = min(TILE_COLUMNS, columns - j)
         panel = panels + (j * room + row * in_vectors(count))
         if across > 1:
             words = view(source + j * across, panels)
-            _turn_columns(panel, in_vectors(count), words, across // factor.terms, steps, count)
+            _turn_columns(panel, in_vectors(count), words, across // factor.terms(), steps, count)
         factor.summarise(panel, steps, in_vectors(count))
 
 
@@ -296,7 +296,7 @@ def multiply_words(
     read, summarise = (
         (_read_pairs, _summarise_pairs) if dtype == bfloat16 else (_read_quads, _summarise_quads)
     )
-    terms = Static(terms_per_word(dtype))
+    terms = compiled_in(terms_per_word(dtype))
     factor = Words(right, depth, terms, read, summarise, _pack_words, _weigh_quads)
     is_thin = groups.are_thin(ending.y.rows.size, _MOST_UNPACKED_ROWS)
     if dtype != bfloat16 and right.operand.value is None and is_thin:
