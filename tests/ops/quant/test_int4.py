@@ -63,10 +63,10 @@ def test_npy_files_hold_what_numpy_saves(tmp_path):
 def test_constants_in_graph_files(tmp_path, external, monkeypatch):
     if external:
         monkeypatch.setattr(writer, "_SMALLEST_EXTERNAL", 0)
-        monkeypatch.setattr(writer, "_LARGEST_INLINE", 0)
+        monkeypatch.setattr(writer, "LARGEST_EMBEDDED_TOTAL", 0)
     builder = gelite.GraphBuilder()
     y = ops.AscendAntiQuantV2(builder.constant(VALUES), builder.input("scale", (1,), "float32"))
-    builder.build(y).save(tmp_path / "m.air")
+    gelite.save(builder.build(y), tmp_path / "m.air")
     holders = [x for x in tmp_path.rglob("*") if x.is_file() and PACKED in x.read_bytes()]
     assert [x.name != "m.air" for x in holders] == [external]
     y = gelite.load(tmp_path / "m.air").run({"scale": np.float32([2])})["output0"]
@@ -79,7 +79,7 @@ def test_golden_data(tmp_path):
     case = {"op": "Transpose", "case_name": "t", "output_desc": [x | {"value": None}]}
     perm = {"name": "perm", "format": "ND", "type": "int32", "shape": [2], "value": [1, 0]}
     (tmp_path / "cases.json").write_text(json.dumps([case | {"input_desc": [x, perm]}]))
-    done = run_command("golden", tmp_path / "cases.json", "-o", tmp_path / "golden")
+    done = run_command("golden", tmp_path / "cases.json", "--out", tmp_path / "golden")
     assert done.returncode == 0, done.stdout + done.stderr
     (expected,) = tmp_path.glob("golden/*/golden_0*")
     assert expected.read_bytes() == bytes.fromhex("412785630f")

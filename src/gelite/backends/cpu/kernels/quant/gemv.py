@@ -4,7 +4,8 @@ Note: vectors along K
 ---------------------
 Within a group, a column of int4 codes stands for only 16 weights. So vectors run down the columns,
 and one permutation of a table of those 16 unpacks, shifts, scales and rounds at once. Weights that
-lie row by row are first transposed, as words, into the first-level cache.
+lie row by row are transposed, as words, into the first-level cache: a square of the next block at a
+time, between the products of this one, which hide the wait for it.
 """
 
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ _FETCHED = LANES  # words that a prefetch stands for
 _TURNED = SIDE * SIDE // 4
 _SCALES = 2 * SIDE * SIDE // LANES  # and offsets, for the shortest groups
 _SHARE = LANES // _COLUMNS
-WORK = (_TURNED + _SCALES, _SHARE)
+WORK = (2 * _TURNED + _SCALES, _SHARE)
 
 
 class Reader(NamedTuple):
@@ -157,17 +158,21 @@ def _eight_columns(
 
 
 @inline
-def _turn(turned: Pointer, stride: int, source: Pointer, down: int, rows: int, lines: int) -> None:
-    for i in range(0, rows, LANES):
-        for j in range(0, lines, LANES):
-            corner = source + (i * down + j)
-            if j + LANES >= lines:
-                ahead = source + ((i + LANES) * down if i + LANES < rows else lines)
-            else:
-                ahead = corner + LANES
-            for row in range(LANES):
-                prefetch(ahead, row * down), prefetch(ahead, row * down + _LINE - 1)
-            transpose_square(turned + (j * stride + i), stride, corner, down, rows - i, lines - j)
+def _turn_square(factor: Codes, turned: Pointer, source: Pointer, block: Any, index: int) -> None:
+    """One of the squares of a `block` of rows and columns. It fetches the square after it."""
+    (deep, wide, _), down = factor.reader.layout(), factor.right.down
+    per_row, rows, lines = SIDE // wide // LANES, block[0] // deep, block[1] // wide
+    i, j = index // per_row * LANES, index % per_row * LANES
+    if i < rows and j < lines:
+        corner, stride = source + (i * down + j), SIDE // deep
+        transpose_square(turned + (j * stride + i), stride, corner, down, rows - i, lines - j)
+        ahead = corner + LANES
+        if j + LANES >= lines:
+            ahead = source + ((i + LANES) * down if i + LANES < rows else lines)
+        for row in range(LANES):
+            prefetch(ahead, row * down + _LINE - 1)
+            if per_row == 1:
+                prefetch(ahead, row * down)
 
 
 @inline
@@ -192,29 +197,41 @@ def _weigh_codes(
     operand, batches, down, across, _ = factor.right
     deep, wide, _ = factor.reader.layout()
     matrix = view(operand + batches[batch], np.int32) + first // wide * across
-    turned, scales, totals = view(work, matrix), work + _TURNED, work + (_TURNED + _SCALES)
+    turned, next_turned = view(work, matrix), view(work, matrix) + _TURNED
+    scales, totals = work + 2 * _TURNED, work + (2 * _TURNED + _SCALES)
     for at in spans(columns * _SHARE):
         totals[at] = 0
     # What comes next is fetched in the order in which it lies: the next columns, or the next rows.
     ahead = matrix + columns // wide * across, 0, factor.depth * columns
-    for k in range(0, factor.depth, SIDE):
-        depth = min(SIDE, factor.depth - k)
-        groups = k // factor.group, (k + depth - 1) // factor.group + 1
-        rows = (groups[0] + 1) * factor.group - k, depth
-        if down > 1:
-            ahead = matrix + (k + SIDE) // deep * down, 0, columns // wide
-        for j in range(0, columns, SIDE):
-            width, words, stride = min(SIDE, columns - j), turned, SIDE // deep
-            source = matrix + (k // deep * down + j // wide * across)
-            _widen_scales(factor, scales, batch, groups, first + j, width)
+    squares = SIDE * SIDE // (deep * wide * LANES * LANES) if down > 1 else 0
+    k, j, width, groups = (
+        0,
+        -SIDE,
+        0,
+        (0, 0),
+    )  # a block of nothing, during which the first is turned
+    while k < factor.depth:
+        next_k, next_j = (k, j + SIDE) if j + SIDE < columns else (k + SIDE, 0)
+        depth, block = min(SIDE, factor.depth - k), (factor.depth - next_k, columns - next_j)
+        block = min(SIDE, block[0]), min(SIDE, block[1])
+        if j == 0:
+            groups = k // factor.group, (k + depth - 1) // factor.group + 1
             if down > 1:
-                _turn(turned, stride, source, down, depth // deep, width // wide)
-            else:
-                words, stride = source, across
-            for c in range(0, width, _COLUMNS):
+                ahead = matrix + (k + SIDE) // deep * down, 0, columns // wide
+        rows = (groups[0] + 1) * factor.group - k, depth
+        _widen_scales(factor, scales, batch, groups, first + j, width)
+        words, stride = turned, SIDE // deep
+        if down == 1:
+            words, stride = matrix + (k // deep + j // wide * across), across
+        source = matrix + (next_k // deep * down + next_j // wide)
+        for c in range(0, SIDE if squares else width, _COLUMNS):
+            for index in range(c * squares // SIDE, (c + _COLUMNS) * squares // SIDE):
+                _turn_square(factor, next_turned, source, block, index)
+            if c < width:
                 lines = words + c // wide * stride
                 more, ahead = _eight_columns(factor, v + k, lines, stride, scales + c, rows, ahead)
                 totals[span((j + c) * _SHARE)] += more
+        k, j, width, turned, next_turned = next_k, next_j, block[1], next_turned, turned
     for j in range(0, columns, LANES):
         first_half = totals[span(j * _SHARE, (columns - j) * _SHARE)]
         second_half = totals[span(j * _SHARE + LANES, (columns - j) * _SHARE - LANES)]
