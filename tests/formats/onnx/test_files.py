@@ -41,7 +41,7 @@ def test_all_that_is_unsupported_is_refused_at_once(tmp_path):
     text = """g (float[3,4] x, bool c) => (float[] y) {
         [odd] a = custom.Odd(x)
         [after] b = Conv(a, a)
-        [typo] d = Relu<alpha = 1.0>(x)
+        [typo] d = Relu<alpha = 1.0>(a)
         [unread] e = custom.Unread(x)
         [choice] y = If(c) <
             then_branch = p () => (float[] f) { [inner] f = custom.Inner(b) },

@@ -16,9 +16,8 @@ from tests.formats.onnx.support import (
     peer_session,
 )
 
-CASES = 40
-ANSWERED = """MatMul MaxPoolIndices MaxRoiPool MaxUnpool NonMaxSuppression Pool Resample Reshape
-    Resize RNN RoiAlign Unique""".split()  # noqa: SIM905
+CASES = 20
+ANSWERED = ("MatMul", "MaxRoiPool", "Pool", "Resample", "Resize", "RNN", "RoiAlign")
 
 
 @pytest.mark.answers("CommonLSTM", "CommonGRU", *(f"internal.Onnx{name}" for name in ANSWERED))

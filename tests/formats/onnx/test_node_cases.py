@@ -11,9 +11,12 @@ import gelite
 from gelite import onnx_backend
 from tools.onnx_cases import draws_at_random, is_ordinary, node_cases, operator_of, outcome
 
+ANSWERED = ["Col2Im", "DeformConv", "DFT", "MaxPoolIndices", "MaxUnpool", "NonMaxSuppression"]
+ANSWERED += ["Reshape", "Unique"]
+
 
 @pytest.mark.answers("Einsum", "MatrixDeterminant", "Cumprod", "SqueezeV3", "UnsqueezeV3")
-@pytest.mark.answers(*(f"internal.Onnx{x}" for x in ("BitCast", "Col2Im", "DeformConv", "DFT")))
+@pytest.mark.answers(*(f"internal.Onnx{x}" for x in ANSWERED))
 def test_every_case_on_the_reference():
     verdicts = Counter()
     with gelite.use_backend("reference"):

@@ -24,7 +24,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from gelite.core.dtypes import float32
-from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
+from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
 from gelite.formats.ge.weight_files import WeightFiles
@@ -218,7 +218,7 @@ class Scope:
                 if results and isinstance(results[0], Tensor) and results[0].part not in fresh:
                     results[0] = ge.Identity(results[0])
         except Error as error:
-            excused = guessed and not isinstance(error, MissingOperator)
+            excused = guessed and not isinstance(error, MissingOperator | FormatError)
             fault = None if excused else error.with_traceback(None)
             results = list(self._placeholder(kind, tensors, len(proto.output), fault))
             with suppress(Error):  # from these, `inspect` begins a plugin
@@ -303,7 +303,7 @@ class Scope:
         except Error:
             raise
         except MISFITS as error:
-            raise FormatError(
+            raise ArgumentError(
                 f"its inputs and attributes do not fit together: {error!r}"
             ) from error
         return list(results) if isinstance(results, list | tuple) else [results]

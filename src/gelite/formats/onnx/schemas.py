@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import onnx
-from onnx import AttributeProto, FunctionProto
+from onnx import FunctionProto
 from onnx.defs import OpSchema
 
 from gelite.core.errors import FormatError, UnsupportedError
@@ -56,9 +56,9 @@ def check_node(node: OnnxNode, schema: OpSchema) -> None:
     for name, declared in schema.attributes.items():
         if name not in node.attributes and declared.required:
             raise FormatError(f"attribute {name} is required")
-        given_type = node.attributes[name].type if name in node.attributes else None
-        if given_type and AttributeProto.AttributeType.Name(given_type) != declared.type.name:
-            raise FormatError(f"attribute {name} must be of type {declared.type.name}")
+        wanted: Any = declared.type
+        if name in node.attributes and node.attributes[name].type != wanted.value:
+            raise FormatError(f"attribute {name} must be of type {wanted.name}")
     for name in node.attributes.keys() - schema.attributes.keys():
         raise FormatError(f"there is no attribute {name!r} in opset {node.opset}")
 

@@ -60,8 +60,3 @@ def _dft(draw: Draw) -> Arguments:
 def _unique(draw: Draw) -> Arguments:
     shape = (0 if draw.empty else draw.size(65), 2)
     return {"x": draw.integers(shape, 0, 3), "axis": draw.choice(0, 0, -1), "sorted": draw.flag()}
-
-
-@sampler("internal.OnnxBitCast", dtypes=(float32, float16))
-def _bit_cast(draw: Draw) -> Arguments:
-    return {"x": draw.tensor(draw.shape()), "to": f"int{8 * draw.dtype.itemsize}"}

@@ -3,7 +3,8 @@
 import ml_dtypes
 
 from gelite.core.dtypes import DType, float32, float64, int4, int32, is_float, string
-from gelite.core.errors import UnsupportedError
+from gelite.core.errors import ArgumentTypeError, UnsupportedError
+from gelite.core.nibbles import bit_width
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
 from gelite.formats.onnx.values import dtype_of
 
@@ -41,4 +42,7 @@ def cast_like(
 
 @lowering("BitCast")
 def bit_cast(node: OnnxNode, x: Tensor, *, to: int) -> Tensor:
-    return ge("internal.OnnxBitCast", x, to=dtype_of(to))
+    dtype = dtype_of(to)
+    if bit_width(dtype) != bit_width(x.dtype):
+        raise ArgumentTypeError(f"to must be as wide as {x.dtype.name}, got {dtype.name}")
+    return ge.Bitcast(x, type=dtype)

@@ -68,7 +68,7 @@ def _suppress(
 
 
 @computes("internal.OnnxNonMaxSuppression")
-def _non_max_suppression(boxes: Array, scores: Array, *limits: Any, center_point_box: int) -> Array:
+def _non_max_suppression(boxes: Array, scores: Array, *limits: Any, center_point_box: int) -> Any:
     most, overlap, floor = suppression_limits(*limits)
     entered = np.arange(scores.size) if floor is None else np.flatnonzero(scores > floor)
     ranked = entered[np.lexsort((-scores.ravel()[entered], entered // scores.shape[2]))]
