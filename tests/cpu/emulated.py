@@ -26,9 +26,9 @@ KINDS = [{}, {}, {"special": True}, {"large": True}]
 
 
 def dtypes_of(label):
-    """Each costs a compilation, so operators take turns. Products have a kernel for each dtype."""
+    """One, as each costs a compilation, but for two operators whose kernels differ by dtype."""
     dtypes = SAMPLERS[label].dtypes
-    if label == "BatchMatMulV2":
+    if label in ("BatchMatMulV2", "ScanSQCodes"):
         return dtypes
     usual = [x for x in dtypes if x in (dtypes[0], *DEVICE_FLOATS)]
     return [usual[zlib.crc32(label.encode()) % len(usual)]]
