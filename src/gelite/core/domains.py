@@ -62,7 +62,7 @@ class Situation:
         return self.output_shape
 
 
-Domain: TypeAlias = Bounds | Callable[[Situation], Bounds | Array]
+Domain: TypeAlias = Bounds | Callable[[Situation], Bounds | Array | None]
 
 ANY = (-math.inf, math.inf)
 POSITIVE = Bounds((1e-30, math.inf), (0.1, 2.0))
@@ -84,7 +84,7 @@ def index_into(port: str, axis: int | str) -> Callable[[Situation], Bounds]:
 def with_edge(domain: Domain, edge: tuple[float, float] = ANY) -> Domain:
     """`domain`, of an operator that also answers outside it."""
 
-    def widened(s: Situation) -> Bounds | Array:
+    def widened(s: Situation) -> Bounds | Array | None:
         found = domain(s) if callable(domain) else domain
         return replace(found, edge=edge) if isinstance(found, Bounds) else found
 

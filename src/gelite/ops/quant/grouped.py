@@ -316,7 +316,9 @@ def grouped_matmul(
     ends = row_ends(x, group_list, transpose_x=transpose_x, **attrs)
     lefts = [each.T if transpose_x else each for each in x]
     rows = sum(math.prod(left.shape[:-1]) for left in lefts)
-    first = Expert(*(None if each is None else TensorSpec.of(each) for each in experts[0]))
+    first: Expert[Any] = Expert(
+        *(None if each is None else TensorSpec.of(each) for each in experts[0])
+    )
     if is_stacked(experts):
         first = _unstacked(first)
         experts = [

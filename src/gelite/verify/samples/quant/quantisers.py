@@ -41,6 +41,10 @@ def _per_channel(
     return draw.valid(label, port, own, dtype)
 
 
+def _one_of(draw: Draw, *options: Arguments) -> Arguments:
+    return draw.choice(*options)
+
+
 def _numbers(draw: Draw) -> Arguments:
     scale, offset = draw.choice(0.25, 1.5, 7.3), draw.choice(0.0, -3.0, 2.5)
     return {"scale": scale, "offset": offset, "sqrt_mode": draw.flag()}
@@ -63,7 +67,8 @@ def _quant_v2(draw: Draw) -> Arguments:
         for port in ("scale", "offset")
     )
     usual = {"x": draw.tensor(shape, scale=4), "scale": scale, "offset": offset, "axis": axis}
-    return usual | draw.choice(
+    return usual | _one_of(
+        draw,
         {},
         {"offset": None},
         {"dst_type": _INT4, "round_mode": "floor"},
@@ -99,7 +104,7 @@ def _anti_quant_v2(draw: Draw) -> Arguments:
         for port in ("scale", "offset")
     )
     usual = {"x": draw.tensor(shape), "scale": scale, "offset": offset, "dst_type": dst_type}
-    return usual | draw.choice({}, {"offset": None}, {"sqrt_mode": True})
+    return usual | _one_of(draw, {}, {"offset": None}, {"sqrt_mode": True})
 
 
 @sampler("AscendDequant")
@@ -111,7 +116,7 @@ def _dequant(draw: Draw) -> Arguments:
         "x": draw.integers(shape, -(10**6), 10**6),
         "deq_scale": draw.valid("AscendDequant", "deq_scale", (channels,), dtype),
         "data_format": layout,
-    } | draw.choice({}, {"dtype": 1, "relu_flag": True}, {"sqrt_mode": True})
+    } | _one_of(draw, {}, {"dtype": 1, "relu_flag": True}, {"sqrt_mode": True})
 
 
 @sampler("DynamicQuant")

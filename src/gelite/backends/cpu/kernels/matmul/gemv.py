@@ -33,6 +33,9 @@ def _add_rows(
     for k in range(0, fours, 4):
         row, v0, v1, v2, v3 = matrix + k * down, v[k], v[k + 1], v[k + 2], v[k + 3]
         for at in spans(width):
+            ahead = row + (4 * down + offset_of(at))
+            prefetch(ahead, 0), prefetch(ahead, down)
+            prefetch(ahead, 2 * down), prefetch(ahead, 3 * down)
             total = fma(row[at + down], v1, row[at] * v0)
             part[at] += fma(row[at + 3 * down], v3, fma(row[at + 2 * down], v2, total))
     for k in range(fours, depth):

@@ -11,7 +11,7 @@ several. A piece fits the cache, so weights are never widened whole. For product
 factor has `weigh(factor, sums, work, v, batch, first, columns)`, which multiplies one row, `v`.
 
 An ending has a `Target`, `y`, and `finish(ending, sums, stride, batch, corner, piece)`, which
-stores a finished piece of (rows, columns).
+stores a finished piece of (rows, columns). If it `only_copies`, tiles may store straight into `y`.
 """
 
 from collections.abc import Generator
@@ -36,7 +36,7 @@ from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, 
 from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import Array, DType, int64, uint32
+from gelite.core.dtypes import DType, float32, int32, int64, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
@@ -102,6 +102,7 @@ class Stored(NamedTuple):
     y: Target
     epilogue: Epilogue
     channels_per_batch: int
+    only_copies: int
     finish: Any
 
 
@@ -122,34 +123,35 @@ def _store(
 
 
 def stored(y: Target, finish: Finish, channels_per_batch: int = 0) -> Stored:
-    return Stored(y, finish.epilogue(y.operand), channels_per_batch, _store)
+    only_copies = not any(finish) and y.operand.dtype in (float32, int32)
+    return Stored(y, finish.epilogue(y.operand), channels_per_batch, int(only_copies), _store)
 
 
 class Groups(NamedTuple):
     """Rows that are shared out between the batches only when the product runs: batch b takes those
-    from `ends[first + b]` to the next entry. With a `count` of 0, every batch has all the rows."""
+    from `ends[first + b]` to the next entry. With no `batches`, every batch has all the rows."""
 
-    ends: Operand | Array = _NO_ENDS
+    ends: Pointer = _NO_ENDS
     first: int = 0
-    count: int = 0
+    batches: int = 0
 
     def are_thin(self, rows: int, most: int) -> bool:
         """Whether a matrix usually meets no more than `most` rows."""
-        return rows <= max(most, self.count * most // 2)
+        return rows <= max(most, self.batches * most // 2)
 
     def bands(self, batches: int, rows: int, height: int) -> int:
         """At most how many blocks of `height` rows there are."""
-        return rows // height + self.count if self.count else batches * ceil_div(rows, height)
+        return rows // height + self.batches if self.batches else batches * ceil_div(rows, height)
 
 
 @inline
 def band_at(groups: Groups, index: int, rows: int, height: int) -> tuple[int, int, int]:
     """The batch, the first row and the end of a block of rows, which may be empty."""
-    if groups.count == 0:
+    if groups.batches == 0:
         batch, band = divmod(index, (rows + height - 1) // height)
         return batch, band * height, min(band * height + height, rows)
     # Batch b has the indices from `ends[b] // height + b` on, which is room enough for its bands.
-    ends, low, high = groups.ends + groups.first, 0, groups.count
+    ends, low, high = groups.ends + groups.first, 0, groups.batches
     while high - low > 1:
         middle = (low + high) // 2
         if (ends[middle] - ends[0]) // height + middle <= index:
@@ -163,6 +165,15 @@ def band_at(groups: Groups, index: int, rows: int, height: int) -> tuple[int, in
 @inline
 def _blocks(size: int, block: int) -> int:
     return (size + block - 1) // block
+
+
+@inline
+def _even_stride(rows: Pointer) -> int:
+    """Between the rows of a whole tile, or 0 if they have none."""
+    stride: int = rows[1] - rows[0]
+    for i in range(2, TILE_ROWS):
+        stride = stride if rows[i] - rows[i - 1] == stride else 0
+    return stride
 
 
 @kernel
@@ -202,17 +213,21 @@ def _multiply_pieces(
             for i in range(top, bottom, TILE_ROWS):
                 height = min(TILE_ROWS, bottom - i)
                 band = sums + ((i - top) * block.columns if count < depth else 0)
+                fits = count == depth and height == TILE_ROWS and columns % LANES == 0
+                direct = _even_stride(y.rows + i) if fits and ending.only_copies else 0
+                if direct:
+                    band = view(y.operand, sums) + (origin + y.rows[i])
                 for j in range(0, columns, TILE_COLUMNS):
                     width = in_vectors(min(TILE_COLUMNS, columns - j))
                     if last:
                         fetch_rows(y.operand + (origin + j), y.rows + i, height)
                     multiply_tile(
-                        band + j, block.columns, k > 0, a, left.rows + i, left.inner + k,
+                        band + j, direct or block.columns, k > 0, a, left.rows + i, left.inner + k,
                         panels + (j * room + row * width), (height, count, width),
                         coming + j * room, pace, tiny[0],
                     )  # fmt: skip
                 coming += pace * count
-                if last:
+                if last and not direct:
                     ending.finish(ending, band, block.columns, batch, (i, first), (height, columns))
 
 
@@ -289,11 +304,11 @@ def multiply_pieces(
     batches, right = ending.y.batches.size, factor.right
     rows, depth, columns = size = Extent(ending.y.rows.size, left.inner.size, right.columns)
     dtype, steps = (sum_dtype, BLOCK_DEPTH) if tiny is None else (uint32, _MOST_STEPS)
-    is_reused = right.operand.value is not None or (not groups.count and rows > _MOST_ROWS)
+    is_reused = right.operand.value is not None or (not groups.batches and rows > _MOST_ROWS)
     is_packed = tiny is not None and is_reused
     if is_packed:
         factor = yield from _packed(factor, depth, dtype)
-    usual = size._replace(rows=ceil_div(2 * rows, groups.count + 1)) if groups.count else size
+    usual = size._replace(rows=ceil_div(2 * rows, groups.batches + 1)) if groups.batches else size
     block = _block(batches, usual, steps, is_packed, right.across == 1, wanted_items())
     items = groups.bands(batches, rows, block.rows) * ceil_div(columns, block.columns)
     cost = block.rows * depth * block.columns // _PRODUCTS_PER_ELEMENT + 4 * LANES
@@ -342,7 +357,7 @@ def multiply_rows(
     """GEMV, for contiguous rows. `weigh` gets `work[0]` elements to work in, and `work[1]` more for
     each column. Unless they are contiguous, it gets a `multiple` of columns at a time."""
     batches, rows, right = ending.y.batches.size, ending.y.rows.size, factor.right
-    share = ceil_div(right.columns * (1 if groups.count else batches), get_num_threads())
+    share = ceil_div(right.columns * (1 if groups.batches else batches), get_num_threads())
     widest = 2 * LANES if right.down == 1 else min(max(share, multiple), _LONGEST_RUN)
     block = even_block(right.columns, widest, LANES if right.down == 1 else multiple)
     items = groups.bands(batches, rows, MOST_ROWS) * ceil_div(right.columns, block)

@@ -73,9 +73,9 @@ def _softmax(x: Pointer, p: Pointer, keys: Pointer, count: int) -> None:
 class Chosen(NamedTuple):
     """The outputs, with `k` elements in each row of the first two."""
 
-    y: Operand
-    experts: Operand
-    third: Operand
+    y: Pointer
+    experts: Pointer
+    third: Pointer
     k: int
 
 

@@ -42,6 +42,7 @@ class Scaled(NamedTuple):
     height: int
     result: Any
     finish: Any
+    only_copies: int = 0
 
 
 @inline

@@ -6,7 +6,8 @@ from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, zeros
+from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, offset_of, spans, zeros
+from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.core.dtypes import float32, int32, int64
 
 _DIGITS = 256
@@ -106,11 +107,11 @@ def _compute_expert_tokens(experts: Operand, totals: Operand, *, num_experts: in
 class Choices(NamedTuple):
     """Choice c of row r has `indices[r * down + c * across]`, and the others at `r * k + c`."""
 
-    indices: Operand
+    indices: Pointer
     down: int
     across: int
-    scales: Operand
-    experts: Operand
+    scales: Pointer
+    experts: Pointer
     k: int
 
 
@@ -129,22 +130,22 @@ def _finalize(
     choices: Choices,
     given: int,
     width: int,
-    sums: Pointer,
 ) -> None:
+    """It reads all of a row's choices side by side, which keeps more memory in flight."""
+    indices, down, across, scales, experts, k = choices
     for row in range(start, stop):
-        for choice in range(choices.k):
-            index = choices.indices[row * choices.down + choice * choices.across]
-            place, source = row * choices.k + choice, expanded + index * width
-            weight = choices.scales[place] if given & _SCALES else 1
-            shift = bias + (choices.experts[place] * width if given & _BIAS else 0)
-            for at in spans(width):
-                term = source[at] if index >= 0 else zeros(sums)
-                term = term + shift[at] if given & _BIAS else term
-                sums[at] = fma(term, weight, sums[at] if choice else zeros(sums))
+        own, coming = indices + row * down, indices + min(row + 1, stop - 1) * down
         for at in spans(width):
-            total, own = sums[at], at + row * width
-            total = total + x1[own] if given & _X1 else total
-            y[own] = total + x2[own] if given & _X2 else total
+            total, place = zeros(y), at + row * width
+            for choice in range(k):
+                index = own[choice * across]
+                prefetch_far(expanded, coming[choice * across] * width + offset_of(at))
+                term = expanded[at + index * width] if index >= 0 else zeros(y)
+                if given & _BIAS:
+                    term += bias[at + experts[row * k + choice] * width]
+                total = fma(term, scales[row * k + choice] if given & _SCALES else 1, total)
+            total = total + x1[place] if given & _X1 else total
+            y[place] = total + x2[place] if given & _X2 else total
 
 
 @plans("MoeFinalizeRoutingV2")
@@ -168,5 +169,5 @@ def _finalize_routing(
     yield _finalize.over(rows, cost=(width + LANES) * (k + 1))(
         *(expanded, x1 or y, x2 or y, bias or y, y),
         Choices(indices, down, across, weights, experts or indices, k),
-        *(given, width, Scratch(float32, width)),
+        *(given, width),
     )

@@ -16,7 +16,7 @@ from gelite.core.dtypes import DType
 class Spread(NamedTuple):
     """Values of shape [batches, rows, columns], where a stride of 0 repeats one."""
 
-    operand: Operand
+    operand: Pointer
     per_batch: int
     down: int
     across: int
