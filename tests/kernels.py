@@ -16,9 +16,14 @@ from tests.support import as_tuple
 
 
 def usual_dtypes(label):
-    """Each dtype costs a compilation, so a plain run takes the first and one of the next two."""
+    """Each dtype costs a compilation, so a plain run takes the first and one of the next two.
+    Elementwise operators share their loads and stores, so of those only a few take a second."""
     first, *others = SAMPLERS[label].dtypes[:3]
-    return [first, others[zlib.crc32(label.encode()) % len(others)]] if others else [first]
+    lot, operator = zlib.crc32(label.encode()), SAMPLERS[label].operator
+    generated = operator.formula or operator.name.startswith("Foreach")
+    if not others or (generated and lot // 2 % 8):
+        return [first]
+    return [first, others[lot % len(others)]]
 
 
 each_sampler_and_dtype = pytest.mark.parametrize(

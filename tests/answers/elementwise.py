@@ -183,7 +183,7 @@ def foreach(label, **given):
         if port.dynamic:
             arguments[place] = list(map(convert, x))
         else:
-            arguments[place] = x.tolist() if port.name == "scalars" else x.item()
+            arguments[place] = x.tolist() if "List" in name and port.name != "alpha" else x.item()
     if name in ("AddList", "SubList"):
         return getattr(torch, f"_foreach_{stem}")(*arguments[:2], alpha=arguments[2])
     if name == "RoundOffNumber":

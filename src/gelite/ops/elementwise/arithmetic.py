@@ -8,16 +8,7 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.composition import Traced, composed, op
 from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds
-from gelite.core.dtypes import (
-    BASIC,
-    FLOATS,
-    INDICES,
-    NUMBERS,
-    REALS,
-    Array,
-    bool_,
-    is_integer,
-)
+from gelite.core.dtypes import BASIC, FLOATS, INDICES, NUMBERS, REALS, Array, bool_, is_integer
 from gelite.core.errors import ArgumentError
 from gelite.core.formula import fma, named
 from gelite.core.operator import Grade

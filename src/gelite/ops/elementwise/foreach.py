@@ -1,7 +1,7 @@
 """The Foreach operators, which do the same to each tensor of a list, as `torch._foreach_*` do.
 
 A form is a row of a table: its ports, in which `*` marks a list, and what it does to one item.
-The port `scalars` is a vector with one number for each item, and any other is one number for all.
+Any other port is one number for all items, except as `is_per_item` says.
 """
 
 import math
@@ -29,7 +29,6 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 
 _ITEMS = (*DEVICE_FLOATS, *INDICES, float64)
-_PER_ITEM = "scalars"
 _ROUNDINGS = {2: "Floor", 3: "Ceil", 4: "Round", 5: "Trunc"}
 _FRACTION = 7
 # The published signatures of these could not carry the arguments of their PyTorch operators.
@@ -40,7 +39,22 @@ _RESHAPED = frozenset({
 _PORTS_CHOICE = "The ports are those that the PyTorch operator needs; the published ones are not."
 
 
-def _require_lists(inputs: list[Input], given: tuple[Any, ...]) -> tuple[TensorSpec, ...]:
+def is_per_item(form: str, port: str) -> bool:
+    """Whether a port that is no list is a vector, with a number for each item."""
+    return form.endswith("List") and port.startswith("scalar")
+
+
+def _operands(form: str, ports: str) -> list[str]:
+    """How the page writes each port."""
+    return [
+        f"{port}[i]" if is_per_item(form, port) else port.replace("*", "[i]")
+        for port in ports.split()
+    ]
+
+
+def _require_lists(
+    form: str, inputs: list[Input], given: tuple[Any, ...]
+) -> tuple[TensorSpec, ...]:
     """Check every input against the first list, and return that."""
     leader, first = next((p.name, x) for p, x in zip(inputs, given, strict=True) if p.dynamic)
     if not first:
@@ -59,7 +73,7 @@ def _require_lists(inputs: list[Input], given: tuple[Any, ...]) -> tuple[TensorS
                 require_shape(
                     f"{port.name}[{index}]", item, first[index].shape, f"{leader}[{index}]"
                 )
-        elif port.name != _PER_ITEM:
+        elif not is_per_item(form, port.name):
             require_one_element(port.name, spec)
         elif spec.rank > 1 or not dims_agree(spec.size, len(first)):
             raise ArgumentError(
@@ -98,7 +112,7 @@ def _foreach(
         return inexact or any(is_float(x.dtype) for x in numbers)
 
     def infer(*given: Any) -> list[TensorSpec]:
-        items = _require_lists(inputs, given)
+        items = _require_lists(name, inputs, given)
         converts = is_integer(items[0].dtype) and gives_floats(given)
         dtype = float32 if converts else items[0].dtype
         return [TensorSpec(() if reduces else item.shape, dtype) for item in items]
@@ -111,7 +125,7 @@ def _foreach(
         for port, x in zip(inputs[:numeric], given, strict=False):
             if port.dynamic:
                 columns.append([item.astype(dtype) for item in x])
-            elif port.name == _PER_ITEM:
+            elif is_per_item(name, port.name):
                 columns.append(op.Unpack(op.Reshape(x.astype(dtype), [-1]), num=len(first)))
             else:
                 columns.append([op.Reshape(x.astype(dtype), [])] * len(first))
@@ -185,35 +199,37 @@ for _name, _single, _text, _limited in [
     ("Minimum", "Minimum", "the lesser of `{}` and `{}`", {}),
 ]:
     _forms = {"Scalar": "x* scalar", "ScalarList": "x* scalars", "List": "x1* x2*"}
+    if _name in ("Sub", "Pow"):
+        _forms["ScalarList"] = "x* scalar"
     if _name in ("Add", "Sub"):
         del _forms["List"]
     if _name == "Pow":
         _forms["ScalarAndTensor"] = "scalar x*"
     for _form, _ports in _forms.items():
-        _operands = _ports.replace("*", "[i]").replace("scalars", "scalars[i]").split()
+        _written = _operands(_form, _ports)
         _foreach(
             _name + _form,
             _ports,
-            _text.format(*_operands),
+            _text.format(*_written),
             getattr(op, _single),
-            {_operands[place].removesuffix("[i]"): domain for place, domain in _limited.items()},
+            {_written[place].removesuffix("[i]"): domain for place, domain in _limited.items()},
             inexact=_name == "Div",
         )
 _foreach("AddList", "x1* x2* alpha", "`x1[i] + alpha * x2[i]`", op.AxpyV2)
 _foreach("SubList", "x* x1* alpha", "`x[i] - alpha * x1[i]`", op.Sxpy)
 for _name, _symbol, _form, _ports in [
     ("Addcmul", "*", "Scalar", "x1* x2* x3* scalar"),
-    ("Addcmul", "*", "ScalarList", "x1* x2* x3* scalars"),
-    ("Addcmul", "*", "List", "x* x1* x2* scalars"),
+    ("Addcmul", "*", "ScalarList", "x1* x2* x3* scalar"),
+    ("Addcmul", "*", "List", "x* x1* x2* scalar"),
     ("Addcdiv", "/", "Scalar", "x* x1* x2* scalar"),
-    ("Addcdiv", "/", "ScalarList", "x* x1* x2* scalars"),
-    ("Addcdiv", "/", "List", "x* x1* x2* scalars"),
+    ("Addcdiv", "/", "ScalarList", "x* x1* x2* scalar"),
+    ("Addcdiv", "/", "List", "x* x1* x2* scalar"),
 ]:
-    _operands = _ports.replace("*", "[i]").replace("scalars", "scalars[i]").split()
+    _written = _operands(_form, _ports)
     _foreach(
         _name + _form,
         _ports,
-        "`{0} + {3} * {1} {symbol} {2}`".format(*_operands, symbol=_symbol),
+        "`{0} + {3} * {1} {symbol} {2}`".format(*_written, symbol=_symbol),
         getattr(op, _name),
         {"x2": DIVISOR} if _name == "Addcdiv" else None,
         inexact=_name == "Addcdiv",

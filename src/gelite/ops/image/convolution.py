@@ -24,13 +24,7 @@ from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
 from gelite.core.plan import widened
 from gelite.core.registry import lookup, operator
-from gelite.core.rules import (
-    Ints,
-    ceil_div,
-    dims_agree,
-    require_rank,
-    require_shape,
-)
+from gelite.core.rules import Ints, ceil_div, dims_agree, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.image.windows import (

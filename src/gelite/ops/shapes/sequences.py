@@ -18,12 +18,7 @@ from gelite.core.dtypes import (
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import (
-    require_min_rank,
-    require_one_element,
-    require_rank,
-    require_shape,
-)
+from gelite.core.rules import require_min_rank, require_one_element, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import index_input

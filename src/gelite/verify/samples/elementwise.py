@@ -22,6 +22,7 @@ from gelite.core.rules import Ints
 from gelite.core.schema import python_name
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.activations import halved_shape
+from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of
 from gelite.ops.operands import with_dim
 from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, sampler
@@ -98,7 +99,9 @@ def _foreach(operator: Operator, draw: Draw) -> Arguments:
         if port.dynamic:
             arguments[port.name] = [_operand(draw, operator, place, shape) for shape in shapes]
         else:
-            shape = (len(shapes),) if port.name == "scalars" else draw.choice((), (1,))
+            shape = (
+                (len(shapes),) if is_per_item(operator.name, port.name) else draw.choice((), (1,))
+            )
             arguments[port.name] = _operand(draw, operator, place, shape)
     return arguments
 

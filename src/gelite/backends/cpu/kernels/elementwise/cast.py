@@ -7,27 +7,9 @@ import numpy as np
 from gelite.backends.cpu.kernels.elementwise.planners import plan_formula
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plan_steps,
-)
-from gelite.backends.cpu.simd import (
-    Pointer,
-    cast,
-    larger,
-    select,
-    spans,
-)
-from gelite.core.dtypes import (
-    HALVES,
-    REALS,
-    bool_,
-    float64,
-    is_float,
-    is_integer,
-    uint64,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plan_steps
+from gelite.backends.cpu.simd import Pointer, cast, larger, select, spans
+from gelite.core.dtypes import HALVES, REALS, bool_, float64, is_float, is_integer, uint64
 
 
 @kernel

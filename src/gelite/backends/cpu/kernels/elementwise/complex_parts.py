@@ -8,21 +8,8 @@ import numpy as np
 from gelite.backends.cpu.kernels.shapes.copying import copy_view
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    expanded,
-    plans,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    interleave,
-    length_of,
-    offset_of,
-    span,
-    spans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, expanded, plans
+from gelite.backends.cpu.simd import LANES, Pointer, interleave, length_of, offset_of, span, spans
 from gelite.ops.indexing.strided import View
 
 

@@ -6,11 +6,7 @@ from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.elementwise.functions import exact_gelu, gelu, sigmoid, swish
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
     Pointer,
     Vector,
@@ -20,9 +16,7 @@ from gelite.backends.cpu.simd import (
     select,
     spans,
 )
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-)
+from gelite.core.dtypes import DEVICE_FLOATS
 
 
 class Halves(NamedTuple):

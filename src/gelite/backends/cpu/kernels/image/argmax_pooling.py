@@ -7,11 +7,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -28,9 +24,7 @@ from gelite.backends.cpu.simd import (
     span,
     spans,
 )
-from gelite.core.dtypes import (
-    float32,
-)
+from gelite.core.dtypes import float32
 from gelite.ops.image.argmax_pooling import argmax_sweeps, volume_sweeps
 from gelite.ops.image.windows import Sweep
 

@@ -32,21 +32,9 @@ from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, t
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    Pointer,
-    inline,
-    spans,
-)
-from gelite.core.dtypes import (
-    Array,
-    int4,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.simd import Pointer, inline, spans
+from gelite.core.dtypes import Array, int4
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution

@@ -32,32 +32,15 @@ from gelite.backends.cpu.kernels.image.depthwise_planes import (
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.kernels.matmul.staging import (
-    Staging,
-    in_order,
-)
+from gelite.backends.cpu.kernels.matmul.staging import Staging, in_order
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import (
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    fma,
-    spans,
-    zeros,
-)
-from gelite.core.dtypes import (
-    Array,
-    float32,
-    is_float,
-)
+from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
+from gelite.core.dtypes import Array, float32, is_float
 from gelite.core.rules import ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution

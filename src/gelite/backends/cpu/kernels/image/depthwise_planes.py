@@ -16,10 +16,7 @@ from gelite.backends.cpu.kernels.shapes.copying import constant
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    Steps,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import Steps, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -31,11 +28,7 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-    DType,
-    float32,
-)
+from gelite.core.dtypes import DEVICE_FLOATS, DType, float32
 from gelite.core.rules import round_up
 from gelite.ops.image.convolution import Convolution
 from gelite.ops.image.windows import Sweep

@@ -13,9 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    computes,
-)
+from gelite.backends.cpu.runtime.planning import computes
 from gelite.backends.cpu.runtime.threads import Job
 from gelite.backends.cpu.simd import (
     LANES,
@@ -38,14 +36,7 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.backends.cpu.simd.packing import store_packed
-from gelite.core.dtypes import (
-    Array,
-    bool_,
-    float32,
-    float64,
-    int32,
-    int64,
-)
+from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
 from gelite.core.rules import ceil_div
 from gelite.ops.image.detection import (
     SAME_CORNER,

@@ -10,18 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.staging import (
-    in_order,
-    transposed,
-)
+from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all, fill
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -48,12 +40,7 @@ from gelite.backends.cpu.simd import (
     transpose_square,
     zeros,
 )
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-    float32,
-    float64,
-    int32,
-)
+from gelite.core.dtypes import DEVICE_FLOATS, float32, float64, int32
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.grid_sampling import CUBIC, FARTHEST

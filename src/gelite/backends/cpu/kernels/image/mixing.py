@@ -6,30 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.strides import (
-    gather_near,
-)
+from gelite.backends.cpu.kernels.strides import gather_near
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    Pointer,
-    active,
-    fma,
-    inline,
-    spans,
-    zeros,
-)
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-    float32,
-    int32,
-    int64,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.simd import Pointer, active, fma, inline, spans, zeros
+from gelite.core.dtypes import DEVICE_FLOATS, float32, int32, int64
 from gelite.core.rules import Ints
 from gelite.ops.image.adaptive_pooling import bins
 from gelite.ops.image.mixing import Mixing

@@ -5,17 +5,8 @@ from gelite.backends.cpu.kernels.shapes.copying import copy_all
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.core.dtypes import (
-    DType,
-    float32,
-    is_integer,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.core.dtypes import DType, float32, is_integer
 from gelite.ops.image.resize import interpolation, nearest_pixels, nearest_sums
 
 

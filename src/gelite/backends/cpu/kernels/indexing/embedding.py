@@ -8,10 +8,7 @@ from gelite.backends.cpu.kernels.indexing.scatter import Buckets, buckets_of
 from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import (
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import Steps, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -25,9 +22,7 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.backends.cpu.simd.access import prefetch_far
-from gelite.core.dtypes import (
-    compute_dtype,
-)
+from gelite.core.dtypes import compute_dtype
 
 _MODES = ("sum", "mean", "max")
 _MEAN, _MAX = 1, 2

@@ -9,11 +9,7 @@ from gelite.backends.cpu.kernels.indexing.keys import Keys, keys_for
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -30,10 +26,7 @@ from gelite.backends.cpu.simd import (
     within,
     zeros,
 )
-from gelite.core.dtypes import (
-    DType,
-    int32,
-)
+from gelite.core.dtypes import DType, int32
 from gelite.core.rules import ceil_div
 
 _STRIP = 512  # columns, whose running results stay in the first-level cache

@@ -6,21 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.staging import (
-    Staging,
-    transposed,
-)
+from gelite.backends.cpu.kernels.matmul.staging import Staging, transposed
 from gelite.backends.cpu.kernels.shapes.copying import fill
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -35,9 +27,7 @@ from gelite.backends.cpu.simd import (
     select,
     spans,
 )
-from gelite.core.dtypes import (
-    int64,
-)
+from gelite.core.dtypes import int64
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.indexing.gathering import batch_rank, indexed_axes, kept_axes

@@ -4,25 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-)
-from gelite.backends.cpu.simd import (
-    Pointer,
-    Vector,
-    cast,
-    inline,
-    reinterpret,
-    select,
-)
-from gelite.core.dtypes import (
-    DType,
-    int32,
-    int64,
-    is_float,
-    uint32,
-    uint64,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel
+from gelite.backends.cpu.simd import Pointer, Vector, cast, inline, reinterpret, select
+from gelite.core.dtypes import DType, int32, int64, is_float, uint32, uint64
 
 
 class Keys(NamedTuple):

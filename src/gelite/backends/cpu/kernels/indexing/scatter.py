@@ -14,30 +14,9 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Step,
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    Vector,
-    inline,
-    maximum,
-    minimum,
-    spans,
-)
-from gelite.core.dtypes import (
-    HALVES,
-    INTEGERS,
-    REALS,
-    float32,
-    int64,
-    is_integer,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Step, Steps, plans, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, Vector, inline, maximum, minimum, spans
+from gelite.core.dtypes import HALVES, INTEGERS, REALS, float32, int64, is_integer
 from gelite.core.rules import ceil_div
 from gelite.ops.indexing.strided import View
 from gelite.ops.operands import with_dim

@@ -8,16 +8,8 @@ from gelite.backends.cpu.kernels.shapes.copying import copy_all, copy_view
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    spans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.simd import LANES, Pointer, spans
 from gelite.core.call import Call, flatten
 from gelite.ops.indexing.slicing import strided_subscript
 from gelite.ops.indexing.strided import View, checked_view

@@ -11,19 +11,11 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.indexing.gather import gathered
 from gelite.backends.cpu.kernels.indexing.keys import Keys, keys_for
-from gelite.backends.cpu.kernels.matmul.staging import (
-    in_order,
-    transposed,
-)
+from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -45,11 +37,7 @@ from gelite.backends.cpu.simd import (
     store_selected,
     zeros,
 )
-from gelite.core.dtypes import (
-    DType,
-    bool_,
-    int32,
-)
+from gelite.core.dtypes import DType, bool_, int32
 from gelite.ops.operands import with_dim
 
 _LONGEST_COUNTED = 384

@@ -9,12 +9,7 @@ from gelite.backends.cpu.kernels.norm.channels import Segments, transform
 from gelite.backends.cpu.kernels.norm.moments import moments, wide
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Steps, host, plans, temporary
-from gelite.backends.cpu.simd import (
-    Pointer,
-    select,
-    spans,
-    sqrt,
-)
+from gelite.backends.cpu.simd import Pointer, select, spans, sqrt
 from gelite.core.dtypes import float32
 from gelite.ops.norm.batch_norm import channel_axes, fused_channel_axes
 

@@ -20,11 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    Step,
-    Steps,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -40,9 +36,7 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.backends.cpu.simd.alignment import lanes_to_boundary
-from gelite.core.dtypes import (
-    float32,
-)
+from gelite.core.dtypes import float32
 from gelite.core.rules import Ints, round_up
 from gelite.core.tensor_spec import Shape
 

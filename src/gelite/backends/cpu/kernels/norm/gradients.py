@@ -12,12 +12,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -29,10 +24,7 @@ from gelite.backends.cpu.simd import (
     within,
     zeros,
 )
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-    float64,
-)
+from gelite.core.dtypes import DEVICE_FLOATS, float64
 
 _TRAINING, _INFERENCE, _ONLY_SUMS = range(3)
 _BURST = 8 * LANES  # elements that are summed in float32 before they join the float64 sums

@@ -7,11 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -25,9 +21,7 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.core.dtypes import (
-    DEVICE_FLOATS,
-)
+from gelite.core.dtypes import DEVICE_FLOATS
 
 
 class _Tensors(NamedTuple):

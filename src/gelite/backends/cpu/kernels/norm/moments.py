@@ -13,10 +13,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.norm.channels import Segments
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    Step,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import Step, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -36,10 +33,7 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.core.dtypes import (
-    float32,
-    float64,
-)
+from gelite.core.dtypes import float32, float64
 from gelite.core.rules import ceil_div, round_up
 
 _MOST_PIECES = 64

@@ -7,26 +7,9 @@ import numpy as np
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    cast,
-    inline,
-    offset_of,
-    span,
-    spans,
-)
-from gelite.core.dtypes import (
-    REALS,
-    float64,
-    int64,
-    is_float,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.simd import LANES, Pointer, cast, inline, offset_of, span, spans
+from gelite.core.dtypes import REALS, float64, int64, is_float
 from gelite.core.rules import ceil_div
 
 _STRIP = 512  # columns, whose sums stay in the first-level cache

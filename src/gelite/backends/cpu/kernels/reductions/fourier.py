@@ -9,32 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.staging import (
-    in_order,
-    transposed,
-)
+from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    Vector,
-    fma,
-    inline,
-    span,
-    transpose_square,
-)
-from gelite.core.dtypes import (
-    complex64,
-    float32,
-    int64,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, Vector, fma, inline, span, transpose_square
+from gelite.core.dtypes import complex64, float32, int64
 from gelite.core.rules import ceil_div
 
 _LARGEST_RADIX = 13

@@ -16,12 +16,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-    temporary,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -43,15 +38,7 @@ from gelite.backends.cpu.simd import (
     sqrt,
     sum_lanes,
 )
-from gelite.core.dtypes import (
-    INDICES,
-    DType,
-    compute_dtype,
-    float64,
-    int64,
-    is_float,
-    uint8,
-)
+from gelite.core.dtypes import INDICES, DType, compute_dtype, float64, int64, is_float, uint8
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import reduced_axes

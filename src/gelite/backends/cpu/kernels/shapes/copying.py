@@ -11,11 +11,7 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -26,9 +22,7 @@ from gelite.backends.cpu.simd import (
     span,
     spans,
 )
-from gelite.core.dtypes import (
-    DType,
-)
+from gelite.core.dtypes import DType
 from gelite.core.tensor_spec import Shape
 from gelite.ops.indexing.strided import View
 from gelite.ops.shapes.views import reversed_axes

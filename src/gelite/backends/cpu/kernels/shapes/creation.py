@@ -8,24 +8,9 @@ from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    plans,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    cast,
-    lane_numbers,
-    offset_of,
-    spans,
-)
-from gelite.core.dtypes import (
-    float64,
-    int64,
-    is_float,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.simd import LANES, Pointer, cast, lane_numbers, offset_of, spans
+from gelite.core.dtypes import float64, int64, is_float
 
 
 @kernel

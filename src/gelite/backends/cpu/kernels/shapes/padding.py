@@ -8,30 +8,12 @@ import numpy as np
 from gelite.backends.cpu.kernels.image.mixing import mix_axes
 from gelite.backends.cpu.kernels.shapes.copying import constant
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
-from gelite.backends.cpu.kernels.strides import (
-    gather_near,
-)
+from gelite.backends.cpu.kernels.strides import gather_near
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import (
-    NoKernel,
-    Steps,
-    host,
-    plans,
-    temporary,
-)
-from gelite.backends.cpu.simd import (
-    LANES,
-    Pointer,
-    active,
-    inline,
-    select,
-    spans,
-)
-from gelite.core.dtypes import (
-    Array,
-    int32,
-)
+from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.simd import LANES, Pointer, active, inline, select, spans
+from gelite.core.dtypes import Array, int32
 from gelite.ops.elementwise.cast import cast as cast_array
 from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
 
