@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import gelite
-from tests.formats.onnx.support import assert_alike, peer_session
+from tests.formats.onnx.support import assert_alike, peer_session, saved
 from tests.graph.support import operators_run
 from tests.support import shared
 
@@ -39,7 +39,13 @@ def assert_like_peer(path, backend, runs, tolerance):
 @pytest.mark.slow
 @BACKENDS
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)
-def test_the_classifiers_of_the_onnx_package(path, backend):
+def test_the_classifiers_of_the_onnx_package(path, backend, tmp_path):
+    model = onnx.load(path)
+    # All weights are equal, and so all probabilities. Only the logits depend on the work.
+    model.graph.output.append(
+        onnx.helper.make_empty_tensor_value_info(model.graph.node[-1].input[0])
+    )
+    path = saved(model, tmp_path)
     rng = np.random.default_rng(0)
     feeds = {name: rng.random(x.shape, np.float32) for name, x in gelite.load(path).inputs.items()}
     assert_like_peer(path, backend, [feeds], 1e-3)
