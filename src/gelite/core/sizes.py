@@ -102,7 +102,7 @@ def _method(
                 (*key, second), lambda at: function(at[own], at[second]), guard=compares
             )
         elif type(other) is int or isinstance(other, Real):
-            number = other.item() if isinstance(other, np.generic) else other
+            number: Any = other.item() if isinstance(other, np.generic) else other
             if type(number) is int and number == neutral:
                 return self
             entry = self.tape.record(

@@ -5,7 +5,7 @@ constants (a causal mask, say), and lays out the workspace. All else is done onc
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +16,7 @@ from gelite.core.lru import LRU
 from gelite.core.memory import ALIGNMENT
 from gelite.core.plan import Plan, Tensors
 from gelite.core.rules import round_up
-from gelite.core.sizes import Measures, measured
+from gelite.core.sizes import Measures, is_open, measured
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
 from gelite.graph.run.executor import Executable, Place
@@ -28,6 +28,7 @@ StateOf: TypeAlias = Callable[[str, Call], Any]
 _ABSENT = 0  # the slot that always holds None
 _LARGEST_HOISTED = 1 << 20
 _LAYOUTS_KEPT = 8
+_PLAIN_WRITES = (Writes(fills=False), Writes(fills=True))
 
 
 class _Task(NamedTuple):
@@ -40,7 +41,7 @@ class _Task(NamedTuple):
     gather: Callable[[list[Any]], Tensors]
     slots: slice
     dead: tuple[int, ...]
-    like_output: frozenset[int]
+    like_output: Mapping[int, list[tuple[Any, Any]]]
 
 
 class Schedule:
@@ -121,7 +122,7 @@ class Schedule:
         )
 
     def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
-        slots, alone = self._slots, step.output.spec if len(step.outputs) == 1 else None
+        slots = self._slots
         written = [slots[x] for x in step.outputs]
         task = _Task(
             step,
@@ -131,7 +132,7 @@ class Schedule:
             _gatherer([slots[x] if x else _ABSENT for x in _data_inputs(step)]),
             slice(written[0], written[-1] + 1) if written else slice(0, 0),
             tuple(slots[x] for x in dying),
-            frozenset(at for at, x in enumerate(step.inputs) if x and x.spec == alone),
+            _like_output(step),
         )
         return task if step.open else task._replace(plan=_plan(task, ()))
 
@@ -148,25 +149,52 @@ class Schedule:
 
     def _buffers(self, plans: Sequence[Plan], measures: Measures) -> Buffers:
         """Small tensors get other plans than large ones, so there may be a few layouts."""
-        key = tuple([(plan.fills_outputs, plan.may_overwrite) for plan in plans])
+        key = tuple(
+            [_writes(task, plan, measures) for task, plan in zip(self._tasks, plans, strict=True)]
+        )
         if buffers := self._layouts.get(key):
             return buffers
 
         def size_of(value: Value) -> int:
             return value.spec.measured(measures).size * value.spec.dtype.itemsize
 
-        writes = [
-            Writes(fills, tuple(at for at in over if at in task.like_output))
-            for task, (fills, over) in zip(self._tasks, key, strict=True)
-        ]
         guide = size_of if self._reuse_buffers else None
-        buffers = assign_buffers(self._steps, writes, self._results, guide, self._donated)
+        buffers = assign_buffers(self._steps, key, self._results, guide, self._donated)
         return self._layouts.put(key, buffers)
 
 
 def _data_inputs(step: Step) -> Sequence[Value | None]:
     """A view has no more need of the inputs that gave it its shape."""
     return step.inputs[:1] if step.operator.view and not step.late else step.inputs
+
+
+def _like_output(step: Step) -> dict[int, list[tuple[Any, Any]]]:
+    """The inputs that have the one output's spec, each with the sizes that must then be equal.
+
+    Comparing those here would tie the program to a coincidence.
+    """
+    found: dict[int, list[tuple[Any, Any]]] = {}
+    for at, x in enumerate(step.inputs if len(step.outputs) == 1 else ()):
+        y = step.output.spec
+        if x and (x.spec.dtype, x.spec.rank) == (y.dtype, y.rank):
+            pairs = [
+                pair for pair in zip(x.spec.shape, y.shape, strict=True) if pair[0] is not pair[1]
+            ]
+            if all(is_open(a) or is_open(b) or a == b for a, b in pairs):
+                found[at] = pairs
+    return found
+
+
+def _writes(task: _Task, plan: Plan, measures: Measures) -> Writes:
+    if not plan.may_overwrite:
+        return _PLAIN_WRITES[plan.fills_outputs]
+    over = [
+        at
+        for at, pairs in task.like_output.items()
+        if at in plan.may_overwrite
+        and all([measured(a, measures) == measured(b, measures) for a, b in pairs])
+    ]
+    return Writes(plan.fills_outputs, tuple(over))
 
 
 def _overwriting(run: Callable[..., Tensors], position: int) -> Callable[..., Tensors]:
