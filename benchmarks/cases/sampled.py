@@ -48,7 +48,19 @@ def _answer(label: str, dtype: DType, torch: Any, *values: Any) -> Callable[[], 
     parameters = inspect.signature(function).parameters
     if all(each.kind != each.VAR_KEYWORD for each in parameters.values()):
         given = {name: value for name, value in given.items() if name in parameters}
-    return torch.enable_grad()(partial(function, **given))
+    sources = {x.data_ptr() for x in given.values() if torch.is_tensor(x)}
+
+    def own(x: Any) -> Any:
+        """gelite never returns a view."""
+        is_view = torch.is_tensor(x) and (x._is_view() or x.data_ptr() in sources)
+        return x.clone(memory_format=torch.contiguous_format) if is_view else x
+
+    @torch.enable_grad()
+    def run() -> Any:
+        returned = function(**given)
+        return list(map(own, returned)) if isinstance(returned, tuple | list) else own(returned)
+
+    return run
 
 
 def _case(label: str, dtype: DType) -> Case:

@@ -11,14 +11,49 @@ from gelite.ops import later as later, legacy as legacy
 def Abs(x: _In, *, out: Any = ...) -> _Out:
     """`|x|`."""
 
+def Acos(x: _In, *, out: Any = ...) -> _Out:
+    """The angle in [0, pi] whose cosine is `x`. Integers give float32."""
+
+def Acosh(x: _In, *, out: Any = ...) -> _Out:
+    """The inverse of Cosh. Integers give float32."""
+
+def AdaptiveAvgPool2d(x: _In, *, output_size: int | Sequence[int], out: Any = ...) -> _Out:
+    """The means of NCHW or CHW images over `output_size` bins along H and W."""
+
+def AdaptiveAvgPool2dGrad(input_grad: _In, *, orig_input_shape: int | Sequence[int], out: Any = ...) -> _Out:
+    """The gradient of AdaptiveAvgPool2d's `x`, of shape `orig_input_shape`, from its output's."""
+
 def Add(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 + x2`. The inputs broadcast."""
+    """`x1 + x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+class _AddLayerNormOutputs(NamedTuple):
+    y: _Out
+    mean: _Out
+    rstd: _Out
+    x: _Out
+
+def AddLayerNorm(x1: _In, x2: _In, gamma: _In, beta: _In, bias: _In = ..., *, epsilon: float = ..., additional_output: bool = ..., out: Any = ...) -> _AddLayerNormOutputs:
+    """LayerNormV3 of `x = x1 + x2 + bias`, over the axes of `gamma`."""
 
 def AddN(x: Sequence[_In], *, N: int | None = ..., out: Any = ...) -> _Out:
     """The sum of the `N` tensors in `x`."""
 
+class _AddRmsNormOutputs(NamedTuple):
+    y: _Out
+    rstd: _Out
+    x: _Out
+
+def AddRmsNorm(x1: _In, x2: _In, gamma: _In, *, epsilon: float = ..., out: Any = ...) -> _AddRmsNormOutputs:
+    """RmsNorm of `x = x1 + x2`, which is rounded to its dtype first."""
+
 def AddV2(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """Add under TensorFlow's later name."""
+
+def Addcdiv(input_data: _In, x1: _In, x2: _In, value: _In, *, out: Any = ...) -> _Out:
+    """`input_data + value * x1 / x2`. The inputs broadcast."""
+
+def Addcmul(input_data: _In, x1: _In, x2: _In, value: _In, *, out: Any = ...) -> _Out:
+    """`input_data + value * x1 * x2`. The inputs broadcast."""
 
 def Adds(x: _In, *, value: float, out: Any = ...) -> _Out:
     """`x + value`."""
@@ -31,14 +66,65 @@ class _ApplyAdamWOutputs(NamedTuple):
 def ApplyAdamW(var: _In, m: _In, v: _In, beta1_power: _In, beta2_power: _In, lr: _In, weight_decay: _In, beta1: _In, beta2: _In, epsilon: _In, grad: _In, max_grad_norm: _In = ..., *, amsgrad: bool = ..., maximize: bool = ..., out: Any = ...) -> _ApplyAdamWOutputs:
     """One step of AdamW, which updates `var`, `m` and `v` in place."""
 
+class _ApplyRotaryPosEmbOutputs(NamedTuple):
+    query: _Out
+    key: _Out
+
+def ApplyRotaryPosEmb(query: _In, key: _In, cos: _In, sin: _In, *, layout: int = ..., rotary_mode: str = ..., out: Any = ...) -> _ApplyRotaryPosEmbOutputs:
+    """RotaryPositionEmbedding of `query` and of `key`, whose numbers of heads may differ."""
+
 def ArgMaxD(x: _In, *, dimension: int, dtype: Any = ..., out: Any = ...) -> _Out:
     """ArgMaxV2, with `dimension` given by attribute."""
 
 def ArgMaxV2(x: _In, dimension: _In, *, dtype: Any = ..., out: Any = ...) -> _Out:
     """The position along `dimension` of the first maximum, or of the first NaN."""
 
+class _ArgMaxWithValueOutputs(NamedTuple):
+    indice: _Out
+    values: _Out
+
+def ArgMaxWithValue(x: _In, *, dimension: int, keep_dims: bool = ..., out: Any = ...) -> _ArgMaxWithValueOutputs:
+    """The position that ArgMaxV2 finds along `dimension`, and then the element there."""
+
 def ArgMin(x: _In, dimension: _In, *, dtype: Any = ..., out: Any = ...) -> _Out:
     """The position along `dimension` of the first minimum, or of the first NaN."""
+
+class _ArgMinWithValueOutputs(NamedTuple):
+    indice: _Out
+    values: _Out
+
+def ArgMinWithValue(x: _In, *, dimension: int, keep_dims: bool = ..., out: Any = ...) -> _ArgMinWithValueOutputs:
+    """The position that ArgMin finds along `dimension`, and then the element there."""
+
+def AsStrided(x: _In, size: _In, stride: _In, storage_offset: _In, *, out: Any = ...) -> _Out:
+    """The tensor of shape `size` with `y[i, j] = flat[storage_offset + i * stride[0] + ...]`."""
+
+def AscendAntiQuant(x: _In, *, scale: float, offset: float, dtype: int = ..., sqrt_mode: bool = ..., out: Any = ...) -> _Out:
+    """`(x + offset) * scale`, so `offset` is a negated zero point."""
+
+def AscendAntiQuantV2(x: _In, scale: _In, offset: _In = ..., *, dst_type: int = ..., sqrt_mode: bool = ..., out: Any = ...) -> _Out:
+    """AscendAntiQuant, with tensors for `scale` and `offset`."""
+
+def AscendDequant(x: _In, deq_scale: _In, *, sqrt_mode: bool = ..., relu_flag: bool = ..., dtype: int = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """`x * deq_scale`, twice with `sqrt_mode`, and then ReLU with `relu_flag`."""
+
+def AscendQuant(x: _In, *, scale: float, offset: float, sqrt_mode: bool = ..., round_mode: str = ..., dst_type: int = ..., out: Any = ...) -> _Out:
+    """`round(x * scale + offset)` as int8 or int4. "Round" takes ties to even."""
+
+def AscendQuantV2(x: _In, scale: _In, offset: _In = ..., *, sqrt_mode: bool = ..., round_mode: str = ..., dst_type: int = ..., axis: int = ..., out: Any = ...) -> _Out:
+    """AscendQuant, with tensors for `scale` and `offset`."""
+
+def Asin(x: _In, *, out: Any = ...) -> _Out:
+    """The angle in [-pi/2, pi/2] whose sine is `x`. Integers give float32."""
+
+def Asinh(x: _In, *, out: Any = ...) -> _Out:
+    """The inverse of Sinh. Integers give float32."""
+
+def Atan(x: _In, *, out: Any = ...) -> _Out:
+    """The angle in [-pi/2, pi/2] whose tangent is `x`. Integers give float32."""
+
+def Atanh(x: _In, *, out: Any = ...) -> _Out:
+    """The inverse of Tanh. Integers give float32."""
 
 def AutoBatch(x: Sequence[_In], *, batch_size: int, timeout: int = ..., padding: bool = ..., slide_stride: int = ..., out: Any = ...) -> tuple[_Out, ...]:
     """A stream node that stacks every `batch_size` steps on a new first axis."""
@@ -52,14 +138,37 @@ def AvgPoolUpdate(x1: _In, x2: _In, *, ksize: int | Sequence[int], strides: int 
 def AvgPoolV2(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding_mode: str = ..., pads: int | Sequence[int] = ..., data_format: str = ..., global_pooling: bool = ..., ceil_mode: bool = ..., exclusive: bool = ..., divisor_override: int = ..., out: Any = ...) -> _Out:
     """The mean of each window, for windows as in MaxPoolV3."""
 
+def AvgPoolV2Grad(orig_input_shape: _In, input_grad: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding_mode: str = ..., pads: int | Sequence[int] = ..., data_format: str = ..., global_pooling: bool = ..., ceil_mode: bool = ..., exclusive: bool = ..., divisor_override: int = ..., out: Any = ...) -> _Out:
+    """The gradient of AvgPoolV2's `x`, of shape `orig_input_shape`, from that of its output."""
+
 def Axpy(x1: _In, x2: _In, *, alpha: float, out: Any = ...) -> _Out:
     """`x1 + x2 * alpha`. The inputs broadcast."""
 
 def AxpyV2(x1: _In, x2: _In, alpha: _In, *, out: Any = ...) -> _Out:
-    """`x1 + x2 * alpha`. The inputs broadcast. Different dtypes are promoted, as in PyTorch."""
+    """`x1 + x2 * alpha`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+class _BN3DTrainingUpdateGradOutputs(NamedTuple):
+    diff_scale: _Out
+    diff_offset: _Out
+
+def BN3DTrainingUpdateGrad(grads: _In, x: _In, batch_mean: _In, batch_variance: _In, *, epsilon: float = ..., data_format: str = ..., out: Any = ...) -> _BN3DTrainingUpdateGradOutputs:
+    """BNTrainingUpdateGrad under its name for volumes."""
 
 def BNInfer(x: _In, scale: _In, offset: _In, mean: _In, variance: _In, *, epsilon: float, data_format: str = ..., out: Any = ...) -> _Out:
     """`scale * (x - mean) / sqrt(variance + epsilon) + offset`, with one of each for a channel."""
+
+def BNInferGrad(grads: _In, scale: _In, batch_variance: _In, *, epsilon: float = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """The gradient of BNInfer's `x`: `grads * scale / sqrt(batch_variance + epsilon)`."""
+
+def BNTrainingReduceGrad(grads: _In, x: _In, diff_scale: _In, diff_offset: _In, scale: _In, batch_mean: _In, batch_variance: _In, *, epsilon: float = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """A training batch norm's gradient of `x`, given BNTrainingUpdateGrad's results."""
+
+class _BNTrainingUpdateGradOutputs(NamedTuple):
+    diff_scale: _Out
+    diff_offset: _Out
+
+def BNTrainingUpdateGrad(grads: _In, x: _In, batch_mean: _In, batch_variance: _In, *, epsilon: float = ..., data_format: str = ..., out: Any = ...) -> _BNTrainingUpdateGradOutputs:
+    """A batch norm's gradients of its scale and offset."""
 
 def BatchMatMul(x1: _In, x2: _In, *, adj_x1: bool = ..., adj_x2: bool = ..., out: Any = ...) -> _Out:
     """`x1 @ x2` over the last two axes, which `adj_x1` and `adj_x2` swap first."""
@@ -78,6 +187,24 @@ class _BatchNormOutputs(NamedTuple):
 def BatchNorm(x: _In, scale: _In, offset: _In, mean: _In = ..., variance: _In = ..., *, epsilon: float = ..., data_format: str = ..., is_training: bool = ..., exponential_avg_factor: float = ..., out: Any = ...) -> _BatchNormOutputs:
     """FusedBatchNormV2 with a sixth output, one element that means nothing."""
 
+class _BatchNormGradV3Outputs(NamedTuple):
+    dx: _Out
+    dweight: _Out
+    dbias: _Out
+
+def BatchNormGradV3(dy: _In, x: _In, weight: _In, running_mean: _In, running_var: _In, save_mean: _In, save_rstd: _In, *, is_training: bool = ..., epsilon: float = ..., data_format: str = ..., out: Any = ...) -> _BatchNormGradV3Outputs:
+    """The gradients of BatchNormV3's `x`, `weight` and `bias`."""
+
+class _BatchNormV3Outputs(NamedTuple):
+    y: _Out
+    running_mean: _Out
+    running_var: _Out
+    save_mean: _Out
+    save_rstd: _Out
+
+def BatchNormV3(x: _In, weight: _In, bias: _In, running_mean: _In, running_var: _In, *, epsilon: float = ..., momentum: float = ..., is_training: bool = ..., data_format: str = ..., out: Any = ...) -> _BatchNormV3Outputs:
+    """PyTorch's batch norm: `y = weight * (x - save_mean) * save_rstd + bias`."""
+
 def BiasAdd(x: _In, bias: _In, *, data_format: str = ..., out: Any = ...) -> _Out:
     """`x` plus one `bias` for each channel: the last axis, or axis 1 if `data_format` is NC..."""
 
@@ -86,6 +213,18 @@ def BinaryCrossEntropy(x: _In, y: _In, weight: _In = ..., *, reduction: str = ..
 
 def BinaryCrossEntropyGrad(x: _In, y: _In, grad_output: _In, weight: _In = ..., *, reduction: str = ..., out: Any = ...) -> _Out:
     """`grad_output * (x - y) / max(x * (1 - x), 1e-12) * weight`, over `size(x)` for the mean."""
+
+def Bitcast(x: _In, *, type: Any, keep_dim: bool = ..., out: Any = ...) -> _Out:
+    """The bits of `x`, read as `type`."""
+
+def BitwiseAnd(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
+    """`x1 & x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def BitwiseOr(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
+    """`x1 | x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def BitwiseXor(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
+    """`x1 ^ x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
 
 def BroadcastTo(x: _In, shape: _In, *, out: Any = ...) -> _Out:
     """`x` broadcast to `shape`, in which -1 keeps the dimension that `x` has."""
@@ -99,11 +238,35 @@ def Cast(x: _In, *, dst_type: Any, truncate: bool = ..., out: Any = ...) -> _Out
 def Ceil(x: _In, *, out: Any = ...) -> _Out:
     """`x` rounded up to a whole number."""
 
+def Celu(x: _In, *, alpha1: float = ..., alpha2: float = ..., alpha3: float = ..., out: Any = ...) -> _Out:
+    """`alpha3 * x` where `x` is positive, and `alpha1 * expm1(x / alpha2)` elsewhere."""
+
+def CeluV2(x: _In, *, alpha: float = ..., out: Any = ...) -> _Out:
+    """`x` where it is positive, and `alpha * expm1(x / alpha)` elsewhere."""
+
 def ClipByValue(x: _In, clip_value_min: _In, clip_value_max: _In, *, out: Any = ...) -> _Out:
     """`max(min(x, clip_value_max), clip_value_min)`. The inputs broadcast."""
 
 def ClipByValueV2(x: _In, clip_value_min: _In, clip_value_max: _In, *, out: Any = ...) -> _Out:
     """`min(max(x, clip_value_min), clip_value_max)`. The inputs broadcast."""
+
+class _CommonGRUOutputs(NamedTuple):
+    y: _Out
+    y_h: _Out
+
+def CommonGRU(x: _In, w: _In, r: _In, b: _In = ..., sequence_lens: _In = ..., initial_h: _In = ..., *, activation_alpha: float | Sequence[float] = ..., activation_beta: float | Sequence[float] = ..., activations: str | Sequence[str] = ..., clip: float = ..., direction: str = ..., hidden_size: int, linear_before_reset: int = ..., out: Any = ...) -> _CommonGRUOutputs:
+    """ONNX's GRU, laid out as CommonLSTM is, with gates in the order z, r, h."""
+
+class _CommonLSTMOutputs(NamedTuple):
+    y: _Out
+    y_h: _Out
+    y_c: _Out
+
+def CommonLSTM(x: _In, w: _In, r: _In, b: _In = ..., sequence_lens: _In = ..., initial_h: _In = ..., initial_c: _In = ..., p: _In = ..., *, activation_alpha: float | Sequence[float] = ..., activation_beta: float | Sequence[float] = ..., activations: str | Sequence[str] = ..., clip: float = ..., direction: str = ..., hidden_size: int, input_forget: int = ..., out: Any = ...) -> _CommonLSTMOutputs:
+    """ONNX's LSTM over `x`, which is [time, batch, inputs], with gates in the order i, o, f, c."""
+
+def Complex(real: _In, imag: _In, *, Tout: Any | None = ..., out: Any = ...) -> _Out:
+    """The complex numbers with these parts, as `Tout`. The inputs broadcast."""
 
 def Concat(concat_dim: _In, x: Sequence[_In], *, N: int = ..., out: Any = ...) -> _Out:
     """ConcatV2 with the axis first."""
@@ -120,23 +283,44 @@ def ConcatV2D(x: Sequence[_In], *, concat_dim: int, N: int = ..., out: Any = ...
 def ConfusionSoftmaxGrad(grad: _In, x: _In, *, out: Any = ...) -> _Out:
     """`grad - sum(grad * x)` over the last axis: SoftmaxGrad without its final product with `x`."""
 
-def Conv2D(x: _In, filter: _In, bias: _In = ..., offset_w: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., offset_x: int = ..., filter_format: str | None = ..., out: Any = ...) -> _Out:
+def Conv2D(x: _In, filter: _In, bias: _In = ..., offset_w: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., offset_x: int = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
     """The cross-correlation of the images `x`, padded with zeros, with `filter`, plus `bias`."""
 
-def Conv2DBackpropFilter(x: _In, filter_size: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., out: Any = ...) -> _Out:
+def Conv2DBackpropFilter(x: _In, filter_size: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
     """The gradient of Conv2D's `filter`, of shape `filter_size`, from that of its output."""
 
-def Conv2DBackpropFilterD(x: _In, out_backprop: _In, *, filter_size: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., out: Any = ...) -> _Out:
+def Conv2DBackpropFilterD(x: _In, out_backprop: _In, *, filter_size: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
     """Conv2DBackpropFilter, with `filter_size` given by attribute and a float32 result."""
 
-def Conv2DBackpropInput(input_size: _In, filter: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., out: Any = ...) -> _Out:
+def Conv2DBackpropInput(input_size: _In, filter: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
     """The gradient of Conv2D's `x`, of shape `input_size`, from that of its output."""
 
-def Conv2DBackpropInputD(filter: _In, out_backprop: _In, *, input_size: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., out: Any = ...) -> _Out:
+def Conv2DBackpropInputD(filter: _In, out_backprop: _In, *, input_size: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
     """Conv2DBackpropInput, with `input_size` given by attribute. int8 gives int32."""
 
+def Conv2DTranspose(input_size: _In, x: _In, filter: _In, bias: _In = ..., offset_w: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., output_padding: int | Sequence[int] = ..., offset_x: int = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
+    """Conv2DBackpropInput of `x`, plus a `bias` for each channel of the result."""
+
+def Conv3D(x: _In, filter: _In, bias: _In = ..., offset_w: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., offset_x: int = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
+    """Conv2D for volumes, with an axis D before H. `pads` begins with its front and back."""
+
+def Conv3DBackpropFilter(x: _In, filter_size: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
+    """The gradient of Conv3D's `filter`, of shape `filter_size`, from that of its output."""
+
+def Conv3DBackpropInput(input_size: _In, filter: _In, out_backprop: _In, *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
+    """The gradient of Conv3D's `x`, of shape `input_size`, from that of its output."""
+
+def Conv3DTranspose(input_size: _In, x: _In, filter: _In, bias: _In = ..., offset_w: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int] = ..., dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., output_padding: int | Sequence[int] = ..., offset_x: int = ..., filter_format: str | None = ..., padding: str | None = ..., auto_pad: str | None = ..., out: Any = ...) -> _Out:
+    """Conv3DBackpropInput of `x`, plus a `bias` for each channel of the result."""
+
 def Cos(x: _In, *, out: Any = ...) -> _Out:
-    """The cosine of `x`, which is in radians."""
+    """The cosine of `x`, which is in radians. Integers give float32."""
+
+def Cosh(x: _In, *, out: Any = ...) -> _Out:
+    """The hyperbolic cosine of `x`. Integers give float32."""
+
+def Cumprod(x: _In, axis: _In, *, exclusive: bool = ..., reverse: bool = ..., out: Any = ...) -> _Out:
+    """Running products, with the arguments of Cumsum."""
 
 def Cumsum(x: _In, axis: _In, *, exclusive: bool = ..., reverse: bool = ..., out: Any = ...) -> _Out:
     """Running sums along `axis`, from its end if `reverse`, without the element if `exclusive`."""
@@ -145,7 +329,7 @@ def CumsumD(x: _In, *, axis: int, exclusive: bool = ..., reverse: bool = ..., ou
     """Cumsum, with `axis` given by attribute."""
 
 def Div(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 / x2`. The inputs broadcast."""
+    """`x1 / x2`. On integers it is rounded down, unlike TensorFlow's: -7 / 2 is -4. The inputs broadcast."""
 
 def DropOutDoMask(x: _In, mask: _In, keep_prob: _In, *, out: Any = ...) -> _Out:
     """`x * (1 / keep_prob)` where the bit of DropOutGenMask's `mask` is 1, and +0 elsewhere."""
@@ -165,23 +349,87 @@ def DropOutGenMaskV3(shape: _In, prob: _In, *, seed: int = ..., seed2: int = ...
 def Dropout(x: _In, *, dropout_ratio: float = ..., scale_train: bool = ..., alpha: float = ..., beta: float = ..., training: bool = ..., seed: int = ..., seed2: int = ..., out: Any = ...) -> _Out:
     """`x` unchanged, as GE removes this operator from an inference graph; Caffe's in training."""
 
+class _DynamicQuantOutputs(NamedTuple):
+    y: _Out
+    scale: _Out
+
+def DynamicQuant(x: _In, smooth_scales: _In = ..., group_index: _In = ..., *, dst_type: int = ..., out: Any = ...) -> _DynamicQuantOutputs:
+    """Each row of `t = x * smooth_scales` as `rint(t / scale)`, where `scale = max(abs(t)) / 127`."""
+
+def Einsum(x: Sequence[_In], *, equation: str, N: int | None = ..., out: Any = ...) -> _Out:
+    """The product of the `x`, summed over the axes that the result of `equation` does not name."""
+
+def Elu(x: _In, *, alpha: float = ..., scale: float = ..., input_scale: float = ..., out: Any = ...) -> _Out:
+    """`scale * x` where `x` is positive, and `scale * alpha * expm1(input_scale * x)` elsewhere."""
+
+def EluGradV2(grads: _In, activations: _In, *, alpha: float = ..., scale: float = ..., input_scale: float = ..., is_result: bool = ..., out: Any = ...) -> _Out:
+    """`grads` times the derivative of Elu, from its input or, with `is_result`, from its output. The inputs broadcast."""
+
+class _EmbeddingBagOutputs(NamedTuple):
+    y: _Out
+    offset2bag: _Out
+    bag_size: _Out
+    max_indices: _Out
+
+def EmbeddingBag(weight: _In, indices: _In, offsets: _In = ..., per_sample_weights: _In = ..., *, mode: str = ..., scale_grad_by_freq: bool = ..., sparse: bool = ..., include_last_offset: bool = ..., padding_idx: int = ..., out: Any = ...) -> _EmbeddingBagOutputs:
+    """The sum, mean or maximum of the rows of `weight` at each bag of `indices`; 0 for no rows."""
+
+def EmbeddingDenseGrad(grad: _In, indices: _In, *, num_weights: int, padding_idx: int = ..., scale_grad_by_freq: bool = ..., out: Any = ...) -> _Out:
+    """The gradient of a table of `num_weights` rows: each row of `grad` goes to its index."""
+
+def Empty(shape: _In, *, dtype: Any = ..., init: bool = ..., out: Any = ...) -> _Out:
+    """A tensor of `shape` and `dtype`, on whose contents a graph may rely only with `init`."""
+
 def Equal(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 == x2`. The inputs broadcast."""
 
 def Erf(x: _In, *, out: Any = ...) -> _Out:
-    """The error function of `x`."""
+    """The error function of `x`. Integers give float32."""
+
+def Erfc(x: _In, *, out: Any = ...) -> _Out:
+    """`1 - Erf(x)`, accurate for large `x`. Integers give float32."""
+
+def Erfinv(input_x: _In, *, out: Any = ...) -> _Out:
+    """The inverse of Erf. Integers give float32."""
 
 def Exp(x: _In, *, base: float = ..., scale: float = ..., shift: float = ..., out: Any = ...) -> _Out:
-    """`base ** (scale * x + shift)`, where a `base` of -1 stands for e."""
+    """`base ** (scale * x + shift)`, where a `base` of -1 stands for e. Integers give float32."""
+
+def Expand(x: _In, shape: _In, *, out: Any = ...) -> _Out:
+    """`x` broadcast together with `shape`, in which 1 and -1 keep the dimension that `x` has."""
 
 def ExpandDims(x: _In, axis: _In, *, out: Any = ...) -> _Out:
     """`x` with a new axis of size 1, at the position `axis` of the result."""
+
+def Expm1(x: _In, *, out: Any = ...) -> _Out:
+    """`exp(x) - 1`, accurate near 0. Integers give float32."""
+
+def FFT(x: _In, *, out: Any = ...) -> _Out:
+    """`y[k] = sum(x[j] * exp(-2 pi i j k / n))` along the last axis, unscaled."""
+
+def FFT2D(x: _In, *, out: Any = ...) -> _Out:
+    """FFT along each of the last two axes."""
+
+def FastGelu(x: _In, *, out: Any = ...) -> _Out:
+    """`x * sigmoid(1.702 * x)`."""
+
+def FastGeluGrad(dy: _In, x: _In, *, out: Any = ...) -> _Out:
+    """`dy` times the derivative of FastGelu at `x`. The inputs broadcast."""
 
 def Fill(dims: _In, value: _In, *, out: Any = ...) -> _Out:
     """A tensor of shape `dims` that is `value` everywhere. A scalar `dims` makes a vector."""
 
 def FillD(value: _In, *, dims: int | Sequence[int], out: Any = ...) -> _Out:
     """Fill, with `dims` given by attribute."""
+
+class _FlashAttentionScoreOutputs(NamedTuple):
+    softmax_max: _Out
+    softmax_sum: _Out
+    softmax_out: _Out
+    attention_out: _Out
+
+def FlashAttentionScore(query: _In, key: _In, value: _In, real_shift: _In = ..., drop_mask: _In = ..., padding_mask: _In = ..., atten_mask: _In = ..., prefix: _In = ..., actual_seq_qlen: _In = ..., actual_seq_kvlen: _In = ..., q_start_idx: _In = ..., kv_start_idx: _In = ..., *, scale_value: float = ..., keep_prob: float = ..., pre_tockens: int = ..., next_tockens: int = ..., head_num: int, input_layout: str, inner_precise: int = ..., sparse_mode: int = ..., pse_type: int = ..., out: Any = ...) -> _FlashAttentionScoreOutputs:
+    """The training form of FusedInferAttentionScore. The result is its fourth output."""
 
 def Flatten(x: _In, *, axis: int = ..., out: Any = ...) -> _Out:
     """`x` as a matrix: the axes before `axis` make the rows, and the others the columns."""
@@ -198,6 +446,159 @@ def FloorDiv(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
 def FloorMod(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """The remainder of FloorDiv, which has the sign of `x2`. The inputs broadcast."""
 
+def ForeachACos(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Acos(x[i])`."""
+
+def ForeachASin(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Asin(x[i])`."""
+
+def ForeachATan(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Atan(x[i])`."""
+
+def ForeachAbs(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Abs(x[i])`."""
+
+def ForeachAddList(x1: Sequence[_In], x2: Sequence[_In], alpha: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] + alpha * x2[i]`."""
+
+def ForeachAddScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalar`."""
+
+def ForeachAddScalarList(x: Sequence[_In], scalars: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalars[i]`."""
+
+def ForeachAddcdivList(x: Sequence[_In], x1: Sequence[_In], x2: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalar[i] * x1[i] / x2[i]`."""
+
+def ForeachAddcdivScalar(x: Sequence[_In], x1: Sequence[_In], x2: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalar * x1[i] / x2[i]`."""
+
+def ForeachAddcdivScalarList(x: Sequence[_In], x1: Sequence[_In], x2: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalar[i] * x1[i] / x2[i]`."""
+
+def ForeachAddcmulList(x: Sequence[_In], x1: Sequence[_In], x2: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] + scalar[i] * x1[i] * x2[i]`."""
+
+def ForeachAddcmulScalar(x1: Sequence[_In], x2: Sequence[_In], x3: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] + scalar * x2[i] * x3[i]`."""
+
+def ForeachAddcmulScalarList(x1: Sequence[_In], x2: Sequence[_In], x3: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] + scalar[i] * x2[i] * x3[i]`."""
+
+def ForeachCos(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Cos(x[i])`."""
+
+def ForeachCosh(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Cosh(x[i])`."""
+
+def ForeachDivList(x1: Sequence[_In], x2: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] / x2[i]`."""
+
+def ForeachDivScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] / scalar`."""
+
+def ForeachDivScalarList(x: Sequence[_In], scalars: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] / scalars[i]`."""
+
+def ForeachErf(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Erf(x[i])`."""
+
+def ForeachErfc(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Erfc(x[i])`."""
+
+def ForeachExp(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Exp(x[i])`."""
+
+def ForeachExpm1(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Expm1(x[i])`."""
+
+def ForeachLerpList(x1: Sequence[_In], x2: Sequence[_In], weight: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] + weight[i] * (x2[i] - x1[i])`."""
+
+def ForeachLerpScalar(x1: Sequence[_In], x2: Sequence[_In], weight: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] + weight * (x2[i] - x1[i])`."""
+
+def ForeachLog(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Log(x[i])`."""
+
+def ForeachLog10(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the logarithm of `x[i]` to base 10."""
+
+def ForeachLog1p(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Log1p(x[i])`."""
+
+def ForeachLog2(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the logarithm of `x[i]` to base 2."""
+
+def ForeachMaximumList(x1: Sequence[_In], x2: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the larger of `x1[i]` and `x2[i]`."""
+
+def ForeachMaximumScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the larger of `x[i]` and `scalar`."""
+
+def ForeachMaximumScalarList(x: Sequence[_In], scalars: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the larger of `x[i]` and `scalars[i]`."""
+
+def ForeachMinimumList(x1: Sequence[_In], x2: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the lesser of `x1[i]` and `x2[i]`."""
+
+def ForeachMinimumScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the lesser of `x[i]` and `scalar`."""
+
+def ForeachMinimumScalarList(x: Sequence[_In], scalars: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the lesser of `x[i]` and `scalars[i]`."""
+
+def ForeachMulList(x1: Sequence[_In], x2: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] * x2[i]`."""
+
+def ForeachMulScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] * scalar`."""
+
+def ForeachMulScalarList(x: Sequence[_In], scalars: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] * scalars[i]`."""
+
+def ForeachNorm(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is the norm of order `scalar` of all of `x[i]`."""
+
+def ForeachPowList(x1: Sequence[_In], x2: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x1[i] ** x2[i]`."""
+
+def ForeachPowScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] ** scalar`."""
+
+def ForeachPowScalarAndTensor(scalar: _In, x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `scalar ** x[i]`."""
+
+def ForeachPowScalarList(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] ** scalar[i]`."""
+
+def ForeachRoundOffNumber(x: Sequence[_In], roundMode: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i]` rounded by `roundMode`: 2 down, 3 up, 4 to nearest even, 5 towards zero; or with 7, its fraction."""
+
+def ForeachSigmoid(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Sigmoid(x[i])`."""
+
+def ForeachSin(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Sin(x[i])`."""
+
+def ForeachSinh(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Sinh(x[i])`."""
+
+def ForeachSubList(x: Sequence[_In], x1: Sequence[_In], alpha: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] - alpha * x1[i]`."""
+
+def ForeachSubScalar(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] - scalar`."""
+
+def ForeachSubScalarList(x: Sequence[_In], scalar: _In, *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `x[i] - scalar[i]`."""
+
+def ForeachTan(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Tan(x[i])`."""
+
+def ForeachTanh(x: Sequence[_In], *, out: Any = ...) -> tuple[_Out, ...]:
+    """For each `i`, `y[i]` is `Tanh(x[i])`."""
+
 class _FusedBatchNormV2Outputs(NamedTuple):
     y: _Out
     batch_mean: _Out
@@ -208,11 +609,27 @@ class _FusedBatchNormV2Outputs(NamedTuple):
 def FusedBatchNormV2(x: _In, scale: _In, offset: _In, mean: _In = ..., variance: _In = ..., *, epsilon: float = ..., data_format: str = ..., is_training: bool = ..., exponential_avg_factor: float = ..., out: Any = ...) -> _FusedBatchNormV2Outputs:
     """`y = scale * (x - mu) / sqrt(v + epsilon) + offset`, with one of each for a channel."""
 
+class _FusedInferAttentionScoreOutputs(NamedTuple):
+    attention_out: _Out
+    softmax_lse: _Out
+
+def FusedInferAttentionScore(query: _In, key: Sequence[_In], value: Sequence[_In], pse_shift: _In = ..., atten_mask: _In = ..., actual_seq_lengths: _In = ..., actual_seq_lengths_kv: _In = ..., dequant_scale1: _In = ..., quant_scale1: _In = ..., dequant_scale2: _In = ..., quant_scale2: _In = ..., quant_offset2: _In = ..., antiquant_scale: _In = ..., antiquant_offset: _In = ..., block_table: _In = ..., query_padding_size: _In = ..., kv_padding_size: _In = ..., key_antiquant_scale: _In = ..., key_antiquant_offset: _In = ..., value_antiquant_scale: _In = ..., value_antiquant_offset: _In = ..., key_shared_prefix: _In = ..., value_shared_prefix: _In = ..., actual_shared_prefix_len: _In = ..., query_rope: _In = ..., key_rope: _In = ..., key_rope_antiquant_scale: _In = ..., dequant_scale_query: _In = ..., learnable_sink: _In = ..., q_start_idx: _In = ..., kv_start_idx: _In = ..., *, num_heads: int, scale: float = ..., pre_tokens: int = ..., next_tokens: int = ..., input_layout: str = ..., num_key_value_heads: int = ..., sparse_mode: int = ..., inner_precise: int = ..., block_size: int = ..., antiquant_mode: int = ..., softmax_lse_flag: bool = ..., key_antiquant_mode: int = ..., value_antiquant_mode: int = ..., query_quant_mode: int = ..., pse_type: int = ..., out_dtype: int = ..., out: Any = ...) -> _FusedInferAttentionScoreOutputs:
+    """`softmax(scale * query @ key.T) @ value` for each head, over the keys that are visible."""
+
+def GLU(x: _In, *, dim: int = ..., out: Any = ...) -> _Out:
+    """The first half of `x` along `dim`, times the sigmoid of the second half."""
+
+def GLUGrad(y_grad: _In, x: _In, *, dim: int = ..., out: Any = ...) -> _Out:
+    """The gradient of GLU's input `x`, from that of its output."""
+
 def Gather(x: _In, indices: _In, *, validate_indices: bool = ..., batch_dims: int = ..., is_preprocessed: bool = ..., negative_index_support: bool = ..., out: Any = ...) -> _Out:
     """GatherV2 along the first axis after the `batch_dims`."""
 
 def GatherElements(x: _In, index: _In, *, dim: int = ..., out: Any = ...) -> _Out:
     """One element of `x` for each of `index`: with `dim=1`, `y[i, j] = x[i, index[i, j]]`."""
+
+def GatherNd(x: _In, indices: _In, *, negative_index_support: bool = ..., out: Any = ...) -> _Out:
+    """The slices of `x` whose leading coordinates lie along the last axis of `indices`."""
 
 def GatherV2(x: _In, indices: _In, axis: _In, *, batch_dims: int = ..., is_preprocessed: bool = ..., negative_index_support: bool = ..., out: Any = ...) -> _Out:
     """The slices of `x` at `indices` along `axis`, which the axes of `indices` replace."""
@@ -220,11 +637,21 @@ def GatherV2(x: _In, indices: _In, axis: _In, *, batch_dims: int = ..., is_prepr
 def GatherV2D(x: _In, indices: _In, *, axis: int, out: Any = ...) -> _Out:
     """GatherV2, with `axis` given by attribute."""
 
+class _GeGluV2Outputs(NamedTuple):
+    y: _Out
+    gelu: _Out
+
+def GeGluV2(x: _In, *, dim: int = ..., approximate: int = ..., activate_left: bool = ..., out: Any = ...) -> _GeGluV2Outputs:
+    """`a * gelu` with `gelu = GELU(b)`, for the first half `a` of `x` along `dim` and the second half `b`; `activate_left` swaps the two."""
+
 def Gelu(x: _In, *, out: Any = ...) -> _Out:
     """GELU in its tanh form: `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 * x**3)))`."""
 
 def GeluGrad(dy: _In, x: _In, y: _In, *, out: Any = ...) -> _Out:
     """`dy` times the derivative of Gelu at `x`. Gelu's output `y` is not read. The inputs broadcast."""
+
+def GeluV2(x: _In, *, approximate: str = ..., out: Any = ...) -> _Out:
+    """GELU, `x/2 * (1 + erf(x / sqrt(2)))`, or with `approximate="tanh"` that of Gelu."""
 
 def Greater(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 > x2`. The inputs broadcast."""
@@ -232,17 +659,111 @@ def Greater(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
 def GreaterEqual(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 >= x2`. The inputs broadcast."""
 
+def GridSampler2D(x: _In, grid: _In, *, interpolation_mode: str = ..., padding_mode: str = ..., align_corners: bool = ..., out: Any = ...) -> _Out:
+    """The NCHW images `x`, interpolated at the points of `grid`, which is [N, H, W, 2]."""
+
+class _GridSampler2DGradOutputs(NamedTuple):
+    dx: _Out
+    dgrid: _Out
+
+def GridSampler2DGrad(grad: _In, x: _In, grid: _In, *, interpolation_mode: str = ..., padding_mode: str = ..., align_corners: bool = ..., out: Any = ...) -> _GridSampler2DGradOutputs:
+    """The gradients of GridSampler2D's `x` and `grid`, from that of its output."""
+
+def GridSampler3D(x: _In, grid: _In, *, interpolation_mode: str = ..., padding_mode: str = ..., data_format: str = ..., align_corners: bool = ..., out: Any = ...) -> _Out:
+    """GridSampler2D for volumes: `grid` is [N, D, H, W, 3], and a point is (x, y, z)."""
+
+class _GroupNormOutputs(NamedTuple):
+    y: _Out
+    mean: _Out
+    variance: _Out
+
+def GroupNorm(x: _In, gamma: _In, beta: _In, *, num_groups: int, data_format: str = ..., eps: float = ..., is_training: bool = ..., out: Any = ...) -> _GroupNormOutputs:
+    """`y = gamma * (x - mean) / sqrt(variance + eps) + beta`, with a `gamma` and `beta` a channel."""
+
+class _GroupNormGradOutputs(NamedTuple):
+    dx: _Out
+    dgamma: _Out
+    dbeta: _Out
+
+def GroupNormGrad(dy: _In, mean: _In, rstd: _In, x: _In, gamma: _In, *, num_groups: int, data_format: str = ..., dx_is_require: bool = ..., dgamma_is_require: bool = ..., dbeta_is_require: bool = ..., out: Any = ...) -> _GroupNormGradOutputs:
+    """The gradients of GroupNormV2's `x`, `gamma` and `beta`, from `dy` and its statistics."""
+
+class _GroupNormV2Outputs(NamedTuple):
+    y: _Out
+    mean: _Out
+    rstd: _Out
+
+def GroupNormV2(x: _In, gamma: _In, beta: _In, *, num_groups: int, data_format: str = ..., eps: float = ..., is_training: bool = ..., out: Any = ...) -> _GroupNormV2Outputs:
+    """GroupNorm, with `1 / sqrt(variance + eps)` as the third output."""
+
+def GroupedMatmul(x: Sequence[_In], weight: Sequence[_In], bias: Sequence[_In] = ..., scale: Sequence[_In] = ..., offset: Sequence[_In] = ..., antiquant_scale: Sequence[_In] = ..., antiquant_offset: Sequence[_In] = ..., group_list: _In = ..., per_token_scale: _In = ..., *, split_item: int = ..., dtype: int = ..., transpose_weight: bool = ..., transpose_x: bool = ..., group_type: int = ..., group_list_type: int = ..., act_type: int = ..., tuning_config: int | Sequence[int] = ..., out: Any = ...) -> tuple[_Out, ...]:
+    """A product for each group of rows, with that group's expert's weights."""
+
 def HardSigmoid(input_x: _In, *, alpha: float = ..., beta: float = ..., out: Any = ...) -> _Out:
-    """`alpha * input_x + beta`, clipped to [0, 1]."""
+    """`alpha * input_x + beta`, clipped to [0, 1]. Integers give float32."""
+
+def HardSigmoidGrad(grads: _In, input_x: _In, *, alpha: float = ..., beta: float = ..., out: Any = ...) -> _Out:
+    """`alpha * grads` where `alpha * input_x + beta` lies strictly between 0 and 1; 0 elsewhere. The inputs broadcast."""
 
 def HardSwish(x: _In, *, out: Any = ...) -> _Out:
     """`x * Relu6(x + 3) / 6`."""
 
+def HardSwishGrad(grad: _In, x: _In, *, out: Any = ...) -> _Out:
+    """`grad` times the derivative of HardSwish at `x`, which is 0 at -3 and 1 at 3. The inputs broadcast."""
+
+def HardtanhGrad(result: _In, grad: _In, *, min_val: float = ..., max_val: float = ..., out: Any = ...) -> _Out:
+    """`grad` where `result` lies strictly between `min_val` and `max_val`; 0 elsewhere. The inputs broadcast."""
+
+def HcomAllGather(x: _In, *, rank_size: int, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
+    """Joins every rank's `x` along axis 0. With one rank, that is a copy of `x`."""
+
+def HcomAllReduce(x: _In, *, reduction: str, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
+    """Reduces `x` over the ranks. With one rank, that is a copy of `x`."""
+
+def HcomAllToAll(x: _In, *, group: str, out: Any = ...) -> _Out:
+    """Sends each rank its part of `x`. With one rank, that is a copy of `x`."""
+
+def HcomAllToAllV(send_data: _In, send_counts: _In, send_displacements: _In, recv_counts: _In, recv_displacements: _In, *, group: str, out: Any = ...) -> _Out:
+    """Sends each rank its own count of elements. With one rank, `send_counts[0]` elements go from `send_displacements[0]` to `recv_displacements[0]`."""
+
+def HcomBroadcast(x: Sequence[_In], *, root_rank: int, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> tuple[_Out, ...]:
+    """Sends the tensors `x` of `root_rank` to every rank. With one rank, that is a copy."""
+
+def HcomReduceScatter(x: _In, *, reduction: str, fusion: int = ..., fusion_id: int = ..., group: str, rank_size: int, out: Any = ...) -> _Out:
+    """Reduces `x` over the ranks, and gives each its part of axis 0. With one rank, that is a copy of `x`."""
+
 def Identity(x: _In, *, out: Any = ...) -> _Out:
     """`x` unchanged."""
 
+def Imag(input: _In, *, Tout: Any | None = ..., out: Any = ...) -> _Out:
+    """The imaginary part of `input`, as `Tout`."""
+
 def InTopKV2(predictions: _In, targets: _In, k: _In, *, out: Any = ...) -> _Out:
     """For each row of `predictions`, whether fewer than `k` classes beat the row's target."""
+
+def IncreFlashAttention(query: _In, key: Sequence[_In], value: Sequence[_In], pse_shift: _In = ..., atten_mask: _In = ..., actual_seq_lengths: _In = ..., dequant_scale1: _In = ..., quant_scale1: _In = ..., dequant_scale2: _In = ..., quant_scale2: _In = ..., quant_offset2: _In = ..., antiquant_scale: _In = ..., antiquant_offset: _In = ..., block_table: _In = ..., kv_padding_size: _In = ..., *, num_heads: int, scale_value: float = ..., input_layout: str = ..., num_key_value_heads: int = ..., block_size: int = ..., inner_precise: int = ..., out: Any = ...) -> _Out:
+    """The decoding half of FusedInferAttentionScore, for one query in each sequence."""
+
+def IndexByTensor(x: _In, indices: Sequence[_In], *, indices_mask: int | Sequence[int] = ..., out: Any = ...) -> _Out:
+    """NumPy's advanced indexing: axis `i` takes the next of `indices` where `indices_mask[i]` is 1."""
+
+def InplaceIndexAdd(var: _In, indices: _In, updates: _In, alpha: _In = ..., *, axis: int, out: Any = ...) -> _Out:
+    """`var` with `alpha` times slice `i` of `updates` along `axis` added to its slice `indices[i]`."""
+
+def InterleaveRope(x: _In, cos: _In, sin: _In, *, out: Any = ...) -> _Out:
+    """RotaryMul of `concat(x[0::2], x[1::2])`. The result stays in that order."""
+
+def Invert(x: _In, *, out: Any = ...) -> _Out:
+    """`~x`: every bit flipped."""
+
+def IsFinite(x: _In, *, out: Any = ...) -> _Out:
+    """Whether `x` is neither NaN nor an infinity."""
+
+def IsInf(x: _In, *, out: Any = ...) -> _Out:
+    """Whether `x` is an infinity."""
+
+def IsNan(x: _In, *, out: Any = ...) -> _Out:
+    """Whether `x` is NaN."""
 
 def LRN(x: _In, *, depth_radius: int = ..., bias: float = ..., alpha: float = ..., beta: float = ..., norm_region: str = ..., data_format: str = ..., out: Any = ...) -> _Out:
     """`x / (bias + alpha * W(x**2))**beta`, where W sums the channels within `depth_radius`."""
@@ -278,7 +799,7 @@ class _LayerNormGradV3Outputs(NamedTuple):
     pd_gamma: _Out
     pd_beta: _Out
 
-def LayerNormGradV3(dy: _In, x: _In, rstd: _In, mean: _In, gamma: _In, *, out: Any = ...) -> _LayerNormGradV3Outputs:
+def LayerNormGradV3(dy: _In, x: _In, rstd: _In, mean: _In, gamma: _In, *, output_mask: bool | Sequence[bool] | None = ..., out: Any = ...) -> _LayerNormGradV3Outputs:
     """LayerNormGrad from the `rstd` of LayerNormV3 or V4, in place of the variance."""
 
 class _LayerNormV3Outputs(NamedTuple):
@@ -303,6 +824,15 @@ def LayerNormXBackprop(dy: _In, x: _In, variance: _In, mean: _In, gamma: _In, *,
 def LeakyRelu(x: _In, *, negative_slope: float = ..., out: Any = ...) -> _Out:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
 
+def LeakyReluGrad(gradients: _In, features: _In, *, negative_slope: float = ..., out: Any = ...) -> _Out:
+    """`gradients` where `features` is positive, and `negative_slope * gradients` elsewhere. The inputs broadcast."""
+
+def LeftShift(x: _In, y: _In, *, out: Any = ...) -> _Out:
+    """`x << y`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def Lerp(start: _In, end: _In, weight: _In, *, out: Any = ...) -> _Out:
+    """`start + weight * (end - start)`, which is exactly `end` at a weight of 1. The inputs broadcast."""
+
 def Less(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 < x2`. The inputs broadcast."""
 
@@ -316,7 +846,16 @@ def LinSpaceD(assist: _In, start: _In, stop: _In, num: _In, *, out: Any = ...) -
     """`assist * (stop - start) / (num - 1) + start`, where `assist` normally holds 0, 1, 2..."""
 
 def Log(x: _In, *, base: float = ..., scale: float = ..., shift: float = ..., out: Any = ...) -> _Out:
-    """The logarithm of `scale * x + shift` to `base`, where -1 stands for e."""
+    """The logarithm of `scale * x + shift` to `base`, where -1 stands for e. Integers give float32."""
+
+def Log1p(x: _In, *, out: Any = ...) -> _Out:
+    """`log(1 + x)`, accurate near 0. Integers give float32."""
+
+def LogSigmoid(x: _In, *, out: Any = ...) -> _Out:
+    """`log(Sigmoid(x))`."""
+
+def LogSigmoidGrad(grads: _In, features: _In, *, out: Any = ...) -> _Out:
+    """`grads * sigmoid(-features)`, for LogSigmoid's input `features`. The inputs broadcast."""
 
 def LogSoftmax(logits: _In, *, axis: int | Sequence[int] = ..., out: Any = ...) -> _Out:
     """`s - log(sum(exp(s)))` over `axis`, where `s = logits - max(logits)`."""
@@ -336,6 +875,9 @@ def LogicalNot(x: _In, *, out: Any = ...) -> _Out:
 def LogicalOr(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 or x2`. The inputs broadcast."""
 
+def LpNormV2(x: _In, *, p: float = ..., axes: int | Sequence[int] = ..., keepdim: bool = ..., epsilon: float = ..., out: Any = ...) -> _Out:
+    """`sum(|x| ** p) ** (1 / p)` over `axes`, by default all."""
+
 def MaskedFill(x: _In, mask: _In, value: _In, *, out: Any = ...) -> _Out:
     """`value` where `mask` holds, and `x` elsewhere. The inputs broadcast."""
 
@@ -345,8 +887,18 @@ def MatMul(x1: _In, x2: _In, bias: _In = ..., *, transpose_x1: bool = ..., trans
 def MatMulV2(x1: _In, x2: _In, bias: _In = ..., offset_w: _In = ..., *, transpose_x1: bool = ..., transpose_x2: bool = ..., offset_x: int = ..., out: Any = ...) -> _Out:
     """MatMul, which also takes int8 and int4."""
 
+def MatrixDeterminant(x: _In, *, out: Any = ...) -> _Out:
+    """The determinant of each matrix in the last two axes of `x`."""
+
 def MaxPool(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding: str, data_format: str = ..., out: Any = ...) -> _Out:
     """TensorFlow's `max_pool2d`: MaxPoolV3 with SAME or VALID `padding`."""
+
+class _MaxPool3DWithArgmaxV2Outputs(NamedTuple):
+    y: _Out
+    argmax: _Out
+
+def MaxPool3DWithArgmaxV2(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int], dilation: int | Sequence[int] = ..., ceil_mode: bool = ..., data_format: str = ..., dtype: int = ..., out: Any = ...) -> _MaxPool3DWithArgmaxV2Outputs:
+    """PyTorch's `max_pool3d` with indices, which are `(d * H + h) * W + w`. N may be left out."""
 
 def MaxPoolGradWithArgmaxV1(x: _In, grad: _In, argmax: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int], dtype: int = ..., dilation: int | Sequence[int] = ..., ceil_mode: bool = ..., out: Any = ...) -> _Out:
     """The gradient of MaxPoolWithArgmaxV1's `x`: each `grad` is added to the cell that won."""
@@ -367,6 +919,48 @@ def Maximum(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
 def Minimum(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """The lesser of `x1` and `x2`; NaN if either is. The inputs broadcast."""
 
+def MirrorPad(x: _In, paddings: _In, *, mode: str, out: Any = ...) -> _Out:
+    """`x` with a border of its mirror image, which repeats the edge only in the mode SYMMETRIC."""
+
+def Mish(x: _In, *, out: Any = ...) -> _Out:
+    """`x * tanh(Softplus(x))`."""
+
+def Mod(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
+    """The remainder of TruncateDiv, which has the sign of `x1`. The inputs broadcast."""
+
+def MoeComputeExpertTokens(sorted_experts: _In, *, num_experts: int, out: Any = ...) -> _Out:
+    """Entry e counts the `sorted_experts` up to e, which makes GroupedMatmul's `group_list`."""
+
+def MoeFinalizeRouting(expanded_x: _In, x1: _In, x2: _In, bias: _In, scales: _In, expanded_row_idx: _In, expanded_expert_idx: _In, *, out: Any = ...) -> _Out:
+    """MoeFinalizeRoutingV2 in mode 0."""
+
+def MoeFinalizeRoutingV2(expanded_x: _In, expanded_row_idx: _In, x1: _In = ..., x2: _In = ..., bias: _In = ..., scales: _In = ..., expert_idx: _In = ..., *, drop_pad_mode: int = ..., out: Any = ...) -> _Out:
+    """`x1 + x2` plus, over the k choices c of each of R rows r, the sum of `scales[r, c] * (expanded_x[expanded_row_idx[c * R + r]] + bias[expert_idx[r, c]])`."""
+
+class _MoeGatingTopKOutputs(NamedTuple):
+    y: _Out
+    expert_idx: _Out
+    y2: _Out
+
+def MoeGatingTopK(x: _In, bias: _In = ..., *, k: int, k_group: int = ..., group_count: int = ..., group_select_mode: int = ..., renorm: int = ..., norm_type: int = ..., out_flag: bool = ..., routed_scaling_factor: float = ..., eps: float = ..., out: Any = ...) -> _MoeGatingTopKOutputs:
+    """The `k` best experts of each row, from its `k_group` best groups."""
+
+class _MoeGatingTopKSoftmaxOutputs(NamedTuple):
+    y: _Out
+    expert_idx: _Out
+    row_idx: _Out
+
+def MoeGatingTopKSoftmax(x: _In, finished: _In = ..., *, k: int, out: Any = ...) -> _MoeGatingTopKSoftmaxOutputs:
+    """The `k` largest of `softmax(x)` in each of R rows, falling and not renormalised."""
+
+class _MoeInitRoutingOutputs(NamedTuple):
+    expanded_x: _Out
+    expanded_row_idx: _Out
+    expanded_expert_idx: _Out
+
+def MoeInitRouting(x: _In, row_idx: _In, expert_idx: _In, *, active_num: int, out: Any = ...) -> _MoeInitRoutingOutputs:
+    """A copy of each of R rows for each of its k experts, in the order of the experts."""
+
 def MseLoss(predict: _In, label: _In, *, reduction: str = ..., out: Any = ...) -> _Out:
     """`(predict - label) ** 2`, or its mean or sum. The inputs broadcast."""
 
@@ -374,7 +968,7 @@ def MseLossGrad(predict: _In, label: _In, dout: _In, *, reduction: str = ..., ou
     """`2 * (predict - label) * dout`, divided by the number of elements for the mean."""
 
 def Mul(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 * x2`. The inputs broadcast. Different dtypes are promoted, as in PyTorch."""
+    """`x1 * x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
 
 def Muls(x: _In, *, value: float, out: Any = ...) -> _Out:
     """`x * value`."""
@@ -384,6 +978,9 @@ def MultiMerge(input_proposal: _In, *, k_num: int, largest: bool = ..., out: Any
 
 def Multinomial(logits: _In, num_samples: _In, *, dtype: Any = ..., seed: int = ..., seed2: int = ..., out: Any = ...) -> _Out:
     """For each row of `logits`, `num_samples` classes drawn from its softmax, with replacement."""
+
+def MultinomialWithReplacement(x: _In, seed: _In, offset: _In, *, numsamples: int, replacement: bool = ..., out: Any = ...) -> _Out:
+    """`numsamples` classes for each row of `x`, drawn in proportion to its weights."""
 
 class _NLLLossOutputs(NamedTuple):
     y: _Out
@@ -395,8 +992,14 @@ def NLLLoss(x: _In, target: _In, weight: _In = ..., *, reduction: str = ..., ign
 def NLLLossGrad(x: _In, y_grad: _In, target: _In, weight: _In, total_weight: _In, *, reduction: str = ..., ignore_index: int = ..., out: Any = ...) -> _Out:
     """The gradient of NLLLoss: `-weight[target] * y_grad` at each row's target, and 0 elsewhere."""
 
+def NanToNum(x: _In, *, nan: float, posinf: float, neginf: float, out: Any = ...) -> _Out:
+    """`x` with `nan`, `posinf` and `neginf` in the place of NaN and the two infinities."""
+
 def Neg(x: _In, *, out: Any = ...) -> _Out:
     """`-x`."""
+
+def NonZero(x: _In, *, transpose: bool = ..., dtype: Any = ..., out: Any = ...) -> _Out:
+    """The coordinates of the elements of `x` that are not zero, in row-major order."""
 
 def NotEqual(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 != x2`. The inputs broadcast."""
@@ -409,6 +1012,16 @@ def OneHotD(x: _In, on_value: _In, off_value: _In, *, depth: int, axis: int = ..
 
 def OnesLike(x: _In, *, out: Any = ...) -> _Out:
     """Ones, with the shape and dtype of `x`."""
+
+def PRelu(x: _In, weight: _In, *, out: Any = ...) -> _Out:
+    """`x` where it is positive, and `weight * x` elsewhere. The inputs broadcast."""
+
+class _PReluGradOutputs(NamedTuple):
+    dx: _Out
+    da: _Out
+
+def PReluGrad(grads: _In, features: _In, weights: _In, *, out: Any = ...) -> _PReluGradOutputs:
+    """The gradients of PRelu's input `features` and of its `weights`."""
 
 def Pack(x: Sequence[_In], *, axis: int = ..., N: int = ..., out: Any = ...) -> _Out:
     """The `N` tensors in `x`, which have one shape, stacked along the new axis `axis`."""
@@ -425,11 +1038,26 @@ def PadV3(x: _In, paddings: _In, constant_values: _In = ..., *, mode: str = ...,
 def PadV3D(x: _In, *, paddings: int | Sequence[int] | Sequence[int | Sequence[int]], constant_values: int = ..., mode: str = ..., paddings_contiguous: bool = ..., out: Any = ...) -> _Out:
     """PadV3, with `paddings` and `constant_values` given by attribute."""
 
+def PadV3Grad(x: _In, paddings: _In, *, mode: str = ..., paddings_contiguous: bool = ..., out: Any = ...) -> _Out:
+    """The gradient of PadV3's input, from the gradient `x` of its output."""
+
 def ParameterizedTruncatedNormal(shape: _In, means: _In, stdevs: _In, min: _In, max: _In, *, seed: int = ..., seed2: int = ..., out: Any = ...) -> _Out:
     """Normal values of the given `means` and `stdevs`, limited to [`min`, `max`]."""
 
+def Permute(x: _In, *, order: int | Sequence[int] = ..., out: Any = ...) -> _Out:
+    """Transpose by `order`, after which any axes that it leaves out follow as they were."""
+
 def Pow(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 ** x2`. The inputs broadcast. Different dtypes are promoted, as in PyTorch."""
+    """`x1 ** x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def PromptFlashAttention(query: _In, key: _In, value: _In, pse_shift: _In = ..., atten_mask: _In = ..., actual_seq_lengths: _In = ..., actual_seq_lengths_kv: _In = ..., deq_scale1: _In = ..., quant_scale1: _In = ..., deq_scale2: _In = ..., quant_scale2: _In = ..., quant_offset2: _In = ..., *, num_heads: int, scale_value: float = ..., pre_tokens: int = ..., next_tokens: int = ..., input_layout: str = ..., num_key_value_heads: int = ..., sparse_mode: int = ..., inner_precise: int = ..., out: Any = ...) -> _Out:
+    """The prefill half of FusedInferAttentionScore, with `scale_value` for its `scale`."""
+
+def QuantBatchMatmulV3(x1: _In, x2: _In, scale: _In, offset: _In = ..., bias: _In = ..., pertoken_scale: _In = ..., *, dtype: int, transpose_x1: bool = ..., transpose_x2: bool = ..., out: Any = ...) -> _Out:
+    """`(x1 @ x2) * scale * pertoken_scale`, from exact int32 sums. The batch axes broadcast."""
+
+def Quantize(x: _In, scales: _In, zero_points: _In = ..., *, dtype: str, axis: int = ..., out: Any = ...) -> _Out:
+    """`rint(x / scales + zero_points)`. It divides where AscendQuant multiplies."""
 
 class _RandomChoiceWithMaskOutputs(NamedTuple):
     y: _Out
@@ -465,8 +1093,11 @@ def Range(start: _In, limit: _In, delta: _In, *, out: Any = ...) -> _Out:
 def RangeD(x: _In, *, start: float, limit: float, delta: float, out: Any = ...) -> _Out:
     """Range by attributes: `start + x * delta`, where `x` holds 0, 1, 2... for each element."""
 
+def Real(input: _In, *, Tout: Any | None = ..., out: Any = ...) -> _Out:
+    """The real part of `input`, as `Tout`."""
+
 def RealDiv(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 / x2`. The inputs broadcast."""
+    """`x1 / x2`. The inputs broadcast. Bools give float32."""
 
 def Reciprocal(x: _In, *, out: Any = ...) -> _Out:
     """`1 / x`."""
@@ -483,6 +1114,9 @@ def ReduceAny(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes:
 def ReduceAnyD(x: _In, *, axes: int | Sequence[int], keep_dims: bool = ..., out: Any = ...) -> _Out:
     """ReduceAny, with `axes` given by attribute. By default, `[]` is every axis."""
 
+def ReduceLogSumExp(x: _In, axes: _In, *, keep_dims: bool = ..., out: Any = ...) -> _Out:
+    """`log(sum(exp(x)))` over `axes`, without overflow. No axes mean all. Integers give float32."""
+
 def ReduceMax(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes: bool = ..., out: Any = ...) -> _Out:
     """The maximum of `x` over `axes`: NaN if there is one, and the lowest value for no elements."""
 
@@ -495,6 +1129,9 @@ def ReduceMean(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes
 def ReduceMeanD(x: _In, *, axes: int | Sequence[int], keep_dims: bool = ..., noop_with_empty_axes: bool = ..., out: Any = ...) -> _Out:
     """ReduceMean, with `axes` given by attribute. By default, `[]` is every axis."""
 
+def ReduceMeanWithCast(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes: bool = ..., dtype: Any | None = ..., out: Any = ...) -> _Out:
+    """ReduceMean of `x` converted to `dtype`, by default its own."""
+
 def ReduceMin(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes: bool = ..., out: Any = ...) -> _Out:
     """The minimum of `x` over `axes`: NaN if there is one, and the highest value for no elements."""
 
@@ -506,6 +1143,16 @@ def ReduceProd(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes
 
 def ReduceProdD(x: _In, *, axes: int | Sequence[int], keep_dims: bool = ..., out: Any = ...) -> _Out:
     """ReduceProd, with `axes` given by attribute. By default, `[]` is every axis."""
+
+class _ReduceStdV2Outputs(NamedTuple):
+    std: _Out
+    mean: _Out
+
+def ReduceStdV2(x: _In, *, dim: int | Sequence[int] = ..., correction: int = ..., keepdim: bool = ..., is_mean_out: bool = ..., out: Any = ...) -> _ReduceStdV2Outputs:
+    """`sqrt(sum((x - mean) ** 2) / (n - correction))` over `dim`, by default all, and the mean."""
+
+def ReduceStdWithMean(x: _In, mean: _In, *, dim: int | Sequence[int] = ..., unbiased: bool = ..., keepdim: bool = ..., invert: bool = ..., epsilon: float = ..., correction: int = ..., out: Any = ...) -> _Out:
+    """ReduceStdV2's `std` about a given `mean`, which broadcasts to `x`."""
 
 def ReduceSum(x: _In, axes: _In, *, keep_dims: bool = ..., noop_with_empty_axes: bool = ..., out: Any = ...) -> _Out:
     """The sum of `x` over `axes`."""
@@ -525,7 +1172,7 @@ def Relu6D(x: _In, *, scale: float = ..., out: Any = ...) -> _Out:
 def ReluGrad(gradients: _In, features: _In, *, out: Any = ...) -> _Out:
     """`gradients` where `features`, the input or output of Relu, is positive; 0 elsewhere. The inputs broadcast."""
 
-def Reshape(x: _In, shape: _In, *, axis: int = ..., num_axes: int = ..., out: Any = ...) -> _Out:
+def Reshape(x: _In, shape: _In, *, axis: int = ..., num_axes: int = ..., allowzero: bool | None = ..., out: Any = ...) -> _Out:
     """`x` with the dimensions `shape`, of which one may be -1 for whatever remains."""
 
 def ResizeBilinearV2(x: _In, size: _In, *, align_corners: bool = ..., half_pixel_centers: bool = ..., dtype: Any = ..., data_format: str = ..., out: Any = ...) -> _Out:
@@ -540,12 +1187,34 @@ def ResizeNearestNeighborV2(x: _In, size: _In, *, align_corners: bool = ..., hal
 def ResizeNearestNeighborV2D(x: _In, *, size: int | Sequence[int], align_corners: bool = ..., half_pixel_centers: bool = ..., data_format: str = ..., out: Any = ...) -> _Out:
     """ResizeNearestNeighborV2, with `size` given by attribute."""
 
+def ResizeNearestNeighborV2Grad(grads: _In, size: _In, *, align_corners: bool = ..., half_pixel_centers: bool = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """The gradient of ResizeNearestNeighborV2's `x`, whose height and width are `size`."""
+
+def ReverseV2(x: _In, axis: _In, *, out: Any = ...) -> _Out:
+    """`x` with the order of its elements reversed along each of the axes `axis`."""
+
+def RightShift(x: _In, y: _In, *, out: Any = ...) -> _Out:
+    """`x >> y`, which keeps the sign. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
 class _RmsNormOutputs(NamedTuple):
     y: _Out
     rstd: _Out
 
 def RmsNorm(x: _In, gamma: _In, *, epsilon: float = ..., out: Any = ...) -> _RmsNormOutputs:
     """`x * rstd * gamma`, with `rstd = 1 / sqrt(mean(x**2) + epsilon)` over the axes of `gamma`."""
+
+class _RmsNormGradOutputs(NamedTuple):
+    dx: _Out
+    dgamma: _Out
+
+def RmsNormGrad(dy: _In, x: _In, rstd: _In, gamma: _In, *, out: Any = ...) -> _RmsNormGradOutputs:
+    """The gradients of RmsNorm. With `n = x * rstd` and `g = dy * gamma`, `dx` is `rstd * (g - n * mean(g * n))`, and `dgamma` the sum of `dy * n` over the rows."""
+
+def RotaryMul(x: _In, r1: _In, r2: _In, *, out: Any = ...) -> _Out:
+    """`x * r1 + concat(-x[D/2:], x[:D/2]) * r2` along the last axis, for cosines `r1` and sines `r2`. They have the full width D, and broadcast to `x` on the other axes."""
+
+def RotaryPositionEmbedding(x: _In, cos: _In, sin: _In, rotate: _In = ..., *, mode: int = ..., out: Any = ...) -> _Out:
+    """RotaryMul in `mode` 0. In mode 1 neighbours are pairs: `x[2i]` gains `-x[2i+1] * sin`, and `x[2i+1]` gains `x[2i] * sin`. With `rotate`, it is `x * cos + (x @ rotate) * sin`."""
 
 class _RotatedNMSOutputs(NamedTuple):
     selected_detections: _Out
@@ -554,8 +1223,11 @@ class _RotatedNMSOutputs(NamedTuple):
 def RotatedNMS(boxes: _In, scores: _In, labels: _In, *, iou_threshold: float, is_angle: bool = ..., out: Any = ...) -> _RotatedNMSOutputs:
     """Keep each box, best score first, unless its IoU with a kept one exceeds `iou_threshold`."""
 
+def Round(x: _In, *, decimals: int = ..., out: Any = ...) -> _Out:
+    """`x` rounded to `decimals` places. A tie goes to the even neighbour."""
+
 def Rsqrt(x: _In, *, out: Any = ...) -> _Out:
-    """`1 / sqrt(x)`."""
+    """`1 / sqrt(x)`. Integers give float32."""
 
 def Scale(x: _In, w: _In = ..., b: _In = ..., *, bias_term: bool = ..., axis: int = ..., num_axis: int = ..., alpha: float = ..., beta: float = ..., out: Any = ...) -> _Out:
     """`alpha * (x * w + b)`, where `w` and `b` span `num_axis` axes of `x`, from `axis` on."""
@@ -570,6 +1242,18 @@ class _ScanSQCodesOutputs(NamedTuple):
 def ScanSQCodes(ivf: _In, query: _In, bucket_list: _In, bucket_limits: _In, bucket_offsets: _In, vmin: _In, vdiff: _In, *, total_limit: int, group_size: int = ..., extreme_mode: int = ..., out: Any = ...) -> _ScanSQCodesOutputs:
     """Squared distances from `query` to the 8-bit vectors in some buckets of an inverted file."""
 
+def Scatter(var: _In, indices: _In, updates: _In, *, reduce: str, axis: int = ..., out: Any = ...) -> _Out:
+    """`var` with `updates[b]` in `var[b]`, from position `indices[b]` of `axis` on."""
+
+def ScatterElements(data: _In, indices: _In, updates: _In, *, axis: int = ..., reduction: str = ..., out: Any = ...) -> _Out:
+    """A copy of `data` in which, with `axis=1`, `y[i, indices[i, j]]` becomes `updates[i, j]`."""
+
+def ScatterNdUpdate(var: _In, indices: _In, updates: _In, *, use_locking: bool = ..., out: Any = ...) -> _Out:
+    """`var` with `updates[p]` at `var[tuple(indices[p])]`, for each row p of `indices`."""
+
+def SearchSorted(sorted_sequence: _In, values: _In, sorter: _In = ..., *, dtype: Any = ..., right: bool = ..., out: Any = ...) -> _Out:
+    """Where each of `values` would go into the ascending last axis of `sorted_sequence`."""
+
 def SegmentSort(input_data: _In, input_index: _In, *, k_num: int, largest: bool = ..., out: Any = ...) -> _Out:
     """The first stage of a top k: cut a vector into segments, and sort the best `k_num` of each."""
 
@@ -579,14 +1263,20 @@ def Select(condition: _In, x1: _In, x2: _In, *, out: Any = ...) -> _Out:
 def SelectV2(condition: _In, then: _In, else_: _In, *, out: Any = ...) -> _Out:
     """`then` where `condition` holds, and `else` elsewhere. In Python that input is `else_`. The inputs broadcast."""
 
+def Selu(x: _In, *, out: Any = ...) -> _Out:
+    """Elu with the self-normalising constants: `alpha` 1.6733 and `scale` 1.0507. Integers give float32."""
+
 def Shape(x: _In, *, dtype: Any = ..., out: Any = ...) -> _Out:
     """The dimensions of `x`, as a vector."""
+
+def Shrink(input_x: _In, *, lambd: float = ..., bias: float = ..., out: Any = ...) -> _Out:
+    """0 where `|input_x| <= lambd`, and elsewhere `input_x` moved towards 0 by `bias`."""
 
 def ShuffleChannel(x: _In, *, group: int = ..., out: Any = ...) -> _Out:
     """Cut the channels into `group` runs, and take one channel from each run in turn."""
 
 def Sigmoid(x: _In, *, out: Any = ...) -> _Out:
-    """`1 / (1 + exp(-x))`."""
+    """`1 / (1 + exp(-x))`. Integers give float32."""
 
 def SigmoidCrossEntropyWithLogits(predict: _In, target: _In, *, out: Any = ...) -> _Out:
     """`max(p, 0) - p * t + log(1 + exp(-|p|))`, for logits `p` and targets `t` of one shape."""
@@ -595,10 +1285,13 @@ def SigmoidCrossEntropyWithLogitsGrad(predict: _In, target: _In, dout: _In, *, o
     """`(sigmoid(predict) - target) * dout`, for three tensors of one shape."""
 
 def SigmoidGrad(y: _In, dy: _In, *, complex_conj: bool = ..., out: Any = ...) -> _Out:
-    """`dy * y * (1 - y)`, for Sigmoid's output `y`. The inputs broadcast."""
+    """`dy * y * (1 - y)`, for Sigmoid's output `y`, which `complex_conj` conjugates first. The inputs broadcast."""
+
+def Sign(x: _In, *, out: Any = ...) -> _Out:
+    """1 where `x` is positive, -1 where it is negative, and otherwise 0, even for NaN."""
 
 def Sin(x: _In, *, out: Any = ...) -> _Out:
-    """The sine of `x`, which is in radians."""
+    """The sine of `x`, which is in radians. Integers give float32."""
 
 class _SingleMergeOutputs(NamedTuple):
     output_data: _Out
@@ -606,6 +1299,9 @@ class _SingleMergeOutputs(NamedTuple):
 
 def SingleMerge(input_proposal: _In, *, k_num: int, largest: bool = ..., out: Any = ...) -> _SingleMergeOutputs:
     """The last stage of a top k: the best `k_num` values of up to four channels, and their indices."""
+
+def Sinh(x: _In, *, out: Any = ...) -> _Out:
+    """The hyperbolic sine of `x`. Integers give float32."""
 
 def Slice(x: _In, offsets: _In, size: _In, *, out: Any = ...) -> _Out:
     """The block of `x` that starts at `offsets` and has the shape `size`; -1 reaches the end."""
@@ -641,6 +1337,16 @@ def SoftmaxV2(x: _In, *, axes: int | Sequence[int] = ..., half_to_float: bool = 
 def Softplus(x: _In, *, out: Any = ...) -> _Out:
     """`log(1 + exp(x))`."""
 
+def Softsign(x: _In, *, out: Any = ...) -> _Out:
+    """`x / (1 + |x|)`."""
+
+class _SortOutputs(NamedTuple):
+    y1: _Out
+    y2: _Out
+
+def Sort(x: _In, *, axis: int = ..., descending: bool = ..., stable: bool = ..., out: Any = ...) -> _SortOutputs:
+    """The elements in order along `axis`, and the positions that they came from. NaN is largest."""
+
 class _SparseSoftmaxCrossEntropyWithLogitsOutputs(NamedTuple):
     loss: _Out
     backprop: _Out
@@ -668,16 +1374,22 @@ def SplitVD(x: _In, *, size_splits: int | Sequence[int], split_dim: int, num_spl
     """SplitV, with `size_splits` and `split_dim` given by attribute."""
 
 def Sqrt(x: _In, *, out: Any = ...) -> _Out:
-    """The square root of `x`."""
+    """The square root of `x`. Integers give float32."""
 
 def Square(x: _In, *, out: Any = ...) -> _Out:
     """`x * x`."""
 
 def SquaredDifference(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`(x1 - x2) ** 2`. The inputs broadcast."""
+    """`|x1 - x2| ** 2`. The inputs broadcast."""
 
 def Squeeze(x: _In, *, axis: int | Sequence[int] = ..., out: Any = ...) -> _Out:
     """`x` without the axes in `axis`, which have size 1; by default, without all such axes."""
+
+def SqueezeV3(x: _In, axes: _In = ..., *, out: Any = ...) -> _Out:
+    """Squeeze, with `axes` as an input."""
+
+def StatelessBernoulli(shape: _In, prob: _In, seed: _In, offset: _In, *, dtype: Any = ..., out: Any = ...) -> _Out:
+    """A tensor of `shape` that is 1 with probability `prob`, which broadcasts, and otherwise 0."""
 
 def StatelessDropOutGenMask(shape: _In, prob: _In, seed: _In, seed1: _In, offset: _In = ..., *, out: Any = ...) -> _Out:
     """DropOutGenMask with `seed` as the key, and `offset` as the counter, low half first."""
@@ -687,6 +1399,9 @@ def StatelessRandomNormalV2(shape: _In, key: _In, counter: _In, alg: _In, *, dty
 
 def StatelessRandomUniformV2(shape: _In, key: _In, counter: _In, alg: _In, *, dtype: Any = ..., out: Any = ...) -> _Out:
     """RandomUniform at a given `key` and `counter`, whose low half comes first."""
+
+def StatelessRandperm(n: _In, seed: _In, offset: _In, *, layout: int = ..., dtype: Any = ..., out: Any = ...) -> _Out:
+    """The numbers from 0 up to `n`, in a random order."""
 
 def StridedSlice(x: _In, begin: _In, end: _In, strides: _In, *, begin_mask: int = ..., end_mask: int = ..., ellipsis_mask: int = ..., new_axis_mask: int = ..., shrink_axis_mask: int = ..., out: Any = ...) -> _Out:
     """`x[begin[0]:end[0]:strides[0], ...]`, where bit `i` of a mask changes entry `i`."""
@@ -698,22 +1413,44 @@ def StridedSliceV2(x: _In, begin: _In, end: _In, axes: _In = ..., strides: _In =
     """`x` cut to `begin[i]:end[i]:strides[i]` along each `axes[i]`, as Python would slice it."""
 
 def Sub(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
-    """`x1 - x2`. The inputs broadcast."""
+    """`x1 - x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def SwiGlu(x: _In, *, dim: int = ..., out: Any = ...) -> _Out:
+    """`Swish(a) * b`, for the first half `a` of `x` along `dim` and the second half `b`."""
 
 def Swish(x: _In, *, scale: float = ..., out: Any = ...) -> _Out:
     """`x * sigmoid(scale * x)`, which is SiLU when `scale` is 1."""
 
 def Sxpy(x1: _In, x2: _In, alpha: _In = ..., *, out: Any = ...) -> _Out:
-    """`x1 - x2 * alpha`, where `alpha` is 1 if absent. The inputs broadcast. Different dtypes are promoted, as in PyTorch."""
+    """`x1 - x2 * alpha`, where `alpha` is 1 if absent. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
+
+def SyncBatchNormBackwardElemt(grad_output: _In, save_input: _In, mean: _In, invstd: _In, weight: _In, mean_dy: _In, mean_dy_xmu: _In, *, out: Any = ...) -> _Out:
+    """PyTorch's `batch_norm_backward_elemt`, from sums that were divided by their count."""
+
+class _SyncBatchNormBackwardReduceOutputs(NamedTuple):
+    sum_dy_xmu: _Out
+    y: _Out
+
+def SyncBatchNormBackwardReduce(sum_dy: _In, sum_dy_dx_pad: _In, mean: _In, invert_std: _In, *, out: Any = ...) -> _SyncBatchNormBackwardReduceOutputs:
+    """The rest of `batch_norm_backward_reduce`, from each channel's sums of `dy` and of `dy * x`."""
+
+def Tan(x: _In, *, out: Any = ...) -> _Out:
+    """The tangent of `x`, which is in radians. Integers give float32."""
 
 def Tanh(x: _In, *, out: Any = ...) -> _Out:
-    """The hyperbolic tangent of `x`."""
+    """The hyperbolic tangent of `x`. Integers give float32."""
 
 def TanhGrad(y: _In, dy: _In, *, complex_conj: bool = ..., out: Any = ...) -> _Out:
-    """`dy * (1 - y * y)`, for Tanh's output `y`. The inputs broadcast."""
+    """`dy * (1 - y * y)`, for Tanh's output `y`, which `complex_conj` conjugates first. The inputs broadcast."""
 
 def TensorMove(x: _In, *, out: Any = ...) -> _Out:
     """A copy of `x`, which a later update of `x` in place does not reach."""
+
+def ThresholdGradV2D(gradients: _In, features: _In, *, threshold: float, out: Any = ...) -> _Out:
+    """0 where `features <= threshold`, and `gradients` elsewhere. The inputs broadcast."""
+
+def ThresholdV2(x: _In, threshold: _In, value: _In = ..., *, out: Any = ...) -> _Out:
+    """`value`, by default 0, where `x <= threshold`, and `x` elsewhere. The inputs broadcast."""
 
 def Tile(x: _In, multiples: _In, *, out: Any = ...) -> _Out:
     """`x` repeated `multiples[i]` times along axis `i`."""
@@ -748,6 +1485,9 @@ def TopKV2(x: _In, k: _In, *, sorted: bool = ..., dim: int = ..., largest: bool 
 def TransData(src: _In, *, src_format: str, dst_format: str, src_subformat: int = ..., dst_subformat: int = ..., groups: int = ..., dst_shape: int | Sequence[int] | None = ..., out: Any = ...) -> _Out:
     """`src` in another format: between plain ones, or to or from a blocked format of the device."""
 
+def TransQuantParamV2(scale: _In, offset: _In = ..., *, round_mode: int = ..., out: Any = ...) -> _Out:
+    """Scales and offsets, which broadcast, packed for QuantBatchMatmulV3 and its like."""
+
 def Transpose(x: _In, perm: _In, *, out: Any = ...) -> _Out:
     """`x` with its axes reordered: axis `i` of `y` is axis `perm[i]` of `x`."""
 
@@ -763,6 +1503,12 @@ def Tril(x: _In, *, diagonal: int = ..., out: Any = ...) -> _Out:
 def Triu(x: _In, *, diagonal: int = ..., out: Any = ...) -> _Out:
     """The matrices in `x`, with zeros below `diagonal`: 0 is the main one, and 1 the next up."""
 
+def Trunc(input_x: _In, *, out: Any = ...) -> _Out:
+    """`input_x` rounded towards zero to a whole number."""
+
+def TruncateDiv(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
+    """`x1 / x2`, rounded towards zero. The inputs broadcast."""
+
 def TruncatedNormal(shape: _In, *, seed: int = ..., seed2: int = ..., dtype: Any = ..., out: Any = ...) -> _Out:
     """Standard normal values, drawn again where the magnitude is 2 or more, as in TensorFlow."""
 
@@ -771,6 +1517,15 @@ def Unpack(x: _In, *, num: int, axis: int = ..., out: Any = ...) -> tuple[_Out, 
 
 def Unsqueeze(x: _In, *, axes: int | Sequence[int] = ..., out: Any = ...) -> _Out:
     """`x` with new axes of size 1, at the positions `axes` of the result."""
+
+def UnsqueezeV3(x: _In, axes: _In, *, out: Any = ...) -> _Out:
+    """Unsqueeze, with `axes` as an input."""
+
+def ViewCopy(dst: _In, dst_size: _In, dst_stride: _In, dst_storage_offset: _In, src: _In, src_size: _In, src_stride: _In, src_storage_offset: _In, *, out: Any = ...) -> _Out:
+    """`dst`, with a view of it overwritten by a view of `src`. Both are given as in AsStrided."""
+
+def WeightQuantBatchMatmulV2(x: _In, weight: _In, antiquant_scale: _In, antiquant_offset: _In = ..., quant_scale: _In = ..., quant_offset: _In = ..., bias: _In = ..., *, transpose_x: bool = ..., transpose_weight: bool = ..., antiquant_group_size: int = ..., dtype: int = ..., inner_precise: int = ..., out: Any = ...) -> _Out:
+    """`x @ w + bias`, where `w = (weight + antiquant_offset) * antiquant_scale`."""
 
 def ZerosLike(x: _In, *, out: Any = ...) -> _Out:
     """Zeros, with the shape and dtype of `x`."""

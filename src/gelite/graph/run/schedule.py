@@ -192,7 +192,7 @@ def _writes(task: _Task, plan: Plan, measures: Measures) -> Writes:
         at
         for at, pairs in task.like_output.items()
         if at in plan.may_overwrite
-        and all([measured(a, measures) == measured(b, measures) for a, b in pairs])
+        and all(measured(a, measures) == measured(b, measures) for a, b in pairs)
     ]
     return Writes(plan.fills_outputs, tuple(over))
 
