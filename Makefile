@@ -12,11 +12,12 @@ demo: .venv/has-gelite
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-# The kernels as processors with AVX2 alone, and with no AVX, would run them; and compiled for others.
+# The kernels as a processor with AVX2 alone runs them, and the vector layer as one without AVX does.
+VECTORS := tests/cpu/test_simd.py tests/cpu/test_guard_pages.py tests/ops/softmax
 test-portability: .venv/has-test
-	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
-	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
-	$(BIN)/pytest -q -n auto -m slow tests/cpu/test_other_processors.py
+	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal -m portability tests/ops/test_memory_safety.py
+	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal $(VECTORS)
+	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist worksteal $(VECTORS)
 
 # Every operator's kernels under an emulator of 64-bit Arm. Needs Debian's qemu-user-static.
 test-arm: .venv/has-test
@@ -28,6 +29,8 @@ test-oldest:
 # Needs about 12 GB of memory.
 test-long: .venv/has-test
 	GELITE_TEST_EXAMPLES=200 $(BIN)/pytest -q -n auto --dist worksteal tests/ops/test_memory_safety.py
+	NUMBA_CPU_NAME=haswell $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
+	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist worksteal tests/ops tests/cpu tests/graph
 	$(BIN)/pytest -q -m slow
 
 lint: .venv/has-lint

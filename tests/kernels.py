@@ -15,26 +15,35 @@ from gelite.verify.samples import SAMPLERS
 from tests.support import as_tuple
 
 
+def _is_generated(label):
+    operator = SAMPLERS[label].operator
+    return operator.formula or operator.name.startswith("Foreach")
+
+
 def usual_dtypes(label):
     """Each dtype costs a compilation, so a plain run takes the first and one of the next two.
     Elementwise operators share their loads and stores, so of those only a few take a second."""
     first, *others = SAMPLERS[label].dtypes[:3]
-    lot, operator = zlib.crc32(label.encode()), SAMPLERS[label].operator
-    generated = operator.formula or operator.name.startswith("Foreach")
-    if not others or (generated and lot // 2 % 8):
+    lot = zlib.crc32(label.encode())
+    if not others or (_is_generated(label) and lot // 2 % 8):
         return [first]
     return [first, others[lot % len(others)]]
+
+
+def _marks(label, dtype):
+    usual = usual_dtypes(label)
+    if dtype not in usual:
+        return [pytest.mark.more_dtypes]
+    # One case an operator, and few of those whose kernel is generated, reach every kernel's source.
+    lot = zlib.crc32(label.encode())
+    chosen = dtype == usual[lot // 4 % len(usual)] and not (_is_generated(label) and lot // 2 % 8)
+    return [pytest.mark.portability] * chosen
 
 
 each_sampler_and_dtype = pytest.mark.parametrize(
     ("label", "dtype"),
     [
-        pytest.param(
-            label,
-            dtype,
-            id=f"{label}-{dtype.name}",
-            marks=() if dtype in usual_dtypes(label) else pytest.mark.more_dtypes,
-        )
+        pytest.param(label, dtype, id=f"{label}-{dtype.name}", marks=_marks(label, dtype))
         for label in sorted(SAMPLERS)
         for dtype in SAMPLERS[label].dtypes
     ],

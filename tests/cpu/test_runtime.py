@@ -198,14 +198,14 @@ def test_every_item_is_visited_once(threads, set_threads):
     assert set(visits.tolist()) == {50}
 
 
-class Steps(NamedTuple):
+class Actions(NamedTuple):
     first: int
     stride: int
 
 
 class Affine(NamedTuple):
     x: Any
-    steps: Steps
+    steps: Actions
     scale: float
     bias: Any
     negated: bool
@@ -237,7 +237,7 @@ def _affine(start, stop, y, affine, last):
 )
 def test_a_record_reaches_a_kernel_with_every_kind_of_field(bias, negated, expected):
     x, y = np.arange(5.0), np.zeros(2)
-    affine = Affine(x, Steps(1, 2), 0.5, bias, negated, _doubled, Static(2), Scratch(x.dtype, 1))
+    affine = Affine(x, Actions(1, 2), 0.5, bias, negated, _doubled, Static(2), Scratch(x.dtype, 1))
     _affine.over(2)(y, affine, 100).run()
     assert y.tolist() == expected
 

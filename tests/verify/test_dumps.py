@@ -6,7 +6,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.formats.ge.reader import read_model
-from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump
@@ -181,7 +181,7 @@ def test_the_fusion_map_of_a_real_compiled_model(tmp_path):
     names = ["recognition/d_h1/Conv2D", "recognition/d_h1/add", "mul"]
     flow = trace_flow(Model("vae", tuple(Node(name, "Add") for name in names), ()))
     kernels = [
-        Kernel(tmp_path, type, name, 0, (), (DumpTensor("unread"),))
+        DumpedKernel(tmp_path, type, name, 0, (), (DumpTensor("unread"),))
         for type, name in [
             ("Cast", "trans_Cast_0"),
             ("Conv2D", "recognition_d_h1_Conv2D"),

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from gelite.core.errors import FormatError, blaming
 from gelite.formats.atomic import PathLike
-from gelite.formats.cases.case import MAX_CASES, BadCase, Case, Operand
+from gelite.formats.cases.case import MAX_CASES, BadCase, Case, CaseTensor
 from gelite.formats.cases.csv_cases import read_csv_cases
 from gelite.formats.cases.json_cases import read_json_cases
 from gelite.formats.text import decode, read_limited
 
-__all__ = ["BadCase", "Case", "Operand", "read_cases"]
+__all__ = ["BadCase", "Case", "CaseTensor", "read_cases"]
 
 
 def read_cases(path: PathLike, encoding: str | None = None) -> list[Case | BadCase]:

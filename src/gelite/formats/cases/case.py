@@ -28,7 +28,7 @@ class KitRange:
 
 
 @dataclass(frozen=True, eq=False)
-class Operand:
+class CaseTensor:
     """An input or an output as it is stored. Neighbours of one `group` feed one dynamic port.
 
     `value` holds given data, in any shape, which for an output replaces the result;
@@ -57,8 +57,8 @@ class Case:
     name: str
     place: str
     op: str
-    inputs: tuple[Operand | None, ...]
-    outputs: tuple[Operand | None, ...] = ()
+    inputs: tuple[CaseTensor | None, ...]
+    outputs: tuple[CaseTensor | None, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
     limits: Mapping[str, list[list[float | None]]] = field(default_factory=dict)
 

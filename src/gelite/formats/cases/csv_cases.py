@@ -10,7 +10,7 @@ from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.tensor_spec import UNKNOWN_RANK
 from gelite.formats.cases import fields
-from gelite.formats.cases.case import MAX_OPERANDS, BadCase, Case, KitRange, Operand
+from gelite.formats.cases.case import MAX_OPERANDS, BadCase, Case, CaseTensor, KitRange
 from gelite.formats.cases.csv_table import find_table, literal
 from gelite.formats.cases.fields import is_list, wrong
 from gelite.formats.cases.value_files import read_values
@@ -111,7 +111,7 @@ class _Side:
             values += _padded(name, list(entry) if several else [entry], count, repeat)
         return values
 
-    def operands(self, path: Path, files_column: str) -> tuple[Operand | None, ...]:
+    def operands(self, path: Path, files_column: str) -> tuple[CaseTensor | None, ...]:
         side = self._side
         shapes = [x for port in self._ports for x in (port if _holds_lists(port) else [port])]
         groups = [
@@ -127,11 +127,11 @@ class _Side:
         ranges = self.column(f"{side}_data_ranges", tuples=True)
         files = self.column(files_column, repeat=False)
 
-        def operand(at: int) -> Operand:
+        def operand(at: int) -> CaseTensor:
             format = fields.as_format(f"{side}_formats", formats[at] or "ND")
             origin = own_origins[at] if format in PLAIN_FORMATS else origins[at]
             origin = None if origin is None else self._shape("ori_shapes", origin)
-            described = Operand(
+            described = CaseTensor(
                 fields.as_type(f"{side}_dtypes", dtypes[at]),
                 self._shape("shapes", shapes[at]),
                 format,

@@ -21,7 +21,7 @@ from gelite.formats.cases.case import (
     MSOPST_RANGE,
     BadCase,
     Case,
-    Operand,
+    CaseTensor,
 )
 from gelite.formats.cases.fields import is_list, wrong
 from gelite.formats.cases.value_files import read_values
@@ -139,7 +139,7 @@ class _Reader:
             cases.append(Case(name, outline.place, outline.op, ins, outs, attrs, limits))
         return cases
 
-    def _tensors(self, side: str, entries: Any, msopst: bool) -> list[list[Operand | None]]:
+    def _tensors(self, side: str, entries: Any, msopst: bool) -> list[list[CaseTensor | None]]:
         if not is_list(entries) or len(entries) > MAX_OPERANDS:
             raise wrong(f"{side}_desc", f"a list of at most {MAX_OPERANDS} tensors", entries)
         tensors = []
@@ -148,7 +148,7 @@ class _Reader:
                 tensors.append(self._alternatives(entry, draws=msopst and side == "input"))
         return tensors
 
-    def _alternatives(self, entry: Any, draws: bool) -> list[Operand | None]:
+    def _alternatives(self, entry: Any, draws: bool) -> list[CaseTensor | None]:
         """The product of format, shape, type, distribution and range; the last varies fastest."""
         _require_object("a tensor", entry, _TENSOR_KEYS)
         formats, shapes = _listed(entry, "format"), _listed(entry, "shape", nested=True)
@@ -169,7 +169,7 @@ class _Reader:
             None if given is None or isinstance(given, str) else fields.as_values("value", given)
         )
 
-        def filled(operand: Operand) -> Operand:
+        def filled(operand: CaseTensor) -> CaseTensor:
             value = self._read_values(given, operand.dtype) if isinstance(given, str) else literal
             return operand if value is None else replace(operand, value=value)
 
@@ -212,7 +212,7 @@ def _paired(entry: _Entry, keys: tuple[str, ...], partners: list[Any], nested: b
 
 def _operand(
     entry: _Entry, formats: Any, shapes: Any, type_name: Any, distribution: Any, bounds: Any
-) -> Operand | None:
+) -> CaseTensor | None:
     (format, origin_format), (shape, origin_shape, typical_shape) = formats, shapes
     names = (fields.as_text("type", type_name), fields.as_text("format", format))
     if any(name.upper() in _ABSENT for name in names):
@@ -227,7 +227,7 @@ def _operand(
     if (name := fields.as_text("data_distribute", distribution).lower()) not in DISTRIBUTIONS:
         raise wrong("data_distribute", f"one of {', '.join(DISTRIBUTIONS)}", distribution)
     group = entry.get("dynamic_input")
-    return Operand(
+    return CaseTensor(
         fields.as_type("type", type_name),
         shape,
         fields.as_format("format", format),

@@ -124,7 +124,7 @@ class Slicing:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class DumpedKernel:
     """One run of a kernel. `name` is exact if the header has it, else as in the file's name.
     A slice of a kernel has a `thread`, and a `slicing` if its header is at hand."""
 
@@ -138,18 +138,18 @@ class Kernel:
     slicing: Slicing | None = None
 
 
-def kernel_named(path: Path, file_name: str) -> Kernel:
+def kernel_named(path: Path, file_name: str) -> DumpedKernel:
     """What the name of a dump file tells."""
     if not (match := DUMP_NAME.fullmatch(file_name)):
-        return Kernel(path, "", file_name, 0, (), ())
+        return DumpedKernel(path, "", file_name, 0, (), ())
     numbers, thread = match[3].split(".")[1:], None
     if len(numbers) >= 6 and numbers[-4] == _SLICED_TASK:
         numbers, thread = numbers[:-4], int(numbers[-2])
     stamps = [number for number in numbers if len(number) >= _TIMESTAMP_DIGITS] or numbers[-1:]
-    return Kernel(path, match[1], match[2], int(stamps[0]), (), (), thread)
+    return DumpedKernel(path, match[1], match[2], int(stamps[0]), (), (), thread)
 
 
-def read_kernel(path: Path, file_name: str) -> Kernel:
+def read_kernel(path: Path, file_name: str) -> DumpedKernel:
     with blaming(str(path)), path.open("rb") as stream:
         length = int.from_bytes(stream.read(_LENGTH_BYTES), "little")
         available = path.stat().st_size - _LENGTH_BYTES

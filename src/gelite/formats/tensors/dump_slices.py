@@ -12,15 +12,15 @@ import numpy as np
 
 from gelite.core.errors import Error, FormatError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.formats.tensors.stored import StoredTensor, same_bytes
 
 _MANUAL_SUFFIX = re.compile(r"_lxslice(\d{1,9})", re.ASCII)
 
 
-def join_slices(kernels: Sequence[Kernel]) -> tuple[list[Kernel], dict[Path, str]]:
+def join_slices(kernels: Sequence[DumpedKernel]) -> tuple[list[DumpedKernel], dict[Path, str]]:
     """The whole kernels in the same order, and why the slices of others cannot be joined."""
-    runs: defaultdict[object, dict[int, Kernel]] = defaultdict(dict)
+    runs: defaultdict[object, dict[int, DumpedKernel]] = defaultdict(dict)
     seen: Counter[tuple[str, int]] = Counter()
     for position, kernel in enumerate(kernels):
         number, name = _number(kernel), _MANUAL_SUFFIX.sub("", kernel.name)
@@ -39,14 +39,14 @@ def join_slices(kernels: Sequence[Kernel]) -> tuple[list[Kernel], dict[Path, str
     return whole, incomplete
 
 
-def _number(kernel: Kernel) -> int | None:
+def _number(kernel: DumpedKernel) -> int | None:
     suffix = _MANUAL_SUFFIX.search(kernel.name)
     if kernel.thread is None or (kernel.slicing and kernel.slicing.automatic) or not suffix:
         return kernel.thread
     return int(suffix[1])
 
 
-def _joined(slices: list[Kernel]) -> Kernel:
+def _joined(slices: list[DumpedKernel]) -> DumpedKernel:
     first, slicing = slices[0], slices[0].slicing
     if slicing and len(slices) != max(slicing.count, 1):
         raise FormatError(f"it ran in {slicing.count} slices, and the dump has {len(slices)}")

@@ -10,8 +10,8 @@ from gelite.core.errors import ArgumentError, Error, FormatError
 from gelite.formats.tensors.dump_kernels import (
     DUMP_NAME,
     UNSTATED,
+    DumpedKernel,
     DumpTensor,
-    Kernel,
     kernel_named,
     read_kernel,
 )
@@ -29,7 +29,7 @@ _NUMBERED = re.compile(r"\d+|\d{13,}\.npy", re.ASCII)  # in place of a name that
 class Dump:
     """The kernels of one folder in running order, and why other files could not be read."""
 
-    kernels: list[Kernel]
+    kernels: list[DumpedKernel]
     damaged: dict[Path, str]
 
 
@@ -50,7 +50,7 @@ def read_dump(path: Path) -> Dump:
     those that the vendor's converter writes."""
     files = sorted(filter(_is_dumped, path.iterdir())) if path.is_dir() else [path]
     real_names = real_file_names(path if path.is_dir() else path.parent)
-    kernels: dict[Path | str, Kernel] = {}
+    kernels: dict[Path | str, DumpedKernel] = {}
     damaged = {}
     for file in files:
         name = real_names.get(file.name, file.name)
@@ -63,7 +63,9 @@ def read_dump(path: Path) -> Dump:
                     )
                     kernels[source] = _with_tensor(kernel, side, int(index), _npy(file, dims))
             elif match := NPY_NAME.fullmatch(name):
-                kernel = kernels.get(match[1], Kernel(file, "", match[1], int(match[3]), (), ()))
+                kernel = kernels.get(
+                    match[1], DumpedKernel(file, "", match[1], int(match[3]), (), ())
+                )
                 kernels[match[1]] = _with_tensor(kernel, "output", int(match[2]), _npy(file))
             else:
                 kernels[file] = read_kernel(file, name)
@@ -81,7 +83,7 @@ def _npy(path: Path, dims: str | None = None) -> DumpTensor:
     return DumpTensor(tensor, UNSTATED)
 
 
-def _with_tensor(kernel: Kernel, side: str, index: int, tensor: DumpTensor) -> Kernel:
+def _with_tensor(kernel: DumpedKernel, side: str, index: int, tensor: DumpTensor) -> DumpedKernel:
     if side == "input":
         inputs = [*kernel.inputs, *[DumpTensor("it is missing")] * (index + 1 - len(kernel.inputs))]
         inputs[index] = tensor

@@ -10,7 +10,7 @@ from gelite.core.errors import ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Operator
 from gelite.core.registry import generations, lookup, operators
 from gelite.core.schema import Schema
-from gelite.formats.cases import Case, Operand
+from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.tensors.placement import usual_origin_format
 from gelite.graph.model.binding import layout_port
 
@@ -29,7 +29,7 @@ def candidates(name: str) -> list[Operator]:
         raise UnsupportedError(f"{error} (a custom operator needs --plugin)") from None
 
 
-def assign_ports(schema: Schema, operands: Sequence[Operand | None]) -> dict[str, list[int]]:
+def assign_ports(schema: Schema, operands: Sequence[CaseTensor | None]) -> dict[str, list[int]]:
     """The positions of the operands at each port that the case lists."""
     present = max((index + 1 for index, operand in enumerate(operands) if operand), default=0)
     groups: list[list[int]] = []

@@ -13,7 +13,7 @@ import numpy as np
 import gelite
 from gelite.core import dtypes
 from gelite.core.errors import ArgumentError, Error
-from gelite.formats.cases import Case, Operand, manifest
+from gelite.formats.cases import Case, CaseTensor, manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.plugins import load_plugin
 from gelite.formats.tensors.numpy_files import write_npy
@@ -42,7 +42,7 @@ def fingerprint(case: Case, settings: Settings, plugin_sources: bytes) -> str:
     described = (gelite.__version__, settings.seed, settings.naming, settings.npy)
     digest.update(ascii((described, case.op, case.attrs, case.limits, len(case.inputs))).encode())
     for operand in case.inputs + case.outputs:
-        for item in (getattr(operand, field.name, None) for field in fields(Operand)):
+        for item in (getattr(operand, field.name, None) for field in fields(CaseTensor)):
             digest.update(ascii(item.dtype if isinstance(item, np.ndarray) else item).encode())
             if isinstance(item, np.ndarray):
                 digest.update(item.tobytes())

@@ -17,7 +17,7 @@ from gelite.core.memory import require_allocatable
 from gelite.core.operator import Operator
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
-from gelite.formats.cases import Case, Operand
+from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.cases.case import KitRange
 from gelite.formats.cases.fields import as_values
 from gelite.formats.tensors.placement import Placement, unpadded_shape, usual_origin_format
@@ -65,7 +65,7 @@ def evaluate(case: Case, seed: int) -> Evaluated:
     raise refusals[0]
 
 
-def _stated_in_kit(operand: Operand) -> KitRange | None:
+def _stated_in_kit(operand: CaseTensor) -> KitRange | None:
     asked = operand.range
     return asked if isinstance(asked, KitRange) and asked.stated else None
 
@@ -114,7 +114,7 @@ class _Evaluation:
             self._attrs["seed"] = seed = int(np.random.default_rng(self._seed).integers(1, 2**31))
             self._notes.append(f"the case has no seed, so the device must be given seed={seed}")
 
-    def _input(self, index: int) -> Operand:
+    def _input(self, index: int) -> CaseTensor:
         operand = self._case.inputs[index]
         assert operand is not None
         return operand
@@ -139,7 +139,7 @@ class _Evaluation:
             inputs[index] = known[port], placements[index]
         return inputs
 
-    def _input_placement(self, operand: Operand) -> Placement:
+    def _input_placement(self, operand: CaseTensor) -> Placement:
         if min(operand.shape, default=0) < 0:
             raise ArgumentError(
                 f"the shape must be known, or come with a typical_shape, got {list(operand.shape)}"

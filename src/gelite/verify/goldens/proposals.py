@@ -13,7 +13,7 @@ from gelite.core.dtypes import Array, DType, canonical, is_float
 from gelite.core.errors import UnsupportedError
 from gelite.core.operator import Grade, Operator
 from gelite.core.schema import python_name
-from gelite.formats.cases import Case, Operand
+from gelite.formats.cases import Case, CaseTensor
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.custom_arguments import dtype_rows, guess_arguments
 from gelite.verify.samples import SAMPLERS, Draw
@@ -66,7 +66,7 @@ def as_case(name: str, operator: Operator, arguments: dict[str, Any]) -> Case:
     inputs = tuple(
         None
         if array is None
-        else Operand(array.dtype, array.shape, group=port.name, value=np.asarray(array))
+        else CaseTensor(array.dtype, array.shape, group=port.name, value=np.asarray(array))
         for port, given in zip(schema.inputs, by_port, strict=True)
         for array in flatten([given])
     )

@@ -10,7 +10,7 @@ from gelite.core.domains import Bounds
 from gelite.core.dtypes import Array, DType, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.cases.case import MSOPST_RANGE, KitRange, Operand, Range
+from gelite.formats.cases.case import MSOPST_RANGE, CaseTensor, KitRange, Range
 from gelite.verify.goldens.kit_values import draw_listed, uniform
 
 _USUAL_FLOATS: Range = (-1.0, 1.0)
@@ -18,7 +18,7 @@ _USUAL_INTEGERS: Range = (-100, 100)
 
 
 def draw(
-    operand: Operand,
+    operand: CaseTensor,
     shape: Shape,
     bounds: Bounds | None,
     rng: np.random.Generator,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.formats.atomic import PathLike
-from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.formats.tensors.dumps import dump_folders, file_spelling, read_dump
 from gelite.formats.tensors.stored import StoredTensor
 from gelite.formats.tensors.tensor_files import write_tensors
@@ -65,7 +65,7 @@ def _convert(tensor: DumpTensor, path: Path, keep_layout: bool, result: Conversi
     result.written.append(path)
 
 
-def _stem(kernel: Kernel) -> str:
+def _stem(kernel: DumpedKernel) -> str:
     name = re.sub(r'[<>:"|?*\x00-\x1f]', "_", file_spelling(kernel.name)).encode(errors="replace")
     if len(name) > _LONGEST_STEM:
         name = name[: _LONGEST_STEM - 16] + hashlib.sha256(name).hexdigest()[:16].encode()

@@ -10,7 +10,7 @@ from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import use_backend
 from gelite.formats.atomic import PathLike
 from gelite.formats.ge.reader import read_model
-from gelite.formats.tensors.dump_kernels import Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import producer_name, tensor_name
@@ -215,7 +215,7 @@ def _examined(
     return node, finding, actual
 
 
-def _inserted(kernel: Kernel, finding: Finding) -> DumpedNode:
+def _inserted(kernel: DumpedKernel, finding: Finding) -> DumpedNode:
     """A kernel that the compiler has added."""
     return DumpedNode(kernel.name, 0, kernel.type, kernel.path.name, **vars(finding))
 

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.dtypes import Array, DType, float64, is_float
-from gelite.formats.tensors.dump_kernels import Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
 from gelite.verify.judge.criterion import lenient
@@ -46,7 +46,7 @@ def finding_for(own: Verdict, actual: Array, expected: Array) -> Finding:
     return Finding(Status.FAULT, own, (*hints, *own.faults))
 
 
-def precision_of(kernel: Kernel | None, *arrays: Array) -> DType | None:
+def precision_of(kernel: DumpedKernel | None, *arrays: Array) -> DType | None:
     """The coarsest float type that the kernel handles."""
     tensors = [x.data for x in (*kernel.inputs, *kernel.outputs) if x] if kernel else []
     stored = [x.dtype for x in tensors if isinstance(x, StoredTensor)]

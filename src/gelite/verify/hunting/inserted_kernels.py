@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
-from gelite.formats.tensors.dump_kernels import Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.verify.hunting.findings import Finding, finding_for, precision_of
 from gelite.verify.hunting.own_error import judge_own
 from gelite.verify.judge.criterion import Rule
@@ -17,13 +17,13 @@ from gelite.verify.judge.magnitudes import saturated
 class Corruption:
     """What went into a conversion that failed, and what came out."""
 
-    kernel: Kernel
+    kernel: DumpedKernel
     before: Array
     after: Array
     finding: Finding
 
 
-def corruption_in(kernel: Kernel, rule: Rule | None) -> Corruption | None:
+def corruption_in(kernel: DumpedKernel, rule: Rule | None) -> Corruption | None:
     if not (kernel.inputs and kernel.outputs and kernel.outputs[0]):
         return None
     source, target = kernel.inputs[0], kernel.outputs[0]

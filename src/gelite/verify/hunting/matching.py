@@ -10,7 +10,7 @@ from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.rules import shapes_agree
-from gelite.formats.tensors.dump_kernels import DumpTensor, Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, Node, output_index, producer_name, typed_attr
 from gelite.graph.model.origins import Origins
@@ -27,7 +27,7 @@ _TRANSPOSITION = re.compile(r"(.+)_(Input|Output)(\d{1,4})_?Transpose(?:Before|A
 class Dumped:
     """It is `inferred` if only the order of the kernels says that this one ends its node."""
 
-    kernel: Kernel
+    kernel: DumpedKernel
     tensor: DumpTensor
     inferred: bool = False
 
@@ -37,7 +37,7 @@ class Matching:
     that the compiler put in to change a type or a layout, `preprocessing` those of AIPP, and
     `strangers` fit no node."""
 
-    def __init__(self, flow: Flow, kernels: list[Kernel], compiled: Model | None) -> None:
+    def __init__(self, flow: Flow, kernels: list[DumpedKernel], compiled: Model | None) -> None:
         self._flow, self.origins = flow, Origins(flow)
         self._position = {name: index for index, name in enumerate(self.origins.nodes)}
         self._names = Spellings(self.origins.nodes)
@@ -50,9 +50,9 @@ class Matching:
             for tensor in filter(None, node.inputs):
                 self._readers[producer_name(tensor)].append(node)
         self.tensors: dict[str, Dumped] = {}
-        self.conversions: list[Kernel] = []
-        self.preprocessing: list[Kernel] = []
-        self.strangers: list[Kernel] = []
+        self.conversions: list[DumpedKernel] = []
+        self.preprocessing: list[DumpedKernel] = []
+        self.strangers: list[DumpedKernel] = []
         first_runs = {kernel.name: kernel for kernel in reversed(kernels)}
         self.repeats = len(kernels) - len(first_runs)
         self._kernels = [kernel for kernel in kernels if first_runs[kernel.name] is kernel]
@@ -66,7 +66,7 @@ class Matching:
         descs = self._flow.nodes[producer_name(tensor)].output_descs[output_index(tensor) :]
         return next((x.layout for x in descs[:1] if x.layout in PLAIN_FORMATS[1:]), None)
 
-    def operands(self, name: str, kernel: Kernel) -> list[tuple[str, DumpTensor]]:
+    def operands(self, name: str, kernel: DumpedKernel) -> list[tuple[str, DumpTensor]]:
         """The node's inputs with the kernel's, if the kernel looks like that node alone."""
         operation = self._flow.operations[name]
         tensors = flatten(operation.inputs)
@@ -107,7 +107,7 @@ class Matching:
                 for part in self.origins.nodes[member.node].parts[:1]:
                     yield from zip(self._flow.reads(part), kernel.inputs, strict=False)
 
-    def _twin(self, kernel: Kernel) -> Node | None:
+    def _twin(self, kernel: DumpedKernel) -> Node | None:
         return self._compiled.get(self._compiled_names.find(kernel.name) or "")
 
     def _merged(self, twin: Node) -> list[str]:
@@ -121,13 +121,13 @@ class Matching:
             [Member(node)] if (node := self._names.find(name)) else self._operations.members(name)
         )
 
-    def _members_of(self, kernel: Kernel) -> list[Member]:
+    def _members_of(self, kernel: DumpedKernel) -> list[Member]:
         if (twin := self._twin(kernel)) and (merged := self._merged(twin)):
             continued = {x for reader in self._readers[twin.name] for x in self._merged(reader)}
             return [Member(node, node in continued) for node in merged]
         return self._members_named(kernel.name)
 
-    def _place(self, kernel: Kernel) -> None:
+    def _place(self, kernel: DumpedKernel) -> None:
         twin, members = self._twin(kernel), self._members[kernel.name]
         inserted = kernel.name.startswith("trans_") and not members
         around = None if self._names.find(kernel.name) else _TRANSPOSITION.fullmatch(kernel.name)
@@ -147,12 +147,14 @@ class Matching:
                 if origin and output:
                     self._record(*origin, kernel, output)
 
-    def _record(self, member: Member, index: int, kernel: Kernel, output: DumpTensor) -> None:
+    def _record(self, member: Member, index: int, kernel: DumpedKernel, output: DumpTensor) -> None:
         tensor = self.origins.tensor(member.node, index)
         if tensor and (self.origins.nodes[member.node].type, index) not in _OPAQUE:
             self.tensors.setdefault(tensor, Dumped(kernel, output, member.partial))
 
-    def _origin(self, kernel: Kernel, twin: Node | None, index: int) -> tuple[Member, int] | None:
+    def _origin(
+        self, kernel: DumpedKernel, twin: Node | None, index: int
+    ) -> tuple[Member, int] | None:
         """By the dump's own word, by the compiled model's, or else by the kernel's name."""
         output = kernel.outputs[index]
         claims = [output.origin] if output and output.origin else []

@@ -8,7 +8,7 @@ from gelite.core.dtypes import Array, float16, round_to
 from gelite.core.errors import Error
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import TensorSpec
-from gelite.formats.tensors.dump_kernels import Kernel
+from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.dumps import file_spelling
 from gelite.verify.aipp import Stage
 from gelite.verify.hunting.findings import Finding, Status
@@ -19,14 +19,14 @@ from gelite.verify.hunting.own_error import judge_own
 class Image:
     """There is a `finding` if it is known what the kernel should have made."""
 
-    kernel: Kernel
+    kernel: DumpedKernel
     input: str
     value: Array
     finding: Finding | None
 
 
 def preprocessed(
-    kernels: Sequence[Kernel],
+    kernels: Sequence[DumpedKernel],
     inputs: Mapping[str, TensorSpec],
     stages: Mapping[str, Stage],
     feeds: Mapping[str, Array],
@@ -54,7 +54,7 @@ def preprocessed(
     return images
 
 
-def _output(kernel: Kernel, spec: TensorSpec) -> Array | None:
+def _output(kernel: DumpedKernel, spec: TensorSpec) -> Array | None:
     for output in filter(None, kernel.outputs[:1]):
         with suppress(Error):
             value = output.load(spec.shape if spec.known else None)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from gelite.core.dtypes import DType, listed
 from gelite.core.errors import ArgumentError, blaming
 from gelite.core.schema import Schema
-from gelite.formats.cases import Case, Operand
+from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.results.tensor_sets import Item, Reading
@@ -64,7 +64,7 @@ def computed(
             f"{', '.join(ports)}"
         )
     dtypes = _dtypes(schema, reading.dtype)
-    inputs: list[Operand | None] = []
+    inputs: list[CaseTensor | None] = []
     for index, port in enumerate(schema.inputs):
         path = files.get(port.name) or files.get(str(index))
         if path is None and not (port.optional or port.name in attrs):
@@ -116,14 +116,14 @@ def _item(path: Path) -> Item:
     return path if tensor_files.is_raw(path) else tensor_files.open_only(path)
 
 
-def _operand(path: Path, dtype: DType | None, shape: Sequence[int] | None) -> Operand:
+def _operand(path: Path, dtype: DType | None, shape: Sequence[int] | None) -> CaseTensor:
     if not isinstance(item := _item(path), Path):
         array = item.load() if isinstance(item, StoredTensor) else item
     elif dtype is None:
         raise ArgumentError(f"{path}: a raw file does not say what it holds; give --dtype")
     else:
         array = tensor_files.read_raw(path, dtype, shape)
-    return Operand(array.dtype, array.shape, value=array)
+    return CaseTensor(array.dtype, array.shape, value=array)
 
 
 def _dtypes(schema: Schema, first: DType | None) -> list[DType | None]:

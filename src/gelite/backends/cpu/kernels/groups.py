@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Steps, host, temporary
+from gelite.backends.cpu.runtime.planning import Actions, host, temporary
 from gelite.backends.cpu.simd import LANES
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
@@ -42,8 +42,8 @@ class Groups(NamedTuple):
 
 
 def grouped(
-    axes: Ints, inputs: Sequence[Operand], output: Operand, steps: Callable[..., Steps]
-) -> Steps:
+    axes: Ints, inputs: Sequence[Operand], output: Operand, steps: Callable[..., Actions]
+) -> Actions:
     """`steps(groups, *inputs, output)` for operands of one shape, reduced over the sorted `axes`.
 
     Axes that are not neighbours are moved to the end first, and back afterwards.

@@ -16,7 +16,7 @@ from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, even
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, packed
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype, widened
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Step, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, tanh
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import float32, int32
@@ -165,11 +165,11 @@ def _recur(
                 final.c[at + origin] = held.c[at]
 
 
-def _wide_or_zeros(x: Operand | None, size: int) -> Generator[Step, None, Any]:
+def _wide_or_zeros(x: Operand | None, size: int) -> Generator[Action, None, Any]:
     return np.zeros(size, float32) if x is None else (yield from widened(x))
 
 
-def _panels(r: Operand, first: int, gates: int) -> Generator[Step, None, Any]:
+def _panels(r: Operand, first: int, gates: int) -> Generator[Action, None, Any]:
     directions, width, hidden = r.shape
     starts = offsets((directions,), (width * hidden,)) + first * hidden * hidden
     return (yield from packed(Right(r, starts, 1, hidden, gates * hidden), hidden, float32))[0]
@@ -189,7 +189,7 @@ def _plan(
     input_forget: int = 0,
     linear_before_reset: int = 0,
     **_: Any,
-) -> Steps:
+) -> Actions:
     (time, batch, inputs), (directions, width, hidden) = x.shape, r.shape
     names = set(activation_names(cell, activations, directions)[:: len(cell.activations)])
     rectifies = cell is RNN and names == {"relu"}

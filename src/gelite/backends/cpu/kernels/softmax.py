@@ -9,7 +9,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.groups import SUM_BLOCK, Groups, grouped, rows_in_batch
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, expanded, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, expanded, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -172,7 +172,7 @@ def _strip_width(groups: Groups) -> int:
     return min(groups.inner, vectors * LANES)
 
 
-def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Steps:
+def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Actions:
     outer, length, inner = groups
     compute = compute_dtype(x.dtype)
     if inner > 1:
@@ -190,12 +190,12 @@ def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Step
 
 
 @plans("SoftmaxV2")
-def _softmax(x: Operand, y: Operand, *, axes: Ints, half_to_float: bool) -> Steps:
+def _softmax(x: Operand, y: Operand, *, axes: Ints, half_to_float: bool) -> Actions:
     return grouped(joint_axes(axes, x.rank), [x], y, partial(_forward, logarithm=False))
 
 
 @plans("LogSoftmaxV2")
-def _log_softmax(x: Operand, y: Operand, *, axes: Ints) -> Steps:
+def _log_softmax(x: Operand, y: Operand, *, axes: Ints) -> Actions:
     return grouped(joint_axes(axes, x.rank), [x], y, partial(_forward, logarithm=True))
 
 
@@ -309,7 +309,7 @@ def _gradient(
     term: Term,
     finish: Finish,
     scale: Operand | None = None,
-) -> Steps:
+) -> Actions:
     if not is_float(y.dtype):
         raise NoKernel
     scale_is_full = scale is not None and scale.size > 1
@@ -317,7 +317,7 @@ def _gradient(
     for operand in (g, p, scale) if scale and scale_is_full else (g, p):
         inputs.append((yield from expanded(operand, y.shape)))
 
-    def steps(groups: Groups, g: Operand, p: Operand, *rest: Operand) -> Steps:
+    def steps(groups: Groups, g: Operand, p: Operand, *rest: Operand) -> Actions:
         outer, length, inner = groups
         tensors = Gradient(g, p, rest[-1])
         formula = term, finish, rest[0] if scale_is_full else scale, int(scale_is_full)
@@ -333,22 +333,22 @@ def _gradient(
 
 
 @plans("SoftmaxGrad")
-def _softmax_grad(p: Operand, g: Operand, y: Operand, *, axes: Ints) -> Steps:
+def _softmax_grad(p: Operand, g: Operand, y: Operand, *, axes: Ints) -> Actions:
     return _gradient(axes, g, p, y, _product, _finish_softmax)
 
 
 @plans("LogSoftmaxGrad")
-def _log_softmax_grad(g: Operand, p: Operand, y: Operand, *, axis: Ints) -> Steps:
+def _log_softmax_grad(g: Operand, p: Operand, y: Operand, *, axis: Ints) -> Actions:
     return _gradient(axis, g, p, y, _gradient_alone, _finish_log_softmax)
 
 
 @plans("ConfusionSoftmaxGrad")
-def _confusion_softmax_grad(g: Operand, p: Operand, y: Operand) -> Steps:
+def _confusion_softmax_grad(g: Operand, p: Operand, y: Operand) -> Actions:
     return _gradient((-1,), g, p, y, _product, _finish_confusion)
 
 
 @plans("SoftmaxGradExt")
 def _softmax_grad_ext(
     g: Operand, p: Operand, scale: Operand, y: Operand, *, axis: Ints, keep_dims: bool
-) -> Steps:
+) -> Actions:
     return _gradient(axis, g, p, y, _product, _finish_softmax, scale)

@@ -2,15 +2,16 @@
 
 `@plans` is for operators whose work follows from shapes and attributes. The function runs once for
 each such combination. It gets an `Operand` for every input and then every output, and the
-attributes by keyword, and it yields the steps: launches, and `host` for a little NumPy. Running
-the plan then costs about a microsecond a step.
+attributes by keyword, and it yields the actions: launches, and `host` for a little NumPy. Running
+the plan then costs about a microsecond for each. In a graph with open sizes, the function may get
+those for ints; see the note in `gelite.core.sizes`.
 
 `@computes` is for the rest: outputs whose size depends on data, and state. The function is called
 like the reference on every run, with C-contiguous arrays in their own dtypes, calls `run` on its
 launches, and returns the outputs.
 
 An operator with neither, a planner that raises `NoKernel`, and any call with an empty tensor, run
-the reference.
+its composition or else its reference.
 """
 
 import math
@@ -40,7 +41,7 @@ class NoKernel(Exception):
 
 @dataclass(frozen=True)
 class Host:
-    """A step in Python: `function` gets arrays in place of the operands among `arguments`."""
+    """An action in Python: `function` gets arrays in place of the operands among `arguments`."""
 
     function: Callable[..., object]
     arguments: tuple[Any, ...]
@@ -65,8 +66,8 @@ class _BoundHost(NamedTuple):
     run: Callable[[Tensors], None]
 
 
-Step: TypeAlias = Launch | Host
-Steps: TypeAlias = Iterator[Step]
+Action: TypeAlias = Launch | Host
+Actions: TypeAlias = Iterator[Action]
 
 
 def host(function: Callable[..., object], *arguments: Any) -> Host:
@@ -84,7 +85,7 @@ def temporary(shape: Shape, dtype: DType) -> Operand:
     return Operand(shape, dtype, buffer=_Temporary(shape, dtype))
 
 
-def expanded(operand: Operand, shape: Shape) -> Generator[Step, None, Operand]:
+def expanded(operand: Operand, shape: Shape) -> Generator[Action, None, Operand]:
     """`x = yield from expanded(x, shape)`: the operand broadcast to `shape`, copied if need be."""
     if operand.size == math.prod(shape):
         return operand.view(shape)
@@ -97,7 +98,7 @@ def plans(*labels: str, overwrites: str = "") -> Callable[[_Function], _Function
     """`overwrites` names an input whose memory the result may have: each element of that is read
     before the same one of the result is written, and never after."""
 
-    def make(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+    def make(call: Call, planner: Callable[..., Actions]) -> Plan | None:
         plan = plan_steps(call, planner)
         if plan and overwrites:
             names = [port.name for port in call.operator.schema.inputs]
@@ -124,7 +125,7 @@ def _registrar(
     return register
 
 
-def plan_steps(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+def plan_steps(call: Call, planner: Callable[..., Actions]) -> Plan | None:
     inputs, outputs = (
         [Operand(spec.shape, spec.dtype, spec.value) if spec else None for spec in specs]
         for specs in (flatten(call.inputs), call.outputs)
@@ -141,7 +142,7 @@ class KernelPlan(Plan):
 
     fills_outputs = True
 
-    def __init__(self, call: Call, operands: list[Operand | None], steps: list[Step]) -> None:
+    def __init__(self, call: Call, operands: list[Operand | None], steps: list[Action]) -> None:
         super().__init__(call)
         positions = {operand.buffer: i for i, operand in enumerate(operands) if operand}
         used = dict.fromkeys(

@@ -8,7 +8,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.shapes.copying import copy_unless_same
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, spans
 from gelite.core.dtypes import Array, int64
 from gelite.ops.attention.caches import require_starts, slice_numbers
@@ -34,7 +34,7 @@ def _writing(
     unit: int,
     count: int,
     find: Callable[[Array], Array],
-) -> Steps:
+) -> Actions:
     """`find` checks the indices, and says where in `var` each of `count` rows of updates goes: in
     `unit`s of elements, or negative to skip it."""
     size = math.gcd(unit * var.dtype.itemsize, 4)
@@ -50,7 +50,7 @@ def _writing(
 @plans("Scatter")
 def _scatter(
     var: Operand, indices: Operand, updates: Operand, y: Operand, *, reduce: str, axis: int
-) -> Steps:
+) -> Actions:
     axis %= var.rank
     room, length, count = var.shape[axis], updates.shape[axis], math.prod(var.shape[:axis])
     firsts = np.arange(count).reshape(indices.size, -1) * room
@@ -65,7 +65,7 @@ def _scatter(
 @plans("ScatterNdUpdate")
 def _scatter_nd_update(
     var: Operand, indices: Operand, updates: Operand, y: Operand, *, use_locking: bool
-) -> Steps:
+) -> Actions:
     depth, find = indices.shape[-1], partial(slice_numbers, shape=var.shape)
     unit = math.prod(var.shape[depth:])
     return _writing(var, indices, updates, y, unit, indices.size // depth, find)

@@ -23,7 +23,7 @@ from gelite.backends.cpu.kernels.attention.records import (
 )
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch
-from gelite.backends.cpu.runtime.planning import Step, Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import Array, float32, int8, int32, int64, uint8
@@ -61,7 +61,9 @@ def _absent(like: Any) -> Heads:
     return Heads(like, 0, 0, 0, 0)
 
 
-def _with_data(p: Problem, ports: str, function: Callable[..., object], *operands: Operand) -> Step:
+def _with_data(
+    p: Problem, ports: str, function: Callable[..., object], *operands: Operand
+) -> Action:
     """A step that calls `function` on the problem, with the data of `ports`, and on `operands`."""
     names = [name for name in ports.split() if getattr(p, name) is not None]
 
@@ -71,7 +73,7 @@ def _with_data(p: Problem, ports: str, function: Callable[..., object], *operand
     return host(run, *(getattr(p, name) for name in names), *operands)
 
 
-def _cache(p: Problem, name: str) -> Generator[Step, None, Cache]:
+def _cache(p: Problem, name: str) -> Generator[Action, None, Cache]:
     x, starts = getattr(p, name), Scratch(int64, BLOCK + MOST_AHEAD)
     if x is None:
         return Cache(_absent(p.query), starts, np.arange(1), None)
@@ -90,7 +92,7 @@ def _cache(p: Problem, name: str) -> Generator[Step, None, Cache]:
     return Cache(_heads(x, layout, dims), starts, columns, factors)
 
 
-def _caches(p: Problem) -> Generator[Step, None, Caches]:
+def _caches(p: Problem) -> Generator[Action, None, Caches]:
     key = yield from _cache(p, "key")
     rope = yield from _cache(p, "key_rope")
     value = yield from _cache(p, "value")
@@ -99,7 +101,7 @@ def _caches(p: Problem) -> Generator[Step, None, Caches]:
     return Caches(key, rope, value, p.block_table, p.block_table.shape[1], p.block_size)
 
 
-def _queries(p: Problem) -> Generator[Step, None, Queries]:
+def _queries(p: Problem) -> Generator[Action, None, Queries]:
     rope = shift = _absent(p.query)
     mask, sinks = _absent(p.query.view(dtype=uint8)), np.full(p.heads, -np.inf, float32)
     if p.query_rope is not None:
@@ -122,7 +124,7 @@ def _queries(p: Problem) -> Generator[Step, None, Queries]:
     return Queries(_heads(p.query, p.layout, p.q), rope, mask, shift, sinks, p.scale)
 
 
-def _work(p: Problem, height: int) -> Generator[Step, None, Work]:
+def _work(p: Problem, height: int) -> Generator[Action, None, Work]:
     group, count = p.heads // p.k.heads, p.sequences + p.packed
 
     def describe(p: Problem, table: Array) -> None:
@@ -155,7 +157,9 @@ def _rows(work: Work, count: int) -> Rows:
     )
 
 
-def _decoding(p: Problem, queries: Queries, caches: Caches, results: Results, work: Work) -> Steps:
+def _decoding(
+    p: Problem, queries: Queries, caches: Caches, results: Results, work: Work
+) -> Actions:
     key = caches.key.heads
     heads = work.key_heads if key.head < key.position else 1
     items = work.batch * work.key_heads // heads
@@ -175,7 +179,7 @@ def _decoding(p: Problem, queries: Queries, caches: Caches, results: Results, wo
 
 def _attention(
     p: Problem, y: Operand, *, statistics: bool = False
-) -> Generator[Step, None, list[Any]]:
+) -> Generator[Action, None, list[Any]]:
     """Returns the peaks and the totals of the rows, if they are asked for."""
     head_rows = p.q.positions * p.heads // p.k.heads
     spread = round_up(ceil_div(p.q.batch * p.q.positions * p.heads, _WANTED_ITEMS), TILE_COLUMNS)
@@ -200,7 +204,7 @@ def _attention(
 
 
 @plans("FusedInferAttentionScore")
-def _fused_infer_attention_score(*operands: Any, **attrs: Any) -> Steps:
+def _fused_infer_attention_score(*operands: Any, **attrs: Any) -> Actions:
     *inputs, y, lse = operands
     wanted = attrs["softmax_lse_flag"]
     statistics = yield from _attention(FUSED_INFER.problem(inputs, attrs), y, statistics=wanted)
@@ -211,17 +215,17 @@ def _fused_infer_attention_score(*operands: Any, **attrs: Any) -> Steps:
 
 
 @plans("PromptFlashAttention")
-def _prompt_flash_attention(*operands: Any, **attrs: Any) -> Steps:
+def _prompt_flash_attention(*operands: Any, **attrs: Any) -> Actions:
     yield from _attention(PROMPT.problem(operands[:-1], attrs), operands[-1])
 
 
 @plans("IncreFlashAttention")
-def _incre_flash_attention(*operands: Any, **attrs: Any) -> Steps:
+def _incre_flash_attention(*operands: Any, **attrs: Any) -> Actions:
     yield from _attention(INCREMENTAL.problem(operands[:-1], attrs), operands[-1])
 
 
 @plans("FlashAttentionScore")
-def _flash_attention_score(*operands: Any, **attrs: Any) -> Steps:
+def _flash_attention_score(*operands: Any, **attrs: Any) -> Actions:
     *inputs, largest, sums, _, y = operands
     p = TRAINING.problem(inputs, attrs)
     statistics = yield from _attention(p, y, statistics=True)

@@ -32,7 +32,7 @@ from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import LANES, Pointer, inline, mask_to_bits, span, spans
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import HALVES, Array, float32, int64, uint8
@@ -264,7 +264,7 @@ def _attention(
     mask: Operand | None,
     y: Operand,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     given = {"query": query, "key": key, "value": value}
     q, k, v = (Matrices.of(x, attrs[f"perm_{name}"]) for name, x in given.items())
     batch, (queries, depth), (keys, width) = q.shape[:-2], q.shape[-2:], v.shape[-2:]

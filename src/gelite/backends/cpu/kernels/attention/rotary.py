@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -100,14 +100,14 @@ def _rotation(
 
 
 @plans("RotaryMul")
-def _rotary_mul(x: Operand, cos: Operand, sin: Operand, y: Operand) -> Steps:
+def _rotary_mul(x: Operand, cos: Operand, sin: Operand, y: Operand) -> Actions:
     yield _rotation(x, cos, sin, y, Form())
 
 
 @plans("RotaryPositionEmbedding")
 def _rotary_position_embedding(
     x: Operand, cos: Operand, sin: Operand, rotate: Operand | None, y: Operand, *, mode: int
-) -> Steps:
+) -> Actions:
     if rotate:
         raise NoKernel  # its composition has the matrix product
     yield _rotation(x, cos, sin, y, Form(mode, mode))
@@ -122,17 +122,17 @@ def _apply_rotary_pos_emb(
     *ys: Operand,
     layout: int,
     rotary_mode: str,
-) -> Steps:
+) -> Actions:
     adjacent = int(rotary_mode == "interleave")
     for x, y in zip((query, key), ys, strict=True):
         yield _rotation(x, cos, sin, y, Form(adjacent, adjacent))
 
 
 @plans("InterleaveRope")
-def _interleave_rope(x: Operand, cos: Operand, sin: Operand, y: Operand) -> Steps:
+def _interleave_rope(x: Operand, cos: Operand, sin: Operand, y: Operand) -> Actions:
     yield _rotation(x, cos, sin, y, Form(adjacent_in=1))
 
 
 @plans("fused.Rotary")
-def _fused_rotary(x: Operand, cos: Operand, sin: Operand, y: Operand, *, perm: Ints) -> Steps:
+def _fused_rotary(x: Operand, cos: Operand, sin: Operand, y: Operand, *, perm: Ints) -> Actions:
     yield _rotation(x, cos, sin, y, Form(stepwise=1), perm)

@@ -7,7 +7,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.elementwise.planners import plan_formula
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plan_steps
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plan_steps
 from gelite.backends.cpu.simd import Pointer, cast, larger, select, spans
 from gelite.core.dtypes import HALVES, REALS, bool_, float64, is_float, is_integer, uint64
 
@@ -29,7 +29,7 @@ def _saturate(
         y[at] = select(value >= high, top, cast(inside, y))
 
 
-def _cast(x: Operand, y: Operand, **_: Any) -> Steps:
+def _cast(x: Operand, y: Operand, **_: Any) -> Actions:
     if is_small(y.size) or not {x.dtype, y.dtype} <= {*REALS, bool_} - {uint64}:
         raise NoKernel
     if is_float(x.dtype) and is_integer(y.dtype):

@@ -8,7 +8,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.shapes.copying import copy_view
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, expanded, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, expanded, plans
 from gelite.backends.cpu.simd import LANES, Pointer, interleave, length_of, offset_of, span, spans
 from gelite.ops.indexing.strided import View
 
@@ -29,14 +29,14 @@ def _join(start: int, stop: int, real: Pointer, imag: Pointer, pairs: Pointer) -
 
 
 @plans("Complex")
-def _complex(real: Operand, imag: Operand, y: Operand, **_: Any) -> Steps:
+def _complex(real: Operand, imag: Operand, y: Operand, **_: Any) -> Actions:
     pairs = _as_pairs(y)
     real = yield from expanded(real, y.shape)
     imag = yield from expanded(imag, y.shape)
     yield _join.over(y.size, cost=2)(real, imag, pairs)
 
 
-def _part(offset: int, z: Operand, y: Operand, **_: Any) -> Steps:
+def _part(offset: int, z: Operand, y: Operand, **_: Any) -> Actions:
     return copy_view(_as_pairs(z), View((z.size,), (2,), offset), y)
 
 

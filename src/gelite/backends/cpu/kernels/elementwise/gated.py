@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.elementwise.functions import exact_gelu, gelu, sigmoid, swish
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     Pointer,
     Vector,
@@ -59,20 +59,20 @@ def _halves(y: Operand, dim: int, *, left: bool) -> Halves:
 
 
 @plans("SwiGlu")
-def _swi_glu(x: Operand, y: Operand, *, dim: int) -> Steps:
+def _swi_glu(x: Operand, y: Operand, *, dim: int) -> Actions:
     yield _gate.over(y.size, cost=3)(x, y, None, _halves(y, dim, left=True), _silu)
 
 
 @plans("GeGluV2")
 def _ge_glu(
     x: Operand, y: Operand, activated: Operand, *, dim: int, approximate: int, activate_left: bool
-) -> Steps:
+) -> Actions:
     halves = _halves(y, dim, left=activate_left)
     yield _gate.over(y.size, cost=3)(x, y, activated, halves, gelu if approximate else exact_gelu)
 
 
 @plans("GLU")
-def _glu(x: Operand, y: Operand, *, dim: int) -> Steps:
+def _glu(x: Operand, y: Operand, *, dim: int) -> Actions:
     if x.dtype not in DEVICE_FLOATS:
         raise NoKernel
     yield _gate.over(y.size, cost=3)(x, y, None, _halves(y, dim, left=False), sigmoid)
@@ -94,5 +94,5 @@ def _glu_slopes(start: int, stop: int, grad: Pointer, x: Pointer, y: Pointer, wi
 
 
 @plans("GLUGrad")
-def _glu_gradient(grad: Operand, x: Operand, y: Operand, *, dim: int) -> Steps:
+def _glu_gradient(grad: Operand, x: Operand, y: Operand, *, dim: int) -> Actions:
     yield _glu_slopes.over(grad.size, cost=5)(grad, x, y, math.prod(grad.shape[dim:]))

@@ -10,7 +10,7 @@ from gelite.backends.cpu.kernels.elementwise.generator import launch
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, IMPLEMENTATIONS, is_small, ufunc_plan
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plan_steps, temporary
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import HALVES, INDICES, DType, bool_, float32, is_integer
 from gelite.core.plan import Plan
@@ -73,19 +73,19 @@ def _is_exact_ufunc(call: Call) -> bool:
     return f"{''.join(dtype.char for dtype in dtypes)}->{call.outputs[0].dtype.char}" in ufunc.types
 
 
-def _overwriting(call: Call, planner: Callable[..., Steps]) -> Plan | None:
+def _overwriting(call: Call, planner: Callable[..., Actions]) -> Plan | None:
     """Each span of the result is stored after its inputs were loaded, so it may replace one."""
     if plan := plan_steps(call, planner):
         plan.may_overwrite = tuple(range(len(flatten(call.inputs))))
     return plan
 
 
-def _single(link: Link, *operands: Any, number: DType = float32, **_: Any) -> Steps:
+def _single(link: Link, *operands: Any, number: DType = float32, **_: Any) -> Actions:
     *inputs, y = filter(None, flatten(operands))
     yield launch((link,), inputs, y, number)
 
 
-def _chain(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Steps:
+def _chain(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
     if not is_small(y.size):
         yield launch(chain, x, y)
         return

@@ -7,7 +7,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -80,7 +80,7 @@ def _argmax_rows(
             y[at + item * places], argmax[at + item * places] = best, best_cell
 
 
-def _with_argmax(x: Operand, y: Operand, argmax: Operand, sweeps: list[Sweep]) -> Steps:
+def _with_argmax(x: Operand, y: Operand, argmax: Operand, sweeps: list[Sweep]) -> Actions:
     if any((along.taps - 1) * along.dilation > min(2 * along.size, 2**28) for along in sweeps):
         raise NoKernel  # nearly all padding, at positions that might not fit a lane
     places = sweeps[-1].places
@@ -89,12 +89,12 @@ def _with_argmax(x: Operand, y: Operand, argmax: Operand, sweeps: list[Sweep]) -
 
 
 @plans("MaxPoolWithArgmaxV1")
-def _images(x: Operand, y: Operand, argmax: Operand, **attrs: Any) -> Steps:
+def _images(x: Operand, y: Operand, argmax: Operand, **attrs: Any) -> Actions:
     return _with_argmax(x, y, argmax, [_FLAT, *argmax_sweeps(x.shape, **attrs)])
 
 
 @plans("MaxPool3DWithArgmaxV2")
-def _volumes(x: Operand, y: Operand, argmax: Operand, **attrs: Any) -> Steps:
+def _volumes(x: Operand, y: Operand, argmax: Operand, **attrs: Any) -> Actions:
     return _with_argmax(x, y, argmax, volume_sweeps(x.shape, **attrs))
 
 
@@ -118,7 +118,7 @@ def _scatter_planes(
 
 
 @plans("MaxPoolGradWithArgmaxV1")
-def _gradient(x: Operand, grad: Operand, argmax: Operand, y: Operand, **attrs: Any) -> Steps:
+def _gradient(x: Operand, grad: Operand, argmax: Operand, y: Operand, **attrs: Any) -> Actions:
     windows, cells = math.prod(grad.shape[-2:]), math.prod(y.shape[-2:])
     yield _scatter_planes.over(y.size // cells, cost=cells + 4 * windows)(
         grad, argmax, y, windows, cells, Scratch(float32, cells)

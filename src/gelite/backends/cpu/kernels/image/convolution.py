@@ -32,7 +32,7 @@ from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, t
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer, inline, spans
 from gelite.core.dtypes import Array, int4
 from gelite.core.rules import Ints
@@ -136,7 +136,7 @@ def rearranged(weights: Operand, shape: Shape, order: Ints) -> Staging:
 
 def _convolve_words(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
-) -> Steps:
+) -> Actions:
     """For groups whose channels fill whole words; see the note in `matmul.words`."""
     image = yield from padded(x, sizes, narrow=True)
     *rows, width, _ = image.shape
@@ -166,7 +166,7 @@ def _factors(
 
 def _convolve(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
-) -> Steps:
+) -> Actions:
     finish = yield from finish.staged()
     if (terms := terms_per_word(x.dtype)) and sizes.inputs // sizes.groups % terms == 0:
         yield from _convolve_words(x, weights, y, sizes, finish)
@@ -181,7 +181,7 @@ def _convolve(
 
 def _convolve_depthwise(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
-) -> Steps:
+) -> Actions:
     """With few enough taps, masks stand in for the padding, and the image is not copied."""
     order = axis_order(sizes.filter_format, f"{sizes.axes}CN")
     by_tap = yield from rearranged(weights, weights.shape, order)
@@ -206,7 +206,7 @@ def _convolution(
     *,
     offset_x: int,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     sizes = convolution(x.shape, weights.shape, **attrs)
     if suits_planes(sizes, x.dtype):
         yield from convolve_planes(x, weights, bias, y, sizes)
@@ -228,6 +228,6 @@ def _fused_conv2d(
     *,
     activation: str | None,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     sizes = convolution(x.shape, weights.shape, **attrs)
     return _convolve(x, weights, y, sizes, Finish(bias, scale, shift, residual, activation))

@@ -38,7 +38,7 @@ from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
 from gelite.core.dtypes import Array, float32, is_float
 from gelite.core.rules import ceil_div
@@ -145,7 +145,7 @@ def _products(image: Operand, weights: Operand, sizes: Convolution) -> Staging:
 
 def _spread(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
-) -> Steps:
+) -> Actions:
     """See the note above. `sizes` are those of the convolution from `y` to `x`."""
     if suits_planes(sizes, x.dtype):
         yield from spread_planes(x, weights, bias, y, sizes)
@@ -184,7 +184,7 @@ def _spread(
 
 def _multiply(
     windows: Windows, weights: Operand, y: Operand, y_rows: Array, finish: Finish
-) -> Steps:
+) -> Actions:
     groups, *_, depth, width = weights.shape
     inner = np.add.outer(windows.cells, np.arange(depth)).ravel()
     return contract(
@@ -199,12 +199,12 @@ def _multiply(
 @plans("Conv2DBackpropInputD")
 def _input_gradient(
     weights: Operand, grad: Operand, y: Operand, *, input_size: Shape = (), **attrs: Any
-) -> Steps:
+) -> Actions:
     return _spread(grad, weights, None, y, convolution(y.shape, weights.shape, **attrs))
 
 
 @plans("Conv2DBackpropInput", "Conv3DBackpropInput")
-def _backprop_input(size: Operand, *operands: Operand, **attrs: Any) -> Steps:
+def _backprop_input(size: Operand, *operands: Operand, **attrs: Any) -> Actions:
     return _input_gradient(*operands, **attrs)
 
 
@@ -217,7 +217,7 @@ def _transposed(
     offset_w: None,
     y: Operand,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     return _spread(
         x, weights, bias, y, transposed_convolution(y.shape, x.shape, weights.shape, **attrs)
     )
@@ -245,7 +245,7 @@ def _depthwise_sums(start: int, stop: int, windows: Windows, grad: Pointer, sums
 @plans("Conv2DBackpropFilterD")
 def _filter_gradient(
     x: Operand, grad: Operand, y: Operand, *, filter_size: Shape = (), **attrs: Any
-) -> Steps:
+) -> Actions:
     """The forward product's left factor, transposed, times the gradient."""
     sizes = convolution(x.shape, y.shape, **attrs)
     if suits_planes(sizes, x.dtype):
@@ -273,5 +273,5 @@ def _filter_gradient(
 
 
 @plans("Conv2DBackpropFilter", "Conv3DBackpropFilter")
-def _backprop_filter(x: Operand, size: Operand, grad: Operand, y: Operand, **attrs: Any) -> Steps:
+def _backprop_filter(x: Operand, size: Operand, grad: Operand, y: Operand, **attrs: Any) -> Actions:
     return _filter_gradient(x, grad, y, **attrs)

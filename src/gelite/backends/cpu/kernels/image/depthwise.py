@@ -8,7 +8,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps
+from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, prefetch, span, spans, zeros
 from gelite.core.dtypes import Array, DType, float32, is_float
 from gelite.core.rules import ceil_div
@@ -122,7 +122,7 @@ def depthwise(
     y_rows: Array,
     finish: Finish,
     masks: Array = _ALL_TAPS,
-) -> Steps:
+) -> Actions:
     """The channels of output pixel `i` start at `y_rows[i]`."""
     yield _depthwise.over(
         ceil_div(windows.pixels, _PIXELS), cost=2 * windows.taps * windows.channels

@@ -16,7 +16,7 @@ from gelite.backends.cpu.kernels.shapes.copying import constant
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, temporary
+from gelite.backends.cpu.runtime.planning import Actions, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -115,7 +115,7 @@ def _correlate(
                     target, left = target + width, left - 1
 
 
-def _launch(planes: _Planes, weights: Operand, bias: Operand | None, y: Operand) -> Steps:
+def _launch(planes: _Planes, weights: Operand, bias: Operand | None, y: Operand) -> Actions:
     yield _correlate.over(y.shape[0] * y.shape[1], cost=planes.room * (1 + planes.taps / 8))(
         planes, weights, bias or constant(-0.0, y.dtype), y, y.shape[1], int(bias is not None)
     )
@@ -123,7 +123,7 @@ def _launch(planes: _Planes, weights: Operand, bias: Operand | None, y: Operand)
 
 def convolve_planes(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
-) -> Steps:
+) -> Actions:
     return _launch(_planes(x, *sizes.sweeps), weights, bias, y)
 
 
@@ -139,7 +139,7 @@ def _backwards(along: Sweep) -> Sweep:
 
 def spread_planes(
     grad: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
-) -> Steps:
+) -> Actions:
     """The transposed convolution is an ordinary one with the taps reversed."""
     planes = _planes(grad, *map(_backwards, sizes.sweeps))
     return _launch(planes._replace(cells=planes.cells[::-1].copy()), weights, bias, y)
@@ -174,7 +174,7 @@ def _tap_sums(start: int, stop: int, planes: _Planes, grad: Pointer, sums: Point
             own[tap], own[second], own[third] = sum_lanes(t0), sum_lanes(t1), sum_lanes(t2)
 
 
-def sum_planes(x: Operand, grad: Operand, y: Operand, sizes: Convolution) -> Steps:
+def sum_planes(x: Operand, grad: Operand, y: Operand, sizes: Convolution) -> Actions:
     """The gradient of the filter."""
     planes, sums = _planes(x, *sizes.sweeps), temporary((sizes.batch, y.size), float32)
     yield _tap_sums.over(sizes.batch * sizes.inputs, cost=planes.room * (1 + planes.taps / 4))(

@@ -13,7 +13,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.kernels.shapes.copying import constant, copy_all, fill
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -232,7 +232,7 @@ def _moved(rank: int, source: int, target: int) -> Ints:
 @plans("GridSampler2D", "GridSampler3D")
 def _grid_sample(
     x: Operand, points: Operand, y: Operand, *, data_format: str = "NC", **attrs: Any
-) -> Steps:
+) -> Actions:
     channels, last = data_format.index("C"), x.rank - 1
     grid = _grid(tuple(x.shape[axis] for axis in _moved(x.rank, channels, 1)), points, **attrs)
     is_last = channels == last or (
@@ -339,7 +339,7 @@ def _point_gradients(
 @plans("GridSampler2DGrad")
 def _gradient(
     grad: Operand, x: Operand, points: Operand, dx: Operand, dgrid: Operand, **attrs: Any
-) -> Steps:
+) -> Actions:
     grid, batch = _grid(x.shape, points, **attrs), x.shape[0]
     axis = 1 if grid.channels < _FEWEST_FOR_LAST else 3
     grad = yield from transposed(grad, _moved(4, 1, axis))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.strides import gather_near
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer, active, fma, inline, spans, zeros
 from gelite.core.dtypes import DEVICE_FLOATS, float32, int32, int64
 from gelite.core.rules import Ints
@@ -120,7 +120,7 @@ def _bands(rows: _Taps, width: int) -> _Bands:
     return _Bands(height, np.minimum.reduceat(lowest, starts).astype(int64), ends.astype(int64))
 
 
-def mix(x: Operand, y: Operand, axis: int, mixings: Sequence[Mixing]) -> Steps:
+def mix(x: Operand, y: Operand, axis: int, mixings: Sequence[Mixing]) -> Actions:
     """Two mixings, along `axis` and the next."""
     if x.dtype not in DEVICE_FLOATS:
         raise NoKernel
@@ -138,7 +138,7 @@ def mix(x: Operand, y: Operand, axis: int, mixings: Sequence[Mixing]) -> Steps:
     )
 
 
-def mix_axes(x: Operand, y: Operand, mixings: dict[int, Mixing]) -> Steps:
+def mix_axes(x: Operand, y: Operand, mixings: dict[int, Mixing]) -> Actions:
     """Along any axes, two neighbours at a time."""
     if not mixings or x.dtype not in DEVICE_FLOATS:
         raise NoKernel
@@ -154,12 +154,12 @@ def mix_axes(x: Operand, y: Operand, mixings: dict[int, Mixing]) -> Steps:
 
 
 @plans("AdaptiveAvgPool2d")
-def _adaptive_average(x: Operand, y: Operand, **_: Ints) -> Steps:
+def _adaptive_average(x: Operand, y: Operand, **_: Ints) -> Actions:
     return mix(x, y, x.rank - 2, bins(x.shape, y.shape))
 
 
 @plans("AdaptiveAvgPool2dGrad")
-def _adaptive_average_gradient(grad: Operand, y: Operand, **_: Ints) -> Steps:
+def _adaptive_average_gradient(grad: Operand, y: Operand, **_: Ints) -> Actions:
     return mix(grad, y, y.rank - 2, [each.transposed() for each in bins(y.shape, grad.shape)])
 
 
@@ -172,6 +172,6 @@ def _average_gradient(
     exclusive: bool,
     divisor_override: int,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     shares = window_shares(pool_sweeps(y.shape, **attrs), exclusive, divisor_override)
     return mix(grad, y, attrs["data_format"].index("H"), shares)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.staging import in_order, sum_dtype, transposed
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, computes, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, computes, plans
 from gelite.backends.cpu.simd import (
     Pointer,
     active,
@@ -170,7 +170,7 @@ def _roi_align(
     mode: str,
     coordinate_transformation_mode: str,
     **_: int,
-) -> Steps:
+) -> Actions:
     if mode != "avg":
         raise NoKernel
     channels, sums = x.shape[1], Scratch(sum_dtype(x.dtype), x.shape[1])

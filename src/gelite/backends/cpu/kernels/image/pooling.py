@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -107,7 +107,7 @@ def _pool_rows(
 
 def _pool(
     x: Operand, y: Operand, sweeps: list[Sweep], data_format: str, table: Array | None
-) -> Steps:
+) -> Actions:
     rows, columns = sweeps
     if x.dtype not in DEVICE_FLOATS or columns.taps > 2 * columns.size + LANES:
         raise NoKernel
@@ -121,14 +121,14 @@ def _pool(
 
 
 @plans("MaxPoolV3")
-def _max_pool(x: Operand, y: Operand, **attrs: Any) -> Steps:
+def _max_pool(x: Operand, y: Operand, **attrs: Any) -> Actions:
     return _pool(x, y, pool_sweeps(x.shape, **attrs), attrs["data_format"], None)
 
 
 @plans("AvgPoolV2")
 def _avg_pool(
     x: Operand, y: Operand, *, exclusive: bool, divisor_override: int, **attrs: Any
-) -> Steps:
+) -> Actions:
     sweeps = pool_sweeps(x.shape, **attrs)
     if max(min(along.taps, along.size) for along in sweeps) > _LONGEST_SUM:
         raise NoKernel
@@ -165,7 +165,7 @@ def _divide_elements(
 
 
 @plans("AvgPoolUpdate")
-def _avg_pool_update(x1: Operand, x2: Operand, y: Operand, **attrs: Any) -> Steps:
+def _avg_pool_update(x1: Operand, x2: Operand, y: Operand, **attrs: Any) -> Actions:
     counts = round_to(divisors(update_sweeps(x1.shape, x2.shape, **attrs)), x1.dtype).ravel()
     channels = x1.shape[3] if attrs["data_format"] == "NHWC" else 1
     if channels >= LANES:

@@ -3,7 +3,7 @@
 import math
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -88,7 +88,7 @@ def _resample_last_axis(
 @plans("internal.OnnxResample")
 def _resample(
     x: Operand, indices: Operand, weights: Operand | None, y: Operand, *, axis: int
-) -> Steps:
+) -> Actions:
     (new, taps), old = indices.shape, x.shape[axis]
     width = math.prod(x.shape[axis % x.rank + 1 :])
     common = (x, indices, weights, y, taps, old, new)

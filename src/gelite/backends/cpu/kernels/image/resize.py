@@ -5,7 +5,7 @@ from gelite.backends.cpu.kernels.shapes.copying import copy_all
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.core.dtypes import DType, float32, is_integer
 from gelite.ops.image.resize import interpolation, nearest_pixels, nearest_sums
 
@@ -13,7 +13,7 @@ from gelite.ops.image.resize import interpolation, nearest_pixels, nearest_sums
 @plans("ResizeBilinearV2")
 def _bilinear(
     x: Operand, size: Operand, y: Operand, *, dtype: DType, data_format: str, **grid: bool
-) -> Steps:
+) -> Actions:
     rows = data_format.index("H")
     if x.dtype.itemsize <= 2 and is_integer(x.dtype):  # which float32 holds exactly
         pixels, x = x, temporary(x.shape, float32)
@@ -24,7 +24,7 @@ def _bilinear(
 
 
 @plans("ResizeNearestNeighborV2")
-def _nearest(x: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool) -> Steps:
+def _nearest(x: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool) -> Actions:
     if is_small(y.size):
         raise NoKernel
     axes = map(data_format.index, "HW")
@@ -34,7 +34,7 @@ def _nearest(x: Operand, size: Operand, y: Operand, *, data_format: str, **grid:
 @plans("ResizeNearestNeighborV2Grad")
 def _nearest_gradient(
     grads: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool
-) -> Steps:
+) -> Actions:
     rows = data_format.index("H")
     return mix(
         grads, y, rows, [nearest_sums(y.shape[i], grads.shape[i], **grid) for i in (rows, rows + 1)]

@@ -17,7 +17,7 @@ from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, panel_packing, shared
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -255,7 +255,7 @@ def _filter(weights: Array, layout: str) -> _Filter:
 @plans("fused.Winograd", overwrites="residual")
 def _plan(
     x: Operand, weights: Operand, *others: Any, activation: str | None, **attrs: Any
-) -> Steps:
+) -> Actions:
     *finishing, y = others
     assert weights.value is not None
     sizes = convolution(x.shape, weights.shape, **attrs)

@@ -8,7 +8,7 @@ from gelite.backends.cpu.kernels.indexing.scatter import Buckets, buckets_of
 from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -72,7 +72,7 @@ def _gradient(
     num_weights: int,
     padding_idx: int,
     scale_grad_by_freq: bool,
-) -> Steps:
+) -> Actions:
     buckets, width = (yield from buckets_of(indices, num_weights, padding_idx)), y.shape[1]
     yield _sum_buckets.over(num_weights, cost=(width + LANES) * (1 + grad.size / y.size))(
         grad, y, buckets, width, int(scale_grad_by_freq), Scratch(compute_dtype(y.dtype), width)
@@ -193,7 +193,7 @@ def _bag(
     mode: str,
     padding_idx: int,
     **_: bool,
-) -> Steps:
+) -> Actions:
     out = _Pooled(*outputs)
     count, width = out.y.shape
     offsets = offsets or fixed(np.arange(0, indices.size, indices.shape[1], dtype=indices.dtype))

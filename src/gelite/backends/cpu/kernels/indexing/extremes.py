@@ -9,7 +9,7 @@ from gelite.backends.cpu.kernels.indexing.keys import Keys, keys_for
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -80,7 +80,7 @@ def _best_in_columns(
         copy_row(y + (matrix * inner + strip * _STRIP), firsts, width)
 
 
-def _extreme(largest: bool, x: Operand, dimension: Operand, y: Operand, *, dtype: DType) -> Steps:
+def _extreme(largest: bool, x: Operand, dimension: Operand, y: Operand, *, dtype: DType) -> Actions:
     axis = dimension.spec.ints()[0] % x.rank
     groups = Groups.around(x.shape, axis)
     if is_small(x.size) or groups.length >= 2**31 - LANES:

@@ -12,7 +12,7 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -78,7 +78,7 @@ def _gather_rows(
 
 def gathered(
     x: Operand, indices: Operand, y: Operand, first: int, end: int, batch: int = 0
-) -> Steps:
+) -> Actions:
     """`indices` count through the axes from `first` up to `end`."""
     width, picks = math.prod(x.shape[end:]), math.prod(indices.shape[batch:])
     picking = _Picking(math.prod(x.shape[first:end]), width, picks, math.prod(x.shape[batch:first]))
@@ -90,7 +90,7 @@ def gathered(
 @plans("GatherV2")
 def _gather(
     x: Operand, indices: Operand, axis: Operand, y: Operand, *, batch_dims: int, **_: bool
-) -> Steps:
+) -> Actions:
     place = axis.spec.ints()[0] % x.rank
     if is_small(y.size, FEW_ELEMENTS if place == x.rank - 1 else _WORTH_SHARING):
         raise NoKernel
@@ -132,7 +132,7 @@ def flat_places(points: Operand, sizes: Shape) -> Staging:
 
 
 @plans("GatherNd")
-def _gather_nd(x: Operand, indices: Operand, y: Operand, **_: bool) -> Steps:
+def _gather_nd(x: Operand, indices: Operand, y: Operand, **_: bool) -> Actions:
     if is_small(y.size):
         raise NoKernel
     depth = indices.shape[-1]
@@ -140,7 +140,7 @@ def _gather_nd(x: Operand, indices: Operand, y: Operand, **_: bool) -> Steps:
 
 
 @plans("IndexByTensor")
-def _index(x: Operand, indices: Sequence[Operand], y: Operand, *, indices_mask: Ints) -> Steps:
+def _index(x: Operand, indices: Sequence[Operand], y: Operand, *, indices_mask: Ints) -> Actions:
     if is_small(y.size):
         raise NoKernel
     axes = indexed_axes(indices_mask, len(indices))
@@ -194,7 +194,7 @@ def _gather_elements(
 
 
 @plans("GatherElements")
-def _elements(x: Operand, index: Operand, y: Operand, *, dim: int) -> Steps:
+def _elements(x: Operand, index: Operand, y: Operand, *, dim: int) -> Actions:
     if is_small(y.size):
         raise NoKernel
     strides = strides_of(x.shape)

@@ -14,7 +14,7 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Step, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, Vector, inline, maximum, minimum, spans
 from gelite.core.dtypes import HALVES, INTEGERS, REALS, float32, int64, is_integer
 from gelite.core.rules import ceil_div
@@ -131,7 +131,7 @@ def _scatter_elements(
     axis: int,
     reduction: str,
     factor: Operand | None = None,
-) -> Steps:
+) -> Actions:
     """`picks` gives an index for each update that counts."""
     data, updates, y = _computing(reduction, *operands)
     if is_small(y.size + updates.size):
@@ -183,7 +183,7 @@ def _sort_into_buckets(
 
 def buckets_of(
     indices: Operand, rows: int, skipped: int | None = None
-) -> Generator[Step, None, Buckets]:
+) -> Generator[Action, None, Buckets]:
     buckets = Buckets(
         temporary((rows + 2,), int64), temporary((indices.size,), int64), rows, indices.size
     )
@@ -234,7 +234,7 @@ def _scatter_rows(
     end: int,
     reduction: str,
     factor: Operand | None = None,
-) -> Steps:
+) -> Actions:
     """`places` count through the axes from `first` up to `end`."""
     dims = operands[0].shape
     outer, rows, width = math.prod(dims[:first]), math.prod(dims[first:end]), math.prod(dims[end:])
@@ -262,7 +262,7 @@ def _scatter_rows(
 @plans("ScatterElements")
 def _elements(
     data: Operand, indices: Operand, updates: Operand, y: Operand, *, axis: int, reduction: str
-) -> Steps:
+) -> Actions:
     return _scatter_elements(
         (data, updates, y), indices, whole(indices.shape), axis % y.rank, reduction
     )
@@ -277,7 +277,7 @@ def _index_add(
     y: Operand,
     *,
     axis: int,
-) -> Steps:
+) -> Actions:
     if alpha and alpha.dtype not in (INTEGERS if is_integer(y.dtype) else REALS):
         raise NoKernel
     axis %= y.rank
@@ -287,7 +287,7 @@ def _index_add(
 @plans("internal.ScatterSlices")
 def _slices(
     data: Operand, indices: Operand, updates: Operand, y: Operand, *, reduction: str
-) -> Steps:
+) -> Actions:
     depth = indices.shape[-1]
     places = yield from flat_places(indices, y.shape[:depth])
     yield from _scatter_rows((data, updates, y), places, 0, depth, reduction)

@@ -8,7 +8,7 @@ from gelite.backends.cpu.kernels.shapes.copying import copy_all, copy_view
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, spans
 from gelite.core.call import Call, flatten
 from gelite.ops.indexing.slicing import strided_subscript
@@ -27,7 +27,7 @@ def _view_of(x: Operand, size: Operand, stride: Operand, offset: Operand) -> Vie
 
 
 @plans("AsStrided")
-def _as_strided(*operands: Operand) -> Steps:
+def _as_strided(*operands: Operand) -> Actions:
     x, y = operands[0], operands[-1]
     if is_small(y.size):
         raise NoKernel
@@ -44,7 +44,7 @@ def _may_overlap(view: View) -> bool:
 
 
 @plans("ViewCopy")
-def _view_copy(*operands: Operand) -> Steps:
+def _view_copy(*operands: Operand) -> Actions:
     dst, src, y = operands[::4]
     target = _view_of(*operands[:4])
     if is_small(y.size) or 0 in target.shape or _may_overlap(target):
@@ -73,7 +73,7 @@ def _cut_rows(
             y[at + row * width] = 0
 
 
-def _triangle(upper: int, x: Operand, y: Operand, *, diagonal: int) -> Steps:
+def _triangle(upper: int, x: Operand, y: Operand, *, diagonal: int) -> Actions:
     if is_small(y.size):
         raise NoKernel
     height, width = x.shape[-2:]

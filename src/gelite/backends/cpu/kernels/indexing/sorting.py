@@ -15,7 +15,7 @@ from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -145,7 +145,7 @@ def _rank_rows(
             job.values[at + row * k] = gather(source, held.places[at], active(at))
 
 
-def _rank(x: Operand, values: Operand, indices: Operand, axis: int, descending: bool) -> Steps:
+def _rank(x: Operand, values: Operand, indices: Operand, axis: int, descending: bool) -> Actions:
     if is_small(x.size, FEW_ELEMENTS // 4) or not x.rank or x.shape[axis] >= 2**31 - LANES:
         raise NoKernel
     if x.dtype == bool_:
@@ -170,14 +170,14 @@ def _rank(x: Operand, values: Operand, indices: Operand, axis: int, descending: 
 @plans("TopKV2")
 def _top_k(
     x: Operand, k: Operand, values: Operand, indices: Operand, *, dim: int, largest: bool, **_: bool
-) -> Steps:
+) -> Actions:
     return _rank(x, values, indices, dim, largest)
 
 
 @plans("Sort")
 def _sort(
     x: Operand, values: Operand, indices: Operand, *, axis: int, descending: bool, **_: bool
-) -> Steps:
+) -> Actions:
     return _rank(x, values, indices, axis, descending)
 
 
@@ -213,7 +213,7 @@ def _bisect(
 @plans("SearchSorted")
 def _search(
     rows: Operand, values: Operand, sorter: Operand | None, y: Operand, *, right: bool, dtype: DType
-) -> Steps:
+) -> Actions:
     length = rows.shape[-1]
     if rows.dtype != values.dtype or length >= 2**30:
         raise NoKernel

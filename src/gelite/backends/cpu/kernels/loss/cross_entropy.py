@@ -9,7 +9,7 @@ from gelite.backends.cpu.kernels.groups import SUM_BLOCK, rows_in_batch
 from gelite.backends.cpu.kernels.loss.pointwise import summed
 from gelite.backends.cpu.kernels.softmax import row_peak, row_weights
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, expanded, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, expanded, host, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -254,7 +254,7 @@ def _by_rows(
     *,
     sparse: bool,
     factor: float = 1.0,
-) -> Steps:
+) -> Actions:
     width, compute = x.shape[-1], compute_dtype(x.dtype)
     tiles: Tiles | ShortTiles
     if width <= _SHORT_ROW:
@@ -269,7 +269,7 @@ def _by_rows(
 
 
 @plans("SoftmaxCrossEntropyWithLogits")
-def _dense(features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> Steps:
+def _dense(features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> Actions:
     x = yield from expanded(features, backprop.shape)
     labels = yield from expanded(labels, backprop.shape)
     images, classes, inner = *x.shape[:2], math.prod(x.shape[2:])
@@ -282,7 +282,7 @@ def _dense(features: Operand, labels: Operand, loss: Operand, backprop: Operand)
 
 
 @plans("SparseSoftmaxCrossEntropyWithLogits")
-def _sparse(features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> Steps:
+def _sparse(features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> Actions:
     return _by_rows(features, labels, loss, backprop, sparse=True)
 
 
@@ -296,7 +296,7 @@ def _cce(
     cross_entropy_is_grad: bool,
     cross_entropy_mode: int,
     softmax_cross_entropy_lossscale_div_batch: float,
-) -> Steps:
+) -> Actions:
     sparse, factor = cross_entropy_mode in SPARSE_MODES, softmax_cross_entropy_lossscale_div_batch
     if cross_entropy_is_grad:
         yield from _by_rows(features, labels, None, out, sparse=sparse, factor=factor)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.groups import SUM_BLOCK
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, expanded, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
     Pointer,
     Span,
@@ -97,24 +97,24 @@ def _each(
 
 
 @plans("SigmoidCrossEntropyWithLogits")
-def _sigmoid(p: Operand, t: Operand, y: Operand) -> Steps:
+def _sigmoid(p: Operand, t: Operand, y: Operand) -> Actions:
     yield _each.over(y.size, cost=3)(_sigmoid_loss, p, t, None, y, 0.0)
 
 
 @plans("SigmoidCrossEntropyWithLogitsGrad")
-def _sigmoid_grad(p: Operand, t: Operand, dout: Operand, y: Operand) -> Steps:
+def _sigmoid_grad(p: Operand, t: Operand, dout: Operand, y: Operand) -> Actions:
     yield _each.over(y.size, cost=2)(_sigmoid_slope, p, t, dout, y, 0.0)
 
 
 @plans("SmoothL1Loss")
-def _smooth_l1(p: Operand, t: Operand, y: Operand, *, sigma: float) -> Steps:
+def _smooth_l1(p: Operand, t: Operand, y: Operand, *, sigma: float) -> Actions:
     if sigma and not 2.0**-120 < sigma < 2.0**120:
         raise NoKernel  # float32 cannot hold the reciprocal
     yield _each.over(y.size)(_smooth_l1_loss, p, t, None, y, sigma)
 
 
 @plans("SmoothL1LossGrad")
-def _smooth_l1_grad(p: Operand, t: Operand, dout: Operand, y: Operand, *, sigma: float) -> Steps:
+def _smooth_l1_grad(p: Operand, t: Operand, dout: Operand, y: Operand, *, sigma: float) -> Actions:
     yield _each.over(y.size)(_smooth_l1_slope, p, t, dout, y, sigma)
 
 
@@ -137,7 +137,7 @@ def _total(start: int, stop: int, values: Pointer, count: int, divisor: int, y: 
     y[0] = sum_lanes(total) / divisor
 
 
-def summed(values: Operand, y: Operand, divisor: int) -> Steps:
+def summed(values: Operand, y: Operand, divisor: int) -> Actions:
     """`y = sum(values) / divisor`, on one thread: for the few sums that a larger pass has left."""
     yield _total.over(1)(values, values.size, divisor, y)
 
@@ -145,7 +145,7 @@ def summed(values: Operand, y: Operand, divisor: int) -> Steps:
 @plans("BinaryCrossEntropy")
 def _binary(
     x: Operand, y: Operand, weight: Operand | None, output: Operand, *, reduction: str
-) -> Steps:
+) -> Actions:
     if reduction == "none":
         yield _each.over(x.size, cost=4)(_binary_loss, x, y, weight, output, 0.0)
         return
@@ -176,7 +176,7 @@ def _binary_gradient(
 @plans("BinaryCrossEntropyGrad")
 def _binary_grad(
     x: Operand, y: Operand, grad: Operand, weight: Operand | None, out: Operand, *, reduction: str
-) -> Steps:
+) -> Actions:
     if grad.size > 1:
         grad = yield from expanded(grad, x.shape)
     if weight:

@@ -19,7 +19,7 @@ from gelite.backends.cpu.kernels.elementwise.functions import (
 )
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Step
+from gelite.backends.cpu.runtime.planning import Action
 from gelite.backends.cpu.simd import Pointer, Vector, as_stored, cast, inline, spans
 from gelite.core.dtypes import float32, is_float
 from gelite.ops.matmul.fused import ACTIVATIONS
@@ -52,7 +52,7 @@ class Finish(NamedTuple):
     residual: Operand | None = None
     activation: str | None = None
 
-    def staged(self) -> Generator[Step, None, "Finish"]:
+    def staged(self) -> Generator[Action, None, "Finish"]:
         """The same, with the values for channels in the type of the sums."""
         bias = self.bias and (yield from widened(self.bias))
         scale = self.scale and (yield from widened(self.scale))

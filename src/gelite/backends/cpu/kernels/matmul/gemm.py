@@ -20,7 +20,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, packed
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps
+from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array, DType
@@ -255,7 +255,7 @@ def stacked(left: Left, right: Right, y: Target) -> tuple[Left, Right, Target]:
 
 def contract(
     left: Left, right: Right, y: Target, finish: Finish, channels_per_batch: int = 0
-) -> Steps:
+) -> Actions:
     """`y = finish(left @ right)`. Column j of batch b is channel `b * channels_per_batch + j`."""
     if not channels_per_batch:
         left, right, y = stacked(left, right, y)

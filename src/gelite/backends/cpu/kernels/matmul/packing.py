@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Launch, Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Step, temporary
+from gelite.backends.cpu.runtime.planning import Action, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, span, transpose_square
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import Array, DType
@@ -148,7 +148,7 @@ def shared(
     return panels
 
 
-def packed(right: Right, depth: int, dtype: DType) -> Generator[Step, None, Right]:
+def packed(right: Right, depth: int, dtype: DType) -> Generator[Action, None, Right]:
     """The factor as panels. Those of a constant are made now, and shared with other plans."""
     distinct, which = right.batches, np.zeros(1, np.int64)
     if distinct.size > 1:

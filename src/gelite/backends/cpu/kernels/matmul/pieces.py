@@ -33,7 +33,7 @@ from gelite.backends.cpu.kernels.matmul.gemm import (
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, weigh
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import DType, float32, int32, int64, uint32
@@ -246,7 +246,7 @@ def _pack_pieces(
         factor.pack(factor, target, room, k + down + 1, batch, (k, j), piece)
 
 
-def _packed(factor: Any, depth: int, dtype: DType) -> Generator[Step, None, Any]:
+def _packed(factor: Any, depth: int, dtype: DType) -> Generator[Action, None, Any]:
     """The factor with all its panels in the place of its matrices, made now if it is a constant."""
     right: Right = factor.right
     tall, wide = even_block(depth, _MOST_STEPS, LANES), 4 * TILE_COLUMNS
@@ -298,7 +298,7 @@ def multiply_pieces(
     sum_dtype: DType,
     groups: Groups,
     tiny: Operand | None = None,
-) -> Steps:
+) -> Actions:
     """`tiny` comes with a left factor of words, whose panels are words too. They take no more room
     than the matrix, and so may be made whole."""
     batches, right = ending.y.batches.size, factor.right

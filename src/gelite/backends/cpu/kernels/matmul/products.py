@@ -18,7 +18,7 @@ from gelite.backends.cpu.kernels.matmul.words import (
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.backends.cpu.runtime.launch import Operand, fixed
-from gelite.backends.cpu.runtime.planning import Step, Steps, plans
+from gelite.backends.cpu.runtime.planning import Action, Actions, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import Array, float32, is_integer
@@ -69,7 +69,7 @@ class Matrices(NamedTuple):
     def along(self, axis: int) -> Array:
         return offsets((self.shape[axis],), (self.strides[axis],))
 
-    def copied(self) -> Generator[Step, None, "Matrices"]:
+    def copied(self) -> Generator[Action, None, "Matrices"]:
         return Matrices.of((yield from transposed(self.operand, self.order)), ())
 
     def as_left(self, batch: Shape) -> Left:
@@ -116,7 +116,7 @@ def goes_by_words(a: Matrices, b: Matrices) -> bool:
 
 def word_factors(
     a: Matrices, b: Matrices
-) -> Generator[Step, None, tuple[Matrices, Operand, Matrices]]:
+) -> Generator[Action, None, tuple[Matrices, Operand, Matrices]]:
     """`a` in words, its flag for tiny terms, and `b` in a layout that can be packed."""
     if a.order[-1] != a.operand.rank - 1:
         a = yield from a.copied()
@@ -126,7 +126,7 @@ def word_factors(
     return Matrices.of(words, a.order), tiny, b
 
 
-def plain_factors(a: Matrices, b: Matrices) -> Generator[Step, None, tuple[Matrices, Matrices]]:
+def plain_factors(a: Matrices, b: Matrices) -> Generator[Action, None, tuple[Matrices, Matrices]]:
     # Rows that are read again and again, a cache line an element, are worth a copy.
     if a.strides[-1] > 4 * LANES and (b.shape[-1] > 2 * TILE_COLUMNS or a.strides[-2] > 1):
         a = yield from a.copied()
@@ -135,7 +135,7 @@ def plain_factors(a: Matrices, b: Matrices) -> Generator[Step, None, tuple[Matri
     return Matrices((yield from widened(a.operand)), *a[1:]), b
 
 
-def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
+def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Actions:
     """`y = finish(a @ b)`, by whichever kernel and copies suit their layouts."""
     b = b.in_place()
     if not any(finish) and _better_flipped(b, y):
@@ -145,7 +145,7 @@ def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Steps:
     else:
         a, b = yield from plain_factors(a, b)
     finish = yield from finish.staged()
-    afterwards: Steps = iter(())
+    afterwards: Actions = iter(())
     if y.strides[-1] > 1:
         draft, afterwards = in_order(y.operand, _inverse(y.order))
         y = Matrices.of(draft, ())
@@ -171,7 +171,7 @@ def _batch_mat_mul(
     adj_x1: bool,
     adj_x2: bool,
     offset_x: int,
-) -> Steps:
+) -> Actions:
     a = Matrices.of(x1, matrix_order(x1.rank, adj_x1))
     b = Matrices.of(x2, matrix_order(x2.rank, adj_x2))
     return multiply(a, b, Matrices.of(y, ()), Finish(bias=bias))
@@ -191,7 +191,7 @@ def _fused_mat_mul(
     perm_x2: Ints,
     perm_y: Ints,
     activation: str | None = None,
-) -> Steps:
+) -> Actions:
     a, b = Matrices.of(x1, perm_x1), Matrices.of(x2, perm_x2)
     finish = Finish(bias, scale, shift, residual, activation)
     return multiply(a, b, Matrices.before(y, perm_y), finish)
@@ -209,6 +209,6 @@ def _transpose_batch_mat_mul(
     perm_x1: Ints,
     perm_x2: Ints,
     perm_y: Ints,
-) -> Steps:
+) -> Actions:
     a, b = Matrices.of(x1, perm_x1), Matrices.of(x2, perm_x2)
     return multiply(a, b, Matrices.before(y, perm_y), Finish(bias=bias))

@@ -7,13 +7,13 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row, transposition
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Step, Steps, host, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, host, temporary
 from gelite.backends.cpu.simd import Pointer
 from gelite.core.dtypes import DType, float32, float64, int32, is_integer
 from gelite.core.rules import Ints
 
 # `x = yield from staged(x)`
-Staging: TypeAlias = Generator[Step, None, Operand]
+Staging: TypeAlias = Generator[Action, None, Operand]
 
 _LARGEST_KEPT_WIDE = 1 << 16
 
@@ -46,7 +46,7 @@ def keeps_memory_order(shape: Ints, order: Ints) -> bool:
     return moved == sorted(moved)
 
 
-def transpose_into(x: Operand, order: Ints, y: Operand) -> Steps:
+def transpose_into(x: Operand, order: Ints, y: Operand) -> Actions:
     try:
         yield from list(transposition(x, order, y))
     except NoKernel:
@@ -62,7 +62,7 @@ def transposed(x: Operand, order: Ints) -> Staging:
     return y
 
 
-def in_order(y: Operand, order: Ints) -> tuple[Operand, Steps]:
+def in_order(y: Operand, order: Ints) -> tuple[Operand, Actions]:
     """A place to compute the tensor whose transpose by `order` is `y`, and the steps that then
     fill `y`."""
     shape = tuple(y.shape[axis] for axis in np.argsort(order))

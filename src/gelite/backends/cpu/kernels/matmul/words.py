@@ -27,7 +27,7 @@ from gelite.backends.cpu.kernels.matmul.pieces import (
 )
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -113,7 +113,7 @@ def _stage_pairs(
         tiny[0] = 1
 
 
-def in_words(x: Operand) -> Generator[Step, None, tuple[Operand, Operand]]:
+def in_words(x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
     """A left factor with steps along its last axis, and the flag for tiny terms."""
     *outer, depth = x.shape
     steps, rows = ceil_div(depth, terms_per_word(x.dtype)), x.size // depth
@@ -290,7 +290,7 @@ def _weigh_quads(
 
 def multiply_words(
     left: Left, tiny: Operand, right: Right, depth: int, ending: Any, groups: Groups
-) -> Steps:
+) -> Actions:
     """`left` and `tiny` come from `in_words`; `depth` counts the rows of `right`."""
     dtype = right.operand.dtype
     read, summarise = (

@@ -8,7 +8,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.norm.channels import Segments, transform
 from gelite.backends.cpu.kernels.norm.moments import moments, wide
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, host, plans, temporary
 from gelite.backends.cpu.simd import Pointer, select, spans, sqrt
 from gelite.core.dtypes import float32
 from gelite.ops.norm.batch_norm import channel_axes, fused_channel_axes
@@ -42,7 +42,7 @@ def _normalize(
     *parameters: Operand,
     epsilon: float,
     alpha: float = 1.0,
-) -> Steps:
+) -> Actions:
     """`parameters` are the scale, offset, mean and variance."""
     channels = parameters[0].size
     shift, factor, offset = (temporary((channels,), float32) for _ in range(3))
@@ -70,7 +70,7 @@ def _report(
 
 
 @plans("BNInfer")
-def _bn_infer(x: Operand, *operands: Operand, epsilon: float, data_format: str) -> Steps:
+def _bn_infer(x: Operand, *operands: Operand, epsilon: float, data_format: str) -> Actions:
     *parameters, y = operands
     segments = Segments.of(x.shape, channel_axes(x.rank, data_format))
     return _normalize(segments, x, y, *parameters, epsilon=epsilon)
@@ -89,7 +89,7 @@ def _fused(
     data_format: str,
     is_training: bool,
     exponential_avg_factor: float,
-) -> Steps:
+) -> Actions:
     segments = Segments.of(x.shape, fused_channel_axes(x.rank, data_format))
     statistics, f, unbiasing = (mean, variance), 1.0, 1.0
     if is_training:
@@ -117,7 +117,7 @@ def _legacy(
     use_global_stats: bool,
     alpha: float,
     **_: Any,
-) -> Steps:
+) -> Actions:
     segments = Segments.of(x.shape, (1,))
     if not use_global_stats:
         mean, variance = yield from moments(segments, x)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -78,7 +78,7 @@ class Segments:
                 width = longer
         return Segments(size, length, blocks, count, run, width)
 
-    def table(self, parameter: Operand | None) -> Generator[Step, None, Operand | None]:
+    def table(self, parameter: Operand | None) -> Generator[Action, None, Operand | None]:
         """`table = yield from segments.table(parameter)`, for one value a channel."""
         if parameter is None or self.width == self.channels:
             return parameter
@@ -194,7 +194,7 @@ def transform(
     factor: Operand | None,
     offset: Operand | None,
     alpha: float = 1.0,
-) -> Steps:
+) -> Actions:
     """`y = ((x - shift) * factor + offset) * alpha`, leaving out any parameter that is None."""
     tables = []
     for parameter in (shift, factor, offset):

@@ -12,7 +12,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -134,7 +134,7 @@ def _of_groups(
     *outputs: Operand,
     num_groups: int,
     **_: Any,
-) -> Steps:
+) -> Actions:
     planes = _planes(dy, x, dx)
     sums, width = [temporary(x.shape[:2], float64) for _ in outputs], planes.channels // num_groups
     yield _group_gradients.over(mean.size, cost=4 * width * (planes.cells + LANES))(
@@ -144,7 +144,7 @@ def _of_groups(
         yield from sum_over(each, (0,), output)
 
 
-def _of_channels(planes: _Planes, parameters: _Parameters, epsilon: float, mode: int) -> Steps:
+def _of_channels(planes: _Planes, parameters: _Parameters, epsilon: float, mode: int) -> Actions:
     yield _channel_gradients.over(planes.channels, cost=4 * planes.batch * (planes.cells + LANES))(
         planes, parameters, epsilon, mode
     )
@@ -159,7 +159,7 @@ def _batch_norm_gradient(
     is_training: bool,
     epsilon: float,
     data_format: str,
-) -> Steps:
+) -> Actions:
     *statistics, dx, dweight, dbias = operands
     mean, spread = statistics[2:] if is_training else statistics[:2]
     parameters = _Parameters(mean, spread, weight, dweight, dbias)
@@ -180,6 +180,6 @@ def _parameter_gradients(
     *outputs: Operand,
     epsilon: float,
     data_format: str,
-) -> Steps:
+) -> Actions:
     parameters = _Parameters(mean, variance, mean, *outputs)
     return _of_channels(_planes(dy, x, x, data_format), parameters, epsilon, _ONLY_SUMS)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -78,7 +78,7 @@ def _normalize_groups(
 
 def _group_norm(
     gives_rstd: int, *operands: Operand, num_groups: int, eps: float, **_: Any
-) -> Steps:
+) -> Actions:
     x = operands[0]
     if x.dtype not in DEVICE_FLOATS:
         raise NoKernel

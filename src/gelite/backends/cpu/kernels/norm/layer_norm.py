@@ -12,7 +12,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.groups import SUM_BLOCK, rows_in_batch
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, expanded, plans, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -125,7 +125,7 @@ def _normalize(
 
 def _over_rows(
     parameter: Operand | None, shape: Shape, first_axis: int
-) -> Generator[Step, None, Operand | None]:
+) -> Generator[Action, None, Operand | None]:
     if parameter is None or parameter.rank >= len(shape) - first_axis:
         return parameter
     return (yield from expanded(parameter, shape[first_axis:]))
@@ -140,7 +140,7 @@ def _forward(
     epsilon: float,
     *,
     rstd: bool,
-) -> Steps:
+) -> Actions:
     first_axis %= x.rank
     width = math.prod(x.shape[first_axis:])
     gamma = yield from _over_rows(gamma, x.shape, first_axis)
@@ -153,12 +153,14 @@ def _forward(
 
 
 @plans("LayerNorm")
-def _layer_norm(x: Operand, gamma: Operand, beta: Operand, *outputs: Operand, **a: Any) -> Steps:
+def _layer_norm(x: Operand, gamma: Operand, beta: Operand, *outputs: Operand, **a: Any) -> Actions:
     return _forward(x, gamma, beta, outputs, a["begin_norm_axis"], a["epsilon"], rstd=False)
 
 
 @plans("LayerNormV3")
-def _layer_norm_v3(x: Operand, gamma: Operand, beta: Operand, *outputs: Operand, **a: Any) -> Steps:
+def _layer_norm_v3(
+    x: Operand, gamma: Operand, beta: Operand, *outputs: Operand, **a: Any
+) -> Actions:
     return _forward(x, gamma, beta, outputs, a["begin_norm_axis"], a["epsilon"], rstd=True)
 
 
@@ -170,12 +172,12 @@ def _layer_norm_v4(
     beta: Operand | None,
     *outputs: Operand,
     epsilon: float,
-) -> Steps:
+) -> Actions:
     return _forward(x, gamma, beta, outputs, -normalized_shape.size, epsilon, rstd=True)
 
 
 @plans("RmsNorm")
-def _rms_norm(x: Operand, gamma: Operand, y: Operand, rstd: Operand, *, epsilon: float) -> Steps:
+def _rms_norm(x: Operand, gamma: Operand, y: Operand, rstd: Operand, *, epsilon: float) -> Actions:
     return _forward(x, gamma, None, (y, None, rstd), -gamma.rank, epsilon, rstd=True)
 
 
@@ -263,7 +265,7 @@ def _backward(
     pd_parameters: tuple[Operand, ...],
     *,
     rstd: bool = False,
-) -> Steps:
+) -> Actions:
     _, x, _, mean = inputs
     first_axis = first_normalized_axis(x.shape, mean.shape)
     rows, width = mean.size, x.size // mean.size
@@ -284,20 +286,20 @@ def _backward(
 
 
 @plans("LayerNormGrad")
-def _layer_norm_grad(*operands: Operand) -> Steps:
+def _layer_norm_grad(*operands: Operand) -> Actions:
     return _backward(operands[:4], operands[4], operands[5], operands[6:])
 
 
 @plans("LayerNormGradV3")
-def _layer_norm_grad_v3(*operands: Operand, output_mask: object) -> Steps:
+def _layer_norm_grad_v3(*operands: Operand, output_mask: object) -> Actions:
     return _backward(operands[:4], operands[4], operands[5], operands[6:], rstd=True)
 
 
 @plans("LayerNormXBackprop")
-def _layer_norm_x_backprop(*operands: Operand) -> Steps:
+def _layer_norm_x_backprop(*operands: Operand) -> Actions:
     return _backward(operands[:4], operands[4], operands[5], ())
 
 
 @plans("LayerNormBetaGammaBackprop")
-def _layer_norm_beta_gamma_backprop(*operands: Operand, shape_gamma: Ints) -> Steps:
+def _layer_norm_beta_gamma_backprop(*operands: Operand, shape_gamma: Ints) -> Actions:
     return _backward(operands[:4], None, None, operands[4:])

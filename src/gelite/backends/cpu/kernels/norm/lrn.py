@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -144,7 +144,7 @@ def _tiling(shape: Shape, data_format: str, depth_radius: int) -> _Tiling:
 
 def _steps(
     x: Operand, grads: Operand | None, y: Operand | None, result: Operand, attrs: dict[str, Any]
-) -> Steps:
+) -> Actions:
     bias, alpha, beta = attrs["bias"], attrs["alpha"], attrs["beta"]
     if not (bias >= 0 and alpha >= 0 and 0 < abs(beta) <= 2):
         raise NoKernel  # `pow` has rules of its own for these, or leaves the range of float32
@@ -156,10 +156,10 @@ def _steps(
 
 
 @plans("LRN")
-def _forward(x: Operand, y: Operand, **attrs: Any) -> Steps:
+def _forward(x: Operand, y: Operand, **attrs: Any) -> Actions:
     return _steps(x, None, None, y, attrs)
 
 
 @plans("LRNGrad")
-def _backward(grads: Operand, x: Operand, y: Operand, z: Operand, **attrs: Any) -> Steps:
+def _backward(grads: Operand, x: Operand, y: Operand, z: Operand, **attrs: Any) -> Actions:
     return _steps(x, grads, y, z, attrs)

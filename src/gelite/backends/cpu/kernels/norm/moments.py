@@ -13,7 +13,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.norm.channels import Segments
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Step, temporary
+from gelite.backends.cpu.runtime.planning import Action, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -216,7 +216,7 @@ def _finish_moments(
         variance[channel] = 0.0 if spread < 0 else spread
 
 
-def moments(segments: Segments, x: Operand) -> Generator[Step, None, tuple[Operand, Operand]]:
+def moments(segments: Segments, x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
     """The mean and biased variance of each channel, in float64."""
     length, blocks, width = segments.length, segments.blocks, segments.width
     channels, order = blocks * segments.channels, (segments.channels, segments.run)

@@ -8,7 +8,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.groups import SUM_BLOCK
 from gelite.backends.cpu.kernels.norm.layer_norm import row_moments
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -50,7 +50,7 @@ def _stepwise_rms_norm(start: int, stop: int, x: Pointer, y: Pointer, norm: Norm
 
 
 @plans("fused.RmsNorm")
-def _fused_rms_norm(x: Operand, gamma: Operand, y: Operand, *, epsilon: float) -> Steps:
+def _fused_rms_norm(x: Operand, gamma: Operand, y: Operand, *, epsilon: float) -> Actions:
     launch = _stepwise_rms_norm.over(x.size // gamma.size, cost=gamma.size + 48)
     yield launch(x, y, Norm(gamma.size, epsilon, gamma))
 
@@ -81,7 +81,7 @@ def _add_and_scale(
 @plans("AddRmsNorm")
 def _add_rms_norm(
     x1: Operand, x2: Operand, gamma: Operand, *outputs: Operand, epsilon: float
-) -> Steps:
+) -> Actions:
     launch = _add_and_scale.over(x1.size // gamma.size, cost=2 * gamma.size + 48)
     yield launch(x1, x2, *outputs, Norm(gamma.size, epsilon, gamma))
 
@@ -138,7 +138,7 @@ def _add_layer_norm(
     bias: Operand | None,
     *outputs: Operand,
     **attrs: Any,
-) -> Steps:
+) -> Actions:
     width, norm = gamma.size, Norm(gamma.size, attrs["epsilon"], gamma)
     stride = width if bias and bias.size > width else 0
     launch = _add_and_standardise.over(x1.size // width, cost=2 * width + 48)
@@ -193,7 +193,7 @@ def _add_rows(start: int, stop: int, x: Pointer, y: Pointer, rows: int, width: i
 @plans("RmsNormGrad")
 def _rms_norm_grad(
     dy: Operand, x: Operand, rstd: Operand, gamma: Operand, dx: Operand, dgamma: Operand
-) -> Steps:
+) -> Actions:
     rows, width = rstd.size, gamma.size
     block = min(ceil_div(rows, 4), _ROWS_PER_PARTIAL_SUM)
     blocks = ceil_div(rows, block)

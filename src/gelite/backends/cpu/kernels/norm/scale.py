@@ -4,7 +4,7 @@ from typing import Any
 
 from gelite.backends.cpu.kernels.norm.channels import Segments, transform
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.ops.norm.scale import scaled_axes
 
 
@@ -19,6 +19,6 @@ def _scale(
     num_axis: int,
     alpha: float,
     **_: Any,
-) -> Steps:
+) -> Actions:
     segments = Segments.of(x.shape, tuple(range(*scaled_axes(x.rank, axis, num_axis))))
     return transform(segments, x, y, None, w, b, alpha)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import Pointer, fma, maximum, span, spans, sqrt, zeros
 from gelite.backends.cpu.simd.alignment import lanes_to_boundary
 
@@ -61,7 +61,7 @@ def _adamw(
 
 
 @plans("ApplyAdamW")
-def _apply_adamw(*operands: Operand, amsgrad: bool, maximize: bool) -> Steps:
+def _apply_adamw(*operands: Operand, amsgrad: bool, maximize: bool) -> Actions:
     old, new = State(*operands[:3]), State(*operands[-3:])
     *rates, grad, max_grad_norm = operands[3:-3]
     yield _adamw.over(grad.size, cost=3)(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.backends.cpu.runtime.direct import directly
 from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import Pointer, cast, spans
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType, bool_, int4, uint8, uint16
@@ -31,7 +31,7 @@ def pack_nibbles(x: Operand, y: Operand) -> Launch:
 
 
 @plans("Bitcast")
-def _bitcast(x: Operand, y: Operand, *, type: DType, keep_dim: bool) -> Steps:
+def _bitcast(x: Operand, y: Operand, *, type: DType, keep_dim: bool) -> Actions:
     if (x.dtype == int4) == (type == int4) or type == bool_:
         raise NoKernel
     if type == int4:

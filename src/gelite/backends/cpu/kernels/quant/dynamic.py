@@ -5,7 +5,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.quant.packed_scales import clamped
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -61,7 +61,7 @@ def _plan(
     scale: Operand,
     *,
     dst_type: int,
-) -> Steps:
+) -> Actions:
     width = x.shape[-1]
     yield _dynamic_quant.over(scale.size, cost=2 * width + LANES)(
         *(x, smooth_scales or x, group_index or x.view(dtype=int32), y, scale, width),

@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -102,7 +102,7 @@ def _top_k_softmax(
 
 
 @plans("MoeGatingTopKSoftmax")
-def _plan_top_k_softmax(x: Operand, finished: Operand | None, *outputs: Operand, k: int) -> Steps:
+def _plan_top_k_softmax(x: Operand, finished: Operand | None, *outputs: Operand, k: int) -> Actions:
     count = x.shape[-1]
     rows, (y, experts, places) = x.size // count, outputs
     yield _top_k_softmax.over(rows, cost=(count + 2 * LANES) * (k + 4))(
@@ -193,7 +193,7 @@ def _plan_top_k(
     routed_scaling_factor: float,
     eps: float,
     **_: int,
-) -> Steps:
+) -> Actions:
     rows, count = x.shape
     biases = (yield from widened(bias)) if bias else np.zeros(count, float32)
     gate = Gate(group_count, k_group, group_select_mode, norm_type, routed_scaling_factor, eps)

@@ -21,7 +21,7 @@ from gelite.backends.cpu.kernels.quant.products import scaled, staged_scaling
 from gelite.backends.cpu.kernels.quant.weights import float_rows, multiply_codes, staged_codes
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plan_steps, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plan_steps, temporary
 from gelite.backends.cpu.simd import Pointer, spans
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.dtypes import Array, float32, int8, int64, uint8
@@ -65,7 +65,7 @@ def _product(
     y: Operand,
     first_row: int,
     tokens: tuple[Operand | None, int],
-) -> Steps:
+) -> Actions:
     """The rows of `a` with a stack of experts, or with one, go into `y` from `first_row` on."""
     weight, (rows, depth), columns = expert.weight, a.shape, y.shape[-1]
     batch, stacked = weight.shape[:-2], weight.rank == 3
@@ -96,7 +96,7 @@ def _product(
             yield from multiply_pieces(left, factor, ending, float32, groups)
 
 
-def _grouped(x: Sequence[Operand], *operands: Any, **attrs: Any) -> Steps:
+def _grouped(x: Sequence[Operand], *operands: Any, **attrs: Any) -> Actions:
     group_list, token_scale, *ys = operands[len(Expert._fields) :]
     experts, transposed = listed_experts(operands[: len(Expert._fields)]), attrs["transpose_weight"]
     stacked = is_stacked(experts)

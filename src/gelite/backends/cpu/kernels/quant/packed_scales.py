@@ -5,7 +5,7 @@ from collections.abc import Generator
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Step, Steps, expanded, plans, temporary
+from gelite.backends.cpu.runtime.planning import Action, Actions, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
     Pointer,
     Vector,
@@ -56,7 +56,7 @@ def _pack(
 
 
 @plans("TransQuantParamV2")
-def _pack_scales(scale: Operand, offset: Operand | None, y: Operand, *, round_mode: int) -> Steps:
+def _pack_scales(scale: Operand, offset: Operand | None, y: Operand, *, round_mode: int) -> Actions:
     scale = yield from expanded(scale, y.shape)
     offsets = (yield from expanded(offset, y.shape)) if offset else scale
     yield _pack.over(y.size)(scale, offsets, y, int(offset is not None), round_mode)
@@ -69,7 +69,7 @@ def _unpack(start: int, stop: int, words: Pointer, scale: Pointer, offset: Point
         offset[at] = cast(words[at] >> OFFSET_SHIFT, np.int32) << 23 >> 23
 
 
-def unpacked(words: Operand) -> Generator[Step, None, tuple[Operand, Operand]]:
+def unpacked(words: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
     """The scales and the offsets, in float32."""
     if words.value is not None:
         known = unpack_scales(np.asarray(words.value, order="C"))

@@ -13,7 +13,7 @@ from gelite.backends.cpu.kernels.matmul.words import multiply_words
 from gelite.backends.cpu.kernels.quant.packed_scales import clamped, unpacked, whole_offsets
 from gelite.backends.cpu.kernels.quant.spreads import Spread, row_of, values_at
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Step, Steps, plans
+from gelite.backends.cpu.runtime.planning import Action, Actions, plans
 from gelite.backends.cpu.simd import Pointer, Vector, cast, inline, rint, spans
 from gelite.core.dtypes import float32, int8, int32
 from gelite.ops.matmul.products import matrix_order
@@ -93,8 +93,8 @@ def staged_scaling(
     bias: Operand | None,
     tokens: Operand | None,
     is_stacked: bool = False,
-) -> Generator[Step, None, Scaling]:
-    def spread(values: Operand | None, neutral: float) -> Generator[Step, None, Spread]:
+) -> Generator[Action, None, Scaling]:
+    def spread(values: Operand | None, neutral: float) -> Generator[Action, None, Spread]:
         if values is None:
             return Spread.repeating(neutral, float32)
         return Spread.of((yield from widened(values)), is_stacked)
@@ -131,7 +131,7 @@ def _quant_matmul(
     dtype: int,
     transpose_x1: bool,
     transpose_x2: bool,
-) -> Steps:
+) -> Actions:
     a, tiny, b = yield from word_factors(
         Matrices.of(x1, matrix_order(x1.rank, transpose_x1)),
         Matrices.of(x2, matrix_order(x2.rank, transpose_x2)).in_place(),

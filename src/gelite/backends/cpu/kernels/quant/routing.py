@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, offset_of, spans, zeros
 from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.core.dtypes import float32, int32, int64
@@ -72,7 +72,7 @@ def _init_routing(
     sorted_experts: Operand,
     *,
     active_num: int,
-) -> Steps:
+) -> Actions:
     size, sources = places.size, temporary(places.shape, int32)
     yield _sort_choices.over(1)(
         *(row_idx, expert_idx, places, sorted_experts, sources, size),
@@ -100,7 +100,7 @@ def _count_tokens(
 
 
 @plans("MoeComputeExpertTokens")
-def _compute_expert_tokens(experts: Operand, totals: Operand, *, num_experts: int) -> Steps:
+def _compute_expert_tokens(experts: Operand, totals: Operand, *, num_experts: int) -> Actions:
     yield _count_tokens.over(1)(experts, totals, experts.size, num_experts)
 
 
@@ -160,7 +160,7 @@ def _finalize_routing(
     y: Operand,
     *,
     drop_pad_mode: int,
-) -> Steps:
+) -> Actions:
     rows, width = y.shape
     k = scales.shape[1] if scales else 1
     weights = (yield from widened(scales)) if scales else y.view(dtype=float32)

@@ -8,7 +8,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.staging import transposed
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed
-from gelite.backends.cpu.runtime.planning import Step
+from gelite.backends.cpu.runtime.planning import Action
 from gelite.backends.cpu.simd import Pointer, Span, Vector, cast, inline
 from gelite.core.dtypes import DType
 
@@ -32,7 +32,7 @@ class Spread(NamedTuple):
         return Spread(fixed(np.full(1, value, dtype)), 0, 0, 0)
 
 
-def columns_last(operand: Operand, flipped: bool) -> Generator[Step, None, Operand]:
+def columns_last(operand: Operand, flipped: bool) -> Generator[Action, None, Operand]:
     """The operand, with its last two axes swapped if they are `flipped`."""
     order = list(range(operand.rank))
     order[-2:] = order[-2:][::-1] if flipped else order[-2:]

@@ -14,7 +14,7 @@ from gelite.backends.cpu.kernels.quant.bitcast import pack_nibbles
 from gelite.backends.cpu.kernels.quant.codes import Codes, pack_codes, to_bfloat16, to_float16
 from gelite.backends.cpu.kernels.quant.spreads import Spread, columns_last
 from gelite.backends.cpu.runtime.launch import Operand, fixed
-from gelite.backends.cpu.runtime.planning import Step, Steps, plans
+from gelite.backends.cpu.runtime.planning import Action, Actions, plans
 from gelite.core.dtypes import float16, float32, int4, int8, int32
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.weights import PER_WORD, is_flipped
@@ -23,7 +23,7 @@ from gelite.ops.quant.weights import PER_WORD, is_flipped
 _MOST_ROWS_OF_NIBBLES, _MOST_ROWS_OF_BYTES = 6, 2
 
 
-def float_rows(a: Matrices) -> Generator[Step, None, Matrices]:
+def float_rows(a: Matrices) -> Generator[Action, None, Matrices]:
     """A left factor in float32, with contiguous rows."""
     if a.strides[-1] > 1:
         a = yield from a.copied()
@@ -51,11 +51,11 @@ def staged_codes(
     depth: int,
     group_size: int,
     transposed: bool,
-) -> Generator[Step, None, Codes]:
+) -> Generator[Action, None, Codes]:
     """Of a matrix of weights or of a stack of them, whose parameters are stacked too."""
     is_stacked = weight.rank == 3
 
-    def spread(values: Operand) -> Generator[Step, None, Spread]:
+    def spread(values: Operand) -> Generator[Action, None, Spread]:
         flipped = is_flipped(values.shape[is_stacked:], transposed, group_size)
         return Spread.of((yield from columns_last(values, flipped)), is_stacked)
 
@@ -78,7 +78,7 @@ def staged_codes(
     )
 
 
-def multiply_codes(left: Left, codes: Codes, ending: Any, groups: Groups) -> Steps:
+def multiply_codes(left: Left, codes: Codes, ending: Any, groups: Groups) -> Actions:
     most = _MOST_ROWS_OF_NIBBLES if codes.bits == 4 else _MOST_ROWS_OF_BYTES
     if groups.are_thin(left.rows.size, most) and (words := gemv.as_words(codes)):
         yield multiply_rows(left, words, ending, float32, groups, gemv.WORK, gemv.SIDE)
@@ -101,7 +101,7 @@ def _weight_quant_matmul(
     transpose_weight: bool,
     antiquant_group_size: int,
     **_: int,
-) -> Steps:
+) -> Actions:
     a = yield from float_rows(Matrices.of(x, matrix_order(2, transpose_x)))
     layout = (a.shape[1], antiquant_group_size, transpose_weight)
     codes = yield from staged_codes(weight, scale, offset, *layout)

@@ -15,7 +15,7 @@ from gelite.backends.cpu.kernels.random.plain import fill
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, computes, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, computes, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -119,7 +119,7 @@ def _sample_classes(
 @draws("Multinomial", lambda call: multinomial_reservation(*call.outputs[0].shape))
 def _multinomial(
     logits: Operand, num_samples: Operand, key: Operand, counter: Operand, y: Operand, **_: Any
-) -> Steps:
+) -> Actions:
     classes, samples = logits.shape[1], y.shape[1]
     # Each chunk sums its rows afresh, so a row is cut only where that is a small part of the work.
     piece = min(samples, max(2 * classes, _SAMPLE_TILE))
@@ -204,7 +204,7 @@ def _rows_reservation(call: Call) -> int:
 
 
 @draws("RandomShuffle", _rows_reservation)
-def _shuffle(x: Operand, key: Operand, counter: Operand, y: Operand, **_: int) -> Steps:
+def _shuffle(x: Operand, key: Operand, counter: Operand, y: Operand, **_: int) -> Actions:
     if x.dtype == string or x.rank == 0 or x.shape[0] == 1:
         raise NoKernel
     rows, width = x.shape[0], x.size // x.shape[0] * x.dtype.itemsize
@@ -281,7 +281,7 @@ def _start_at(
 
 
 @plans("StatelessRandperm")
-def _permutation(n: Operand, seed: Operand, offset: Operand, y: Operand, **_: Any) -> Steps:
+def _permutation(n: Operand, seed: Operand, offset: Operand, y: Operand, **_: Any) -> Actions:
     if y.size == 1:
         raise NoKernel
     key, counter = temporary((1,), uint64), temporary((2,), uint64)

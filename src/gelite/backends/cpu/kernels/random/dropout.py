@@ -7,7 +7,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.random.philox import blocks_from, start_of, word_values
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, host, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -82,7 +82,7 @@ def _draw_kept(
 
 def _mask_steps(
     shape: Operand, prob: Operand, key: Operand, counter: Operand, y: Operand, *, bits: bool
-) -> Steps:
+) -> Actions:
     assert shape.value is not None
     limit = temporary((1,), int64)
     yield host(_store_words_kept, prob, limit)
@@ -99,12 +99,12 @@ def _mask_reservation(call: Call) -> int:
 
 
 @draws("DropOutGenMask", _mask_reservation)
-def _gen_mask(*operands: Operand, **_: int) -> Steps:
+def _gen_mask(*operands: Operand, **_: int) -> Actions:
     return _mask_steps(*operands, bits=True)
 
 
 @draws("DropOutGenMaskV3", _mask_reservation)
-def _gen_byte_mask(*operands: Operand, **_: int) -> Steps:
+def _gen_byte_mask(*operands: Operand, **_: int) -> Actions:
     return _mask_steps(*operands, bits=False)
 
 
@@ -115,7 +115,7 @@ def _store_origin(seed: Array, offset: Array | None, key: Array, counter: Array)
 @plans("StatelessDropOutGenMask")
 def _stateless_gen_mask(
     shape: Operand, prob: Operand, seed: Operand, seed1: Operand, offset: Operand | None, y: Operand
-) -> Steps:
+) -> Actions:
     key, counter = temporary((1,), uint64), temporary((2,), uint64)
     yield host(_store_origin, seed, offset, key, counter)
     yield from _mask_steps(shape, prob, key, counter, y, bits=True)
@@ -132,7 +132,7 @@ def _dropout(
     scale_train: bool,
     training: bool,
     **_: Any,
-) -> Steps:
+) -> Actions:
     if not training:
         raise NoKernel  # the reference returns x itself
     keep_prob, scale = keep_prob_and_scale(dropout_ratio, scale_train)
@@ -155,12 +155,12 @@ def _apply_mask(
 
 
 @plans("DropOutDoMask")
-def _do_mask(x: Operand, mask: Operand, keep_prob: Operand, y: Operand) -> Steps:
+def _do_mask(x: Operand, mask: Operand, keep_prob: Operand, y: Operand) -> Actions:
     yield _apply_mask.over(y.size, multiple=LANES)(
         x, mask.view(dtype=_LANE_BITS), keep_prob, y, True
     )
 
 
 @plans("DropOutDoMaskV3")
-def _do_byte_mask(x: Operand, mask: Operand, keep_prob: Operand, y: Operand) -> Steps:
+def _do_byte_mask(x: Operand, mask: Operand, keep_prob: Operand, y: Operand) -> Actions:
     yield _apply_mask.over(y.size)(x, mask.view(dtype=uint8), keep_prob, y, False)

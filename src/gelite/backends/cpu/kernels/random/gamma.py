@@ -22,7 +22,7 @@ from gelite.backends.cpu.kernels.random.parameters import (
 from gelite.backends.cpu.kernels.random.philox import Start, box_muller, start_of
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps
+from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -161,7 +161,7 @@ def _fill_gamma(
 @draws("RandomGamma")
 def _gamma(
     shape: Operand, alpha: Operand, key: Operand, counter: Operand, y: Operand, **_: Any
-) -> Steps:
+) -> Actions:
     layout, column = Layout(alpha.size, y.size // alpha.size), Scratch(float64, COLUMN)
     yield _fill_gamma.over(y.size, cost=8, multiple=TILE)(
         alpha, y, key, counter, layout, column, column, LIST, LIST

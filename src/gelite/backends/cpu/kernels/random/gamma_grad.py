@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, expanded, plans
+from gelite.backends.cpu.runtime.planning import Actions, expanded, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -158,7 +158,7 @@ def _gamma_grad_values(
 
 
 @plans("RandomGammaGrad")
-def _gamma_grad(alpha: Operand, sample: Operand, y: Operand) -> Steps:
+def _gamma_grad(alpha: Operand, sample: Operand, y: Operand) -> Actions:
     alpha = yield from expanded(alpha, y.shape)
     sample = yield from expanded(sample, y.shape)
     scratch = (Scratch(int32, 3 * _LIST), Scratch(float64, 2 * LANES))

@@ -19,7 +19,7 @@ from gelite.backends.cpu.kernels.random.philox import (
 )
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.runtime.launch import Launch, Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -84,26 +84,26 @@ def fill_floats(
 
 
 @draws("RandomUniform")
-def _uniform(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Steps:
+def _uniform(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Actions:
     yield fill_floats(y, key, counter, normal=False)
 
 
 @draws("RandomStandardNormal")
-def _normal(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Steps:
+def _normal(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Actions:
     yield fill_floats(y, key, counter, normal=True)
 
 
 @plans("StatelessRandomUniformV2")
 def _stateless_uniform(
     shape: Operand, key: Operand, counter: Operand, alg: Operand, y: Operand, **_: Any
-) -> Steps:
+) -> Actions:
     return _uniform(shape, key, counter, y)
 
 
 @plans("StatelessRandomNormalV2")
 def _stateless_normal(
     shape: Operand, key: Operand, counter: Operand, alg: Operand, y: Operand, **_: Any
-) -> Steps:
+) -> Actions:
     return _normal(shape, key, counter, y)
 
 
@@ -191,7 +191,7 @@ def _uniform_int(
     counter: Operand,
     y: Operand,
     **_: Any,
-) -> Steps:
+) -> Actions:
     read, width = _int64_values if y.dtype == int64 else _int32_values, values_per_block(y.dtype)
     yield _fill_integers.over(y.size, multiple=width * LANES)(
         y, key, counter, read, Static(width), low, high

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.core.call import Call
 from gelite.core.dtypes import uint64
 from gelite.core.plan import Plan, Tensors
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.random.stream import BLOCKS_PER_VALUE, reserved
 
-_Planner = TypeVar("_Planner", bound=Callable[..., Steps])
+_Planner = TypeVar("_Planner", bound=Callable[..., Actions])
 
 _KEY_AND_COUNTER = (TensorSpec((1,), uint64), TensorSpec((2,), uint64))
 

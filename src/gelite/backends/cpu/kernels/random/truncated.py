@@ -21,7 +21,7 @@ from gelite.backends.cpu.kernels.random.philox import (
 from gelite.backends.cpu.kernels.random.plain import store_values
 from gelite.backends.cpu.kernels.random.stream_plans import draws
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps
+from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -138,7 +138,7 @@ def _fill_truncated(
 
 
 @draws("TruncatedNormal")
-def _truncated(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Steps:
+def _truncated(shape: Operand, key: Operand, counter: Operand, y: Operand, **_: Any) -> Actions:
     wide = compute_dtype(y.dtype)
     readers = (
         (_normal_doubles, _pairs_in_order) if wide == float64 else (normal_floats, word_values)

@@ -7,7 +7,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, cast, inline, offset_of, span, spans
 from gelite.core.dtypes import REALS, float64, int64, is_float
 from gelite.core.rules import ceil_div
@@ -77,7 +77,7 @@ def _scan_columns(
 
 
 @plans("Cumsum")
-def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: bool) -> Steps:
+def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: bool) -> Actions:
     if is_small(x.size) or x.dtype not in REALS:
         raise NoKernel
     place = axis.spec.ints()[0] % x.rank

@@ -12,7 +12,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, Vector, fma, inline, span, transpose_square
 from gelite.core.dtypes import complex64, float32, int64
 from gelite.core.rules import ceil_div
@@ -120,7 +120,7 @@ def _stages(length: int) -> _Stages:
 
 
 @plans("FFT")
-def _along_rows(x: Operand, y: Operand) -> Steps:
+def _along_rows(x: Operand, y: Operand) -> Actions:
     length, rows = x.shape[-1], math.prod(x.shape[:-1])
     if x.dtype != complex64 or is_small(rows, _FEWEST_ROWS):
         raise NoKernel
@@ -131,7 +131,7 @@ def _along_rows(x: Operand, y: Operand) -> Steps:
 
 
 @plans("FFT2D")
-def _over_matrices(x: Operand, y: Operand) -> Steps:
+def _over_matrices(x: Operand, y: Operand) -> Actions:
     swap, half_done = (*range(x.rank - 2), x.rank - 1, x.rank - 2), temporary(x.shape, x.dtype)
     yield from _along_rows(x, half_done)
     draft, afterwards = in_order(y, swap)

@@ -16,7 +16,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -244,7 +244,7 @@ def _piece_length(groups: Groups) -> int:
     return min(groups.length, _PIECE_ELEMENTS // min(groups.inner, _STRIP))
 
 
-def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
+def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Actions:
     pending = _passes(x.shape, axes) or [Groups(1, 1, x.size)]
     widest = float64 if is_float(x.dtype) else int64
     wide = widest if fold.combine in (_add, _multiply) else compute_dtype(x.dtype)
@@ -266,7 +266,7 @@ def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Steps:
         x, fold = target, fold._replace(term=_same)
 
 
-def _pass(fold: _Fold, wide: DType, groups: Groups, piece: int, x: Operand, y: Operand) -> Steps:
+def _pass(fold: _Fold, wide: DType, groups: Groups, piece: int, x: Operand, y: Operand) -> Actions:
     _, length, inner = groups
     running = Scratch(wide, _STRIP)
     if inner == 1 and length <= _LONGEST_SHORT:
@@ -280,7 +280,7 @@ def _pass(fold: _Fold, wide: DType, groups: Groups, piece: int, x: Operand, y: O
         )
 
 
-def sum_over(x: Operand, axes: Ints, y: Operand) -> Steps:
+def sum_over(x: Operand, axes: Ints, y: Operand) -> Actions:
     return _folded(_SUM, x, axes, y)
 
 
@@ -294,7 +294,7 @@ def _on_integers(fold: _Fold, dtype: DType) -> _Fold:
 
 def _reduce(
     name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
-) -> Steps:
+) -> Actions:
     whole = x.dtype in INDICES and name != "ReduceMean"
     if not (is_float(x.dtype) or whole) or is_small(x.size) or x.size == y.size:
         raise NoKernel
@@ -312,7 +312,9 @@ def _finish_norms(
 
 
 @plans("LpNormV2")
-def _norm(x: Operand, y: Operand, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Steps:
+def _norm(
+    x: Operand, y: Operand, *, p: float, axes: Ints, keepdim: bool, epsilon: float
+) -> Actions:
     if norm_order(p) not in _NORMS:
         raise NoKernel
     sums = temporary(y.shape, float64)
@@ -328,7 +330,7 @@ def _of_truths(
     *,
     keep_dims: bool,
     noop_with_empty_axes: bool,
-) -> Steps:
+) -> Actions:
     gone = reduced_axes(axes.spec, x.rank, noop_with_empty_axes)
     passes = _passes(x.shape, gone)
     if not passes or is_small(x.size):

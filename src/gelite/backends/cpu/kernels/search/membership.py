@@ -1,7 +1,7 @@
 """The kernel of InTopKV2."""
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -46,6 +46,6 @@ def _in_top_k(
 
 
 @plans("InTopKV2")
-def _plan_in_top_k(predictions: Operand, targets: Operand, k: Operand, y: Operand) -> Steps:
+def _plan_in_top_k(predictions: Operand, targets: Operand, k: Operand, y: Operand) -> Actions:
     rows, classes = predictions.shape
     yield _in_top_k.over(rows, cost=classes / 2 + 16)(predictions, targets, k, y, classes)

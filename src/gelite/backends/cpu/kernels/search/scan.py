@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Steps, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -272,7 +272,7 @@ def _plan_scan(
     total_limit: int,
     group_size: int,
     extreme_mode: int,
-) -> Steps:
+) -> Actions:
     width, count = query.size, distances.size // BLOCK
     blocks, columns = temporary((count, _ENTRIES), int64), round_up(width, _SLAB)
     yield _assign_blocks.over(1)(ids, limits, offsets, ids.size, blocks, count, actual_count)

@@ -12,7 +12,7 @@ from gelite.backends.cpu.kernels.search.shortlist import (
     shortlist_scratch,
 )
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, host, plans, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -103,7 +103,7 @@ def _sort_segments(
 @plans("SegmentSort")
 def _plan_segment_sort(
     data: Operand, digits: Operand, proposal: Operand, *, k_num: int, largest: bool
-) -> Steps:
+) -> Actions:
     channels, rows, _ = proposal.shape
     k, flip = min(k_num, rows - GUARD_ROWS), _flip(data.dtype, largest)
     uncached = int(proposal.size * proposal.dtype.itemsize > _CACHED_BYTES)
@@ -146,7 +146,7 @@ def _merge_channels(
         _fill_with_sentinels(merged.floats + item * merged.rows * FIELDS, length, merged.rows, 0)
 
 
-def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Steps:
+def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Actions:
     channels, rows, _ = source.shape
     if channels * rows > MAX_INDEX:
         raise NoKernel
@@ -157,7 +157,7 @@ def _merge(source: Operand, merged: Operand, ways: int, k: int) -> Steps:
 
 
 @plans("MultiMerge")
-def _plan_multi_merge(source: Operand, merged: Operand, **_: int) -> Steps:
+def _plan_multi_merge(source: Operand, merged: Operand, **_: int) -> Actions:
     yield from _merge(source, merged, WAYS, merged.shape[1] - GUARD_ROWS)
 
 
@@ -182,7 +182,7 @@ def _read_out(
 @plans("SingleMerge")
 def _plan_single_merge(
     source: Operand, values: Operand, indices: Operand, *, k_num: int, largest: bool
-) -> Steps:
+) -> Actions:
     records = temporary((1, k_num, FIELDS), source.dtype)
     yield from _merge(source, records, source.shape[0], k_num)
     yield _read_out.over(k_num, cost=16)(
@@ -193,7 +193,7 @@ def _plan_single_merge(
 @plans("later.MultiMerge")
 def _plan_later_multi_merge(
     source: Operand, first: Operand, indices: Operand, *, include_index: bool, **attrs: Any
-) -> Steps:
+) -> Actions:
     if include_index:
         yield from _plan_single_merge(source, first, indices, **attrs)
     else:

@@ -11,7 +11,7 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -83,7 +83,7 @@ def whole(shape: Shape) -> View:
     return View(shape, strides_of(shape), 0)
 
 
-def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) -> Steps:
+def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) -> Actions:
     """Between two views of one shape, by default into all of `y`. Dtypes may differ."""
     target = target or whole(source.shape)
     if x.dtype == y.dtype:
@@ -95,7 +95,7 @@ def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) 
     )
 
 
-def copy_all(x: Operand, y: Operand) -> Steps:
+def copy_all(x: Operand, y: Operand) -> Actions:
     return copy_view(x, whole((x.size,)), y)
 
 
@@ -105,12 +105,12 @@ def _copy_unless_same(start: int, stop: int, x: Pointer, y: Pointer) -> None:
         copy_row(y + start, x + start, stop - start)
 
 
-def copy_unless_same(x: Operand, y: Operand) -> Steps:
+def copy_unless_same(x: Operand, y: Operand) -> Actions:
     """For a result that may have been given the memory of `x`."""
     yield _copy_unless_same.over(x.size)(x, y)
 
 
-def fill(value: Operand, y: Operand) -> Steps:
+def fill(value: Operand, y: Operand) -> Actions:
     """`value` broadcasts."""
     return copy_view(value, View(y.shape, strides_of(value.shape, y.rank), 0), y)
 
@@ -124,7 +124,7 @@ def require_large(y: Operand) -> None:
         raise NoKernel
 
 
-def _join(parts: Sequence[Operand], axis: int, y: Operand) -> Steps:
+def _join(parts: Sequence[Operand], axis: int, y: Operand) -> Actions:
     require_large(y)
     if len(parts) > _MOST_PARTS or any(x.dtype != y.dtype for x in parts):
         raise NoKernel
@@ -136,17 +136,17 @@ def _join(parts: Sequence[Operand], axis: int, y: Operand) -> Steps:
 
 
 @plans("ConcatV2")
-def _concat(x: Sequence[Operand], axis: Operand, y: Operand, **_: int) -> Steps:
+def _concat(x: Sequence[Operand], axis: Operand, y: Operand, **_: int) -> Actions:
     return _join(x, axis.spec.ints()[0] % y.rank, y)
 
 
 @plans("Pack")
-def _pack(x: Sequence[Operand], y: Operand, *, axis: int, **_: int) -> Steps:
+def _pack(x: Sequence[Operand], y: Operand, *, axis: int, **_: int) -> Actions:
     return _join(x, axis % y.rank, y)
 
 
 @plans("Tile")
-def _tile(x: Operand, multiples: Operand, y: Operand) -> Steps:
+def _tile(x: Operand, multiples: Operand, y: Operand) -> Actions:
     require_large(y)
     dims = zip(y.shape, (1,) * (y.rank - x.rank) + x.shape, strict=True)
     shape = tuple(size for new, old in dims for size in (new // old, old))
@@ -155,7 +155,7 @@ def _tile(x: Operand, multiples: Operand, y: Operand) -> Steps:
 
 
 @plans("ReverseV2")
-def _reverse(x: Operand, axis: Operand, y: Operand) -> Steps:
+def _reverse(x: Operand, axis: Operand, y: Operand) -> Actions:
     require_large(y)
     axes, strides = reversed_axes(axis.spec, x.rank), strides_of(x.shape)
     signed = tuple(-step if i in axes else step for i, step in enumerate(strides))
@@ -163,12 +163,12 @@ def _reverse(x: Operand, axis: Operand, y: Operand) -> Steps:
 
 
 @plans("Fill")
-def _fill(dims: Operand, value: Operand, y: Operand) -> Steps:
+def _fill(dims: Operand, value: Operand, y: Operand) -> Actions:
     require_large(y)
     return fill(value.view(()), y)
 
 
-def _fill_like(value: int, x: Operand, y: Operand) -> Steps:
+def _fill_like(value: int, x: Operand, y: Operand) -> Actions:
     require_large(y)
     return fill(constant(value, y.dtype), y)
 
@@ -178,6 +178,6 @@ plans("OnesLike")(partial(_fill_like, 1))
 
 
 @plans("TensorMove")
-def _tensor_move(x: Operand, y: Operand) -> Steps:
+def _tensor_move(x: Operand, y: Operand) -> Actions:
     require_large(y)
     return copy_all(x, y)

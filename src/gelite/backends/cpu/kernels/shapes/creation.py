@@ -8,7 +8,7 @@ from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, cast, lane_numbers, offset_of, spans
 from gelite.core.dtypes import float64, int64, is_float
 
@@ -20,7 +20,7 @@ def _count(start: int, stop: int, y: Pointer, first: Any, delta: Any, wide: Poin
 
 
 @plans("Range")
-def _range(start: Operand, limit: Operand, delta: Operand, y: Operand) -> Steps:
+def _range(start: Operand, limit: Operand, delta: Operand, y: Operand) -> Actions:
     if is_small(y.size):
         raise NoKernel
     number, wide = (float, float64) if is_float(y.dtype) else (int, int64)
@@ -48,7 +48,7 @@ def _light(
 @plans("OneHot")
 def _one_hot(
     x: Operand, depth: Operand, on: Operand, off: Operand, y: Operand, *, axis: int
-) -> Steps:
+) -> Actions:
     if is_small(y.size):
         raise NoKernel
     groups = Groups.around(y.shape, axis % y.rank)

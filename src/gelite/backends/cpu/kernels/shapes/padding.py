@@ -11,7 +11,7 @@ from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import gather_near
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, host, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, active, inline, select, spans
 from gelite.core.dtypes import Array, int32
 from gelite.ops.elementwise.cast import cast as cast_array
@@ -89,7 +89,9 @@ def _longest_run(sources: Array) -> tuple[int, int]:
     return (first, end) if end - first > 1 else (0, 0)
 
 
-def pick(x: Operand, y: Operand, sources: dict[int, Array], filler: Operand | None = None) -> Steps:
+def pick(
+    x: Operand, y: Operand, sources: dict[int, Array], filler: Operand | None = None
+) -> Actions:
     """Along each axis in `sources`, place `i` of `y` is place `sources[axis][i]` of `x`, or for -1
     the `filler`, by default 0."""
     last = max(sources, default=0)
@@ -117,7 +119,7 @@ def _pad(
     *,
     mode: str,
     paddings_contiguous: bool,
-) -> Steps:
+) -> Actions:
     if is_small(y.size) or not x.rank:
         raise NoKernel
     if value and value.dtype != x.dtype:
@@ -133,6 +135,6 @@ def _pad(
 @plans("PadV3Grad")
 def _pad_gradient(
     x: Operand, paddings: Operand, y: Operand, *, mode: str, paddings_contiguous: bool
-) -> Steps:
+) -> Actions:
     pairs = pad_pairs(paddings.spec.ints(), paddings_contiguous)
     return mix_axes(x, y, unpaddings(x.shape, pairs, mode))

@@ -7,7 +7,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import Pointer, cast, lane_numbers, offset_of, spans
 
 
@@ -31,14 +31,14 @@ def _space_evenly(
 @plans("LinSpaceD")
 def _lin_space_d(
     assist: Operand | None, start: Operand, stop: Operand, num: Operand, y: Operand
-) -> Steps:
+) -> Actions:
     if is_small(y.size):
         raise NoKernel
     yield _space_evenly.over(y.size)(assist, start, stop, y, y.size)
 
 
 @plans("LinSpace")
-def _lin_space(*operands: Operand) -> Steps:
+def _lin_space(*operands: Operand) -> Actions:
     return _lin_space_d(None, *operands)
 
 
@@ -63,7 +63,7 @@ def _deal_channels(
 
 
 @plans("ShuffleChannel")
-def _shuffle_channel(x: Operand, y: Operand, *, group: int) -> Steps:
+def _shuffle_channel(x: Operand, y: Operand, *, group: int) -> Actions:
     if is_small(y.size):
         raise NoKernel
     run, width = x.shape[1] // group, math.prod(x.shape[2:])

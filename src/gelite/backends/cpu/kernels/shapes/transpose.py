@@ -8,7 +8,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.runtime.planning import NoKernel, Steps, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, spans, transpose_square
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, string
@@ -90,11 +90,11 @@ def _turn_tiles(
 
 
 @plans("Transpose")
-def _transpose(x: Operand, perm: Operand, y: Operand) -> Steps:
+def _transpose(x: Operand, perm: Operand, y: Operand) -> Actions:
     return transposition(x, axis_order(TensorSpec(perm.shape, perm.dtype, perm.value), x.rank), y)
 
 
-def transposition(x: Operand, order: Ints, y: Operand) -> Steps:
+def transposition(x: Operand, order: Ints, y: Operand) -> Actions:
     strides = [tuple(strides_of(x.shape)[axis] for axis in order), strides_of(y.shape)]
     *outer, last = merged_axes(y.shape, strides, at_least=1)
     if is_small(y.size) or not outer:
@@ -108,7 +108,7 @@ def transposition(x: Operand, order: Ints, y: Operand) -> Steps:
         yield from _turn(outer, last, as_bits(x), as_bits(y))
 
 
-def _turn(outer: list[Axis], rows: Axis, x: Operand, y: Operand) -> Steps:
+def _turn(outer: list[Axis], rows: Axis, x: Operand, y: Operand) -> Actions:
     columns = next(axis for axis in outer if axis.strides[0] == 1)
     if rows.size * columns.size < 2 * LANES:
         raise NoKernel  # the squares would be nearly empty
