@@ -34,15 +34,15 @@ _IMPORTED_ON_USE = {
     "PASSES": "gelite.graph.graph",
     "Session": "gelite.graph.session",
     "custom_operator": "gelite.graph.custom.decorator",
-    "load": "gelite.formats.ge.reader",
+    "load": "gelite.formats.models",
     "load_plugin": "gelite.formats.plugins",
     "read_prototypes": "gelite.formats.prototypes.reader",
     "save": "gelite.formats.ge.writer",
 }
 
 if TYPE_CHECKING:
-    from gelite.formats.ge.reader import load
     from gelite.formats.ge.writer import save
+    from gelite.formats.models import load
     from gelite.formats.plugins import load_plugin
     from gelite.formats.prototypes.reader import read_prototypes
     from gelite.graph.builder import GraphBuilder, SymbolicTensor

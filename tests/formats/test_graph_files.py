@@ -13,8 +13,8 @@ from google.protobuf import text_format
 
 import gelite
 from gelite.formats.ge import writer as graph_writer
-from gelite.formats.ge.reader import read_model
 from gelite.formats.ge.schema import ModelDef
+from gelite.formats.models import read_model
 from tests.graph.support import assert_matches, const, example, floats, load, net_output, op, write
 
 MODEL, FEEDS, EXPECTED = example("mlp")

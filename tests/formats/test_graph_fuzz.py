@@ -11,10 +11,10 @@ import pytest
 from google.protobuf import text_format
 
 import gelite
-from gelite.formats.ge.reader import read_model
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import write_attr
 from gelite.formats.graphviz import write_drawing
+from gelite.formats.models import read_model
 from gelite.graph.summary import summarise
 from tests.graph.support import const, data, example, net_output, op, write
 from tests.support import ROOT

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.formats.ge.reader import read_model
+from gelite.formats.models import read_model
 from gelite.graph.summary import summarise
 from tests.graph.support import argument, const, data, holding, load, net_output, op, returning
 

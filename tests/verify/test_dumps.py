@@ -5,7 +5,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.formats.ge.reader import read_model
+from gelite.formats.models import read_model
 from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.formats.ge.reader import read_model
+from gelite.formats.models import read_model
 from gelite.verify import compare_dump
 from gelite.verify.hunting.kernel_names import Spellings
 from tests.support import run_command, shared

@@ -44,9 +44,8 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
-    from gelite.formats.ge.parser import holds_onnx
-    from gelite.formats.ge.reader import read_model
     from gelite.formats.graphviz import write_drawing
+    from gelite.formats.models import holds_onnx, read_model
     from gelite.formats.plugin_skeleton import write_plugin_skeleton
     from gelite.graph.summary import summarise
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from gelite.cli.console import out
 from gelite.cli.reports import printable
 from gelite.core.errors import blaming, file_errors
-from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.atc.survey import BASIS, Finding, atc_findings
 from gelite.formats.onnx.reader import Contents, contents_of, read_proto
+from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.problems import some_of
 
 

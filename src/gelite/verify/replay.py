@@ -8,7 +8,7 @@ from gelite.core.call import flatten
 from gelite.core.dtypes import Array, is_float
 from gelite.core.plan import Tensors
 from gelite.formats.atomic import PathLike
-from gelite.formats.ge.reader import load
+from gelite.formats.models import load
 from gelite.formats.tensors.tensor_files import read_tensors
 from gelite.graph.graph import Graph
 from gelite.graph.model.binding import Operation

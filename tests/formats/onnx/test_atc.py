@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.atc.survey import atc_findings
+from gelite.formats.weight_files import WeightFiles
 from tests.formats.onnx.programs import PROGRAMS, SMALL
 from tests.formats.onnx.support import Case, Const, ints, parsed, saved
 from tests.support import ROOT, run_command

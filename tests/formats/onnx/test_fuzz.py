@@ -12,7 +12,7 @@ from onnx import AttributeProto, numpy_helper
 import gelite
 from gelite.cli.inspect_onnx import OnnxFile
 from gelite.core.dtypes import float32
-from gelite.formats.ge.reader import read_model
+from gelite.formats.models import read_model
 from gelite.formats.onnx.structure import all_nodes
 from gelite.graph.summary import summarise
 from gelite.verify.samples import Draw

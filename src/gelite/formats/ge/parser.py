@@ -33,7 +33,6 @@ _OTHER_FILES = {
     b"version https://git-lfs": "a Git LFS pointer, whose content has not been fetched",
 }
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_ONNX_BINARY = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _ONNX_TEXT = re.compile(r"^\s*(ir_version|producer_name|op_type)\s*:", re.MULTILINE)
 _FIRST_BLOCK = re.compile(r"^[ \t]*+(graph|op|node)\s*+:?\s*+[{<]", re.MULTILINE)
 
@@ -49,14 +48,6 @@ class GraphFile:
     @property
     def obstacles(self) -> tuple[str, ...]:
         return (f"this is a {self.kind}, which only an NPU can run; {_SUPPLY}",) * self.compiled
-
-
-def holds_onnx(path: Path) -> bool:
-    """By its first bytes, so that an ONNX model may have any name."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return bool(_ONNX_BINARY.match(stream.read(_SNIFFED_BYTES)))
 
 
 def parse_graph_file(path: Path) -> GraphFile:

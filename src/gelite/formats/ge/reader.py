@@ -1,29 +1,19 @@
-"""Reads graph files into models, and models into graphs that run."""
+"""Reads GE's graph files into models."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from gelite.core.dtypes import Array, as_dtype
-from gelite.core.errors import (
-    ArgumentTypeError,
-    Error,
-    FormatError,
-    UnsupportedError,
-    blaming,
-    file_errors,
-)
-from gelite.formats.atomic import PathLike
+from gelite.core.dtypes import Array, DType, as_dtype
+from gelite.core.errors import Error, FormatError, UnsupportedError
+from gelite.core.tensor_spec import Shape
 from gelite.formats.ge import provenance
-from gelite.formats.ge.parser import GraphFile, holds_onnx, parse_graph_file
+from gelite.formats.ge.parser import GraphFile, parse_graph_file
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import Attrs, read_descriptor, read_tensor, stored_dtype
-from gelite.formats.ge.weight_files import WeightFiles
-from gelite.formats.tensors.tensor_files import read_tensors
-from gelite.graph.graph import Graph
+from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.ir import (
     CONSTANT_TYPES,
     SCHEDULING_TYPES,
@@ -34,7 +24,6 @@ from gelite.graph.model.ir import (
 )
 from gelite.graph.model.nesting import PARENT_INDEX
 from gelite.graph.model.pytorch_names import with_pytorch_nodes
-from gelite.graph.model.weights import with_weights
 
 MAX_NODES = 5_000_000
 
@@ -45,46 +34,13 @@ _FUSED = (
 )
 
 
-@file_errors()
-def load(
-    path: PathLike,
-    weights: PathLike | Mapping[str, Any] | None = None,
-    *,
-    allow_outside_paths: bool = False,
-) -> Graph:
-    """Read a GE graph (`.air` or text) or an ONNX model, or say all that keeps it from running.
-
-    `weights` is an `.npz` or `.safetensors` file, or a dict. It turns the inputs that it names into
-    constants, and gives variables their first values; its other entries are ignored. Files of
-    weights that the model points at must lie in its folder, unless `allow_outside_paths`.
-    """
-    model = read_model(path, weights, allow_outside_paths=allow_outside_paths)
-    with blaming(str(path)):
-        return Graph(model)
-
-
-def read_model(
-    path: PathLike,
-    weights: PathLike | Mapping[str, Any] | None = None,
-    *,
-    allow_outside_paths: bool = False,
-) -> Model:
-    """The main graph of any file that holds one, compiled and fused ones included."""
-    path = _path(path)
-    if holds_onnx(path):
-        from gelite.formats.onnx.reader import read_onnx_model  # `onnx` is slow to import
-
-        with blaming(str(path)):
-            model = read_onnx_model(path, allow_outside_paths=allow_outside_paths)
-        return _weighted(model, weights)
-    with blaming(str(path)):
-        file = parse_graph_file(path)
-        if not file.message.graph or not file.message.graph[0].op:
-            raise FormatError("the graph has no nodes")
-        if sum(len(graph.op) for graph in file.message.graph) > MAX_NODES:
-            raise FormatError(f"a graph may have at most {MAX_NODES} nodes")
-        model = _model(file, WeightFiles(path.parent, allow_outside_paths))
-    return _weighted(model, weights)
+def read_ge_model(path: Path, files: WeightFiles) -> Model:
+    file = parse_graph_file(path)
+    if not file.message.graph or not file.message.graph[0].op:
+        raise FormatError("the graph has no nodes")
+    if sum(len(graph.op) for graph in file.message.graph) > MAX_NODES:
+        raise FormatError(f"a graph may have at most {MAX_NODES} nodes")
+    return _model(file, files)
 
 
 def _model(file: GraphFile, files: WeightFiles) -> Model:
@@ -138,35 +94,21 @@ def _as_subgraph(graph: Model) -> Model:
     return replace(graph, outputs=outputs, obstacles=() if orderly else (reason,))
 
 
-def _weighted(model: Model, weights: PathLike | Mapping[str, Any] | None) -> Model:
-    if weights is None or model.obstacles:
-        return model
-    tensors = weights if isinstance(weights, Mapping) else read_tensors(_path(weights))
-    return with_weights(model, tensors)
-
-
-def _path(path: Any) -> Path:
-    try:
-        return Path(path)
-    except TypeError:
-        raise ArgumentTypeError(f"a path must be a str or a Path, got {path!r}") from None
-
-
 def _node(op: Any, value: Array | Error | None) -> Node:
     attrs = Attrs(op)
     edges = list(op.input)
     node = Node(
         op.name,
         typed_attr(attrs, "original_type", op.type) if op.type == "FrameworkOp" else op.type,
-        tuple(edge or None for edge in edges if not edge.endswith(_CONTROL_SUFFIX)),
-        attrs,
-        tuple(x.removesuffix(_CONTROL_SUFFIX) for x in edges if x.endswith(_CONTROL_SUFFIX)),
-        tuple(map(read_descriptor, op.input_desc)),
-        tuple(map(read_descriptor, op.output_desc)),
-        _without_spare_slots(list(op.subgraph_name)),
-        None if isinstance(value, Error) else value,
-        value if isinstance(value, Error) else None,
-        op,
+        inputs=tuple(edge or None for edge in edges if not edge.endswith(_CONTROL_SUFFIX)),
+        attrs=attrs,
+        after=tuple(x.removesuffix(_CONTROL_SUFFIX) for x in edges if x.endswith(_CONTROL_SUFFIX)),
+        input_descs=tuple(map(read_descriptor, op.input_desc)),
+        output_descs=tuple(map(read_descriptor, op.output_desc)),
+        subgraphs=_without_spare_slots(list(op.subgraph_name)),
+        value=None if isinstance(value, Error) else value,
+        fault=value if isinstance(value, Error) else None,
+        source=op,
     )
     return provenance.restored_node(node)
 
@@ -207,7 +149,7 @@ def _constant(op: Any, files: WeightFiles) -> Array:
         shape = () if attrs.get("shape") is None else attrs["shape"]
         if not isinstance(shape, tuple) or not all(type(dim) is int for dim in shape):
             raise FormatError(f"shape must be a list of ints, got {shape!r}")
-        return files.read(attrs, shape, as_dtype(attrs.get("dtype")))
+        return _from_file(attrs, files, shape, as_dtype(attrs.get("dtype")))
     if "value" not in attrs or not op.attr["value"].HasField("t"):
         raise UnsupportedError(
             "the constant has no value, as in a dump whose weights were stripped; "
@@ -215,7 +157,18 @@ def _constant(op: Any, files: WeightFiles) -> Array:
         )
     tensor = op.attr["value"].t
     if typed_attr(attrs, "location", "") and not tensor.data:
-        return files.read(attrs, tuple(tensor.desc.shape.dim), stored_dtype(tensor.desc))
+        return _from_file(attrs, files, tuple(tensor.desc.shape.dim), stored_dtype(tensor.desc))
     array = read_tensor(tensor)
     tensor.ClearField("data")
     return array
+
+
+def _from_file(attrs: Attrs, files: WeightFiles, shape: Shape, dtype: DType) -> Array:
+    location = typed_attr(attrs, "location", "") or typed_attr(attrs, "file_path", "")
+    if not location:
+        raise UnsupportedError(
+            "the constant names no file (a file_id needs a table that the model lacks); "
+            "give its value among the weights, under the node's name"
+        )
+    offset, length = attrs.get("offset", 0), attrs.get("length", 0)
+    return files.read(location, shape, dtype, offset=offset, length=length)

@@ -1,6 +1,5 @@
 """Attributes, descriptors and tensors of GE's messages as Python values, and back."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,10 +7,9 @@ import numpy as np
 
 from gelite.core import dtypes, nibbles
 from gelite.core.dtypes import Array, DType, ge_number
-from gelite.core.errors import Error, FormatError, UnsupportedError
-from gelite.core.rules import MAX_RANK
-from gelite.core.tensor_spec import Shape
+from gelite.core.errors import Error, UnsupportedError
 from gelite.formats.ge.schema import WIRE_DTYPES, WIRE_NAMES, WIRE_NUMBERS
+from gelite.formats.raw import from_bytes, stored_bytes
 from gelite.graph.model.ir import Descriptor
 
 _LIST_FIELDS = ("i", "f", "b", "dt", "s", "bt", "t", "td", "g", "na")
@@ -76,30 +74,9 @@ def stored_dtype(desc: Any) -> DType:
     return WIRE_DTYPES[desc.dtype]
 
 
-def stored_bytes(shape: Shape, dtype: DType) -> int:
-    if dtype == dtypes.string:
-        raise UnsupportedError(f"gelite cannot read or write constants of {dtype.name}")
-    span = math.prod(filter(None, shape[:MAX_RANK])) * dtype.itemsize
-    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or span >= 2**63:
-        raise FormatError(f"no constant can have the shape {shape[: MAX_RANK + 1]}")
-    return nibbles.packed_bytes(math.prod(shape), dtype)
-
-
-def require_bytes(shape: Shape, dtype: DType, length: int) -> None:
-    if (needed := stored_bytes(shape, dtype)) != length:
-        raise FormatError(
-            f"a {dtype.name} constant of shape {shape} takes {needed} bytes, got {length}"
-        )
-
-
 def read_tensor(tensor: Any) -> Array:
-    shape, dtype, data = tuple(tensor.desc.shape.dim), stored_dtype(tensor.desc), tensor.data
-    require_bytes(shape, dtype, len(data))
-    if dtype == dtypes.bool_:  # any byte but 0 is true, and kernels count on 1
-        return np.asarray(np.frombuffer(data, np.uint8).reshape(shape) != 0)
-    if dtype == dtypes.int4:
-        return nibbles.unpacked(np.frombuffer(data, np.uint8), math.prod(shape)).reshape(shape)
-    return np.frombuffer(data, dtype).reshape(shape)
+    data = np.frombuffer(tensor.data, np.uint8)
+    return from_bytes(data, tuple(tensor.desc.shape.dim), stored_dtype(tensor.desc))
 
 
 def write_descriptor(message: Any, desc: Descriptor) -> None:

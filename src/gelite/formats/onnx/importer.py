@@ -27,13 +27,13 @@ from gelite.core.dtypes import float32
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
-from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx import schemas, values
 from gelite.formats.onnx.containers import tensors_in
 from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
 from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
 from gelite.formats.onnx.structure import Names, NodeNames, domain_of, in_order, opsets_of
+from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Descriptor, Model, Node
 

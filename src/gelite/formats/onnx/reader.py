@@ -8,10 +8,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError
-from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.importer import import_model
 from gelite.formats.onnx.structure import all_nodes, count_dead_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import text_of
+from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.ir import Model
 
 
@@ -26,8 +26,8 @@ def read_proto(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def read_onnx_model(path: Path, *, allow_outside_paths: bool = False) -> Model:
-    return import_model(read_proto(path), WeightFiles(path.parent, allow_outside_paths))
+def read_onnx_model(path: Path, files: WeightFiles) -> Model:
+    return import_model(read_proto(path), files)
 
 
 class Contents(NamedTuple):

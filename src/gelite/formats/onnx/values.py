@@ -10,9 +10,9 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 from gelite.core.dtypes import ALL, Array, DType, bool_, canonical, string, uint8
 from gelite.core.errors import Error, FormatError, UnsupportedError
 from gelite.core.nibbles import packed_bytes
-from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
-from gelite.formats.ge.weight_files import WeightFiles
+from gelite.formats.raw import require_shape
+from gelite.formats.weight_files import WeightFiles
 
 _MOST_SPARSE_ELEMENTS = 1 << 32
 
@@ -62,8 +62,7 @@ def text_of(raw: str | bytes) -> str:
 
 def read_tensor(tensor: TensorProto, files: WeightFiles | None) -> Array:
     dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
-    if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
-        raise FormatError(f"a tensor cannot have the shape {shape}")
+    require_shape(shape, dtype)
     try:
         if tensor.data_location == TensorProto.EXTERNAL:
             return _read_external(tensor, dtype, files)
@@ -85,8 +84,7 @@ def _read_external(tensor: TensorProto, dtype: DType, files: WeightFiles | None)
         raise FormatError("the data is said to be external, but no file is named")
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0))
     length = length or packed_bytes(math.prod(tensor.dims), dtype)
-    place = {"location": entries["location"], "offset": offset, "length": length}
-    return files.read(place, tuple(tensor.dims), dtype)
+    return files.read(entries["location"], tuple(tensor.dims), dtype, offset=offset, length=length)
 
 
 def read_sparse_tensor(tensor: onnx.SparseTensorProto, files: WeightFiles | None) -> Array:

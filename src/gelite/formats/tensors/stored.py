@@ -13,15 +13,14 @@ from typing import IO
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from gelite.core import nibbles
 from gelite.core.dtypes import Array, DType, int4
 from gelite.core.errors import Error, FormatError, blaming
 from gelite.core.memory import require_allocatable
-from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
 from gelite.formats.mapping import SMALLEST_MAPPED, map_file
+from gelite.formats.raw import require_shape
 
 _ELEMENTS_PER_READ = 1 << 20
 _ELEMENTS_COMPARED = 1 << 15
@@ -142,13 +141,10 @@ def open_file(path: Path) -> IO[bytes]:
 def require_room(
     shape: Sequence[int], dtype: DType, available: int, *, packed: bool = False
 ) -> None:
-    span = math.prod(filter(None, shape[:MAX_RANK])) * dtype.itemsize
-    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or span >= 2**63:
-        raise FormatError(f"no tensor can have the shape {tuple(shape[: MAX_RANK + 1])}")
+    require_shape(shape, dtype)
     size = math.prod(shape)
-    if (
-        needed := nibbles.packed_bytes(size, dtype) if packed else size * dtype.itemsize
-    ) > available:
+    needed = nibbles.packed_bytes(size, dtype) if packed else size * dtype.itemsize
+    if needed > available:
         raise FormatError(
             f"the file is cut short: {dtype.name} of shape {tuple(shape)} takes {needed} bytes, "
             f"and {max(available, 0)} are there"

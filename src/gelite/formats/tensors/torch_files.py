@@ -15,11 +15,8 @@ from typing import Any
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import FormatError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.tensors.stored import (
-    StoredTensor,
-    member_opener,
-    require_room,
-)
+from gelite.formats.raw import require_shape
+from gelite.formats.tensors.stored import StoredTensor, member_opener, require_room
 
 MAX_PICKLE_BYTES = 16 << 20
 
@@ -72,7 +69,7 @@ def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, S
         raise FormatError("it was saved on a big-endian machine")
     for name, view in _tensor_views(content(pickle, MAX_PICKLE_BYTES)).items():
         member, size = archive.getinfo(f"{root}data/{view.storage}"), view.dtype.itemsize
-        require_room(view.shape, view.dtype, 2**63)
+        require_shape(view.shape, view.dtype)
         stored = StoredTensor(
             f"{path}: {name}" if name else str(path),
             view.shape,

@@ -9,7 +9,7 @@ from gelite.core.dtypes import Array, uint8
 from gelite.core.errors import ArgumentError, Error, file_errors
 from gelite.core.settings import use_backend
 from gelite.formats.atomic import PathLike
-from gelite.formats.ge.reader import read_model
+from gelite.formats.models import read_model
 from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of

@@ -9,11 +9,11 @@ import onnx
 from gelite.core.errors import Error
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
-from gelite.formats.ge.weight_files import WeightFiles
 from gelite.formats.onnx.atc.nodes import RULES, Facts, SeenNode, Verdict, refused
 from gelite.formats.onnx.importer import MISFITS, import_model
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import read_attribute, text_of
+from gelite.formats.weight_files import WeightFiles
 
 BASIS = (
     "This rests on the vendor's published sources of August 2026, not on a run of atc. "

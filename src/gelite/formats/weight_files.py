@@ -1,19 +1,14 @@
 """The raw files in which a model keeps constants outside itself."""
 
-import math
-from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, bool_, int4
-from gelite.core.errors import FormatError, UnsupportedError
-from gelite.core.nibbles import unpacked
+from gelite.core.dtypes import Array, DType
+from gelite.core.errors import FormatError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.ge.values import require_bytes, stored_bytes
 from gelite.formats.mapping import SMALLEST_MAPPED, map_file
-from gelite.graph.model.ir import typed_attr
+from gelite.formats.raw import from_bytes, require_bytes, stored_bytes
 
 
 class WeightFiles:
@@ -24,37 +19,27 @@ class WeightFiles:
         self._allow_outside = allow_outside
         self._contents: dict[Path, Array | bytes] = {}
 
-    def read(self, attrs: Mapping[str, Any], shape: Shape, dtype: DType) -> Array:
-        """The constant that a node with these attributes points at."""
-        stated = typed_attr(attrs, "location", "") or typed_attr(attrs, "file_path", "")
-        if not stated:
-            raise UnsupportedError(
-                "the constant names no file (a file_id needs a table that the model lacks); "
-                "give its value among the weights, under the node's name"
-            )
-        offset, length = attrs.get("offset", 0), attrs.get("length", 0)
+    def read(
+        self, location: str, shape: Shape, dtype: DType, *, offset: object, length: object
+    ) -> Array:
+        """A `length` of 0 is the whole file, or from an `offset`, as much as the shape takes."""
         if not isinstance(offset, int) or not isinstance(length, int) or min(offset, length) < 0:
             raise FormatError(f"offset and length must count bytes, got {offset!r} and {length!r}")
         size = stored_bytes(shape, dtype)
-        content = self._content(self._find(stated))
+        content = self._content(self._find(location))
         require_bytes(shape, dtype, length or (size if offset else len(content)))
         if offset + size > len(content):
             raise FormatError(
-                f"{stated} is cut short: the constant ends at byte {offset + size}, "
+                f"{location} is cut short: the constant ends at byte {offset + size}, "
                 f"but the file has {len(content)}"
             )
-        array = np.frombuffer(content, np.uint8, size, offset)
-        if dtype == int4:
-            return unpacked(array, math.prod(shape)).reshape(shape)
-        if dtype == bool_:
-            return array.astype(bool_).reshape(shape)
-        return np.require(array.view(dtype), requirements="A").reshape(shape)
+        return from_bytes(np.frombuffer(content, np.uint8, size, offset), shape, dtype)
 
-    def _find(self, stated: str) -> Path:
+    def _find(self, location: str) -> Path:
         # torchair stores the path as it was typed at the export, so the file may well have moved
         # along with the model.
-        parts = PureWindowsPath(stated).parts  # which splits at both kinds of slash
-        tries = [stated, *("/".join(parts[-count:]) for count in (2, 1))]
+        parts = PureWindowsPath(location).parts  # which splits at both kinds of slash
+        tries = [location, *("/".join(parts[-count:]) for count in (2, 1))]
         outside = False
         for attempt in tries:
             try:
@@ -67,10 +52,10 @@ class WeightFiles:
                 continue
         if outside:
             raise FormatError(
-                f"the weight file {stated!r} lies outside the model's folder; if you trust the "
+                f"the weight file {location!r} lies outside the model's folder; if you trust the "
                 "model, pass allow_outside_paths=True or --allow-outside-paths"
             )
-        raise FormatError(f"the weight file {stated!r} is not in {self._folder}")
+        raise FormatError(f"the weight file {location!r} is not in {self._folder}")
 
     def _content(self, path: Path) -> Array | bytes:
         if path not in self._contents:
