@@ -144,6 +144,25 @@ def test_operations_across_lanes():
 
 
 @kernel
+def _pick(start, stop, x, places, y):
+    chosen = places[span(0)]
+    y[span(0)] = simd.gather(x + LANES, chosen, abs(chosen) <= LANES)
+    y[span(LANES)] = simd.permute(x[span(0)], chosen)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "index"), [("f4", "i4"), ("f4", "i8"), ("f2", "i4"), ("u1", "i4"), ("i8", "i4")]
+)
+def test_gather_and_permute(dtype, index):
+    x, y = np.arange(100, 101 + 2 * LANES).astype(dtype), np.empty((2, LANES), dtype)
+    places = np.random.default_rng(0).integers(-LANES, LANES, LANES, index)
+    places[2] = 2**30 + 1  # masked off, and far outside
+    _pick.over(1)(x, places, y).run()
+    gathered = np.where(places <= LANES, x.take(places + LANES, mode="clip"), 0)
+    np.testing.assert_array_equal(y, [gathered, x[places % LANES]])
+
+
+@kernel
 def _transpose(start, stop, x, y, rows, columns):
     simd.transpose_square(y, rows, x, columns, rows, columns)
 

@@ -32,7 +32,7 @@ EXAMPLES = int(os.environ.get("GELITE_TEST_EXAMPLES", QUICK))
 def guarded_allocations(placement):
     """On one thread, a launch's scratch space can be an array like any other."""
     empty = partial(guarded_empty, placement="start" if placement == "start" else "end")
-    bind, threads = Launch.bind, gelite.get_num_threads()
+    encoded, threads = Launch.encoded, gelite.get_num_threads()
 
     def checked_empty(shape, dtype):
         memory.require_allocatable(shape, dtype)
@@ -43,8 +43,8 @@ def guarded_allocations(placement):
             return empty((argument.count,), argument.dtype)
         return argument._make(map(guarded, argument)) if is_record(argument) else argument
 
-    def bind_guarded(launch, positions):
-        return bind(replace(launch, arguments=tuple(map(guarded, launch.arguments))), positions)
+    def encoded_guarded(launch, positions):
+        return encoded(replace(launch, arguments=tuple(map(guarded, launch.arguments))), positions)
 
     gelite.set_num_threads(1)
     try:
@@ -52,7 +52,7 @@ def guarded_allocations(placement):
             forcing_kernels(),
             mock.patch.object(memory, "empty", checked_empty),
             mock.patch.object(memory, "allocator", lambda *like: partial(checked_empty, *like)),
-            mock.patch.object(Launch, "bind", bind_guarded),
+            mock.patch.object(Launch, "encoded", encoded_guarded),
         ):
             yield
     finally:

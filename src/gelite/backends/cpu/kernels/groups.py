@@ -13,13 +13,24 @@ import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Actions, host, temporary
-from gelite.backends.cpu.simd import LANES
+from gelite.backends.cpu.simd import LANES, Vector, inline, maximum
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
 
 # Long sums go block by block, in vector lanes within a block and in float64 across blocks, so that
 # their error does not grow with their length.
 SUM_BLOCK = 512
+
+
+@inline
+def add(a: Vector, b: Vector) -> Vector:
+    return a + b
+
+
+@inline
+def larger_or_nan(a: Vector, b: Vector) -> Vector:
+    """`maximum` as a function, which unlike a primitive can be an argument."""
+    return maximum(a, b)
 
 
 def rows_in_batch(width: int) -> int:

@@ -5,6 +5,7 @@ import operator
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
 from gelite.backends.cpu.simd.halves import narrow, shaped, widen
@@ -21,9 +22,10 @@ from gelite.backends.cpu.simd.values import (
     NumbaType,
     PointerType,
     SpanType,
-    Value,
+    Typed,
     VectorType,
     always,
+    by_register,
     constant,
     define,
     element_of,
@@ -42,7 +44,7 @@ def stored_ir(pointer: NumbaType) -> IR:
     return ir.IntType(8 * pointer.storage.itemsize)
 
 
-def address(e: Emitter, pointer: Value, offset: IR, of: IR | None = None) -> IR:
+def address(e: Emitter, pointer: Typed, offset: IR, of: IR | None = None) -> IR:
     """The address of the element at `offset`, as a pointer to `of`."""
     element = stored_ir(pointer.type)
     first = e.b.bitcast(pointer.ir, element.as_pointer())
@@ -58,7 +60,7 @@ def decode(e: Emitter, pointer: NumbaType, raw: IR) -> IR:
     return e.b.icmp_unsigned("!=", raw, raw.type(None)) if pointer.storage == bool_ else raw
 
 
-def encode(e: Emitter, pointer: NumbaType, value: Value, *, as_vector: bool) -> IR:
+def encode(e: Emitter, pointer: NumbaType, value: Typed, *, as_vector: bool) -> IR:
     """The inverse of `decode`, converting a value of any number type."""
     keeps_double = pointer.storage in HALVES and value.element == types.float64
     element = types.float64 if keeps_double else pointer.element
@@ -106,7 +108,7 @@ def _write_pieces(e: Emitter, target: IR, count: IR, rest: IR) -> None:
         rest = e.b.select(present, high, low)
 
 
-def read_span(e: Emitter, pointer: Value, offset: IR, count: IR, fill: IR | None = None) -> IR:
+def read_span(e: Emitter, pointer: Typed, offset: IR, count: IR, fill: IR | None = None) -> IR:
     raw = ir.VectorType(stored_ir(pointer.type), LANES)
     source = address(e, pointer, offset, raw)
 
@@ -126,7 +128,7 @@ def read_span(e: Emitter, pointer: Value, offset: IR, count: IR, fill: IR | None
     return either(e, is_whole(e, count), whole, short)
 
 
-def write_span(e: Emitter, pointer: Value, offset: IR, count: IR, value: Value) -> None:
+def write_span(e: Emitter, pointer: Typed, offset: IR, count: IR, value: Typed) -> None:
     raw = encode(e, pointer.type, value, as_vector=True)
     target = address(e, pointer, offset, raw.type)
 
@@ -151,13 +153,13 @@ def _item_type(pointer: NumbaType, index: NumbaType) -> NumbaType:
     return pointer.element if isinstance(index, types.Integer) else None
 
 
-def _get(e: Emitter, pointer: Value, index: Value) -> IR:
+def _get(e: Emitter, pointer: Typed, index: Typed) -> IR:
     if index.type == span_type:
         return read_span(e, pointer, *parts(e.b, index.ir))
     return decode(e, pointer.type, e.b.load(address(e, pointer, e.scalar(index)), align=1))
 
 
-def _set(e: Emitter, pointer: Value, index: Value, value: Value) -> None:
+def _set(e: Emitter, pointer: Typed, index: Typed, value: Typed) -> None:
     if index.type == span_type:
         write_span(e, pointer, *parts(e.b, index.ir), value)
     else:
@@ -183,44 +185,73 @@ for _function in (operator.add, operator.iadd):
 
 
 @primitive(lambda pointer, at, fill: VectorType(pointer.element))
-def load(e: Emitter, pointer: Value, at: Value, fill: Value) -> IR:
+def load(e: Emitter, pointer: Typed, at: Typed, fill: Typed) -> IR:
     """`pointer[at]`, with `fill` in place of 0 in the lanes beyond the span."""
     return read_span(e, pointer, *parts(e.b, at.ir), e.vector(fill, pointer.element))
 
 
 @primitive(lambda value, pointer: VectorType(pointer.element))
-def as_stored(e: Emitter, value: Value, pointer: Value) -> IR:
+def as_stored(e: Emitter, value: Typed, pointer: Typed) -> IR:
     """A vector rounded as it would be by a store through `pointer` and a load."""
     return decode(e, pointer.type, encode(e, pointer.type, value, as_vector=True))
 
 
 @primitive(lambda pointer, like: PointerType(as_dtype(element_of(like))))
-def view(e: Emitter, pointer: Value, like: Value) -> IR:
+def view(e: Emitter, pointer: Typed, like: Typed) -> IR:
     """A pointer, or an address in an int, as a pointer to the number type of `like`."""
     is_pointer = isinstance(pointer.type, PointerType)
     return pointer.ir if is_pointer else e.b.inttoptr(e.scalar(pointer), ADDRESS)
 
 
+def _gather_words(e: Emitter, pointer: Typed, offsets: IR, mask: IR) -> IR:
+    """AVX2's instruction. For most processors that have it, LLVM would branch on each lane."""
+
+    def of_eight(steps: IR, wanted: IR) -> IR:
+        arguments = steps.type(None), pointer.ir, steps, wanted, I8(4)
+        return e.call("llvm.x86.avx2.gather.d.d.256", steps.type, *arguments)
+
+    return by_register(e, of_eight, offsets, e.b.sext(mask, offsets.type))
+
+
+def _gather_lanes(e: Emitter, pointer: Typed, offsets: IR, mask: IR) -> IR:
+    """A load for each lane, with no branch: those that are masked off read a zero on the stack."""
+    b, element = e.b, stored_ir(pointer.type)
+    nothing, raw = cgutils.alloca_once_value(b, element(None)), ir.VectorType(element, LANES)(None)
+    for lane in map(I32, range(LANES)):
+        source = address(e, pointer, b.extract_element(offsets, lane))
+        source = b.select(b.extract_element(mask, lane), source, nothing)
+        raw = b.insert_element(raw, b.load(source, align=1), lane)
+    return raw
+
+
 @primitive(lambda pointer, offsets, mask: VectorType(pointer.element))
-def gather(e: Emitter, pointer: Value, offsets: Value, mask: Value) -> IR:
+def gather(e: Emitter, pointer: Typed, offsets: Typed, mask: Typed) -> IR:
     """`pointer[offsets[i]]` in each lane where `mask` holds, and 0 in the others."""
     b, element = e.b, stored_ir(pointer.type)
     raw, narrow = ir.VectorType(element, LANES), offsets.element == types.int32
     # Offsets that stay 32 bits wide take one instruction where wider ones take two.
     steps = offsets.ir if narrow else e.vector(offsets, types.int64)
-    sources = b.gep(b.bitcast(pointer.ir, element.as_pointer()), [steps], source_etype=element)
-    sources.type = ir.VectorType(element.as_pointer(), LANES)  # llvmlite knows no vector indices
-    name = f"llvm.masked.gather.{suffix(raw)}.v{LANES}p0"
-    return decode(e, pointer.type, e.call(name, raw, sources, I32(1), mask.ir, raw(None)))
+    size = pointer.type.storage.itemsize
+    if HAS_AVX512 and size >= 4:
+        first = b.bitcast(pointer.ir, element.as_pointer())
+        sources = b.gep(first, [steps], source_etype=element)
+        sources.type = ir.VectorType(first.type, LANES)  # llvmlite knows no vector indices
+        name = f"llvm.masked.gather.{suffix(raw)}.v{LANES}p0"
+        loaded = e.call(name, raw, sources, I32(1), mask.ir, raw(None))
+    elif HAS_AVX2 and size == 4 and narrow:
+        loaded = b.bitcast(_gather_words(e, pointer, steps, mask.ir), raw)
+    else:
+        loaded = _gather_lanes(e, pointer, steps, mask.ir)
+    return decode(e, pointer.type, loaded)
 
 
 @primitive(always(types.boolean))
-def same_address(e: Emitter, first: Value, second: Value) -> IR:
+def same_address(e: Emitter, first: Typed, second: Typed) -> IR:
     return e.b.icmp_unsigned("==", first.ir, second.ir)
 
 
 @primitive(always(types.none))
-def store_selected(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None:
+def store_selected(e: Emitter, pointer: Typed, vector: Typed, mask: Typed) -> None:
     """Store the lanes where `mask` holds next to each other, from `pointer[0]` on."""
     raw = encode(e, pointer.type, vector, as_vector=True)
     name = f"llvm.masked.compressstore.{suffix(raw.type)}"
@@ -230,25 +261,25 @@ def store_selected(e: Emitter, pointer: Value, vector: Value, mask: Value) -> No
 @primitive(always(types.none))
 def transpose_square(
     e: Emitter,
-    target: Value,
-    target_stride: Value,
-    source: Value,
-    source_stride: Value,
-    rows: Value,
-    columns: Value,
+    target: Typed,
+    target_stride: Typed,
+    source: Typed,
+    source_stride: Typed,
+    rows: Typed,
+    columns: Typed,
 ) -> None:
     """`target[j * target_stride + i] = source[i * source_stride + j]`, for up to `LANES` rows i
     and columns j, in registers."""
     b, height, width = e.b, e.scalar(rows), e.scalar(columns)
 
-    def row(stride: Value, index: int, limit: IR, length: IR) -> tuple[IR, IR]:
+    def row(stride: Typed, index: int, limit: IR, length: IR) -> tuple[IR, IR]:
         exists = b.icmp_signed("<", I64(index), limit)
         return b.mul(e.scalar(stride), I64(index)), b.select(exists, length, I64(0))
 
     def move(height: IR, width: IR) -> None:
         loaded = [read_span(e, source, *row(source_stride, i, height, width)) for i in range(LANES)]
         for j, column in enumerate(transposed(e, loaded)):
-            value = Value(column, VectorType(source.element))
+            value = Typed(column, VectorType(source.element))
             write_span(e, target, *row(target_stride, j, width, height), value)
 
     full = b.and_(is_whole(e, height), is_whole(e, width))
@@ -256,7 +287,7 @@ def transpose_square(
 
 
 @primitive(always(types.none))
-def prefetch(e: Emitter, pointer: Value, offset: Value) -> None:
+def prefetch(e: Emitter, pointer: Typed, offset: Typed) -> None:
     """Ask for the cache line of `pointer[offset]`, which need not exist."""
     for_reading, keep_close, data = I32(0), I32(3), I32(1)
     line = address(e, pointer, e.scalar(offset), I8)
@@ -264,7 +295,7 @@ def prefetch(e: Emitter, pointer: Value, offset: Value) -> None:
 
 
 @primitive(always(types.none))
-def prefetch_far(e: Emitter, pointer: Value, offset: Value) -> None:
+def prefetch_far(e: Emitter, pointer: Typed, offset: Typed) -> None:
     """`prefetch` into the second-level cache, for what will not be needed just yet."""
     line = address(e, pointer, e.scalar(offset), I8)
     e.call("llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))

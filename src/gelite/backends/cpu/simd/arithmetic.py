@@ -15,7 +15,7 @@ from gelite.backends.cpu.simd.values import (
     IR,
     Emitter,
     NumbaType,
-    Value,
+    Typed,
     VectorType,
     constant,
     define,
@@ -51,7 +51,7 @@ def _column(element: NumbaType) -> int:
     return 0 if isinstance(element, types.Float) else 1 if getattr(element, "signed", 0) else 2
 
 
-def _operands(e: Emitter, *values: Value) -> list[IR]:
+def _operands(e: Emitter, *values: Typed) -> list[IR]:
     element = like_vectors(*(value.type for value in values)).element
     return [e.vector(value, element) for value in values]
 
@@ -66,7 +66,7 @@ def _define_binary(name: str, instructions: tuple[str | None, ...]) -> None:
         result = like_vectors(*arguments)
         return result if result is not None and instructions[_column(result.element)] else None
 
-    def emit(e: Emitter, a: Value, b: Value) -> IR:
+    def emit(e: Emitter, a: Typed, b: Typed) -> IR:
         return getattr(e.b, str(instructions[_column(e.result.element)]))(*_operands(e, a, b))
 
     for spelling in (f"__{name}__", f"__i{name}__"):
@@ -74,7 +74,7 @@ def _define_binary(name: str, instructions: tuple[str | None, ...]) -> None:
 
 
 def _define_comparison(name: str, symbol: str) -> None:
-    def emit(e: Emitter, a: Value, b: Value) -> IR:
+    def emit(e: Emitter, a: Typed, b: Typed) -> IR:
         return compare(e, symbol, like_vectors(a.type, b.type).element, *_operands(e, a, b))
 
     def returns(*arguments: NumbaType) -> NumbaType:
@@ -83,11 +83,11 @@ def _define_comparison(name: str, symbol: str) -> None:
     define(getattr(operator, name), returns, emit, *_PAIRS)
 
 
-def _negate(e: Emitter, a: Value) -> IR:
+def _negate(e: Emitter, a: Typed) -> IR:
     return e.b.fneg(a.ir) if _column(a.element) == 0 else e.b.sub(a.ir.type(None), a.ir)
 
 
-def _absolute(e: Emitter, a: Value) -> IR:
+def _absolute(e: Emitter, a: Typed) -> IR:
     if _column(a.element) == 0:
         return e.lanewise("fabs", a.ir)
     return e.b.select(compare(e, "<", a.element, a.ir, a.ir.type(None)), _negate(e, a), a.ir)
@@ -103,37 +103,37 @@ define(operator.invert, like_vectors, lambda e, a: e.b.not_(a.ir), (VectorType,)
 
 
 @primitive(lambda value, like: VectorType(element_of(like)))
-def cast(e: Emitter, value: Value, like: Value) -> IR:
+def cast(e: Emitter, value: Typed, like: Typed) -> IR:
     """`value`, a vector or a scalar, as a vector of the number type of `like`: a vector, a
     pointer, or a class such as `np.float32`. A float must fit the integer that it becomes."""
     return e.vector(value, like.element)
 
 
 @primitive(lambda like: VectorType(element_of(like)))
-def zeros(e: Emitter, like: Value) -> IR:
+def zeros(e: Emitter, like: Typed) -> IR:
     return vector_ir(like.element)(None)
 
 
 @primitive(lambda vector, like: VectorType(element_of(like)))
-def reinterpret(e: Emitter, vector: Value, like: Value) -> IR:
+def reinterpret(e: Emitter, vector: Typed, like: Typed) -> IR:
     """The same bits as another number type of the same width."""
     return e.b.bitcast(vector.ir, vector_ir(like.element))
 
 
 @primitive(lambda mask, a, b: like_vectors(a, b))
-def select(e: Emitter, mask: Value, a: Value, b: Value) -> IR:
+def select(e: Emitter, mask: Typed, a: Typed, b: Typed) -> IR:
     """`a` where `mask` holds, else `b`."""
     return e.b.select(mask.ir, *_operands(e, a, b))
 
 
 @primitive(like_vectors)
-def fma(e: Emitter, a: Value, b: Value, c: Value) -> IR:
+def fma(e: Emitter, a: Typed, b: Typed, c: Typed) -> IR:
     """`a * b + c`, rounded once on processors that can."""
     return e.lanewise("fmuladd", *_operands(e, a, b, c))
 
 
 def _pick(symbol: str, keeps_nan: bool, doc: str) -> Any:
-    def emit(e: Emitter, a: Value, b: Value) -> IR:
+    def emit(e: Emitter, a: Typed, b: Typed) -> IR:
         first, second = _operands(e, a, b)
         picked = e.b.select(compare(e, symbol, e.result.element, first, second), first, second)
         if keeps_nan and _column(e.result.element) == 0:
@@ -161,10 +161,10 @@ copysign = _lanewise("copysign")
 
 
 @primitive(lambda x, coefficients: x)
-def polynomial(e: Emitter, x: Value, coefficients: Value) -> IR:
+def polynomial(e: Emitter, x: Typed, coefficients: Typed) -> IR:
     """`c[0] + c[1]*x + c[2]*x**2 + ...` for a tuple of floats `c`, by Horner's rule."""
     *lower, total = (
-        e.vector(Value(e.b.extract_value(coefficients.ir, i), kind), x.element)
+        e.vector(Typed(e.b.extract_value(coefficients.ir, i), kind), x.element)
         for i, kind in enumerate(coefficients.type)
     )
     for coefficient in reversed(lower):
@@ -173,7 +173,7 @@ def polynomial(e: Emitter, x: Value, coefficients: Value) -> IR:
 
 
 @primitive(lambda like: types.boolean)
-def is_double(e: Emitter, like: Value) -> IR:
+def is_double(e: Emitter, like: Typed) -> IR:
     """Whether `like` computes in float64: a constant, so the other branch is compiled away."""
     return ir.IntType(1)(like.element == types.float64)
 
@@ -184,7 +184,7 @@ def _float_layout(element: NumbaType) -> tuple[NumbaType, int, int]:
 
 
 @primitive(like_vectors)
-def ldexp(e: Emitter, x: Value, n: Value) -> IR:
+def ldexp(e: Emitter, x: Typed, n: Typed) -> IR:
     """`x * 2**n`, for `x` near 1 and a whole float `n` within twice the range of exponents."""
     b = e.b
     integer, fraction_bits, bias = _float_layout(x.element)
@@ -201,7 +201,7 @@ def ldexp(e: Emitter, x: Value, n: Value) -> IR:
 
 
 @primitive(like_vectors)
-def low_bits_as_exponent(e: Emitter, x: Value) -> IR:
+def low_bits_as_exponent(e: Emitter, x: Typed) -> IR:
     """The power of two whose biased exponent is the lowest bits of `x`."""
     integer, fraction_bits, _ = _float_layout(x.element)
     bits = e.b.bitcast(x.ir, vector_ir(integer))
@@ -209,7 +209,7 @@ def low_bits_as_exponent(e: Emitter, x: Value) -> IR:
 
 
 @primitive(lambda x: types.UniTuple(x, 2))
-def frexp(e: Emitter, x: Value) -> IR:
+def frexp(e: Emitter, x: Typed) -> IR:
     """`m` in [sqrt(1/2), sqrt(2)) and a whole float `n` with `x = m * 2**n`, for normal `x > 0`."""
     b = e.b
     integer, fraction_bits, _ = _float_layout(x.element)

@@ -9,14 +9,14 @@ from gelite.backends.cpu.simd.values import (
     I32,
     I64,
     Emitter,
-    Value,
+    Typed,
     always,
     primitive,
 )
 
 
 @primitive(always(types.none))
-def store_uncached(e: Emitter, pointer: Value, value: Value) -> None:
+def store_uncached(e: Emitter, pointer: Typed, value: Typed) -> None:
     """Store a whole vector past the cache if it is aligned, which saves reading the line first.
     Call `publish` after the last one."""
     b, raw = e.b, encode(e, pointer.type, value, as_vector=True)

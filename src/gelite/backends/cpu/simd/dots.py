@@ -13,16 +13,17 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd import target
-from gelite.backends.cpu.simd.target import LANES
+from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
 from gelite.backends.cpu.simd.values import (
     I8,
     I16,
     I32,
     IR,
     Emitter,
-    Value,
+    Typed,
     VectorType,
     always,
+    by_register,
     constant,
     primitive,
 )
@@ -31,27 +32,12 @@ Pass: TypeAlias = Callable[[IR, IR, IR], IR]
 
 _WORDS, _SHORTS = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_REGISTER_BITS = 512 if target.HAS_AVX512 else 256 if target.HAS_AVX2 else 128
 _PMADDWD = {512: "avx512.pmaddw.d.512", 256: "avx2.pmadd.wd", 128: "sse2.pmadd.wd"}
 
 # VNNI takes its left bytes as unsigned. Without any instruction for bytes, a left quad is two
 # words of int16: its even terms, and its odd ones.
 LEFT_IS_UNSIGNED = target.HAS_VNNI
 LEFT_IS_WIDENED = not (target.HAS_VNNI or target.HAS_SDOT)
-
-
-def by_register(e: Emitter, function: Callable[..., IR], *vectors: IR) -> IR:
-    """An instruction of the machine's own width, on vectors of `32 * LANES` bits."""
-    count = 32 * LANES // _REGISTER_BITS
-    if count == 1:
-        return function(*vectors)
-
-    def part(vector: IR, index: int) -> IR:
-        lanes = vector.type.count // count
-        return e.shuffle(vector, vector, range(index * lanes, (index + 1) * lanes))
-
-    low, high = (function(*(part(vector, index) for vector in vectors)) for index in range(count))
-    return e.shuffle(low, high, range(LANES))
 
 
 def _accumulating(e: Emitter, name: str, left: IR, right: IR, total: IR) -> IR:
@@ -66,7 +52,7 @@ def _sdot(e: Emitter, left: IR, right: IR, total: IR) -> IR:
 def _short_products(e: Emitter, left: IR, right: IR) -> IR:
     b = e.b
     if target.IS_X86:
-        name, words = f"llvm.x86.{_PMADDWD[_REGISTER_BITS]}", _REGISTER_BITS // 32
+        name, words = f"llvm.x86.{_PMADDWD[REGISTER_BITS]}", REGISTER_BITS // 32
         return by_register(e, partial(e.call, name, ir.VectorType(I32, words)), left, right)
     products = b.mul(left, right)  # of bytes, so they fit
     sides = (e.shuffle(products, products, range(i, 2 * LANES, 2)) for i in (0, 1))
@@ -83,7 +69,7 @@ def _widening(e: Emitter, unwanted_bits: int, left: IR, right: IR, total: IR) ->
 def byte_passes(e: Emitter) -> list[Pass]:
     """All are exact, and wrap around."""
     if target.HAS_VNNI:
-        return [partial(_accumulating, e, f"llvm.x86.avx512.vpdpbusd.{_REGISTER_BITS}")]
+        return [partial(_accumulating, e, f"llvm.x86.avx512.vpdpbusd.{REGISTER_BITS}")]
     if target.HAS_SDOT:
         return [partial(_sdot, e)]
     return [partial(_widening, e, 8), partial(_widening, e, 0)]
@@ -113,7 +99,7 @@ def pair_passes(e: Emitter, *, keep_subnormals: bool) -> list[Pass]:
 
 
 @primitive(always(VectorType(types.int32)))
-def add_quads(e: Emitter, total: Value, left: Value, right: Value) -> IR:
+def add_quads(e: Emitter, total: Typed, left: Typed, right: Typed) -> IR:
     """`total` plus the dot products of the quads in each lane."""
     words = [left.ir]
     if LEFT_IS_WIDENED:
@@ -126,13 +112,13 @@ def add_quads(e: Emitter, total: Value, left: Value, right: Value) -> IR:
 
 
 @primitive(always(VectorType(types.int32)))
-def unsigned_excess(e: Emitter, right: Value) -> IR:
+def unsigned_excess(e: Emitter, right: Typed) -> IR:
     """What the products with these quads gain when 128 is added to every left byte."""
     return byte_passes(e)[0](constant(_WORDS, 0x80808080 - 2**32), right.ir, _WORDS(None))
 
 
 @primitive(always(VectorType(types.uint32)))
-def as_words(e: Emitter, *terms: Value) -> IR:
+def as_words(e: Emitter, *terms: Typed) -> IR:
     """Words from four vectors of 8 bits or two of 16, the first in the lowest bits."""
     vectors = [term.ir for term in terms]
     if len(vectors) == 4:

@@ -8,16 +8,18 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd.arithmetic import MASK, compare
-from gelite.backends.cpu.simd.target import HAS_AVX512, LANES
+from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
 from gelite.backends.cpu.simd.values import (
     I32,
     I64,
     IR,
     Emitter,
     NumbaType,
-    Value,
+    Typed,
     VectorType,
     always,
+    by_register,
+    constant,
     define,
     primitive,
     vector_ir,
@@ -42,7 +44,7 @@ define(
 
 
 def _reduction(combine: Callable[[Emitter, NumbaType, IR, IR], IR], doc: str) -> Any:
-    def emit(e: Emitter, vector: Value) -> IR:
+    def emit(e: Emitter, vector: Typed) -> IR:
         partial = vector.ir
         while (half := partial.type.count // 2) >= 1:
             low = e.shuffle(partial, partial, range(half))
@@ -69,38 +71,38 @@ min_lanes = _reduction(
 
 
 @primitive(always(types.int64))
-def mask_to_bits(e: Emitter, mask: Value) -> IR:
+def mask_to_bits(e: Emitter, mask: Typed) -> IR:
     """An int whose bit i is lane i; so it is 0 if no lane holds."""
     return e.b.zext(e.b.bitcast(mask.ir, _MASK_BITS), I64)
 
 
 @primitive(always(MASK))
-def bits_to_mask(e: Emitter, bits: Value) -> IR:
+def bits_to_mask(e: Emitter, bits: Typed) -> IR:
     """The mask whose lane i is bit i."""
     return e.b.bitcast(e.b.trunc(e.scalar(bits), _MASK_BITS), vector_ir(types.boolean))
 
 
 @primitive(always(types.int64))
-def count_lanes(e: Emitter, mask: Value) -> IR:
+def count_lanes(e: Emitter, mask: Typed) -> IR:
     """How many lanes hold."""
     return e.b.zext(e.b.ctpop(e.b.bitcast(mask.ir, _MASK_BITS)), I64)
 
 
 @primitive(always(types.int64))
-def lowest_bit(e: Emitter, bits: Value) -> IR:
+def lowest_bit(e: Emitter, bits: Typed) -> IR:
     """The position of the lowest set bit of an int, or 64 if there is none."""
     return e.b.cttz(e.scalar(bits), ir.IntType(1)(0))
 
 
 @primitive(lambda a, b: types.UniTuple(a, 2))
-def interleave(e: Emitter, a: Value, b: Value) -> IR:
+def interleave(e: Emitter, a: Typed, b: Typed) -> IR:
     """`a0 b0 a1 b1 ...`, as two vectors."""
     order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
     return e.tuple(e.shuffle(a.ir, b.ir, order[:LANES]), e.shuffle(a.ir, b.ir, order[LANES:]))
 
 
 @primitive(lambda a, b: types.UniTuple(a, 2))
-def deinterleave(e: Emitter, a: Value, b: Value) -> IR:
+def deinterleave(e: Emitter, a: Typed, b: Typed) -> IR:
     """The even lanes of `a` then `b`, and the odd ones: the inverse of `interleave`."""
     return e.tuple(*(e.shuffle(a.ir, b.ir, range(first, 2 * LANES, 2)) for first in (0, 1)))
 
@@ -114,16 +116,33 @@ def transposed(e: Emitter, rows: list[IR]) -> list[IR]:
     return rows
 
 
+PERMUTES_QUICKLY = HAS_AVX2
+
+
+def _permute_words(e: Emitter, floats: IR, chosen: IR) -> IR:
+    if HAS_AVX512:
+        return e.call("llvm.x86.avx512.permvar.sf.512", floats.type, floats, chosen)
+    halves = [e.shuffle(floats, floats, range(i, i + 8)) for i in (0, 8)]
+
+    def of_eight(own: IR) -> IR:
+        low, high = (e.call("llvm.x86.avx2.permps", x.type, x, own) for x in halves)
+        fourth_bit = e.b.bitcast(e.b.shl(own, constant(own.type, 28)), low.type)
+        return e.call("llvm.x86.avx.blendv.ps.256", low.type, low, high, fourth_bit)
+
+    return by_register(e, of_eight, chosen)
+
+
 @primitive(lambda vector, lanes: vector)
-def permute(e: Emitter, vector: Value, lanes: Value) -> IR:
-    """Lane i is lane `lanes[i] % LANES` of `vector`. It is one instruction with AVX-512."""
-    chosen = e.b.and_(e.vector(lanes, types.int32), e.splat(I32(LANES - 1)))
-    if HAS_AVX512 and vector.element.bitwidth == 32:
-        words = e.b.bitcast(vector.ir, chosen.type)
-        moved = e.call("llvm.x86.avx512.permvar.si.512", chosen.type, words, chosen)
-        return e.b.bitcast(moved, vector.ir.type)
-    result = vector.ir
+def permute(e: Emitter, vector: Typed, lanes: Typed) -> IR:
+    """Lane i is lane `lanes[i] % LANES` of `vector`. Wider lanes than 32 bits go one by one, as do
+    all unless `PERMUTES_QUICKLY`."""
+    b, chosen, kind = e.b, e.vector(lanes, types.int32), vector.element
+    if PERMUTES_QUICKLY and kind.bitwidth <= 32:
+        words = vector.ir if kind.bitwidth == 32 else e.vector(vector, types.int32)
+        moved = _permute_words(e, b.bitcast(words, vector_ir(types.float32)), chosen)
+        return b.trunc(b.bitcast(moved, words.type), vector.ir.type)
+    result, chosen = vector.ir, b.and_(chosen, e.splat(I32(LANES - 1)))
     for lane in map(I32, range(LANES)):
-        picked = e.b.extract_element(vector.ir, e.b.extract_element(chosen, lane))
-        result = e.b.insert_element(result, picked, lane)
+        picked = b.extract_element(vector.ir, b.extract_element(chosen, lane))
+        result = b.insert_element(result, picked, lane)
     return result

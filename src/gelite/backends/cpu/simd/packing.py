@@ -11,7 +11,7 @@ from gelite.backends.cpu.simd.values import (
     I64,
     IR,
     Emitter,
-    Value,
+    Typed,
     VectorType,
     always,
     primitive,
@@ -19,7 +19,7 @@ from gelite.backends.cpu.simd.values import (
 
 
 @primitive(always(VectorType(types.uint64)))
-def joined(e: Emitter, low: Value, high: Value) -> IR:
+def joined(e: Emitter, low: Typed, high: Typed) -> IR:
     """64-bit lanes from two vectors of their 32-bit halves."""
     order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
     return e.b.bitcast(e.shuffle(low.ir, high.ir, order), ir.VectorType(I64, LANES))
@@ -33,7 +33,7 @@ def _zipped(e: Emitter, a: IR, b: IR, run: int) -> list[IR]:
 
 
 @primitive(lambda *vectors: types.UniTuple(vectors[0], 4))
-def interleave_four(e: Emitter, a: Value, b: Value, c: Value, d: Value) -> IR:
+def interleave_four(e: Emitter, a: Typed, b: Typed, c: Typed, d: Typed) -> IR:
     """`a0 b0 c0 d0 a1 ...`, as four vectors. Few of its shuffles cross a 128-bit boundary."""
     pairs = zip(_zipped(e, a.ir, b.ir, 1), _zipped(e, c.ir, d.ir, 1), strict=True)
     rows = [row for first, second in pairs for row in _zipped(e, first, second, 2)]
@@ -47,7 +47,7 @@ def interleave_four(e: Emitter, a: Value, b: Value, c: Value, d: Value) -> IR:
 
 
 @primitive(lambda a, b: types.UniTuple(a, 2))
-def deinterleave_blocks(e: Emitter, a: Value, b: Value) -> IR:
+def deinterleave_blocks(e: Emitter, a: Typed, b: Typed) -> IR:
     """The even 128-bit blocks of `a` then `b`, and the odd ones."""
     width = 128 // a.element.bitwidth
     sides = ([i for i in range(2 * LANES) if i // width % 2 == side] for side in (0, 1))
@@ -62,7 +62,7 @@ _CHOSEN_LANES = b"".join(
 )
 
 
-def _store_packed_halves(e: Emitter, pointer: Value, vector: Value, mask: IR) -> None:
+def _store_packed_halves(e: Emitter, pointer: Typed, vector: Typed, mask: IR) -> None:
     """AVX2 can permute 8 lanes of 32 bits by a table."""
     b, words = e.b, ir.VectorType(I32, _HALF)
     table = e.context.insert_const_bytes(b.module, _CHOSEN_LANES, "chosen_lanes")
@@ -79,14 +79,14 @@ def _store_packed_halves(e: Emitter, pointer: Value, vector: Value, mask: IR) ->
         for lanes, bits in zip(ranges, masks, strict=True)
     ]
     whole = b.bitcast(e.shuffle(halves[0], halves[1], range(LANES)), vector.ir.type)
-    raw = encode(e, pointer.type, Value(whole, vector.type), as_vector=True)
+    raw = encode(e, pointer.type, Typed(whole, vector.type), as_vector=True)
     for lanes, offset in zip(ranges, (I64(0), b.ctpop(masks[0])), strict=True):
         half = e.shuffle(raw, raw, lanes)
         b.store(half, address(e, pointer, offset, half.type), align=1)
 
 
 @primitive(always(types.none))
-def store_packed(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None:
+def store_packed(e: Emitter, pointer: Typed, vector: Typed, mask: Typed) -> None:
     """`store_selected` without branches. It may overwrite all of `LANES` elements."""
     if HAS_AVX2 and _HALF * vector.element.bitwidth == 256:
         _store_packed_halves(e, pointer, vector, mask.ir)
@@ -98,13 +98,13 @@ def store_packed(e: Emitter, pointer: Value, vector: Value, mask: Value) -> None
 
 
 @primitive(always(types.int64))
-def highest_bit(e: Emitter, bits: Value) -> IR:
+def highest_bit(e: Emitter, bits: Typed) -> IR:
     """The position of the highest set bit of an int, or -1 if there is none."""
     return e.b.sub(I64(63), e.b.ctlz(e.scalar(bits), ir.IntType(1)(0)))
 
 
 @primitive(lambda pointer: VectorType(pointer.element))
-def repeated_pair(e: Emitter, pointer: Value) -> IR:
+def repeated_pair(e: Emitter, pointer: Typed) -> IR:
     """`pointer[0]` in the even lanes and `pointer[1]` in the odd ones, for 32-bit elements."""
     both = e.splat(e.b.load(address(e, pointer, I64(0), I64), align=1))
     return e.b.bitcast(e.shuffle(both, both, range(LANES // 2)), ir.VectorType(I32, LANES))

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Value, constant, primitive
+from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Typed, constant, primitive
 from gelite.ops.random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 
 _SWAPPED = [first + lane for first in range(0, LANES, 4) for lane in (0, 2, 1, 3)]
@@ -27,7 +27,7 @@ def _swapped_high_products(e: Emitter, words: IR, factor: int) -> IR:
 
 
 @primitive(lambda key, *counter: types.UniTuple(counter[0], 4))
-def philox(e: Emitter, key: Value, *counter: Value) -> IR:
+def philox(e: Emitter, key: Typed, *counter: Typed) -> IR:
     """Four uint32 vectors of words from a 64-bit key and four of the counter, lowest first."""
     b, whole_key = e.b, e.scalar(key, types.uint64)
     keys = [b.trunc(whole_key, I32), b.trunc(b.lshr(whole_key, I64(32)), I32)]

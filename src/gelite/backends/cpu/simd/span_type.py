@@ -19,7 +19,7 @@ from gelite.backends.cpu.simd.values import (
     SPAN,
     Emitter,
     SpanType,
-    Value,
+    Typed,
     always,
     define,
     primitive,
@@ -57,7 +57,7 @@ def is_whole(e: Emitter, count: IR) -> IR:
 
 
 @primitive(always(_SpansType("Spans", span_type)))
-def spans(e: Emitter, first: Value, second: Value | None = None) -> IR:
+def spans(e: Emitter, first: Typed, second: Typed | None = None) -> IR:
     """Iterate over `[0, stop)` or `[start, stop)` a vector at a time; the last may be short."""
     start, stop = (e.scalar(first), e.scalar(second)) if second else (I64(0), e.scalar(first))
     return cgutils.alloca_once_value(e.b, _make(e.b, start, e.b.sub(stop, start)))
@@ -75,29 +75,29 @@ def _next_span(context: Any, builder: Any, typed: Any, arguments: list[IR], resu
 
 
 @primitive(always(span_type))
-def span(e: Emitter, offset: Value, count: Value | None = None) -> IR:
+def span(e: Emitter, offset: Typed, count: Typed | None = None) -> IR:
     """`count` lanes at `offset`: all of them if it is left out, and none if it is 0 or less."""
     return _make(e.b, e.scalar(offset), e.scalar(count) if count else I64(LANES))
 
 
 @primitive(always(types.int64))
-def offset_of(e: Emitter, at: Value) -> IR:
+def offset_of(e: Emitter, at: Typed) -> IR:
     return parts(e.b, at.ir)[0]
 
 
 @primitive(always(types.int64))
-def length_of(e: Emitter, at: Value) -> IR:
+def length_of(e: Emitter, at: Typed) -> IR:
     return clamped(e, parts(e.b, at.ir)[1])
 
 
 @primitive(always(MASK))
-def active(e: Emitter, at: Value) -> IR:
+def active(e: Emitter, at: Typed) -> IR:
     """The mask of the lanes that a span covers."""
     return mask_of(e, parts(e.b, at.ir)[1])
 
 
 @primitive(lambda at, vector, fill=None: vector)
-def within(e: Emitter, at: Value, vector: Value, fill: Value | None = None) -> IR:
+def within(e: Emitter, at: Typed, vector: Typed, fill: Typed | None = None) -> IR:
     """`vector` with `fill`, by default 0, in the lanes beyond the span: use it before a sum."""
     count = parts(e.b, at.ir)[1]
     beyond = e.vector(fill, vector.element) if fill else vector.ir.type(None)
@@ -124,7 +124,7 @@ def either(e: Emitter, condition: IR, usual: Any, otherwise: Any) -> IR:
     return joined
 
 
-def _shifted(e: Emitter, at: Value, distance: Value) -> IR:
+def _shifted(e: Emitter, at: Typed, distance: Typed) -> IR:
     offset, count = parts(e.b, at.ir)
     return _make(e.b, e.b.add(offset, e.scalar(distance)), count)
 

@@ -3,7 +3,7 @@
 from numba import types
 
 from gelite.backends.cpu.simd.access import address
-from gelite.backends.cpu.simd.values import I64, IR, Emitter, Value, always, primitive
+from gelite.backends.cpu.simd.values import I64, IR, Emitter, Typed, always, primitive
 
 
 def _add_halves(e: Emitter, vector: IR) -> IR:
@@ -18,7 +18,7 @@ def _add_pairs(e: Emitter, first: IR, second: IR) -> IR:
 
 
 @primitive(always(types.none))
-def store_four_sums(e: Emitter, pointer: Value, *vectors: Value) -> None:
+def store_four_sums(e: Emitter, pointer: Typed, *vectors: Typed) -> None:
     """Store the sum of each of four float32 vectors, in `pointer[0]` to `pointer[3]`."""
     a, b, c, d = (v.ir if v.ir.type.count == 8 else _add_halves(e, v.ir) for v in vectors)
     sums = _add_halves(e, _add_pairs(e, _add_pairs(e, a, b), _add_pairs(e, c, d)))

@@ -86,5 +86,7 @@ CONVERTS_FLOAT16 = _HAS_F16C or IS_ARM
 # latency.
 LANES = 16 if HAS_AVX2 else 8
 
+REGISTER_BITS = 512 if HAS_AVX512 else 256 if HAS_AVX2 else 128
+
 # How many float32 vectors the registers hold.
 REGISTERS = 32 if HAS_AVX512 else 16 if IS_ARM else 8

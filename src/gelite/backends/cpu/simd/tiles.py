@@ -15,7 +15,7 @@ from gelite.backends.cpu.simd.values import (
     I64,
     IR,
     Emitter,
-    Value,
+    Typed,
     always,
     primitive,
     vector_ir,
@@ -66,17 +66,17 @@ def _rolled_loop(e: Emitter, first: IR, end: IR, stride: int, body: Callable[[IR
 @primitive(always(types.none))
 def multiply_tile(
     e: Emitter,
-    sums: Value,
-    stride: Value,
-    adding: Value,
-    left: Value,
-    row_offsets: Value,
-    inner_offsets: Value,
-    panel: Value,
-    shape: Value,
-    ahead: Value,
-    pace: Value,
-    tiny: Value | None = None,
+    sums: Typed,
+    stride: Typed,
+    adding: Typed,
+    left: Typed,
+    row_offsets: Typed,
+    inner_offsets: Typed,
+    panel: Typed,
+    shape: Typed,
+    ahead: Typed,
+    pace: Typed,
+    tiny: Typed | None = None,
 ) -> None:
     """`sums[i * stride + j]` becomes, or if `adding` gains, the sum over k of
     `left[row_offsets[i] + inner_offsets[k]] * panel[k * width + j]`.
@@ -94,12 +94,12 @@ def multiply_tile(
     zero, rights = vector_ir(element)(None), vector_ir(panel.element)
     of_words, of_floats = panel.element == types.uint32, isinstance(element, types.Float)
 
-    def item(pointer: Value, index: IR, of: IR | None = None) -> IR:
+    def item(pointer: Typed, index: IR, of: IR | None = None) -> IR:
         return b.load(address(e, pointer, index, of), align=1)
 
-    def row_start(i: int) -> Value:  # the last row stands in for any that the tile lacks
+    def row_start(i: int) -> Typed:  # the last row stands in for any that the tile lacks
         index = e.call("llvm.smin.i64", I64, I64(i), b.sub(rows, I64(1)))
-        return Value(address(e, left, item(row_offsets, index), I8), left.type)
+        return Typed(address(e, left, item(row_offsets, index), I8), left.type)
 
     def multiply_add(x: IR, y: IR, total: IR) -> IR:
         return e.lanewise("fmuladd", x, y, total) if of_floats else b.add(b.mul(x, y), total)

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from gelite.backends.cpu.simd.target import LANES
+from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
 from gelite.core.dtypes import DType, compute_dtype, int4, int8
 
 NumbaType: TypeAlias = Any
@@ -66,7 +66,7 @@ represent(SpanType, lambda kind: SPAN)
 
 
 @dataclass(frozen=True)
-class Value:
+class Typed:
     """An argument of a primitive: its code and its Numba type."""
 
     ir: IR
@@ -92,13 +92,13 @@ class Emitter:
         self.b = builder
         self.result = result
 
-    def vector(self, value: Value, element: NumbaType) -> IR:
+    def vector(self, value: Typed, element: NumbaType) -> IR:
         """A vector or a scalar as a vector of `element`."""
         if isinstance(value.type, VectorType):
             return self.convert(value.ir, value.element, element)
         return self.splat(self.scalar(value, element))
 
-    def scalar(self, value: Value, element: NumbaType = types.int64) -> IR:
+    def scalar(self, value: Typed, element: NumbaType = types.int64) -> IR:
         return self.context.cast(self.b, value.ir, value.type, element)
 
     def splat(self, scalar: IR) -> IR:
@@ -139,6 +139,20 @@ class Emitter:
         return self.context.make_tuple(self.b, self.result, items)
 
 
+def by_register(e: Emitter, function: Callable[..., IR], *vectors: IR) -> IR:
+    """An instruction of the machine's own width, on vectors of `32 * LANES` bits."""
+    count = 32 * LANES // REGISTER_BITS
+    if count == 1:
+        return function(*vectors)
+
+    def part(vector: IR, index: int) -> IR:
+        lanes = vector.type.count // count
+        return e.shuffle(vector, vector, range(index * lanes, (index + 1) * lanes))
+
+    low, high = (function(*(part(vector, index) for vector in vectors)) for index in range(count))
+    return e.shuffle(low, high, range(LANES))
+
+
 def suffix(vector: IR) -> str:
     """How an overloaded intrinsic's name spells a vector type: `v16f32`."""
     return f"v{vector.count}{vector.element.intrinsic_name}"
@@ -155,7 +169,7 @@ Typer: TypeAlias = Callable[..., NumbaType]
 
 def define(function: Any, returns: Typer, emit: Emit, *patterns: tuple[Any, ...]) -> None:
     """Teach Numba `function`. `returns` maps argument types to the result's, or to None if they
-    do not fit; `emit` gets an `Emitter` and a `Value` for each argument."""
+    do not fit; `emit` gets an `Emitter` and a `Typed` for each argument."""
 
     class Template(AbstractTemplate):  # type: ignore[misc]
         key = function
@@ -166,7 +180,7 @@ def define(function: Any, returns: Typer, emit: Emit, *patterns: tuple[Any, ...]
 
     def lower(context: Any, builder: Any, typed: Any, arguments: Sequence[IR]) -> IR:
         emitter = Emitter(context, builder, typed.return_type)
-        code = emit(emitter, *map(Value, arguments, typed.args))
+        code = emit(emitter, *map(Typed, arguments, typed.args))
         return context.get_dummy_value() if typed.return_type == types.none else code
 
     infer_global(function, types.Function(Template))

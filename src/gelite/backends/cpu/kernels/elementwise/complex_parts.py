@@ -23,9 +23,8 @@ def _as_pairs(z: Operand) -> Operand:
 def _join(start: int, stop: int, real: Pointer, imag: Pointer, pairs: Pointer) -> None:
     for at in spans(start, stop):
         first, left = 2 * offset_of(at), 2 * length_of(at)
-        pairs[span(first, left)], pairs[span(first + LANES, left - LANES)] = interleave(
-            real[at], imag[at]
-        )
+        low, high = span(first, left), span(first + LANES, left - LANES)
+        pairs[low], pairs[high] = interleave(real[at], imag[at])
 
 
 @plans("Complex")

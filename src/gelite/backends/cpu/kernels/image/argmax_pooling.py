@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
+from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (

@@ -20,7 +20,7 @@ from gelite.backends.cpu.kernels.image.depthwise_planes import convolve_planes, 
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.kernels.matmul.pieces import Groups, stored
+from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.staging import (
     Staging,
     in_order,
@@ -29,11 +29,11 @@ from gelite.backends.cpu.kernels.matmul.staging import (
     widened,
 )
 from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, terms_per_word
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
+from gelite.backends.cpu.kernels.rows import copy_row, fill_row
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
-from gelite.backends.cpu.simd import Pointer, inline, spans
+from gelite.backends.cpu.simd import Pointer
 from gelite.core.dtypes import Array, int4
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
@@ -62,12 +62,6 @@ class _Frame(NamedTuple):
     new: int
 
 
-@inline
-def _clear(y: Pointer, first: int, end: int) -> None:
-    for at in spans(first, end):
-        y[at] = 0
-
-
 @kernel
 def _frame_rows(
     start: int, stop: int, x: Pointer, y: Pointer, layers: _Frame, rows: _Frame, columns: _Frame
@@ -81,8 +75,8 @@ def _frame_rows(
             first, end = columns.before, columns.before + columns.size
             source = x + ((image * layers.size + d) * rows.size + h) * columns.size
             copy_row(target + first, source, columns.size)
-        _clear(target, 0, first)
-        _clear(target, end, columns.new)
+        fill_row(target, 0, first)
+        fill_row(target + end, 0, columns.new - end)
 
 
 def framed(x: Operand, pairs: Sequence[tuple[int, int]], *, narrow: bool = False) -> Staging:
@@ -147,7 +141,7 @@ def _convolve_words(
     weights = yield from rearranged(weights, weights.shape, axis_order(sizes.filter_format, layout))
     left, right, target = _factors(image, weights, y, sizes, layout)
     ending = stored(target, finish, right.columns)
-    yield from multiply_words(left, tiny, right, weights.size // sizes.outputs, ending, Groups())
+    yield from multiply_words(left, tiny, right, weights.size // sizes.outputs, ending, RowGroups())
 
 
 def _factors(

@@ -12,8 +12,8 @@ import numpy as np
 from gelite.backends.cpu.kernels.image.depthwise import is_depthwise
 from gelite.backends.cpu.kernels.matmul.gemm import offsets
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
+from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.kernels.shapes.copying import constant
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, temporary
@@ -99,15 +99,11 @@ def _correlate(
             for at in spans(width):
                 s0 = s1 = s2 = s3 = zeros(np.float32)
                 for tap in range(planes.taps):
-                    cell, weight = (
-                        planes.padded + (h * pitch + offset_of(at) + planes.cells[tap]),
-                        own[tap],
-                    )
+                    cell = planes.padded + (h * pitch + offset_of(at) + planes.cells[tap])
+                    weight = own[tap]
                     s0, s1 = fma(cell[span(0)], weight, s0), fma(cell[span(pitch)], weight, s1)
-                    s2, s3 = (
-                        fma(cell[span(2 * pitch)], weight, s2),
-                        fma(cell[span(3 * pitch)], weight, s3),
-                    )
+                    s2 = fma(cell[span(2 * pitch)], weight, s2)
+                    s3 = fma(cell[span(3 * pitch)], weight, s3)
                 target, left = y + (plane * height + h) * width, height - h
                 for total in (s0, s1, s2, s3):
                     if left > 0:
@@ -148,21 +144,17 @@ def spread_planes(
 @kernel
 def _tap_sums(start: int, stop: int, planes: _Planes, grad: Pointer, sums: Pointer) -> None:
     """Three taps at a time share their loads of the gradient."""
-    height, width, cells, last = (
-        planes.rows.places,
-        planes.columns.places,
-        planes.cells,
-        planes.taps - 1,
-    )
+    height = planes.rows.places
+    width = planes.columns.places
+    cells = planes.cells
+    last = planes.taps - 1
     for plane in range(start, stop):
         _pad(planes, plane, plane == start)
         for tap in range(0, planes.taps, 3):
             second, third = min(tap + 1, last), min(tap + 2, last)
-            x0, x1, x2 = (
-                planes.padded + cells[tap],
-                planes.padded + cells[second],
-                planes.padded + cells[third],
-            )
+            x0 = planes.padded + cells[tap]
+            x1 = planes.padded + cells[second]
+            x2 = planes.padded + cells[third]
             t0 = t1 = t2 = zeros(np.float32)
             for h in range(height):
                 s0 = s1 = s2 = zeros(np.float32)

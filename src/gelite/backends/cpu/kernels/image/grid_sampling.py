@@ -90,9 +90,8 @@ def _padded(at: Vector, size: int, grid: _Grid) -> tuple[Vector, Vector]:
 @inline
 def _cubic(d: Vector, near: bool) -> tuple[Vector, Vector]:
     if near:
-        return fma(fma(d, CUBIC + 2, -CUBIC - 3), d * d, 1.0), fma(
-            d, 3 * CUBIC + 6, -2 * CUBIC - 6
-        ) * d
+        weight = fma(fma(d, CUBIC + 2, -CUBIC - 3), d * d, 1.0)
+        return weight, fma(d, 3 * CUBIC + 6, -2 * CUBIC - 6) * d
     return fma(fma(d - 5.0, d, 8.0), d, -4.0) * CUBIC, fma(fma(d, 3.0, -10.0), d, 8.0) * CUBIC
 
 
@@ -169,10 +168,8 @@ def _sample(
         image, first = divmod(item * LANES, (grid.places + LANES - 1) & -LANES)
         count = min(LANES, grid.places - first)
         made = _find_corners(grid, image * grid.places + first, count, taps, corners)
-        source, target = (
-            x + image * grid.cells * channels,
-            y + (image * channels * grid.places + first),
-        )
+        source = x + image * grid.cells * channels
+        target = y + (image * channels * grid.places + first)
         for channel in range(0 if is_last else channels):
             total = zeros(x)
             for i in range(made):
@@ -274,10 +271,8 @@ def _spread_gradient(
                 _spread_over_planes(source + first, target, grid, corners, made)
                 continue
             for i in range(made * LANES):
-                own, cell = (
-                    source + (first + i % LANES) * channels,
-                    target + corners.cells[i] * channels,
-                )
+                own = source + (first + i % LANES) * channels
+                cell = target + corners.cells[i] * channels
                 end = min((block + 1) * _CHANNEL_BLOCK, channels) if corners.cells[i] >= 0 else 0
                 for at in spans(block * _CHANNEL_BLOCK, end):
                     cell[at] += cast(own[at] * corners.weights[i], cell)
@@ -329,11 +324,8 @@ def _point_gradients(
             row, column = span((4 + corner // grid.taps) * LANES), span(corner % grid.taps * LANES)
             across = fma(seen, taps.slopes[column] * taps.weights[row], across)
             down = fma(seen, taps.weights[column] * taps.slopes[row], down)
-        low, high = interleave(across, down)
-        dgrid[span(2 * first, 2 * count)], dgrid[span(2 * first + LANES, 2 * count - LANES)] = (
-            low,
-            high,
-        )
+        low, high = span(2 * first, 2 * count), span(2 * first + LANES, 2 * count - LANES)
+        dgrid[low], dgrid[high] = interleave(across, down)
 
 
 @plans("GridSampler2DGrad")

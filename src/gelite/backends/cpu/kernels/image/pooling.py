@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gelite.backends.cpu.kernels.groups import add, larger_or_nan
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
@@ -12,7 +13,6 @@ from gelite.backends.cpu.simd import (
     Vector,
     deinterleave,
     inline,
-    maximum,
     offset_of,
     prefetch,
     span,
@@ -27,16 +27,6 @@ _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32
 _SHORTEST_PERIOD = 2048
 _DIVISION_COST = 0.25  # little enough to give long chunks
 _AHEAD = 512  # elements
-
-
-@inline
-def _larger(a: Vector, b: Vector) -> Vector:
-    return maximum(a, b)
-
-
-@inline
-def _sum(a: Vector, b: Vector) -> Vector:
-    return a + b
 
 
 @inline
@@ -113,7 +103,7 @@ def _pool(
         raise NoKernel
     channels = x.shape[3] if data_format == "NHWC" else 1
     line_length = (columns.before + columns.size + columns.taps) * channels + 2 * LANES
-    how = (-np.inf, _larger, None) if table is None else (0.0, _sum, table.astype(float32))
+    how = (-np.inf, larger_or_nan, None) if table is None else (0.0, add, table.astype(float32))
     cost = min(rows.taps, rows.size) * (columns.size * channels + LANES)
     yield _pool_rows.over(y.size // (columns.places * channels), cost=cost)(
         x, y, rows, columns, channels, Scratch(float32, line_length), line_length, _Pooling(*how)

@@ -198,18 +198,14 @@ def _winograd(
     for item in range(start, stop):
         band, part = divmod(item, (y.channels + blocks.columns - 1) // blocks.columns)
         first, channel = band * blocks.rows, part * blocks.columns
-        rows, width = (
-            min(blocks.rows, blocks.tiles - first),
-            min(blocks.columns, y.channels - channel),
-        )
+        rows = min(blocks.rows, blocks.tiles - first)
+        width = min(blocks.columns, y.channels - channel)
         for i in range(rows if item == start or part == 0 else 0):
             target = room.inputs + i * x.channels
             _transform_input(target, inputs_apart, x, _tile_corner(first + i, y))
         for point in range(_POINTS):
-            inputs, products = (
-                room.inputs + point * inputs_apart,
-                room.products + point * products_apart,
-            )
+            inputs = room.inputs + point * inputs_apart
+            products = room.products + point * products_apart
             panels = weights.panels + (point * panels_apart + channel * x.channels)
             own = _Room(inputs, products, room.pixels, room.places)
             _multiply(own, panels, blocks, (rows, x.channels, width), panels_apart)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.indexing.scatter import Buckets, buckets_of
+from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.kernels.shapes.copying import constant, fill
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
@@ -16,12 +16,12 @@ from gelite.backends.cpu.simd import (
     inline,
     offset_of,
     prefetch,
+    prefetch_far,
     select,
     span,
     spans,
     zeros,
 )
-from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.core.dtypes import compute_dtype
 
 _MODES = ("sum", "mean", "max")
@@ -110,31 +110,25 @@ def _sum_bag(
     """Four vectors of columns at a time stay in registers."""
     for column in range(0, width, 4 * LANES):
         left = width - column
-        a, b, c, d = (
-            span(0, left),
-            span(LANES, left - LANES),
-            span(2 * LANES, left - 2 * LANES),
-            span(3 * LANES, left - 3 * LANES),
-        )
+        a = span(0, left)
+        b = span(LANES, left - LANES)
+        c = span(2 * LANES, left - 2 * LANES)
+        d = span(3 * LANES, left - 3 * LANES)
         s0 = s1 = s2 = s3 = zeros(table)
         for i in range(first, end):
             coming = bags.indices[min(i + _ROWS_AHEAD, bags.total - 1)] * width + column
             for line in range(0, 5 * LANES, LANES):  # one more, as rows need not be aligned
                 prefetch_far(table, coming + line)
             if bags.indices[i] != bags.padding:
-                row, factor = (
-                    table + (bags.indices[i] * width + column),
-                    1.0 if factors is None else factors[i],
-                )
+                row = table + (bags.indices[i] * width + column)
+                factor = 1.0 if factors is None else factors[i]
                 s0, s1 = fma(row[a], factor, s0), fma(row[b], factor, s1)
                 s2, s3 = fma(row[c], factor, s2), fma(row[d], factor, s3)
         target = y + column
-        target[a], target[b], target[c], target[d] = (
-            s0 / divisor,
-            s1 / divisor,
-            s2 / divisor,
-            s3 / divisor,
-        )
+        target[a] = s0 / divisor
+        target[b] = s1 / divisor
+        target[c] = s2 / divisor
+        target[d] = s3 / divisor
 
 
 @inline
@@ -150,11 +144,9 @@ def _max_bag(
             if bags.indices[i] != bags.padding:
                 seen = table[at + bags.indices[i] * width]
                 wins = (~(seen <= best) & (best == best)) | is_first
-                best, winner, is_first = (
-                    select(wins, seen, best),
-                    select(wins, bags.indices[i], winner),
-                    False,
-                )
+                best = select(wins, seen, best)
+                winner = select(wins, bags.indices[i], winner)
+                is_first = False
         y[at], winners[at] = best, winner
 
 

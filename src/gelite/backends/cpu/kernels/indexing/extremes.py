@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.kernels.indexing.keys import Keys, keys_for
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
+from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
@@ -64,10 +64,8 @@ def _best_in_columns(
     _, length, inner = groups
     for item in range(start, stop):
         matrix, strip = divmod(item, (inner + _STRIP - 1) // _STRIP)
-        source, width = (
-            x + (matrix * length * inner + strip * _STRIP),
-            min(_STRIP, inner - strip * _STRIP),
-        )
+        source = x + (matrix * length * inner + strip * _STRIP)
+        width = min(_STRIP, inner - strip * _STRIP)
         for i in range(0, width, LANES):
             best[span(i)], firsts[span(i)] = keys.top, 0
         for top in range(0, length, 8):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.staging import Staging, transposed
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.kernels.shapes.copying import fill
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
@@ -183,10 +183,8 @@ def _gather_elements(
         row, column = divmod(start - plane * height * width, width)
         origin = x + offset_at(table, plane, 0)
         while row < height and start < stop:
-            count, source = (
-                min(width - column, stop - start),
-                origin + (row * down + column * across),
-            )
+            count = min(width - column, stop - start)
+            source = origin + (row * down + column * across)
             for i in range(count):
                 place = index[start + i] + size if index[start + i] < 0 else index[start + i]
                 y[start + i] = source[place * along + i * across]

@@ -9,8 +9,8 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 from gelite.backends.cpu.kernels.indexing.gather import flat_places
+from gelite.backends.cpu.kernels.rows import as_bits
 from gelite.backends.cpu.kernels.shapes.copying import constant, copy_unless_same, whole
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel

@@ -12,7 +12,7 @@ import numpy as np
 from gelite.backends.cpu.kernels.indexing.gather import gathered
 from gelite.backends.cpu.kernels.indexing.keys import Keys, keys_for
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits
+from gelite.backends.cpu.kernels.rows import as_bits
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
@@ -196,11 +196,9 @@ def _bisect(
     while start < stop:
         row, end = rows + start // sharing * length, min(stop, (start // sharing + 1) * sharing)
         for at in spans(start, end):
-            low, high, wanted = (
-                zeros(np.int32),
-                select(active(at), cast(length, np.int32), 0),
-                values[at],
-            )
+            low = zeros(np.int32)
+            high = select(active(at), cast(length, np.int32), 0)
+            wanted = values[at]
             while mask_to_bits(low < high):
                 middle, pending = (low + high) >> 1, low < high
                 seen = gather(row, middle, pending)

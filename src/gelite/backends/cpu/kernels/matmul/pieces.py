@@ -127,7 +127,7 @@ def stored(y: Target, finish: Finish, channels_per_batch: int = 0) -> Stored:
     return Stored(y, finish.epilogue(y.operand), channels_per_batch, int(only_copies), _store)
 
 
-class Groups(NamedTuple):
+class RowGroups(NamedTuple):
     """Rows that are shared out between the batches only when the product runs: batch b takes those
     from `ends[first + b]` to the next entry. With no `batches`, every batch has all the rows."""
 
@@ -145,7 +145,7 @@ class Groups(NamedTuple):
 
 
 @inline
-def band_at(groups: Groups, index: int, rows: int, height: int) -> tuple[int, int, int]:
+def band_at(groups: RowGroups, index: int, rows: int, height: int) -> tuple[int, int, int]:
     """The batch, the first row and the end of a block of rows, which may be empty."""
     if groups.batches == 0:
         batch, band = divmod(index, (rows + height - 1) // height)
@@ -185,7 +185,7 @@ def _multiply_pieces(
     factor: Any,
     is_packed: int,
     ending: Any,
-    groups: Groups,
+    groups: RowGroups,
     size: Extent,
     block: Extent,
     staging: Pointer,
@@ -296,7 +296,7 @@ def multiply_pieces(
     factor: Any,
     ending: Any,
     sum_dtype: DType,
-    groups: Groups,
+    groups: RowGroups,
     tiny: Operand | None = None,
 ) -> Actions:
     """`tiny` comes with a left factor of words, whose panels are words too. They take no more room
@@ -326,7 +326,7 @@ def _multiply_rows(
     left: Left,
     factor: Any,
     ending: Any,
-    groups: Groups,
+    groups: RowGroups,
     rows: int,
     block: int,
     sums: Pointer,
@@ -350,7 +350,7 @@ def multiply_rows(
     factor: Any,
     ending: Any,
     sum_dtype: DType,
-    groups: Groups,
+    groups: RowGroups,
     work: tuple[int, int] = (0, 1),
     multiple: int = LANES,
 ) -> Launch:

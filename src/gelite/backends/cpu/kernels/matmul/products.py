@@ -7,7 +7,7 @@ from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets, stacked
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, vector_products
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.kernels.matmul.pieces import Groups, stored
+from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed, widened
 from gelite.backends.cpu.kernels.matmul.words import (
     can_pack,
@@ -152,7 +152,9 @@ def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Actions:
     batch = y.shape[:-2]
     left, right, target = stacked(a.as_left(batch), b.as_right(batch), y.as_target(batch))
     if by_words:
-        yield from multiply_words(left, tiny, right, b.shape[-2], stored(target, finish), Groups())
+        yield from multiply_words(
+            left, tiny, right, b.shape[-2], stored(target, finish), RowGroups()
+        )
     elif a.strides[-1] == 1 and _is_vector_product(left, right):
         yield vector_products(left, right, target, finish)
     else:

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row, transposition
+from gelite.backends.cpu.kernels.rows import copy_row
+from gelite.backends.cpu.kernels.shapes.transpose import transposition
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, host, temporary
 from gelite.backends.cpu.simd import Pointer

@@ -20,7 +20,7 @@ from gelite.backends.cpu.kernels.matmul.gemm import Left
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
 from gelite.backends.cpu.kernels.matmul.pieces import (
     NOT_TINY,
-    Groups,
+    RowGroups,
     compiled_in,
     multiply_pieces,
     multiply_rows,
@@ -38,6 +38,7 @@ from gelite.backends.cpu.simd import (
     min_lanes,
     offset_of,
     prefetch,
+    prefetch_far,
     smaller,
     span,
     spans,
@@ -47,7 +48,6 @@ from gelite.backends.cpu.simd import (
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.access import prefetch_far
 from gelite.backends.cpu.simd.dots import (
     LEFT_IS_UNSIGNED,
     LEFT_IS_WIDENED,
@@ -151,10 +151,8 @@ def _read_quads(rows: Pointer, at: Span, down: int, count: int) -> Vector:
     if count >= 4:
         return as_words(rows[at], rows[at + down], rows[at + 2 * down], rows[at + 3 * down])
     none = zeros(rows)
-    second, third = (
-        rows[at + down] if count > 1 else none,
-        rows[at + 2 * down] if count > 2 else none,
-    )
+    second = rows[at + down] if count > 1 else none
+    third = rows[at + 2 * down] if count > 2 else none
     return as_words(rows[at], second, third, none)
 
 
@@ -289,7 +287,7 @@ def _weigh_quads(
 
 
 def multiply_words(
-    left: Left, tiny: Operand, right: Right, depth: int, ending: Any, groups: Groups
+    left: Left, tiny: Operand, right: Right, depth: int, ending: Any, groups: RowGroups
 ) -> Actions:
     """`left` and `tiny` come from `in_words`; `depth` counts the rows of `right`."""
     dtype = right.operand.dtype

@@ -80,11 +80,9 @@ def _group_gradients(start: int, stop: int, planes: _Planes, p: _Parameters, wid
         mean, rstd, shift, tilt = p.mean[item], np.float64(p.spread[item]), 0.0, 0.0
         for plane in range(item * width, (item + 1) * width):
             total, moment = _plane_sums(planes, plane, mean)
-            p.dweight[plane], p.dbias[plane], weight = (
-                moment * rstd,
-                total,
-                p.weight[plane % planes.channels],
-            )
+            p.dweight[plane] = moment * rstd
+            p.dbias[plane] = total
+            weight = p.weight[plane % planes.channels]
             shift, tilt = shift + total * weight, tilt + moment * weight
         share = -rstd / (width * planes.cells)
         for plane in range(item * width, (item + 1) * width):

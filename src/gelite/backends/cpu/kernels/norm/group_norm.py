@@ -60,11 +60,9 @@ def _normalize_groups(
 ) -> None:
     """An item is one sample's group of `channels` planes."""
     for item in range(start, stop):
-        x, y, first = (
-            t.x + item * channels * cells,
-            t.y + item * channels * cells,
-            item % groups * channels,
-        )
+        x = t.x + item * channels * cells
+        y = t.y + item * channels * cells
+        first = item % groups * channels
         mean, variance = _moments(x, channels * cells)
         rstd, centre = 1 / math.sqrt(variance + eps), np.float32(mean)
         t.mean[item], t.spread[item] = mean, rstd if gives_rstd else variance

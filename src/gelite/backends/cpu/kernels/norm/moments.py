@@ -185,10 +185,8 @@ def _fold_pieces(
     for at in spans(start, stop):
         total, square = sums[at], squares[at]
         for piece in range(1, pieces):
-            total, square = (
-                total + sums[at + piece * entries],
-                square + squares[at + piece * entries],
-            )
+            total = total + sums[at + piece * entries]
+            square = square + squares[at + piece * entries]
         sums[at], squares[at] = total, square
 
 

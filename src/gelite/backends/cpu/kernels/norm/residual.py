@@ -7,6 +7,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.groups import SUM_BLOCK
 from gelite.backends.cpu.kernels.norm.layer_norm import row_moments
+from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import (
@@ -181,15 +182,6 @@ def _rms_gradients(
                 dx[at + first] = fma(x[at + first] * rstd, -total / width, gradient) * rstd
 
 
-@kernel
-def _add_rows(start: int, stop: int, x: Pointer, y: Pointer, rows: int, width: int) -> None:
-    for at in spans(start, stop):
-        total = zeros(np.float64)
-        for row in range(rows):
-            total += cast(x[at + row * width], np.float64)
-        y[at] = total
-
-
 @plans("RmsNormGrad")
 def _rms_norm_grad(
     dy: Operand, x: Operand, rstd: Operand, gamma: Operand, dx: Operand, dgamma: Operand
@@ -200,4 +192,4 @@ def _rms_norm_grad(
     sums = temporary((blocks, width), float64 if width < LANES else float32)
     launch = _rms_gradients.over(blocks, cost=block * (2 * width + 48))
     yield launch(dy, x, rstd, gamma, dx, sums, rows, block, width)
-    yield _add_rows.over(width, cost=blocks, multiple=LANES)(sums, dgamma, blocks, width)
+    yield from sum_over(sums, (0,), dgamma)

@@ -105,16 +105,10 @@ def _top_k_softmax(
 def _plan_top_k_softmax(x: Operand, finished: Operand | None, *outputs: Operand, k: int) -> Actions:
     count = x.shape[-1]
     rows, (y, experts, places) = x.size // count, outputs
-    yield _top_k_softmax.over(rows, cost=(count + 2 * LANES) * (k + 4))(
-        *(x, finished or x.view(dtype=bool_), int(finished is not None)),
-        *(
-            Chosen(y, experts, places, k),
-            rows,
-            count,
-            Scratch(float32, count),
-            Scratch(float32, count),
-        ),
-    )
+    flags, may_finish = finished or x.view(dtype=bool_), int(finished is not None)
+    chosen, row = Chosen(y, experts, places, k), Scratch(float32, count)
+    launch = _top_k_softmax.over(rows, cost=(count + 2 * LANES) * (k + 4))
+    yield launch(x, flags, may_finish, chosen, rows, count, row, row)
 
 
 class Gate(NamedTuple):

@@ -26,15 +26,15 @@ from gelite.backends.cpu.simd import (
     interleave,
     lane_numbers,
     prefetch,
+    prefetch_far,
     span,
     spans,
     transpose_square,
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.access import prefetch_far
+from gelite.backends.cpu.simd.lanes import PERMUTES_QUICKLY, permute
 from gelite.backends.cpu.simd.packing import repeated_pair
-from gelite.backends.cpu.simd.tables import LOOKS_UP_NIBBLES, look_up_nibbles
 from gelite.ops.quant.weights import PER_WORD
 
 SIDE = 128  # rows and columns of the codes that are taken at a time
@@ -106,8 +106,8 @@ def _table(factor: Codes, scales: Pointer, column: int) -> Vector:
 @inline
 def _weights(factor: Codes, table: Vector, scales: Pointer, column: int, codes: Vector) -> Vector:
     if factor.reader.layout()[2] == 4:
-        if LOOKS_UP_NIBBLES:
-            return look_up_nibbles(table, codes)
+        if PERMUTES_QUICKLY:
+            return permute(table, codes)
         codes = codes << 28 >> 28
     q = cast(codes, scales)
     return factor.dequantise(factor, q, cast(scales[column], q), cast(scales[SIDE + column], q))
@@ -204,12 +204,8 @@ def _weigh_codes(
     # What comes next is fetched in the order in which it lies: the next columns, or the next rows.
     ahead = matrix + columns // wide * across, 0, factor.depth * columns
     squares = SIDE * SIDE // (deep * wide * LANES * LANES) if down > 1 else 0
-    k, j, width, groups = (
-        0,
-        -SIDE,
-        0,
-        (0, 0),
-    )  # a block of nothing, during which the first is turned
+    # It starts with a block of nothing, during which the first is turned.
+    k, j, width, groups = 0, -SIDE, 0, (0, 0)
     while k < factor.depth:
         next_k, next_j = (k, j + SIDE) if j + SIDE < columns else (k + SIDE, 0)
         depth, block = min(SIDE, factor.depth - k), (factor.depth - next_k, columns - next_j)

@@ -9,7 +9,7 @@ from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Target, offsets
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS
 from gelite.backends.cpu.kernels.matmul.pieces import (
-    Groups,
+    RowGroups,
     multiply_pieces,
     multiply_rows,
     plain,
@@ -61,7 +61,7 @@ def _product(
     a: Matrices,
     expert: Expert[Operand],
     transposed: bool,
-    groups: Groups,
+    groups: RowGroups,
     y: Operand,
     first_row: int,
     tokens: tuple[Operand | None, int],
@@ -114,13 +114,13 @@ def _grouped(x: Sequence[Operand], *operands: Any, **attrs: Any) -> Actions:
             *(y.view(dtype=uint8), y.shape[0], y.shape[1] * y.dtype.itemsize),
         )
         for index, expert in enumerate(experts):
-            groups = Groups(ends, index, count if stacked else 1)
+            groups = RowGroups(ends, index, count if stacked else 1)
             yield from _product(a, expert, transposed, groups, y, 0, (token_scale, 0))
         return
     done = 0
     for index, a in enumerate(lefts):
         # Of a stack of experts, all but one get no rows.
-        groups = Groups((np.arange(count + 1) > index) * a.shape[0], 0, count * stacked)
+        groups = RowGroups((np.arange(count + 1) > index) * a.shape[0], 0, count * stacked)
         y, first_row = (ys[0], done) if attrs["split_item"] >= 2 else (ys[index], 0)
         expert = experts[0 if stacked else index]
         yield from _product(a, expert, transposed, groups, y, first_row, (token_scale, done))

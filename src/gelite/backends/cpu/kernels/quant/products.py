@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.gemm import Target, stacked
-from gelite.backends.cpu.kernels.matmul.pieces import Groups
+from gelite.backends.cpu.kernels.matmul.pieces import RowGroups
 from gelite.backends.cpu.kernels.matmul.products import Matrices, word_factors
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.matmul.words import multiply_words
@@ -75,10 +75,8 @@ def _store(
     for i in range(piece[0]):
         matrix, row = divmod(batch * ending.rows_per_batch + top + i, ending.height)
         token = row_of(tokens, 0, 0, first_token + row)[0]
-        wholes, biases = (
-            row_of(whole_bias, batch, matrix, first),
-            row_of(bias, batch, matrix, first),
-        )
+        wholes = row_of(whole_bias, batch, matrix, first)
+        biases = row_of(bias, batch, matrix, first)
         target = y.operand + (y.batches[batch] + y.rows[top + i] + first)
         for at in spans(piece[1]):
             total = sums[at + i * stride] + values_at(wholes, whole_bias, at)
@@ -141,4 +139,4 @@ def _quant_matmul(
     target = Matrices.of(y, ()).as_target(batch)
     left, right, target = stacked(a.as_left(batch), b.as_right(batch), target)
     ending = scaled(target, scaling, rows, rows)
-    yield from multiply_words(left, tiny, right, b.shape[-2], ending, Groups())
+    yield from multiply_words(left, tiny, right, b.shape[-2], ending, RowGroups())

@@ -3,11 +3,19 @@
 from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.matmul.staging import widened
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, offset_of, spans, zeros
-from gelite.backends.cpu.simd.access import prefetch_far
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    fma,
+    inline,
+    offset_of,
+    prefetch_far,
+    spans,
+    zeros,
+)
 from gelite.core.dtypes import float32, int32, int64
 
 _DIGITS = 256

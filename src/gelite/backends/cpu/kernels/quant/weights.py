@@ -6,7 +6,12 @@ from typing import Any
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.gemm import Left
 from gelite.backends.cpu.kernels.matmul.packing import shared
-from gelite.backends.cpu.kernels.matmul.pieces import Groups, multiply_pieces, multiply_rows, stored
+from gelite.backends.cpu.kernels.matmul.pieces import (
+    RowGroups,
+    multiply_pieces,
+    multiply_rows,
+    stored,
+)
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.quant import gemv
@@ -78,7 +83,7 @@ def staged_codes(
     )
 
 
-def multiply_codes(left: Left, codes: Codes, ending: Any, groups: Groups) -> Actions:
+def multiply_codes(left: Left, codes: Codes, ending: Any, groups: RowGroups) -> Actions:
     most = _MOST_ROWS_OF_NIBBLES if codes.bits == 4 else _MOST_ROWS_OF_BYTES
     if groups.are_thin(left.rows.size, most) and (words := gemv.as_words(codes)):
         yield multiply_rows(left, words, ending, float32, groups, gemv.WORK, gemv.SIDE)
@@ -106,4 +111,4 @@ def _weight_quant_matmul(
     layout = (a.shape[1], antiquant_group_size, transpose_weight)
     codes = yield from staged_codes(weight, scale, offset, *layout)
     ending = stored(Matrices.of(y, ()).as_target(()), (yield from Finish(bias).staged()))
-    yield from multiply_codes(a.as_left(()), codes, ending, Groups())
+    yield from multiply_codes(a.as_left(()), codes, ending, RowGroups())

@@ -13,7 +13,7 @@ from gelite.backends.cpu.kernels.random.philox import (
 )
 from gelite.backends.cpu.kernels.random.plain import fill
 from gelite.backends.cpu.kernels.random.stream_plans import draws
-from gelite.backends.cpu.kernels.shapes.transpose import copy_row
+from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, computes, plans, temporary
 from gelite.backends.cpu.simd import (

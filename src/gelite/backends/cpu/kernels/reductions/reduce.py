@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.groups import Groups
+from gelite.backends.cpu.kernels.groups import Groups, add, larger_or_nan
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
@@ -52,17 +52,7 @@ _LONGEST_SHORT = 12
 
 
 @inline
-def _add(a: Vector, b: Vector) -> Vector:
-    return a + b
-
-
-@inline
-def _larger(a: Vector, b: Vector) -> Vector:
-    return maximum(a, b)
-
-
-@inline
-def _smaller(a: Vector, b: Vector) -> Vector:
+def _smaller_or_nan(a: Vector, b: Vector) -> Vector:
     return minimum(a, b)
 
 
@@ -129,14 +119,14 @@ class _Fold(NamedTuple):
     scale: float = 1.0
 
 
-_SUM = _Fold(0.0, _add, _total)
-_MAX = _Fold(-math.inf, _larger, _largest)
+_SUM = _Fold(0.0, add, _total)
+_MAX = _Fold(-math.inf, larger_or_nan, _largest)
 _FOLDS = {
     "ReduceSum": _SUM,
     "ReduceMean": _SUM,
     "ReduceProd": _Fold(1.0, _multiply, _product),
     "ReduceMax": _MAX,
-    "ReduceMin": _Fold(math.inf, _smaller, _smallest),
+    "ReduceMin": _Fold(math.inf, _smaller_or_nan, _smallest),
 }
 _NORMS = {
     1: _SUM._replace(term=_magnitude),
@@ -247,7 +237,7 @@ def _piece_length(groups: Groups) -> int:
 def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Actions:
     pending = _passes(x.shape, axes) or [Groups(1, 1, x.size)]
     widest = float64 if is_float(x.dtype) else int64
-    wide = widest if fold.combine in (_add, _multiply) else compute_dtype(x.dtype)
+    wide = widest if fold.combine in (add, _multiply) else compute_dtype(x.dtype)
     while pending:
         groups = pending.pop(0)
         piece = _piece_length(groups)
@@ -255,14 +245,8 @@ def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Actions:
         if left.length > 1:
             pending.insert(0, left)
         target = temporary(left, wide) if pending else y
-        yield from _pass(
-            fold._replace(scale=type(fold.scale)(1)) if pending else fold,
-            wide,
-            groups,
-            piece,
-            x,
-            target,
-        )
+        unscaled = fold._replace(scale=type(fold.scale)(1))
+        yield from _pass(unscaled if pending else fold, wide, groups, piece, x, target)
         x, fold = target, fold._replace(term=_same)
 
 

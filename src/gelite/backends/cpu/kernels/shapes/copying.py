@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row, fill_row
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
@@ -46,8 +46,7 @@ def _copy_run(target: Pointer, step: int, source: Pointer, stride: int, count: i
     if step == 1 and stride == 1:
         copy_row(target, source, count)
     elif step == 1 and stride == 0:
-        for at in spans(count):
-            target[at] = source[0]
+        fill_row(target, source[0], count)
     elif step == 1 and stride == 2:
         for at in spans(count):
             first, left = 2 * offset_of(at), 2 * (count - offset_of(at)) - 1

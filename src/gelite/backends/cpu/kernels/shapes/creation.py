@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.backends.cpu.kernels.groups import Groups
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits
+from gelite.backends.cpu.kernels.rows import as_bits, fill_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
@@ -37,8 +37,7 @@ def _light(
     _, depth, inner = groups
     for item in range(start, stop):
         target = y + item * depth * inner
-        for at in spans(depth * inner):
-            target[at] = off[0]
+        fill_row(target, off[0], depth * inner)
         for i in range(inner):
             index = np.int64(x[item * inner + i])
             if 0 <= index < depth:

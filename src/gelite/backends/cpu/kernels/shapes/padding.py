@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.image.mixing import mix_axes
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row, fill_row
 from gelite.backends.cpu.kernels.shapes.copying import constant
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import gather_near
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
@@ -31,12 +31,6 @@ class _Columns(NamedTuple):
 
 
 @inline
-def _fill_run(target: Pointer, filler: Pointer, count: int) -> None:
-    for at in spans(count):
-        target[at] = filler[0]
-
-
-@inline
 def _pick_cells(
     target: Pointer, source: Pointer, filler: Pointer, columns: _Columns, first: int, end: int
 ) -> None:
@@ -53,7 +47,7 @@ def _pick_cells(
     for i in range(first, end):
         cell = columns.sources[i]
         if cell < 0:
-            _fill_run(target + i * width, filler, width)
+            fill_row(target + i * width, filler[0], width)
         else:
             copy_row(target + i * width, source + cell * width, width)
 
@@ -68,7 +62,7 @@ def _pick_rows(
     for row in range(start, stop):
         target, source = y + row * length, x + rows[row]
         if rows[row] < 0:
-            _fill_run(target, filler, length)
+            fill_row(target, filler[0], length)
         elif row > start and rows[row] == rows[row - 1]:
             copy_row(target, target + -length, length)
         else:

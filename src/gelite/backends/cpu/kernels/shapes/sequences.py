@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.shapes.transpose import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans

@@ -3,34 +3,20 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
-from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, spans, transpose_square
+from gelite.backends.cpu.simd import LANES, Pointer, prefetch, transpose_square
 from gelite.core.call import Call, flatten
-from gelite.core.dtypes import Array, string
+from gelite.core.dtypes import Array
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.shapes.views import axis_order
 
 _TILE = 64  # rows and columns; a tile and its image stay in the first-level cache
 _THIN = 4  # a tile this narrow, as of an image's colours, moves faster element by element
-
-
-def as_bits(operand: Operand) -> Operand:
-    """The operand as unsigned integers, so that one kernel moves every dtype of a size."""
-    if operand.dtype == string or operand.dtype.itemsize > 8:
-        raise NoKernel
-    return operand.view(dtype=np.dtype(f"u{operand.dtype.itemsize}"))
-
-
-@inline
-def copy_row(target: Pointer, source: Pointer, width: int) -> None:
-    for at in spans(width):
-        target[at] = source[at]
 
 
 @kernel
