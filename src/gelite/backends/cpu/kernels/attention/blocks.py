@@ -68,7 +68,9 @@ def begin_row(queries: Queries, work: Work, item: Item, rows: Rows, row: int) ->
         given, target = row_of(x, item.number, head, position), row * work.depth + first
         for at in spans(x.width):
             rows.queries[span(target + offset_of(at))] = given[at] * queries.scale
-    rows.peaks[row], rows.totals[row] = queries.sinks[head], 1.0
+    # The sink's weight is `exp(sink - sink)`. No later step would find its NaN without a key.
+    sink = queries.sinks[head]
+    rows.peaks[row], rows.totals[row] = sink, 1.0 if sink < np.inf else np.nan
 
 
 @inline

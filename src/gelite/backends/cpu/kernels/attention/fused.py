@@ -275,16 +275,24 @@ def _attention(
         ks, vs = (x._replace(starts=_repeated(x.starts, key_heads)) for x in (ks, vs))
     sizes = Sizes(math.prod(batch) // key_heads, queries, keys, depth, width)
     chain = Chain(
-        _over_scores(bias, batch, y),
-        _over_scores(condition, batch, y.view(dtype=uint8)),
-        _over_scores(mask, batch, y),
-        *(attrs["scale"], int(attrs["divides"]), attrs["fill"], int(attrs["fill_where"])),
-        *(int(attrs["nan_as_zero"]), int(y.dtype in HALVES)),
+        bias=_over_scores(bias, batch, y),
+        condition=_over_scores(condition, batch, y.view(dtype=uint8)),
+        mask=_over_scores(mask, batch, y),
+        scale=attrs["scale"],
+        divides=int(attrs["divides"]),
+        fill=attrs["fill"],
+        fill_where=int(attrs["fill_where"]),
+        nan_as_zero=int(attrs["nan_as_zero"]),
+        narrow=int(y.dtype in HALVES),
     )
     depth_room, key_room, width_room = (round_up(size, LANES) for size in (depth, keys, width))
     band = Band(
-        *(Scratch(dtype, _BAND) for dtype in (int64, int64, float32)),
-        *(Scratch(float32, _BAND * room) for room in (depth_room, key_room, width_room)),
+        heads=Scratch(int64, _BAND),
+        numbers=Scratch(int64, _BAND),
+        factors=Scratch(float32, _BAND),
+        queries=Scratch(float32, _BAND * depth_room),
+        scores=Scratch(float32, _BAND * key_room),
+        sums=Scratch(float32, _BAND * width_room),
     )
     common = _stack(q), _stack(Matrices.before(y, attrs["perm_y"])), chain, sizes, band
     rows = sizes.group * queries
@@ -295,9 +303,14 @@ def _attention(
         return
     block = _block(rows, key_heads, wanted_items())
     packed = Packed(
-        *(block, ks, vs, Scratch(float32, depth * key_room), Scratch(float32, keys * width_room)),
-        offsets((keys + depth,), (1,)),
-        *(offsets((_BAND,), (room,)) for room in (depth_room, key_room)),
+        block=block,
+        key=ks,
+        value=vs,
+        key_panels=Scratch(float32, depth * key_room),
+        value_panels=Scratch(float32, keys * width_room),
+        counting=offsets((keys + depth,), (1,)),
+        query_rows=offsets((_BAND,), (depth_room,)),
+        score_rows=offsets((_BAND,), (key_room,)),
     )
     launch = _attend_many.over(key_heads * ceil_div(rows, block), cost=block * key_room * 4)
     yield launch(*common, packed)
