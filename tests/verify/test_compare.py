@@ -267,6 +267,15 @@ def test_two_folders_are_matched_by_name(tmp_path):
     }  # fmt: skip
 
 
+def test_only_an_empty_file_named_none_is_left_out_of_a_folder(tmp_path):
+    for value, side in enumerate(("actual", "expected")):
+        (tmp_path / side).mkdir()
+        np.save(tmp_path / side / "reduction_none.npy", np.float32([value]))
+    (tmp_path / "expected" / "golden_1_none.bin").touch()
+    result = compare(tmp_path / "actual", tmp_path / "expected")
+    assert {name: x.passed for name, x in result.tensors.items()} == {"reduction_none": False}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     ("megabytes", "limit"), [(64, 100), pytest.param(1024, 1000, marks=pytest.mark.slow)]

@@ -137,13 +137,18 @@ def files_below(root: Path) -> Iterator[Path]:
             yield path
 
 
+def _is_placeholder(path: Path) -> bool:
+    """ops-test-kit has an empty file for a tensor that a case leaves out."""
+    return path.stem.endswith("_none") and not path.stat().st_size
+
+
 def _tensor_files(root: Path) -> dict[str, Path]:
     """By relative path, without suffix or timestamp. Dumped tensors that then share a name, as
     those of `a/b` and `a_b` do, are numbered in the order in which they were written."""
     real_names = cache(real_file_names)
     found: defaultdict[str, list[tuple[int, Path]]] = defaultdict(list)
     for path in files_below(root):
-        if path.suffix.lower() in (*tensor_files.SUFFIXES, ".bin") and "_none." not in path.name:
+        if path.suffix.lower() in (*tensor_files.SUFFIXES, ".bin") and not _is_placeholder(path):
             real = PurePath(real_names(path.parent).get(path.name, path.name))
             dumped = _DUMPED.fullmatch(real.stem)
             stem = (path.parent.relative_to(root) / (dumped[1] if dumped else real.stem)).as_posix()
