@@ -66,6 +66,15 @@ def test_a_query_that_sees_nothing_gives_zeros(backend, queries):
     assert (np.isneginf(lse.ravel()) == blind).all()
 
 
+@pytest.mark.parametrize("queries", [4, 40])
+@pytest.mark.parametrize("sink", [np.inf, np.nan])
+def test_a_sink_that_is_not_finite_gives_nan_with_or_without_keys(backend, queries, sink):
+    query, key = normal(1, 2, queries, 16), normal(1, 2, 2, 16)
+    options = {"atten_mask": template(), "sparse_mode": 3, "learnable_sink": np.float32([sink, 0])}
+    for result in attend(query, key, key, **options):
+        assert np.isnan(result[0, 0]).all() and np.isfinite(result[0, 1]).all()
+
+
 def test_left_padding_that_starts_before_the_cache_gives_zeros(backend):
     query, key = normal(2, 1, 1, 16), normal(2, 1, 8, 16)
     y, _ = attend(query, key, key, actual_seq_lengths_kv=longs(1, 6), kv_padding_size=longs(3))
