@@ -136,6 +136,10 @@ class Draw:
         return round_to(values, self.dtype if dtype is None else dtype)
 
 
+Drawer: TypeAlias = Callable[[Draw], Arguments]
+Terms: TypeAlias = Callable[[Arguments], float]
+
+
 @dataclass(frozen=True)
 class Sampler:
     """Draws cases of one operator for each of `dtypes`.
@@ -146,19 +150,19 @@ class Sampler:
 
     operator: Operator
     dtypes: DTypes
-    draw: Callable[[Draw], Arguments]
-    terms: Callable[[Arguments], float] | None = None
+    draw: Drawer
+    terms: Terms | None = None
 
 
 SAMPLERS: dict[str, Sampler] = {}
 
 
 def sampler(
-    *labels: str, dtypes: DTypes = (), terms: Callable[[Arguments], float] | None = None
-) -> Callable[[Callable[[Draw], Arguments]], Callable[[Draw], Arguments]]:
+    *labels: str, dtypes: DTypes = (), terms: Terms | None = None
+) -> Callable[[Drawer], Drawer]:
     """Register a function that draws cases; `dtypes` defaults to those of the first input."""
 
-    def register(function: Callable[[Draw], Arguments]) -> Callable[[Draw], Arguments]:
+    def register(function: Drawer) -> Drawer:
         for label in labels:
             operator = lookup(label)
             wanted = dtypes or operator.schema.inputs[0].dtypes
@@ -172,3 +176,8 @@ def largest(array: Array) -> float:
     """The largest finite magnitude in `array`."""
     magnitudes = np.abs(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64))
     return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
+
+
+def largest_of(port: str) -> Terms:
+    """For an operator whose terms are as large as one of its inputs."""
+    return lambda arguments: largest(arguments[port])

@@ -25,9 +25,8 @@ from gelite.ops.elementwise.activations import halved_shape
 from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, sampler
-
-_USUAL = (*DEVICE_FLOATS, int32)
+from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, largest_of, sampler
+from gelite.verify.samples.forms import COMPUTED
 
 
 def _shapes(draw: Draw, count: int) -> list[Shape]:
@@ -70,12 +69,18 @@ _with_attr("GeluV2", "approximate", "none", "tanh")
 _with_attr("Round", "decimals", 0, 0, 1, -1)
 
 
+@sampler("SwiGlu")
 @sampler("GLU", dtypes=DEVICE_FLOATS)
 def _glu(draw: Draw) -> Arguments:
     shape = draw.shape()
     axis = draw.integer(0, len(shape) - 1)
     x = draw.tensor(with_dim(shape, axis, 2 * shape[axis]))
     return {"x": x, "dim": axis - draw.choice(0, len(shape))}
+
+
+@sampler("GeGluV2")
+def _ge_glu(draw: Draw) -> Arguments:
+    return {**_glu(draw), "approximate": draw.integer(0, 1), "activate_left": draw.flag()}
 
 
 @sampler("GLUGrad", dtypes=DEVICE_FLOATS)
@@ -85,7 +90,7 @@ def _glu_gradient(draw: Draw) -> Arguments:
     return {**arguments, "y_grad": draw.tensor(half)}
 
 
-@sampler("PReluGrad", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["grads"]))
+@sampler("PReluGrad", dtypes=DEVICE_FLOATS, terms=largest_of("grads"))
 def _prelu_gradient(draw: Draw) -> Arguments:
     shape = draw.shape()
     weights = draw.tensor(draw.broadcastable(shape))
@@ -116,26 +121,26 @@ def _complex_part(draw: Draw) -> Arguments:
     return {"input": draw.tensor(draw.shape())}
 
 
-@sampler("AddN", dtypes=_USUAL)
+@sampler("AddN", dtypes=COMPUTED)
 def _add_n(draw: Draw) -> Arguments:
     shape, count = draw.shape(), draw.integer(1, 3)
     return {"x": [draw.tensor(shape) for _ in range(count)], "N": count}
 
 
-@sampler("Cast", dtypes=(*_USUAL, bool_))
+@sampler("Cast", dtypes=(*COMPUTED, bool_))
 def _cast(draw: Draw) -> Arguments:
     target = draw.choice(float16, float32, draw.choice(*BASIC))
     return {"x": draw.tensor(draw.shape(), scale=50), "dst_type": target.name}
 
 
-@sampler("BiasAdd", dtypes=_USUAL)
+@sampler("BiasAdd", dtypes=COMPUTED)
 def _bias_add(draw: Draw) -> Arguments:
     shape = draw.shape(2, 4)
     data_format, channels = draw.choice(("NHWC", shape[-1]), ("NCHW", shape[1]))
     return {"x": draw.tensor(shape), "bias": draw.tensor([channels]), "data_format": data_format}
 
 
-@sampler("Select", dtypes=_USUAL)
+@sampler("Select", dtypes=COMPUTED)
 def _select(draw: Draw) -> Arguments:
     shape = draw.shape()
     condition = draw.tensor(draw.choice(shape, shape[:1], ()), bool_)
@@ -170,16 +175,6 @@ for _operator in operators(fused=True):
         )
     elif (_operator.base or _operator).broadcasts and _operator.label not in SAMPLERS:
         _schema = _operator.schema
-        _dtypes = tuple(dtype for dtype in _USUAL if dtype in _schema.outputs[0].dtypes)
-        _fed = tuple(dtype for dtype in _USUAL if dtype in _schema.inputs[0].dtypes)
+        _dtypes = tuple(dtype for dtype in COMPUTED if dtype in _schema.outputs[0].dtypes)
+        _fed = tuple(dtype for dtype in COMPUTED if dtype in _schema.inputs[0].dtypes)
         sampler(_operator.label, dtypes=_fed or _dtypes)(partial(_by_schema, _operator))
-
-
-@sampler("SwiGlu")
-def _swi_glu(draw: Draw) -> Arguments:
-    return _glu(draw)
-
-
-@sampler("GeGluV2")
-def _ge_glu(draw: Draw) -> Arguments:
-    return {**_glu(draw), "approximate": draw.integer(0, 1), "activate_left": draw.flag()}

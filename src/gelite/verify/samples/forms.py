@@ -2,30 +2,29 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
-from gelite.core.dtypes import INDICES, DTypes, float16, float32, int64
+from gelite.core.dtypes import DEVICE_FLOATS, INDICES, DTypes, float16, float32, int32, int64
 from gelite.core.registry import lookup
 from gelite.core.schema import Schema
-from gelite.verify.samples.draw import Arguments, Draw, sampler
-
-_Drawer: TypeAlias = Callable[[Draw], Arguments]
+from gelite.verify.samples.draw import Arguments, Draw, Drawer, Terms, sampler
 
 # For operators that only move elements, and so treat every dtype alike.
 MOVED = (float32, float16, int64)
+# For those that compute with them.
+COMPUTED = (*DEVICE_FLOATS, int32)
 
 
 def forms(
-    *labels: str, dtypes: DTypes = MOVED, terms: Callable[[Arguments], float] | None = None
-) -> Callable[[_Drawer], _Drawer]:
+    *labels: str, dtypes: DTypes = MOVED, terms: Terms | None = None
+) -> Callable[[Drawer], Drawer]:
     """Like `sampler`, for a function that gives axes and sizes as Python ints and lists.
 
     They become tensors where a form has such an input. What a form lacks is left out.
     """
 
-    def register(function: _Drawer) -> _Drawer:
+    def register(function: Drawer) -> Drawer:
         for label in labels:
             sampler(label, dtypes=dtypes, terms=terms)(
                 partial(_fitted, lookup(label).schema, function)
@@ -35,7 +34,7 @@ def forms(
     return register
 
 
-def _fitted(schema: Schema, function: _Drawer, draw: Draw) -> Arguments:
+def _fitted(schema: Schema, function: Drawer, draw: Draw) -> Arguments:
     drawn = function(draw)
     arguments = {name: value for name, value in drawn.items() if name in schema.attrs}
     for port in schema.inputs:

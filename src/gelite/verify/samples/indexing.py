@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float16, int32, int64
+from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float16, int64
 from gelite.core.tensor_spec import Shape
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
-from gelite.verify.samples.forms import MOVED, forms
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
+from gelite.verify.samples.forms import COMPUTED, MOVED, forms
 
 
 def _bounds(draw: Draw, dims: list[int]) -> Arguments:
@@ -165,9 +165,6 @@ def _index_by_tensor(draw: Draw) -> Arguments:
     }
 
 
-_SUMMED = (*DEVICE_FLOATS, int32)
-
-
 def _reduction(draw: Draw) -> str:
     return draw.choice("none", "none", "add", "add", "mul", "max", "min")
 
@@ -176,7 +173,7 @@ def _update_terms(arguments: Arguments) -> float:
     return 4 * largest(arguments["updates"])
 
 
-@sampler("ScatterElements", dtypes=_SUMMED, terms=_update_terms)
+@sampler("ScatterElements", dtypes=COMPUTED, terms=_update_terms)
 def _scatter_elements(draw: Draw) -> Arguments:
     shape = draw.shape()
     axis = draw.axis(len(shape))
@@ -190,7 +187,7 @@ def _scatter_elements(draw: Draw) -> Arguments:
     }
 
 
-@sampler("internal.ScatterSlices", dtypes=_SUMMED, terms=_update_terms)
+@sampler("internal.ScatterSlices", dtypes=COMPUTED, terms=_update_terms)
 def _scatter_slices(draw: Draw) -> Arguments:
     shape = draw.shape()
     points = _points(draw, shape)
@@ -203,7 +200,7 @@ def _scatter_slices(draw: Draw) -> Arguments:
     }
 
 
-@sampler("InplaceIndexAdd", dtypes=_SUMMED, terms=_update_terms)
+@sampler("InplaceIndexAdd", dtypes=COMPUTED, terms=_update_terms)
 def _index_add(draw: Draw) -> Arguments:
     shape = draw.shape()
     axis = draw.integer(0, len(shape) - 1)
@@ -217,7 +214,7 @@ def _index_add(draw: Draw) -> Arguments:
     }
 
 
-@sampler("EmbeddingDenseGrad", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["grad"]))
+@sampler("EmbeddingDenseGrad", dtypes=DEVICE_FLOATS, terms=largest_of("grad"))
 def _embedding_gradient(draw: Draw) -> Arguments:
     shape = draw.shape(2, 3)
     rows = draw.integer(1, 2) * math.prod(shape[:-1]) // 2 + 1
@@ -230,7 +227,7 @@ def _embedding_gradient(draw: Draw) -> Arguments:
     }
 
 
-@sampler("EmbeddingBag", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["weight"]))
+@sampler("EmbeddingBag", dtypes=DEVICE_FLOATS, terms=largest_of("weight"))
 def _embedding_bag(draw: Draw) -> Arguments:
     rows, width = draw.size(), draw.size(100)
     bags, mode = (

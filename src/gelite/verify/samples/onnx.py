@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import DEVICE_FLOATS, Array, float16, float32, float64, int32, int64
+from gelite.core.dtypes import Array, float16, float32, float64, int64
 from gelite.verify.samples.draw import Arguments, Draw, sampler
-from gelite.verify.samples.forms import forms
+from gelite.verify.samples.forms import COMPUTED, forms
 
 _EQUATIONS = ("ij,jk->ik", "bij,bkj->bik", "...i,ij", "ii->i", "ijk->ki", "i,j,ij->", "bi,bj")
 
@@ -19,7 +19,7 @@ def _magnitudes(x: Array) -> Any:
     return np.nan_to_num(np.abs(x.astype(float64)), posinf=0)
 
 
-@sampler("Einsum", dtypes=(*DEVICE_FLOATS, int32), terms=_size_of_sums)
+@sampler("Einsum", dtypes=COMPUTED, terms=_size_of_sums)
 def _einsum(draw: Draw) -> Arguments:
     equation = draw.choice(*_EQUATIONS)
     sizes = {label: draw.size(65 if draw.large else 17) for label in "bijk."}
@@ -40,7 +40,7 @@ def _determinant(draw: Draw) -> Arguments:
     return {"x": draw.tensor((0 if draw.empty else draw.size(9), side, side))}
 
 
-@forms("Cumprod", dtypes=(*DEVICE_FLOATS, int32))
+@forms("Cumprod", dtypes=COMPUTED)
 def _cumprod(draw: Draw) -> Arguments:
     shape = draw.shape()
     flags = {"exclusive": draw.flag(), "reverse": draw.flag()}

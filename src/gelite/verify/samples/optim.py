@@ -1,9 +1,9 @@
 """Cases of ApplyAdamW."""
 
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 
 
-@sampler("ApplyAdamW", terms=lambda a: largest(a["m"]))
+@sampler("ApplyAdamW", terms=largest_of("m"))
 def _adamw(draw: Draw) -> Arguments:
     shape, amsgrad, steps_taken = draw.shape(), draw.flag(), draw.choice(0, 1, 20)
     beta1, beta2 = 0.9, 0.99  # bfloat16 would round 0.999 to 1

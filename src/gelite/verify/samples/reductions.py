@@ -1,25 +1,23 @@
 """Cases of the reductions."""
 
-from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, bool_, int32
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
-from gelite.verify.samples.forms import forms
-
-_USUAL = (*DEVICE_FLOATS, int32)
+from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, bool_
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
+from gelite.verify.samples.forms import COMPUTED, forms
 
 
 def _both_forms(*names: str) -> list[str]:
     return [f"Reduce{name}{suffix}" for name in names for suffix in ("", "D")]
 
 
-@forms(*_both_forms("Sum", "Mean", "Prod", "Max", "Min"), dtypes=_USUAL)
-@forms("ReduceLogSumExp", dtypes=_USUAL, terms=lambda given: max(largest(given["x"]), 1))
+@forms(*_both_forms("Sum", "Mean", "Prod", "Max", "Min"), dtypes=COMPUTED)
+@forms("ReduceLogSumExp", dtypes=COMPUTED, terms=lambda given: max(largest(given["x"]), 1))
 @forms(*_both_forms("All", "Any"), dtypes=(bool_,))
 def _reduce(draw: Draw) -> Arguments:
     shape = draw.shape()
     return {"x": draw.tensor(shape), "axes": draw.axes(len(shape)), "keep_dims": draw.flag()}
 
 
-@forms("Cumsum", "CumsumD", dtypes=_USUAL)
+@forms("Cumsum", "CumsumD", dtypes=COMPUTED)
 def _cumsum(draw: Draw) -> Arguments:
     shape = draw.shape()
     return {
@@ -30,7 +28,7 @@ def _cumsum(draw: Draw) -> Arguments:
     }
 
 
-@forms("ReduceMeanWithCast", dtypes=_USUAL)
+@forms("ReduceMeanWithCast", dtypes=COMPUTED)
 def _mean_with_cast(draw: Draw) -> Arguments:
     return {**_reduce(draw), "dtype": draw.choice(None, "float32", "float16")}
 
@@ -47,7 +45,7 @@ def _lp_norm(draw: Draw) -> Arguments:
     }
 
 
-@sampler("ReduceStdV2", dtypes=DEVICE_FLOATS, terms=lambda given: largest(given["x"]))
+@sampler("ReduceStdV2", dtypes=DEVICE_FLOATS, terms=largest_of("x"))
 def _std(draw: Draw) -> Arguments:
     shape = draw.shape()
     dim = draw.choice([], draw.axes(len(shape)))

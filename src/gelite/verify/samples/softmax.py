@@ -6,7 +6,7 @@ from gelite.core.dtypes import Array, float16, is_float
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.softmax import log_softmax, softmax
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 
 
 def _shape_and_axes(draw: Draw) -> tuple[Shape, Ints]:
@@ -52,7 +52,7 @@ def _softmax_grad(draw: Draw) -> Arguments:
     return {"softmax": _probabilities(draw, shape, axes), "grad_softmax": grad, "axes": axes}
 
 
-@sampler("LogSoftmaxGrad", terms=lambda a: largest(a["grad"]))
+@sampler("LogSoftmaxGrad", terms=largest_of("grad"))
 def _log_softmax_grad(draw: Draw) -> Arguments:
     shape, axes = _shape_and_axes(draw)
     with np.errstate(divide="ignore"):
@@ -60,7 +60,7 @@ def _log_softmax_grad(draw: Draw) -> Arguments:
     return {"grad": draw.tensor(shape), "x": draw.array(x), "axis": axes}
 
 
-@sampler("ConfusionSoftmaxGrad", terms=lambda a: largest(a["grad"]))
+@sampler("ConfusionSoftmaxGrad", terms=largest_of("grad"))
 def _confusion_softmax_grad(draw: Draw) -> Arguments:
     shape = draw.shape()
     grad = draw.tensor(draw.choice(shape, shape, draw.broadcastable(shape)))

@@ -12,10 +12,10 @@ from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.draw import Arguments, Draw, sampler
+from gelite.verify.samples.draw import Arguments, Draw, Terms, sampler
 from gelite.verify.samples.matmul import draw_bias, draw_finishing, sum_terms
 
-_Drawer: TypeAlias = Callable[..., Arguments]
+_AxesDrawer: TypeAlias = Callable[..., Arguments]
 
 
 def _case(
@@ -55,9 +55,9 @@ def _case(
 
 
 def _images_and_volumes(
-    suffix: str, terms: Callable[[Arguments], float], dtypes: DTypes = ()
-) -> Callable[[_Drawer], _Drawer]:
-    def register(function: _Drawer) -> _Drawer:
+    suffix: str, terms: Terms, dtypes: DTypes = ()
+) -> Callable[[_AxesDrawer], _AxesDrawer]:
+    def register(function: _AxesDrawer) -> _AxesDrawer:
         for axes in ("HW", "DHW"):
             label = f"Conv{len(axes)}D{suffix}"
             sampler(label, dtypes=dtypes, terms=terms)(partial(function, axes=axes))

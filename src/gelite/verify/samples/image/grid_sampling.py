@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 
 
 def _case(draw: Draw, axes: int, *modes: str) -> Arguments:
@@ -18,23 +18,19 @@ def _case(draw: Draw, axes: int, *modes: str) -> Arguments:
     }
 
 
-def _terms(arguments: Arguments) -> float:
-    return largest(arguments["x"])
-
-
-@sampler("GridSampler2D", terms=_terms)
+@sampler("GridSampler2D", terms=largest_of("x"))
 def _images(draw: Draw) -> Arguments:
     return _case(draw, 2, "bilinear", "nearest", "bicubic")
 
 
-@sampler("GridSampler3D", terms=_terms)
+@sampler("GridSampler3D", terms=largest_of("x"))
 def _volumes(draw: Draw) -> Arguments:
     arguments = _case(draw, 3, "nearest")
     last = {"x": np.moveaxis(arguments["x"], 1, -1).copy(), "data_format": "NDHWC"}
     return arguments | draw.choice({}, {}, last)
 
 
-@sampler("GridSampler2DGrad", terms=lambda given: _terms(given) * largest(given["grad"]))
+@sampler("GridSampler2DGrad", terms=lambda given: largest(given["x"]) * largest(given["grad"]))
 def _gradient(draw: Draw) -> Arguments:
     arguments = _images(draw)
     shape = (*arguments["x"].shape[:2], *arguments["grid"].shape[1:3])

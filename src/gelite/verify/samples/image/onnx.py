@@ -6,13 +6,9 @@ import numpy as np
 
 from gelite.core.dtypes import float16, float32, int32, int64
 from gelite.ops.image.onnx_windows import places, sweeps
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 
 _USUAL = (float32, float16)
-
-
-def _size_of_x(arguments: Arguments) -> float:
-    return largest(arguments["x"])
 
 
 def _image(draw: Draw, rank: int) -> Arguments:
@@ -40,7 +36,7 @@ def _window(draw: Draw) -> Arguments:
     return _image(draw, rank) | _placement(draw, rank) | window
 
 
-@sampler("internal.OnnxPool", dtypes=_USUAL, terms=_size_of_x)
+@sampler("internal.OnnxPool", dtypes=_USUAL, terms=largest_of("x"))
 def _pool(draw: Draw) -> Arguments:
     return {
         **_window(draw),
@@ -56,7 +52,7 @@ def _unpool(draw: Draw) -> Arguments:
     return {"x": x, "indices": indices, "kernel_shape": (2, 2), "strides": (2, 2)}
 
 
-@sampler("internal.OnnxResample", dtypes=_USUAL, terms=_size_of_x)
+@sampler("internal.OnnxResample", dtypes=_USUAL, terms=largest_of("x"))
 def _resample(draw: Draw) -> Arguments:
     shape = draw.shape()
     axis, taps = draw.axis(len(shape)), (draw.size(33), draw.integer(1, 4))
@@ -68,7 +64,7 @@ def _resample(draw: Draw) -> Arguments:
     }
 
 
-@sampler("internal.OnnxResize", dtypes=_USUAL, terms=lambda arguments: 8 * _size_of_x(arguments))
+@sampler("internal.OnnxResize", dtypes=_USUAL, terms=lambda arguments: 8 * largest(arguments["x"]))
 def _resize(draw: Draw) -> Arguments:
     rank = draw.integer(1, 3)
     return {
@@ -115,7 +111,7 @@ def _suppression(draw: Draw) -> Arguments:
     }
 
 
-@sampler("internal.OnnxRoiAlign", dtypes=_USUAL, terms=_size_of_x)
+@sampler("internal.OnnxRoiAlign", dtypes=_USUAL, terms=largest_of("x"))
 def _roi_align(draw: Draw) -> Arguments:
     count = 0 if draw.empty else draw.size(9)
     return {

@@ -9,7 +9,7 @@ from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.image.argmax_pooling import max_pool_with_argmax
 from gelite.ops.image.windows import reordered
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 
 
 def _pair(draw: Draw, low: int, high: int) -> Ints:
@@ -44,7 +44,7 @@ def _padded_windows(draw: Draw, *, may_be_empty: bool = True) -> Arguments:
 
 
 @sampler("MaxPool")
-@sampler("AvgPool", terms=lambda arguments: largest(arguments["x"]))
+@sampler("AvgPool", terms=largest_of("x"))
 def _pool_v1(draw: Draw) -> Arguments:
     return {**_windows(draw), "padding": draw.choice("SAME", "VALID")}
 
@@ -54,12 +54,12 @@ def _max_pool(draw: Draw) -> Arguments:
     return {**_padded_windows(draw), "global_pooling": draw.integer(0, 5) == 0}
 
 
-@sampler("AvgPoolV2", terms=lambda arguments: largest(arguments["x"]))
+@sampler("AvgPoolV2", terms=largest_of("x"))
 def _avg_pool(draw: Draw) -> Arguments:
     return {**_max_pool(draw), "exclusive": draw.flag(), "divisor_override": draw.choice(0, 0, 3)}
 
 
-@sampler("AvgPoolV2Grad", dtypes=FLOATS, terms=lambda arguments: largest(arguments["input_grad"]))
+@sampler("AvgPoolV2Grad", dtypes=FLOATS, terms=largest_of("input_grad"))
 def _avg_pool_gradient(draw: Draw) -> Arguments:
     attrs = _avg_pool(draw)
     x = attrs.pop("x")
@@ -68,13 +68,13 @@ def _avg_pool_gradient(draw: Draw) -> Arguments:
     return {"orig_input_shape": shape, "input_grad": draw.tensor(pooled.shape), **attrs}
 
 
-@sampler("AdaptiveAvgPool2d", terms=lambda arguments: largest(arguments["x"]))
+@sampler("AdaptiveAvgPool2d", terms=largest_of("x"))
 def _adaptive(draw: Draw) -> Arguments:
     shape = _image(draw, (1, 1), "NCHW")[draw.choice(0, 0, 1) :]
     return {"x": draw.tensor(shape), "output_size": (draw.size(9), draw.size(33))}
 
 
-@sampler("AdaptiveAvgPool2dGrad", terms=lambda arguments: largest(arguments["input_grad"]))
+@sampler("AdaptiveAvgPool2dGrad", terms=largest_of("input_grad"))
 def _adaptive_gradient(draw: Draw) -> Arguments:
     x, size = _adaptive(draw).values()
     return {"input_grad": draw.tensor((*x.shape[:-2], *size)), "orig_input_shape": x.shape}
@@ -111,7 +111,7 @@ def _max_pool_with_argmax(draw: Draw) -> Arguments:
     }
 
 
-@sampler("MaxPoolGradWithArgmaxV1", terms=lambda arguments: largest(arguments["grad"]))
+@sampler("MaxPoolGradWithArgmaxV1", terms=largest_of("grad"))
 def _max_pool_grad_with_argmax(draw: Draw) -> Arguments:
     attrs = _max_pool_with_argmax(draw)
     x = attrs.pop("x")

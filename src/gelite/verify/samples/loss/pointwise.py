@@ -1,19 +1,19 @@
 """Cases of the element-by-element losses."""
 
 from gelite.core.tensor_spec import Shape
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 
 
 def _logits_and_targets(draw: Draw, shape: Shape) -> Arguments:
     return {"predict": draw.tensor(shape, scale=4), "target": draw.uniform(shape, 0, 1)}
 
 
-@sampler("SigmoidCrossEntropyWithLogits", terms=lambda a: largest(a["predict"]))
+@sampler("SigmoidCrossEntropyWithLogits", terms=largest_of("predict"))
 def _sigmoid(draw: Draw) -> Arguments:
     return _logits_and_targets(draw, draw.shape())
 
 
-@sampler("SigmoidCrossEntropyWithLogitsGrad", terms=lambda a: largest(a["dout"]))
+@sampler("SigmoidCrossEntropyWithLogitsGrad", terms=largest_of("dout"))
 def _sigmoid_grad(draw: Draw) -> Arguments:
     shape = draw.shape()
     return {**_logits_and_targets(draw, shape), "dout": draw.tensor(shape)}

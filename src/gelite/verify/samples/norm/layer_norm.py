@@ -5,7 +5,7 @@ import numpy as np
 from gelite.core.dtypes import Array, DType, float32, float64, int32, int64
 from gelite.core.tensor_spec import Shape
 from gelite.ops.norm.layer_norm import layer_norm
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 
 
 def _parameter_dtype(draw: Draw) -> DType:
@@ -17,11 +17,7 @@ def _axes(draw: Draw, shape: Shape) -> tuple[int, int]:
     return norm_axis, draw.choice(norm_axis, norm_axis, draw.axis(len(shape)))
 
 
-def _data_terms(arguments: Arguments) -> float:
-    return largest(arguments["x"])  # a mean is far smaller than the values that it averages
-
-
-@sampler("LayerNorm", "LayerNormV3", terms=_data_terms)
+@sampler("LayerNorm", "LayerNormV3", terms=largest_of("x"))
 def _layer_norm(draw: Draw) -> Arguments:
     shape, dtype = draw.shape(), _parameter_dtype(draw)
     norm_axis, params_axis = _axes(draw, shape)
@@ -35,7 +31,7 @@ def _layer_norm(draw: Draw) -> Arguments:
     }
 
 
-@sampler("LayerNormV4", terms=_data_terms)
+@sampler("LayerNormV4", terms=largest_of("x"))
 def _layer_norm_v4(draw: Draw) -> Arguments:
     shape = draw.shape()
     group = shape[_axes(draw, shape)[0] :]

@@ -4,7 +4,7 @@ import numpy as np
 
 from gelite.core.dtypes import float64
 from gelite.ops.norm.lrn import lrn
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 
 
 @sampler("LRN")
@@ -19,7 +19,7 @@ def _lrn(draw: Draw) -> Arguments:
     }
 
 
-@sampler("LRNGrad", terms=lambda arguments: largest(arguments["grads"]))
+@sampler("LRNGrad", terms=largest_of("grads"))
 def _lrn_grad(draw: Draw) -> Arguments:
     attrs = _lrn(draw)
     x = attrs.pop("x")

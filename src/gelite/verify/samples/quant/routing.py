@@ -1,7 +1,7 @@
 """Cases of expert routing."""
 
 from gelite.core.dtypes import bool_, int32
-from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 
 
 def _rows(draw: Draw) -> int:
@@ -52,10 +52,6 @@ def _compute_expert_tokens(draw: Draw) -> Arguments:
     return {"sorted_experts": experts, "num_experts": count}
 
 
-def _finalize_terms(arguments: Arguments) -> float:
-    return largest(arguments["expanded_x"])
-
-
 def _finalize(draw: Draw, k: int, mode: int) -> Arguments:
     rows, width, experts = _rows(draw), draw.size(129), draw.integer(1, 5)
     sent = (experts, draw.integer(1, 4)) if mode % 2 else (rows * k,)
@@ -73,14 +69,14 @@ def _finalize(draw: Draw, k: int, mode: int) -> Arguments:
     }
 
 
-@sampler("MoeFinalizeRouting", terms=_finalize_terms)
+@sampler("MoeFinalizeRouting", terms=largest_of("expanded_x"))
 def _finalize_routing(draw: Draw) -> Arguments:
     arguments = _finalize(draw, draw.integer(1, 4), 0)
     arguments["expanded_expert_idx"] = arguments.pop("expert_idx")
     return arguments
 
 
-@sampler("MoeFinalizeRoutingV2", terms=_finalize_terms)
+@sampler("MoeFinalizeRoutingV2", terms=largest_of("expanded_x"))
 def _finalize_routing_v2(draw: Draw) -> Arguments:
     k, mode = draw.integer(1, 4), draw.integer(0, 3)
     absent = draw.choice((), ("bias",), ("x1", "x2", "bias", "expert_idx"))

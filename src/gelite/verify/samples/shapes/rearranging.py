@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.core.dtypes import float16, float32, int32
 from gelite.ops.operands import with_dim
-from gelite.verify.samples.draw import Arguments, Draw, largest
+from gelite.verify.samples.draw import Arguments, Draw, largest_of
 from gelite.verify.samples.forms import forms
 
 
@@ -126,7 +126,7 @@ def _mirror_pad(draw: Draw) -> Arguments:
     return {**_pad(draw), "mode": draw.choice("REFLECT", "SYMMETRIC")}
 
 
-@forms("PadV3Grad", dtypes=(float32, float16, int32), terms=lambda given: largest(given["x"]))
+@forms("PadV3Grad", dtypes=(float32, float16, int32), terms=largest_of("x"))
 def _pad_gradient(draw: Draw) -> Arguments:
     arguments = _pad(draw)
     pairs = zip(arguments["x"].shape, arguments["paddings"], strict=True)
