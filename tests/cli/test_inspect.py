@@ -13,6 +13,7 @@ import gelite
 from gelite.cli import app
 from tests.graph.support import const, data, forget_custom_operators, net_output, op, write
 from tests.support import shared
+from tests.verify.onnx_models import onnx_file
 
 
 def inspect(*arguments):
@@ -40,6 +41,17 @@ def test_the_summary_lists_every_problem(broken):
     text = inspect(broken)
     assert "nodes 'f', 'g': gelite has no operator Foo" in text
     assert "node 'bad': Add: x1 and x2 must broadcast" in text
+
+
+def test_a_departure_of_atc_is_named_by_its_onnx_node(tmp_path):
+    body = """
+        ["/up/Resize"] large = Resize (x, "", twice)
+        ["/down/Resize"] y = Resize (large, "", half)
+    """
+    scales = {"twice": np.float32([1, 1, 2, 2]), "half": np.float32([1, 1, 0.5, 0.5])}
+    model = onnx_file(tmp_path, "(float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] y)", body, **scales)
+    found = json.loads(inspect(model, "--atc", "--json"))["atc"]
+    assert [(x["node"], x["kind"]) for x in found] == [("/down/Resize", "differs")]
 
 
 def test_drawings(broken, tmp_path):

@@ -7,13 +7,13 @@ import typer
 
 import gelite
 from gelite.cli import options, reports
-from gelite.cli.console import JsonFlag, err
+from gelite.cli.console import JsonFlag, err, printable
 from gelite.cli.progress import compile_notice, progress_bar
 
 
 def audit(
     model: options.ModelArgument,
-    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_inputs: options.MoreInputs = None,
     precision: Annotated[
         str, typer.Option(help="Round every tensor: float16 or bfloat16.")
     ] = "float16",
@@ -29,11 +29,7 @@ def audit(
         typer.Option(metavar="CHIP", help="Such as Ascend310P3, which saturates."),
     ] = None,
     keep_dtype: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="atc's list of nodes to leave as they are.",
-        ),
+        Path | None, typer.Option(metavar="FILE", help="atc's list of nodes to leave as they are.")
     ] = None,
     write_keep_dtype: Annotated[
         Path | None,
@@ -41,10 +37,7 @@ def audit(
     ] = None,
     modify_mixlist: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="atc's changes to the lists of a mixed mode.",
-        ),
+        typer.Option(metavar="FILE", help="atc's changes to the lists of a mixed mode."),
     ] = None,
     no_weight_clip: Annotated[
         bool, typer.Option("--no-weight-clip", help="As atc's --is_weight_clip=0.")
@@ -95,7 +88,5 @@ def audit(
     if write_keep_dtype and (found.passed or found.keep):
         found.write_keep_dtype(write_keep_dtype)
     elif write_keep_dtype:
-        err.print(
-            reports.printable(f"gelite: no choice passes, so {write_keep_dtype} is not written")
-        )
+        err.print(printable(f"gelite: no choice passes, so {write_keep_dtype} is not written"))
     reports.deliver(found, as_json, csv, html, every_row)

@@ -23,7 +23,7 @@ def compare(
         Path | None,
         typer.Argument(help="A tensor file, a folder, a golden folder, or the dump's model."),
     ] = None,
-    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_inputs: options.MoreInputs = None,
     rule: Annotated[
         str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is scaled.")
     ] = None,
@@ -83,7 +83,7 @@ def compare(
         return
     if inputs or weights or aipp or fusion_map:
         raise ArgumentError("--input, --weights, --aipp and --fusion-map need a graph as EXPECTED")
-    shapes = {name: _dims(dims) for name, _, dims in (x.rpartition("=") for x in shape or ())}
+    shapes = dict(map(options.parse_shape, shape or ()))
     judged = verify.compare(
         actual,
         expected,
@@ -99,17 +99,12 @@ def compare(
 
 
 def _is_graph(expected: Path, actual: Path) -> bool:
+    from gelite.formats.tensors.tensor_files import SUFFIXES
+
     suffix = expected.suffix.lower()
-    holds_tensors = suffix in (".npy", ".npz", ".safetensors", ".bin", ".pt", ".pth")
+    holds_tensors = suffix in (*SUFFIXES, ".bin")
     likely = suffix in _GRAPH_SUFFIXES or (actual.is_dir() and not holds_tensors)
     return likely and expected.is_file()
-
-
-def _dims(text: str) -> list[int]:
-    try:
-        return [int(dim) for dim in text.strip("[]() ").replace("x", ",").split(",") if dim.strip()]
-    except ValueError:
-        raise ArgumentError(f"--shape must look like 2,8,128, got {text!r}") from None
 
 
 def _attribute(text: str) -> tuple[str, Any]:

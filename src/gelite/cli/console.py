@@ -31,6 +31,11 @@ out = _PlainConsole(width=None if sys.stdout.isatty() else 400)  # piped text is
 err = _PlainConsole(stderr=True, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """`text` on one line, in characters that the terminal can show."""
+    return escaped(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
+
+
 def show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     """In place of `warnings.showwarning`, which would show a line of gelite's source."""
     err.print(f"gelite: warning: {message}")

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json
+from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json, printable
 from gelite.cli.options import Plugins
-from gelite.cli.reports import printable
 
 
 def convert(

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gelite.cli.options import parse_shape
 from gelite.core import memory
 from gelite.core.dtypes import Array, bool_, float32, is_integer, string
 from gelite.core.errors import ArgumentError, blaming
-from gelite.core.rules import MAX_RANK, shapes_agree
-from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.core.rules import shapes_agree
+from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
@@ -59,13 +60,12 @@ def gather_feeds(
 
 
 def _shaped(text: str, specs: Mapping[str, TensorSpec]) -> tuple[str, TensorSpec]:
-    name, equals, listed = text.rpartition("=")
-    dims = [dim.strip() for dim in listed.strip("[]()").replace("x", ",").split(",") if dim.strip()]
-    if not equals or len(dims) > MAX_RANK or not all(x.isdecimal() and len(x) < 19 for x in dims):
+    name, shape = parse_shape(text)
+    if not name or UNKNOWN in shape:
         raise ArgumentError(f"--shape must look like name=1,128, got {text!r}")
     if name not in specs:
         raise _no_such_input(f"--shape {text}", [name], specs)
-    declared, shape = specs[name], tuple(map(int, dims))
+    declared = specs[name]
     if declared.shape != UNKNOWN_RANK and not shapes_agree(declared.shape, shape):
         raise ArgumentError(f"--shape {text}: input {name!r} must have shape {declared.shape}")
     return name, declared.with_shape(shape)
@@ -89,7 +89,7 @@ def _read(text: str, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
 
 def _read_one(path: Path, name: str, spec: TensorSpec) -> Array:
     if is_raw(path):
-        if spec.shape == UNKNOWN_RANK or spec.shape.count(-1) > 1:
+        if spec.shape == UNKNOWN_RANK or spec.shape.count(UNKNOWN) > 1:
             raise ArgumentError(f"{path}: input {name!r} {_needs_shape(name, spec)}")
         return read_raw(path, spec.dtype, spec.shape)
     stored = open_tensors(path, spec.dtype)

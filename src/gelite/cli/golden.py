@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json
+from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json, printable
 from gelite.cli.options import Plugins
 from gelite.cli.progress import progress_bar
-from gelite.cli.reports import printable
 
 if TYPE_CHECKING:
     from gelite.verify import GoldenRun

@@ -10,8 +10,7 @@ import typer
 from rich.table import Table
 
 from gelite.cli import options
-from gelite.cli.console import JsonFlag, out, print_json
-from gelite.cli.reports import printable
+from gelite.cli.console import JsonFlag, out, print_json, printable
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gelite.cli.console import out
-from gelite.cli.reports import printable
+from gelite.cli.console import out, printable
 from gelite.core.errors import blaming, file_errors
 from gelite.formats.onnx.atc.survey import BASIS, Finding, atc_findings
 from gelite.formats.onnx.reader import Contents, contents_of, read_proto

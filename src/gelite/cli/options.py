@@ -1,11 +1,26 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import typer
 
+from gelite.core.errors import ArgumentError
+from gelite.core.rules import MAX_RANK
+from gelite.core.tensor_spec import Shape
 from gelite.formats.plugins import load_plugin
+
+_SIZE = re.compile(r"-1|[0-9]{1,18}")
+
+
+def parse_shape(text: str) -> tuple[str, Shape]:
+    """`NAME=2,8` or `2x8`, as the name, which may be empty, and the sizes."""
+    name, _, listed = text.rpartition("=")
+    sizes = [x.strip() for x in listed.strip("[]() ").replace("x", ",").split(",") if x.strip()]
+    if len(sizes) > MAX_RANK or not all(map(_SIZE.fullmatch, sizes)):
+        raise ArgumentError(f"--shape must look like 2,8 or name=2,8, got {text!r}")
+    return name, tuple(map(int, sizes))
 
 
 def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
@@ -49,6 +64,8 @@ InputsOption: TypeAlias = Annotated[
         help="An .npz or .safetensors file, or NAME=FILE.npy or NAME=FILE.bin. Repeatable.",
     ),
 ]
+# What a shell makes of `--input *.npz` after the first file.
+MoreInputs: TypeAlias = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 RandomFlag: TypeAlias = Annotated[
     bool, typer.Option("--random", help="Draw the inputs that no file supplies.")
 ]

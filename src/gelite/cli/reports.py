@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 import typer
 from rich.table import Table
 
-from gelite.cli.console import EXIT_MISMATCH, out, print_json
-from gelite.core.errors import escaped
+from gelite.cli.console import EXIT_MISMATCH, out, print_json, printable
 
 if TYPE_CHECKING:
     from gelite.verify.reports.report import Report
@@ -85,11 +84,6 @@ def print_report(report: "Report", *, every_row: bool = False) -> None:
     style = "bold green" if sheet.passed else "bold red"
     for index, line in enumerate(sheet.summary):
         out.print(printable(line), style=None if index else style, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    """`text` on one line, in characters that the terminal can show."""
-    return escaped(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
 
 
 def _selection(rows: list["Row"]) -> list["Row"]:

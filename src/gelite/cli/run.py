@@ -10,16 +10,15 @@ from rich.table import Table
 
 import gelite
 from gelite.cli import options
-from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json
+from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json, printable
+from gelite.cli.profile import print_profile, timing_record
 from gelite.cli.progress import compile_notice, progress_bar
-from gelite.cli.reports import RuleOption, print_report, printable
+from gelite.cli.reports import RuleOption, print_report
 from gelite.core.dtypes import Array, canonical, float64, string
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
     from gelite.graph.run.executor import Timing
-
-_SLOWEST_SHOWN = 10
 
 
 def _option(name: str, text: str, metavar: str | None = None) -> Any:
@@ -28,7 +27,7 @@ def _option(name: str, text: str, metavar: str | None = None) -> Any:
 
 def run(
     model: options.ModelArgument,
-    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="FILE")] = None,
+    more_inputs: options.MoreInputs = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
     aipp: options.AippOption = None,
@@ -105,10 +104,10 @@ def run(
     if as_json:
         document = {"version": 1, "outputs": [_record(*item) for item in results.items()]}
         document |= {"comparison": report.to_json()} if report is not None else {}
-        print_json(document | ({"profile": list(map(_timing_record, timings))} if profile else {}))
+        print_json(document | ({"profile": list(map(timing_record, timings))} if profile else {}))
     else:
         if profile:
-            _print_profile(timings)
+            print_profile(timings)
         if report is not None:
             print_report(report)
         else:
@@ -169,32 +168,3 @@ def _print_results(results: Mapping[str, Array]) -> None:
         figures = (f"{record[key]:.6g}" for key in ("min", "max", "mean") if key in record)
         table.add_row(printable(name), array.dtype.name, str(list(array.shape)), *figures)
     out.print(table if results else "The graph ran; it has no outputs.")
-
-
-def _timing_record(timing: "Timing") -> dict[str, Any]:
-    fields = ("node", "operator", "seconds", "ran_reference")
-    return {name: getattr(timing, name) for name in fields}
-
-
-def _marked(timing: "Timing") -> str:
-    return timing.operator + " *" * timing.ran_reference
-
-
-def _print_profile(timings: Sequence["Timing"]) -> None:
-    total = sum(timing.seconds for timing in timings)
-
-    def figures(seconds: float) -> tuple[str, str]:
-        return f"{seconds * 1e3:.3f}", f"{seconds / (total or 1):.1%}"
-
-    groups: dict[str, list[float]] = {}
-    for timing in timings:
-        groups.setdefault(_marked(timing), []).append(timing.seconds)
-    operators = Table("operator", "steps", "ms", "share", box=None, pad_edge=False)
-    for name, seconds in sorted(groups.items(), key=lambda group: -sum(group[1])):
-        operators.add_row(name, str(len(seconds)), *figures(sum(seconds)))
-    nodes = Table("slowest nodes", "operator", "ms", "share", box=None, pad_edge=False)
-    for timing in sorted(timings, key=lambda timing: -timing.seconds)[:_SLOWEST_SHOWN]:
-        nodes.add_row(printable(timing.node), _marked(timing), *figures(timing.seconds))
-    legend = "; * ran its reference in NumPy" * any(timing.ran_reference for timing in timings)
-    summary = f"{len(timings)} steps in {total * 1e3:.3f} ms{legend}\n"
-    out.print(operators, "", nodes, "", summary, sep="\n")
