@@ -9,7 +9,7 @@ from gelite.formats.models import read_model
 from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node
-from gelite.verify import compare_dump, convert_dump
+from gelite.verify import compare_dump, convert_dump, replay
 from gelite.verify.hunting.matching import Matching
 from tests.support import ROOT, shared
 from tests.verify.device import START, VIEWS, run_on_device, stored, with_attrs, write_kernel
@@ -135,6 +135,23 @@ def test_cancelling_terms_are_not_mistaken_for_a_fault(tmp_path):
     assert "rounding the inputs" in row(result, "Sub").remarks[0]
 
 
+@pytest.mark.parametrize("wrong", [None, "Tanh_20"])
+def test_a_dump_of_few_nodes_does_not_run_the_graph_again_for_each(tmp_path, monkeypatch, wrong):
+    builder = gelite.GraphBuilder()
+    x = builder.input("x", IMAGE.shape, "float32")
+    for _ in range(30):
+        x = ops.Add(x, ops.Tanh(x))
+    graph, feeds, runs = builder.build(x), {"x": IMAGE}, []
+    faults = {wrong: lambda _, __, outputs: [outputs[0] * 1.1]}
+    run_on_device(graph, feeds, tmp_path, faults=faults, skip=("Add",))
+    run = replay.run_operation
+    monkeypatch.setattr(replay, "run_operation", lambda *x: runs.append(x) or run(*x))
+    result = compare_dump(tmp_path, graph, feeds)
+    assert result.at_fault == ([wrong] if wrong else [])
+    assert len(result.nodes[-1].covers) == 30
+    assert 59 <= len(runs) < (200 if wrong else 60)
+
+
 def test_a_rule_replaces_the_limit_on_a_nodes_own_error(chain, tmp_path):
     graph, values = chain
     write_kernel(tmp_path, "Tanh", "Tanh", [stored(IMAGE)], [stored(values["Tanh"] * 1.001)])
@@ -156,6 +173,22 @@ def test_a_conversion_that_the_compiler_added_can_be_at_fault(chain, tmp_path):
         ("trans_TransData_1", "FAULT"),
         ("Sigmoid", "pass"),
     ]
+
+
+def test_each_of_many_bad_conversions_is_put_after_its_own_node(tmp_path):
+    builder = gelite.GraphBuilder()
+    x, value = builder.input("x", IMAGE.shape, "float32"), IMAGE
+    for step in range(8):
+        x, result = ops.Add(x, 1.0), value + 1
+        name, value = "Add" + f"_{step}" * bool(step), result[::-1]
+        write_kernel(tmp_path, "Add", name, [], [stored(result)], 2 * step)
+        tensors = [stored(result)], [stored(value)]
+        write_kernel(tmp_path, "TransData", f"trans_TransData_{step}", *tensors, 2 * step + 1)
+    found = compare_dump(tmp_path, builder.build(x), {"x": IMAGE})
+    assert [(x.type, x.status) for x in found.nodes] == [
+        ("Add", "pass"),
+        ("TransData", "FAULT"),
+    ] * 8
 
 
 @pytest.mark.parametrize("told_by", ["header", "fusion map", "joined name"])
@@ -190,7 +223,7 @@ def test_the_fusion_map_of_a_real_compiled_model(tmp_path):
     ]
     matching = Matching(flow, kernels, compiled)
     assert list(matching.tensors) == ["recognition/d_h1/add:0", "mul:0"]
-    assert matching.conversions == kernels[:1]
+    assert matching.inserted == kernels[:1]
 
 
 def test_inputs_come_from_the_dump_unless_it_lacks_them(chain, tmp_path):

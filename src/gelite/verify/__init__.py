@@ -7,7 +7,8 @@ _MODULES = {
     "goldens.golden": ("GoldenRun", "golden"),
     "judge.comparison": ("Comparison", "Verdict"),
     "results.comparing": ("compare",),
-    "hunting.dump_comparison": ("DumpComparison", "compare_dump"),
+    "hunting.dump_comparison": ("compare_dump",),
+    "hunting.report": ("DumpComparison",),
     "hunting.conversion": ("Conversion", "convert_dump"),
     "auditing.audit": ("audit",),
     "auditing.report": ("Audit",),
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from gelite.verify.auditing.report import Audit
     from gelite.verify.goldens.golden import GoldenRun, golden
     from gelite.verify.hunting.conversion import Conversion, convert_dump
-    from gelite.verify.hunting.dump_comparison import DumpComparison, compare_dump
+    from gelite.verify.hunting.dump_comparison import compare_dump
+    from gelite.verify.hunting.report import DumpComparison
     from gelite.verify.judge.comparison import Comparison, Verdict
     from gelite.verify.results.comparing import compare
 else:

@@ -1,23 +1,17 @@
 """Running some nodes of a graph again, on other values than the graph's own."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array, is_float
 from gelite.core.plan import Tensors
-from gelite.formats.atomic import PathLike
-from gelite.formats.models import load
-from gelite.formats.tensors.tensor_files import read_tensors
-from gelite.graph.graph import Graph
 from gelite.graph.model.binding import Operation
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import tensor_name
 from gelite.graph.run.walk import run_operation
 
-Feeds: TypeAlias = Mapping[str, Any] | PathLike | None
-Progress: TypeAlias = Callable[[int, int], None]
 Adjust: TypeAlias = Callable[[str, Array], Array]  # gets a tensor's name and its value
 
 
@@ -68,13 +62,3 @@ def _run_adjusted(
         after(tensor_name(operation.node.name, index), x) if after and is_float(x.dtype) else x
         for index, x in enumerate(run_operation(operation, adjusted))
     )
-
-
-def as_graph(model: Graph | PathLike) -> Graph:
-    return model if isinstance(model, Graph) else load(model)
-
-
-def as_feeds(feeds: Feeds) -> dict[str, Any]:
-    if feeds is None or isinstance(feeds, Mapping):
-        return dict(feeds or {})
-    return read_tensors(feeds)

@@ -14,13 +14,13 @@ from gelite.formats.atomic import PathLike
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import walk
+from gelite.verify.arguments import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.auditing.chips import Chip, chip_named
-from gelite.verify.auditing.inspection import Inspector, Status
-from gelite.verify.auditing.modes import DEFAULT_MODE, Mode, Scope
+from gelite.verify.auditing.modes import DEFAULT_MODE, PrecisionMode, Scope
+from gelite.verify.auditing.nodes import NodeAuditor, Status
 from gelite.verify.auditing.remedy import MAX_TRIALS, smallest_remedy
 from gelite.verify.auditing.report import Audit
-from gelite.verify.auditing.simulation import Simulation, output_error, worst_error
-from gelite.verify.replay import Feeds, Progress, as_feeds, as_graph
+from gelite.verify.auditing.simulation import Simulation, output_error
 
 _TOLERANCES = {float16: 0.01, bfloat16: 0.05}
 
@@ -52,10 +52,12 @@ def audit(
     if dtype not in _TOLERANCES:
         raise ArgumentError(f"precision must be float16 or bfloat16, got {dtype.name}")
     flagged = precision_mode or soc or keep_dtype or modify_mixlist or not weight_clip
-    mode = Mode(None, Scope.EVERYTHING, dtype, Chip())
+    mode = PrecisionMode(None, Scope.EVERY_TENSOR, dtype, Chip())
     if flagged or (flow_of(graph).model.aliases and dtype == float16):
         mixlist = read_mixlist(modify_mixlist) if modify_mixlist else None
-        mode = Mode.named(precision_mode or DEFAULT_MODE, chip_named(soc), mixlist, weight_clip)
+        mode = PrecisionMode.named(
+            precision_mode or DEFAULT_MODE, chip_named(soc), mixlist, weight_clip
+        )
         if dtype == bfloat16 != mode.precision:
             raise ArgumentError(f"{mode.name} lowers to float16; mixed_bfloat16 is for bfloat16")
     limit = _TOLERANCES[mode.precision] if tolerance is None else tolerance
@@ -68,22 +70,22 @@ def audit(
         raise ArgumentError(f"keep: the graph computes no node {some_of(unknown)}")
     matches = {entry: _matching(entry, simulation) for entry in entries}
     kept = kept.union(*matches.values())
-    inspector = Inspector(simulation, kept, progress)
+    auditor = NodeAuditor(simulation, kept, progress)
     with use_backend("reference"):
-        simulation.expected = walk(graph, given, inspector.visit)
+        simulation.expected = walk(graph, given, auditor.visit)
     if not any(output.size for output in simulation.expected.values()):
         raise ArgumentError("the graph gives no output, so there is nothing to audit")
     found = Audit(
-        mode.precision.name,
-        limit,
-        inspector.nodes,
-        {output.name: output_error(output) for output in simulation.outputs(kept)},
-        [],
-        None,
-        mode.name,
-        mode.chip.name,
-        tuple(name for name in simulation.units if name in kept),
-        tuple(_notes(simulation, [entry for entry, nodes in matches.items() if not nodes])),
+        precision=mode.precision.name,
+        tolerance=limit,
+        nodes=auditor.nodes,
+        output_errors={output.name: output_error(output) for output in simulation.outputs(kept)},
+        keep=[],
+        error_with_keep=None,
+        mode=mode.name,
+        soc=mode.chip.name,
+        kept=tuple(name for name in simulation.units if name in kept),
+        notes=tuple(_notes(simulation, [entry for entry, nodes in matches.items() if not nodes])),
     )
     return found if found.passed else _with_remedy(found, simulation, progress)
 
@@ -93,7 +95,7 @@ def _matching(entry: str, simulation: Simulation) -> list[str]:
     if not entry.startswith(TYPE_PREFIX):
         return [entry] if entry in simulation.units else []
     type = entry.removeprefix(TYPE_PREFIX).strip()
-    return [unit.name for unit in simulation.units.values() if type in unit.types]
+    return [unit.name for unit in simulation.units.values() if type in unit.ge_types]
 
 
 def _notes(simulation: Simulation, unmatched: list[str]) -> Iterator[str]:
@@ -102,7 +104,7 @@ def _notes(simulation: Simulation, unmatched: list[str]) -> Iterator[str]:
         yield f"These lines of keep_dtype match no node: {some_of(unmatched)}."
     if mode.mixlist:
         listed = {*mode.mixlist.added, *(type for _, type in mode.mixlist.removed)}
-        if absent := sorted(listed.difference(*(x.types for x in simulation.units.values()))):
+        if absent := sorted(listed.difference(*(x.ge_types for x in simulation.units.values()))):
             yield f"These types of modify_mixlist match no node: {some_of(absent)}."
     if holders := [
         x.name for x in simulation.units.values() if simulation.flow.subflows.keys() & x.parts
@@ -121,7 +123,7 @@ def _with_remedy(found: Audit, simulation: Simulation, progress: Progress | None
     def error_with(more: frozenset[str]) -> float:
         if progress:
             progress(error_with.cache_info().currsize, MAX_TRIALS)
-        return worst_error(simulation.outputs(more.union(found.kept)))
+        return max(map(output_error, simulation.outputs(more.union(found.kept))))
 
     units, maker = simulation.units, simulation.origins.maker
     makers = {name: [*map(maker, unit.reads)] for name, unit in units.items()}

@@ -16,8 +16,8 @@ from gelite.verify.auditing.units import Unit
 class Scope(Enum):
     """What a mode lowers."""
 
-    EVERYTHING = auto()  # no mode of atc's: casts and the arithmetic of constants too
-    ALL = auto()
+    EVERY_TENSOR = auto()  # no mode of atc's: casts and the arithmetic of constants too
+    EVERY_NODE = auto()
     CUBE = auto()
     CUBE_INPUTS = auto()
     LISTED = auto()
@@ -25,7 +25,7 @@ class Scope(Enum):
 
 
 _MODES = {
-    ("force_fp16", "fp16"): (Scope.ALL, float16),
+    ("force_fp16", "fp16"): (Scope.EVERY_NODE, float16),
     ("allow_fp32_to_fp16",): (Scope.CUBE, float16),
     ("must_keep_origin_dtype", "origin"): (Scope.NOTHING, float16),
     ("force_fp32", "cube_fp16in_fp32out"): (Scope.CUBE_INPUTS, float16),
@@ -45,7 +45,7 @@ class Treatment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mode:
+class PrecisionMode:
     """`name` is atc's, or None for lowering every tensor."""
 
     name: str | None
@@ -56,7 +56,9 @@ class Mode:
     clips_weights: bool = False
 
     @staticmethod
-    def named(name: str, chip: Chip, mixlist: Mixlist | None, clips_weights: bool) -> "Mode":
+    def named(
+        name: str, chip: Chip, mixlist: Mixlist | None, clips_weights: bool
+    ) -> "PrecisionMode":
         spelled = name.strip().lower().replace("-", "_")
         if spelled in ("mixed_hif8", "cube_hif8"):
             raise UnsupportedError(f"gelite has no hifloat8, so it cannot audit {spelled}")
@@ -69,7 +71,7 @@ class Mode:
             raise ArgumentError(f"{chip.name} has no bfloat16, which {spelled} needs")
         if mixlist and scope is not Scope.LISTED:
             raise ArgumentError(f"modify_mixlist is for the mixed modes, got {spelled}")
-        return Mode(spelled, scope, precision, chip, mixlist, clips_weights)
+        return PrecisionMode(spelled, scope, precision, chip, mixlist, clips_weights)
 
     def treatments(self, units: Collection[Unit], kept: Collection[str]) -> dict[str, Treatment]:
         """For `units` in running order, of which those in `kept` stay as they are if they can."""
@@ -78,24 +80,23 @@ class Mode:
         for unit in units:
             follows = unit.first_float_maker in narrow or unit.first_float_dtype == self.precision
             chosen[unit.name] = treatment = self._treatment(unit, unit.name in kept, follows)
-            if treatment.outputs or (unit.types[0] == "Cast" and follows):
+            if treatment.outputs or (unit.ge_types[0] == "Cast" and follows):
                 narrow.add(unit.name)
         return chosen
 
     def _treatment(self, unit: Unit, kept: bool, follows: bool) -> Treatment:
-        if self.scope is Scope.EVERYTHING:
+        if self.scope is Scope.EVERY_TENSOR:
             return Treatment(not kept, not kept)
-        if unit.folded or unit.types[0] == "Cast":
+        if unit.folded or unit.ge_types[0] == "Cast":
             return Treatment()
-        cube = ge_types.is_cube(unit.types[0])
-        if cube and not self.chip.float32_cube and self.scope is not Scope.NOTHING:
+        cube = ge_types.is_cube(unit.ge_types[0])
+        forced = cube and not self.chip.float32_cube and self.scope is not Scope.NOTHING
+        if forced or (not kept and self._lowers(unit, cube, follows)):
             return Treatment(True, self.scope is not Scope.CUBE_INPUTS)
-        if not kept and self._lowers(unit, cube, follows):
-            return Treatment(True, self.scope is not Scope.CUBE_INPUTS)
-        return Treatment(hf32=self.chip.hf32 and ge_types.is_convolution(unit.types[0]))
+        return Treatment(hf32=self.chip.hf32 and ge_types.is_convolution(unit.ge_types[0]))
 
     def _lowers(self, unit: Unit, cube: bool, follows: bool) -> bool:
         if self.scope is Scope.LISTED:
-            colour = ge_types.colour_of(unit.types, self.mixlist)
+            colour = ge_types.colour_of(unit.ge_types, self.mixlist)
             return colour == "white" or (colour == "gray" and follows)
-        return self.scope is Scope.ALL or (cube and self.scope is not Scope.NOTHING)
+        return self.scope is Scope.EVERY_NODE or (cube and self.scope is not Scope.NOTHING)

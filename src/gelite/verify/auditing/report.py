@@ -8,7 +8,7 @@ from gelite.core.errors import ArgumentError, file_errors
 from gelite.formats.atc.precision_files import write_keep_dtype
 from gelite.formats.atomic import PathLike
 from gelite.graph.model.problems import some_of
-from gelite.verify.auditing.inspection import AuditedNode, Status
+from gelite.verify.auditing.nodes import AuditedNode, Status
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
@@ -45,7 +45,8 @@ class Audit(Report):
     @property
     def out_of_range(self) -> list[str]:
         """The nodes that overflow or underflow by their own doing, the first one first."""
-        return [node.node for node in self.nodes if self._is_out_of_range(node)]
+        keep = set(self.keep)
+        return [node.node for node in self.nodes if _is_out_of_range(node, node.node in keep)]
 
     @property
     def lossiest(self) -> list[str]:
@@ -82,35 +83,47 @@ class Audit(Report):
             )
         elif not self.passed:
             summary.append("Not even keeping every node in float32 meets this tolerance.")
-        marked = {*self.keep, *self.lossiest[:_LOSSIEST_SHOWN]}
-        rows = [self._row(node, node.node in marked) for node in self.nodes]
+        keep, lossiest = set(self.keep), self.lossiest[:_LOSSIEST_SHOWN]
+        rows = [_row(x, keep=x.node in keep, lossy=x.node in lossiest) for x in self.nodes]
         plotted = ("AccumulatedError", "OwnError")
-        brief = ("type", *["precision"] * bool(self.mode), *plotted, "LargestValue", "keep")
-        title = f"Audit {self._setting}"
-        return Sheet(title, self.passed, [*summary, *self.notes], "node", rows, brief, plotted)
+        return Sheet(
+            title=f"Audit {self._setting}",
+            passed=self.passed,
+            summary=[*summary, *self.notes],
+            subject="node",
+            rows=rows,
+            brief=("type", *["precision"] * bool(self.mode), *plotted, "LargestValue", "keep"),
+            plotted=plotted,
+        )
 
     @property
     def _setting(self) -> str:
         return f"in {self.mode or self.precision}" + (f" on {self.soc}" if self.soc else "")
 
-    def _is_out_of_range(self, node: AuditedNode) -> bool:
-        """Most clipped weights are masks, which lose nothing by it."""
-        harmed = node.status is Status.CLIPPED and node.node in self.keep
-        return harmed or node.status in (Status.OVERFLOW, Status.UNDERFLOW)
 
-    def _row(self, node: AuditedNode, notable: bool) -> Row:
-        cells: dict[str, Cell] = {
-            "type": node.type,
-            "precision": node.precision,
-            "AccumulatedError": node.accumulated.distance,
-            "OwnError": node.own.distance,
-            "LargestValue": node.largest,
-            "keep": "float32" if node.node in self.keep else None,
-            **node.accumulated.metrics,
-        }
-        flagged = self._is_out_of_range(node)
-        notable |= node.status is Status.CLIPPED
-        found = node.own.measurement
-        return Row(
-            node.node, node.status, cells, node.remarks, found, flagged, notable and not flagged
-        )
+def _is_out_of_range(node: AuditedNode, keep: bool) -> bool:
+    """Most clipped weights are masks, which lose nothing by it."""
+    harmed = node.status is Status.CLIPPED and keep
+    return harmed or node.status in (Status.OVERFLOW, Status.UNDERFLOW)
+
+
+def _row(node: AuditedNode, *, keep: bool, lossy: bool) -> Row:
+    cells: dict[str, Cell] = {
+        "type": node.type,
+        "precision": node.precision,
+        "AccumulatedError": node.accumulated.distance,
+        "OwnError": node.own.distance,
+        "LargestValue": node.largest,
+        "keep": "float32" if keep else None,
+        **node.accumulated.metrics,
+    }
+    flagged = _is_out_of_range(node, keep)
+    return Row(
+        node.node,
+        node.status,
+        cells,
+        node.remarks,
+        node.own.measurement,
+        flagged=flagged,
+        notable=not flagged and (keep or lossy or node.status is Status.CLIPPED),
+    )

@@ -5,7 +5,7 @@ what happens inside a node, such as a sum, keeps the precision of float32.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.origins import Origins
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.auditing.modes import Mode, Scope, Treatment
+from gelite.verify.auditing.modes import PrecisionMode, Scope, Treatment
 from gelite.verify.auditing.units import units_of
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import lenient
@@ -28,7 +28,7 @@ _HF32_DIGITS = 12  # with the leading one
 class Simulation:
     """`expected` is filled by whoever runs the reference."""
 
-    def __init__(self, graph: Graph, feeds: Mapping[str, Array], mode: Mode) -> None:
+    def __init__(self, graph: Graph, feeds: Mapping[str, Array], mode: PrecisionMode) -> None:
         self.flow = flow = flow_of(graph)
         self.mode, self.origins = mode, Origins(flow)
         self.sources: dict[str, Array] = {}
@@ -51,12 +51,12 @@ class Simulation:
 
     def is_weight(self, tensor: str) -> bool:
         unit = self.units.get(self.origins.maker(tensor))
-        folded = bool(unit and unit.folded) and self.mode.scope is not Scope.EVERYTHING
+        folded = bool(unit and unit.folded) and self.mode.scope is not Scope.EVERY_TENSOR
         return folded or producer_name(tensor) in self.flow.constants
 
     def lowers(self, array: Array) -> bool:
         """atc leaves float64 alone."""
-        spared = array.dtype == float64 and self.mode.scope is not Scope.EVERYTHING
+        spared = array.dtype == float64 and self.mode.scope is not Scope.EVERY_TENSOR
         return is_float(array.dtype) and not spared
 
     def rounded(self, tensor: str, array: Array) -> Array:
@@ -107,10 +107,6 @@ def _as_hf32(array: Array) -> Array:
     fraction, exponent = np.frexp(array)
     with np.errstate(all="ignore"):
         return np.asarray(np.ldexp(np.rint(fraction * 2**_HF32_DIGITS), exponent - _HF32_DIGITS))
-
-
-def worst_error(outputs: Sequence[Verdict]) -> float:
-    return max(map(output_error, outputs), default=0.0)
 
 
 def output_error(output: Verdict) -> float:

@@ -7,17 +7,17 @@ from gelite.core.dtypes import DType, is_float
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import producer_name
 from gelite.graph.model.origins import Origins
-from gelite.verify.auditing import ge_types
+from gelite.verify.auditing.ge_types import types_of_onnx
 
 
 @dataclass(frozen=True)
 class Unit:
-    """`types` are those that GE may give it, and `reads` the tensors that come from outside it.
+    """`ge_types` are those that GE may give it, and `reads` the tensors from outside it.
     One that is `folded` follows from constants and shapes, so a compiler computes it beforehand."""
 
     name: str
     type: str
-    types: list[str]
+    ge_types: list[str]
     parts: tuple[str, ...]
     reads: tuple[str, ...]
     folded: bool
@@ -40,13 +40,13 @@ def units_of(flow: Flow, origins: Origins, dtypes: Mapping[str, DType]) -> dict[
             reads = tuple(tensor for tensor in tensors if origins.maker(tensor) != origin.name)
             first = next((tensor for tensor in reads if is_float(dtypes[tensor])), None)
             units[origin.name] = Unit(
-                origin.name,
-                origin.type,
-                ge_types.types_of_onnx(origin.type) if origins.imported else [origin.type],
-                parts,
-                reads,
-                settled.issuperset(parts),
-                origins.maker(first) if first else None,
-                dtypes[first] if first else None,
+                name=origin.name,
+                type=origin.type,
+                ge_types=types_of_onnx(origin.type) if origins.imported else [origin.type],
+                parts=parts,
+                reads=reads,
+                folded=settled.issuperset(parts),
+                first_float_maker=origins.maker(first) if first else None,
+                first_float_dtype=dtypes[first] if first else None,
             )
     return units

@@ -1,1 +1,1 @@
-"""Finding the node at which a graph goes wrong: in a dump, or at a lower precision."""
+"""`compare_dump`: finding the node at which a device's dump goes wrong."""

@@ -19,15 +19,22 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name
 from gelite.graph.run.walk import run_operation
-from gelite.verify.hunting.findings import Finding, Status, exceeds, finding_for, precision_of
-from gelite.verify.hunting.inserted_kernels import Corruption, corruption_in
+from gelite.verify.hunting.findings import (
+    BLAMED,
+    Finding,
+    Status,
+    exceeds,
+    finding_for,
+    precision_of,
+)
+from gelite.verify.hunting.inserted_kernels import Corruption, Corruptions
 from gelite.verify.hunting.matching import Matching
-from gelite.verify.hunting.overflow import LIMITERS, Limiter, Overflow, OverflowTracker
+from gelite.verify.hunting.overflow import LIMITERS, Change, Overflow, OverflowTracker
 from gelite.verify.hunting.own_error import judge_own
+from gelite.verify.hunting.reruns import Regions, Rerun
 from gelite.verify.judge.comparison import Verdict
 from gelite.verify.judge.criterion import Rule
 from gelite.verify.judge.magnitudes import nudged
-from gelite.verify.replay import Adjust, Replay
 
 HARMLESS = "it leaves the device's range, which changes no output"
 
@@ -52,16 +59,18 @@ class Examiner:
     def __init__(self, flow: Flow, matching: Matching, rule: Rule | None) -> None:
         self._flow, self._matching, self._rule = flow, matching, rule
         self._name_of = matching.origins.name_of
-        self._position = {node.name: index for index, node in enumerate(flow.order)}
+        self._regions = Regions(flow)
+        self._reruns: dict[tuple[Change | None, DType | None], Rerun] = {}
         self._specs: dict[str, TensorSpec] = {}
         self._held: dict[str, Array] = {}  # inputs, constants, and what a bad conversion made
         self._trusted: set[str] = set()  # the dumped tensors that fit the graph
         self._spoiled: set[str] = set()  # those that a fault has left out of range
         self._suspects: dict[str, _Suspect] = {}
         self._fault_seen = False
+        self._rng = np.random.default_rng(0)
         self.overflows = OverflowTracker(flow)
         self.stray: list[str] = []  # the tensors with a NaN or inf that no overflow explains
-        self.corruptions = [*filter(None, (corruption_in(x, rule) for x in matching.conversions))]
+        self.corruptions = Corruptions(matching.inserted, rule)
 
     def note(self, tensor: str, reference: Array, *, is_source: bool) -> None:
         self._specs[tensor] = TensorSpec.of(reference)
@@ -74,16 +83,20 @@ class Examiner:
 
     def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
-        if self._follows_collective(tensor):
+        nodes: tuple[str, ...] = ()
+        boundary: set[str] = set()
+        if tensor not in self._held:
+            nodes, boundary = self._regions.behind(tensor, self._is_known)
+        if any(self._flow.operations[name].operator.collective for name in nodes):
             if total.measurement is not None:
                 self._trusted.add(tensor)
             return _unchecked("it depends on other ranks")
         if total.measurement is None:
             return Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
-        unchanged = tensor in self._held and not total.measurement.different  # as most weights are
-        finding = (
-            Finding(Status.PASS, total) if unchanged else self._examine(tensor, actual, reference)
-        )
+        if nodes or total.measurement.different:
+            finding = self._examine(tensor, actual, reference, nodes, boundary)
+        else:  # as for most weights
+            finding = Finding(Status.PASS, total)
         self._trusted.add(tensor)
         if total.measurement.unmatched and not self.overflows.explains(tensor, actual, reference):
             self.stray.append(tensor)
@@ -100,15 +113,13 @@ class Examiner:
             elif self._fault_seen and suspect.overflows_only_here:
                 finding = _unchecked("it overflows after an earlier fault")
             self._spoiled |= suspect.overflow.reached if suspect.overflow else set()
-        self._fault_seen |= finding.status in (Status.FAULT, Status.BAD_INPUT)
+        self._fault_seen |= finding.status in BLAMED
         return finding
 
     def corruption_of(self, tensor: str, value: Array) -> Corruption | None:
         """The failed conversion that got this tensor. Its readers are judged on what came out."""
-        for corruption in self.corruptions:
-            if corruption.before.size == corruption.after.size and self._alike(
-                corruption.before, value
-            ):
+        for corruption in self.corruptions.near(value):
+            if self._alike(corruption.before, value):
                 after = corruption.after.reshape(value.shape)
                 self._held[tensor] = round_to(after, self._specs[tensor].dtype)
                 if corruption.finding.own and corruption.finding.own.distance == math.inf:
@@ -116,19 +127,20 @@ class Examiner:
                 return corruption
         return None
 
-    def _follows_collective(self, tensor: str) -> bool:
-        """Whether running the nodes behind it again would take a collective."""
-        nodes = () if tensor in self._held else self._region(tensor)[0]
-        return any(self._flow.operations[name].operator.collective for name in nodes)
-
-    def _examine(self, tensor: str, actual: Array, reference: Array) -> Finding:
+    def _examine(
+        self,
+        tensor: str,
+        actual: Array,
+        reference: Array,
+        nodes: tuple[str, ...],
+        boundary: set[str],
+    ) -> Finding:
         kernel = self._matching.tensors[tensor].kernel
         precision = precision_of(kernel, actual, reference)
-        nodes, boundary = ((), set()) if tensor in self._held else self._region(tensor)
         if any(self._flow.operations[name].operator.new_state for name in nodes):
             return _unchecked("it is random")
         try:
-            expected = self._replay(nodes, tensor) if nodes else reference
+            expected = self._rerun(tensor) if nodes else reference
         except Error as error:
             return _unchecked(f"the device's inputs are invalid: {error}")
         own = self._judge(actual, expected, precision)
@@ -143,7 +155,7 @@ class Examiner:
             suspect = replace(suspect, overflow=overflow, excused=excused)
         elif not nodes:
             return finding_for(own, actual, expected)
-        elif self._rule is None and self._within_noise(own, nodes, tensor, expected, precision):
+        elif self._rule is None and self._within_noise(own, tensor, expected, precision):
             remark = "the error is large, but rounding the inputs moves the result as much"
             return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
         finding = self._on_its_own_inputs(tensor, actual, precision) if nodes else None
@@ -161,7 +173,7 @@ class Examiner:
         results = [exact]
         for limit in LIMITERS if nodes else ():
             with suppress(Error):
-                results.append(self._replay(nodes, tensor, _on_inputs(limit, precision)))
+                results.append(self._rerun(tensor, limit, precision))
         for result, limit in product(results, LIMITERS):
             value = limit(result, actual.dtype)
             if value.shape == exact.shape and value.tobytes() != exact.tobytes():
@@ -170,29 +182,29 @@ class Examiner:
                     return value, verdict
         return None
 
-    def _region(self, tensor: str) -> tuple[tuple[str, ...], set[str]]:
-        """The nodes between `tensor` and the known tensors, in order, and those tensors."""
-        nodes, boundary, pending = set(), set(), [producer_name(tensor)]
-        while pending:
-            if (name := pending.pop()) not in nodes:
-                nodes.add(name)
-                for read in self._flow.reads(name):
-                    if read in self._held or read in self._trusted:
-                        boundary.add(read)
-                    else:
-                        pending.append(producer_name(read))
-        return tuple(sorted(nodes, key=self._position.__getitem__)), boundary
+    def _is_known(self, tensor: str) -> bool:
+        return tensor in self._held or tensor in self._trusted
 
     def _known(self, tensor: str) -> Array:
         if tensor in self._held:
             return self._held[tensor]
         return round_to(self.dumped(tensor), self._specs[tensor].dtype)
 
-    def _replay(self, nodes: tuple[str, ...], tensor: str, adjust: Adjust | None = None) -> Array:
-        replay = Replay(self._flow, nodes, self._known, [tensor])
-        for name in nodes:
-            replay.step(name, adjust)
-        return replay[tensor]
+    def _rerun(
+        self, tensor: str, change: Change | None = None, precision: DType | None = None
+    ) -> Array:
+        """From the device's tensors, with `change` applied to the inputs of every node."""
+
+        def adjust(_: str, array: Array) -> Array:
+            return change(array, precision) if change and precision else array
+
+        if (change, precision) not in self._reruns:
+            rerun = Rerun(self._regions, self._is_known, self._known, adjust)
+            self._reruns[change, precision] = rerun
+        return self._reruns[change, precision].result(tensor)
+
+    def _nudged(self, array: Array, precision: DType) -> Array:
+        return nudged(array, float(ml_dtypes.finfo(precision).eps), self._rng)
 
     def _judge(self, actual: Array, expected: Array, precision: DType | None) -> Verdict:
         return judge_own(actual, expected, precision, self._rule)
@@ -203,21 +215,15 @@ class Examiner:
         return self._judge(one.reshape(other.shape), other, precision_of(None, one, other)).passed
 
     def _within_noise(
-        self,
-        own: Verdict,
-        nodes: tuple[str, ...],
-        tensor: str,
-        exact: Array,
-        precision: DType | None,
+        self, own: Verdict, tensor: str, exact: Array, precision: DType | None
     ) -> bool:
         """Where terms cancel, even a sound kernel is far off. A nudge shows by how much."""
         if precision is None or not own.measurement or own.measurement.unmatched:
             return False
-        rng, eps = np.random.default_rng(0), float(ml_dtypes.finfo(precision).eps)
-
         try:
-            moved = self._replay(nodes, tensor, lambda _, array: nudged(array, eps, rng))
-            noise = judge_own(moved, exact, precision).metrics
+            noise = judge_own(
+                self._rerun(tensor, self._nudged, precision), exact, precision
+            ).metrics
         except Error:
             return False
         return all(
@@ -251,9 +257,9 @@ class Examiner:
         return Finding(Status.BAD_INPUT if remarks else Status.PASS, own, remarks)
 
     def _discrepancy(self, tensor: str, received: Array) -> str | None:
-        known = tensor in self._held or tensor in self._trusted
-        sent = self._known(tensor) if known else self._replay(self._region(tensor)[0], tensor)
-        versions = [sent, *(x for each in self.corruptions for x in (each.before, each.after))]
+        sent = self._known(tensor) if self._is_known(tensor) else self._rerun(tensor)
+        near = self.corruptions.near(received)
+        versions = [sent, *(x for each in near for x in (each.before, each.after))]
         if any(self._alike(received, version) for version in versions):
             return None
         cause = f", which overflows {received.dtype}" if exceeds(sent, received) else ""
@@ -262,7 +268,3 @@ class Examiner:
 
 def _unchecked(reason: str) -> Finding:
     return Finding(Status.UNCHECKED, remarks=(reason,))
-
-
-def _on_inputs(limit: Limiter, precision: DType) -> Adjust:
-    return lambda _, array: limit(array, precision)

@@ -1,6 +1,6 @@
 """`compare_dump`: a device's dump against the graph that was compiled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,101 +13,20 @@ from gelite.formats.models import read_model
 from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
 from gelite.graph.graph import Graph, flow_of
-from gelite.graph.model.ir import producer_name, tensor_name
+from gelite.graph.model.ir import tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import Visit, walk
 from gelite.verify.aipp import stages_for
+from gelite.verify.arguments import Feeds, Progress, as_feeds, as_graph
 from gelite.verify.hunting.blame import HARMLESS, Examiner
 from gelite.verify.hunting.findings import Finding, Status
 from gelite.verify.hunting.matching import Matching
 from gelite.verify.hunting.preprocessing import preprocessed
-from gelite.verify.judge.comparison import Verdict, judge
+from gelite.verify.hunting.report import DumpComparison, DumpedNode
+from gelite.verify.judge.comparison import judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.rules import parse_rule
-from gelite.verify.replay import Feeds, Progress, as_feeds, as_graph
-from gelite.verify.reports.report import Report
-from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
-
-_BLAMED = (Status.FAULT, Status.BAD_INPUT)
-_LARGEST_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class DumpedNode:
-    """One output of a node. `accumulated` compares it with a run that never saw the device, and
-    `own` with a run of the nodes `covers` on the device's inputs."""
-
-    node: str
-    output: int
-    type: str
-    file: str
-    status: Status
-    accumulated: Verdict | None = None
-    own: Verdict | None = None
-    remarks: tuple[str, ...] = ()
-    covers: tuple[str, ...] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        verdicts = {"accumulated": self.accumulated, "own": self.own}
-        return vars(self) | {key: x and x.measured() for key, x in verdicts.items()}
-
-
-@dataclass(frozen=True, repr=False)
-class DumpComparison(Report):
-    """The dumped tensors in running order. `notes` tell what was left out. `stray` names the
-    tensors in which only one side has NaN or inf, other than by a harmless overflow."""
-
-    nodes: list[DumpedNode]
-    notes: list[str]
-    stray: tuple[str, ...] = ()
-
-    @property
-    def at_fault(self) -> list[str]:
-        """The nodes whose own result is wrong, the first one first."""
-        return list(dict.fromkeys(x.node for x in self.nodes if x.status in _BLAMED))
-
-    @property
-    def passed(self) -> bool:
-        return self._objection() is None
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "version": 1,
-            "passed": self.passed,
-            "first_at_fault": next(iter(self.at_fault), None),
-            "at_fault": self.at_fault,
-            "notes": self.notes,
-            "nodes": [node.to_json() for node in self.nodes],
-        }
-
-    def sheet(self) -> Sheet:
-        compared = counted(sum(node.accumulated is not None for node in self.nodes), "tensor")
-        objection = self._objection()
-        summary = [
-            f"FAIL: {objection}" if objection else f"PASS: no node is at fault in {compared}"
-        ]
-        if len(self.at_fault) > 1:
-            summary.append(f"Also at fault: {some_of(self.at_fault[1:])}.")
-        errors = sorted((x.own.distance for x in self.nodes if x.own), reverse=True)
-        large = max(min(errors[:_LARGEST_SHOWN], default=0), 1e-30) if self.passed else None
-        rows = [_row(node, large) for node in self.nodes]
-        plotted = ("AccumulatedError", "OwnError")
-        brief = ("type", "dtype", *plotted, "CosineSimilarity", "MaxAbsoluteError")
-        title = "Dump comparison"
-        return Sheet(title, self.passed, summary + self.notes, "node", rows, brief, plotted)
-
-    def _objection(self) -> str | None:
-        for node in self.nodes:
-            if node.status in _BLAMED:
-                return f"the first node at fault is {node.node} ({node.type})"
-        for node in self.nodes:
-            if node.status is Status.UNREADABLE:
-                return f"{node.file} cannot be read"
-        if self.stray:
-            return f"only one side has NaN or inf at {producer_name(self.stray[0])}"
-        if not any(node.status is Status.PASS and node.covers for node in self.nodes):
-            return "no dumped tensor could be checked against a node of the graph"
-        return None
+from gelite.verify.reports.sheet import counted
 
 
 @file_errors()
@@ -138,14 +57,14 @@ def compare_dump(
     given |= {x: stages[x].apply(given[x]) for x in stages if x in given and _is_raw(given[x])}
     images = preprocessed(matching.preprocessing, flow.inputs, stages, given)
     given |= {image.input: image.value for image in images}
-    if given.keys() < flow.inputs.keys():
+    if flow.inputs.keys() - given.keys():
         given = matching.feeds() | given
     if missing := [name for name in flow.inputs if name not in given]:
         raise ArgumentError(f"the dump lacks the inputs {some_of(missing)}; give them with --input")
     examiner = Examiner(flow, matching, parsed)
     read = {*flow.outputs, *(tensor for name in flow.needed() for tensor in flow.reads(name))}
     examined: list[tuple[str, DumpedNode, Finding]] = []
-    unplaced = {each.kernel.name: each for each in examiner.corruptions}
+    unplaced = {each.kernel.name: each for each in examiner.corruptions.all}
 
     def visit(step: Visit) -> None:
         examiner.overflows.follow(step)
@@ -234,28 +153,3 @@ def _notes(matching: Matching, nodes: list[DumpedNode]) -> list[str]:
     if matching.repeats:
         notes.append(f"Only a kernel's first run is compared; {matching.repeats} more were dumped.")
     return notes
-
-
-def _row(node: DumpedNode, large: float | None) -> Row:
-    total, own = node.accumulated, node.own
-    cells: dict[str, Cell] = {
-        "type": node.type,
-        "AccumulatedError": total.distance if total else None,
-        "OwnError": own.distance if own else None,
-        "OwnMaxAbsoluteError": own.metrics.get("MaxAbsoluteError") if own else None,
-        **(total or own or Verdict("")).cells(),
-        "file": node.file,
-    }
-    remarks = node.remarks
-    if len(node.covers) > 1:
-        remarks += (f"it also stands for {some_of(node.covers[-2::-1])}",)
-    shown = own or total
-    return Row(
-        f"{node.node}:{node.output}" if node.output else node.node,
-        node.status,
-        cells,
-        remarks,
-        shown.measurement if shown else None,
-        flagged=node.status not in (Status.PASS, Status.UNCHECKED),
-        notable=bool(large and own and own.distance >= large),
-    )

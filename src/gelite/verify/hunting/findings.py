@@ -22,6 +22,9 @@ class Status(StrEnum):
     UNREADABLE = "UNREADABLE"
 
 
+BLAMED = (Status.FAULT, Status.BAD_INPUT)
+
+
 @dataclass(frozen=True)
 class Finding:
     """`covers` lists the nodes that were run again: those fused into the kernel, or not dumped."""

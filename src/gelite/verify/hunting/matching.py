@@ -33,7 +33,7 @@ class Dumped:
 
 
 class Matching:
-    """`tensors` has the dumped tensors by their name in the graph. `conversions` are the kernels
+    """`tensors` has the dumped tensors by their name in the graph. `inserted` are the kernels
     that the compiler put in to change a type or a layout, `preprocessing` those of AIPP, and
     `strangers` fit no node."""
 
@@ -50,7 +50,7 @@ class Matching:
             for tensor in filter(None, node.inputs):
                 self._readers[producer_name(tensor)].append(node)
         self.tensors: dict[str, Dumped] = {}
-        self.conversions: list[DumpedKernel] = []
+        self.inserted: list[DumpedKernel] = []
         self.preprocessing: list[DumpedKernel] = []
         self.strangers: list[DumpedKernel] = []
         first_runs = {kernel.name: kernel for kernel in reversed(kernels)}
@@ -129,10 +129,9 @@ class Matching:
 
     def _place(self, kernel: DumpedKernel) -> None:
         twin, members = self._twin(kernel), self._members[kernel.name]
-        inserted = kernel.name.startswith("trans_") and not members
         around = None if self._names.find(kernel.name) else _TRANSPOSITION.fullmatch(kernel.name)
-        if inserted and kernel.type in _CONVERSIONS:
-            self.conversions.append(kernel)
+        if kernel.name.startswith("trans_") and kernel.type in _CONVERSIONS and not members:
+            self.inserted.append(kernel)
         elif kernel.type == "Aipp" and not self._names.find(kernel.name):
             self.preprocessing.append(kernel)
         elif around and (node := self._names.find(around[1])):

@@ -9,6 +9,7 @@ An underflow, as of a layer scale of 1e-6, is treated alike.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -24,17 +25,17 @@ from gelite.verify.judge.magnitudes import saturated, to_infinity
 
 _LONGEST_PATH = 32  # an overflow that still shows after so many nodes in a row will not fade
 
-Limiter = Callable[[Array, DType], Array]
+Change: TypeAlias = Callable[[Array, DType], Array]  # what a precision does to a tensor
 
 
-def _limited(overflow: Limiter, array: Array, dtype: DType) -> Array:
+def _limited(overflow: Change, array: Array, dtype: DType) -> Array:
     """At the other end of the range, every device loses the digits of subnormal values."""
     with np.errstate(all="ignore"):
         tiny = np.abs(array) < float(ml_dtypes.finfo(dtype).smallest_normal)
     return np.where(tiny, round_to(round_to(array, dtype), array.dtype), overflow(array, dtype))
 
 
-LIMITERS: tuple[Limiter, ...] = (partial(_limited, to_infinity), partial(_limited, saturated))
+LIMITERS: tuple[Change, ...] = (partial(_limited, to_infinity), partial(_limited, saturated))
 
 
 @dataclass(eq=False)

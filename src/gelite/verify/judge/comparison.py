@@ -17,7 +17,7 @@ from gelite.verify.judge.rules import DEFAULT_RULE, parse_rule
 from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
-_BRIEF = ("dtype", "shape", "CosineSimilarity", "MaxAbsoluteError", "MaxRelativeError")
+_BRIEF = ("CosineSimilarity", "MaxAbsoluteError", "MaxRelativeError", "MaxUlpError")
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,14 @@ class Comparison(Report):
             verdict = f"FAIL: {failed} of {tensors} failed the rule {self.rule}"
         else:
             verdict = "FAIL: there was nothing to compare"
-        brief = (*_BRIEF, "MaxUlpError")
-        plotted = ("RelativeEuclideanDistance",)
         return Sheet(
-            "Comparison", self.passed, [verdict, *self.notes], "tensor", rows, brief, plotted
+            title="Comparison",
+            passed=self.passed,
+            summary=[verdict, *self.notes],
+            subject="tensor",
+            rows=rows,
+            brief=("dtype", "shape", *_BRIEF),
+            plotted=("RelativeEuclideanDistance",),
         )
 
 
@@ -148,8 +152,8 @@ def judge(
         if shared := found.elements - found.finite - found.unmatched:
             notes.append(f"both sides have the same NaN or inf at {counted(shared, 'element')}")
         objections = list(criterion.objections(found))
-        if criterion.inspect and found.different:
-            objections += criterion.inspect(actual, expected)
+        if criterion.scan and found.different:
+            objections += criterion.scan(actual, expected)
         for objection in objections:
             (notes if isinstance(objection, Caution) else faults).append(objection)
     return Verdict(name, tuple(faults), tuple(notes), got.name, actual.shape, found)

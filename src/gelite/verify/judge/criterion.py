@@ -16,13 +16,13 @@ class Caution(str):
 class Criterion:
     """A rule for one dtype: `tests` pick out elements, and `objections` judges the measurement.
 
-    `inspect` reads the actual and the expected tensor for what no measurement shows. Integers must
+    `scan` reads the actual and the expected tensor for what no measurement shows. Integers must
     be equal unless the criterion is `for_integers`.
     """
 
     objections: Callable[[Measurement], Iterator[str]]
     tests: Mapping[str, ElementTest] = field(default_factory=dict)
-    inspect: Callable[[Tensor, Tensor], Iterator[str]] | None = None
+    scan: Callable[[Tensor, Tensor], Iterator[str]] | None = None
     for_integers: bool = False
 
 

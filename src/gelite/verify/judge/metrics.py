@@ -153,14 +153,14 @@ def measure(
                 failures[name] += int(np.count_nonzero(test(piece)))
         metrics = sums.metrics(scalar=counts["elements"] == 1)
     return Measurement(
-        counts["elements"],
-        sums.count,
-        counts["unmatched"],
-        int(histogram[1:].sum()),
-        metrics,
-        {name: count / max(sums.count, 1) for name, count in failures.items()},
-        histogram.tolist(),
-        [Element(tuple(map(int, np.unravel_index(at, shape))), a, g) for _, at, a, g in worst],
+        elements=counts["elements"],
+        finite=sums.count,
+        unmatched=counts["unmatched"],
+        different=int(histogram[1:].sum()),
+        metrics=metrics,
+        shares={name: count / max(sums.count, 1) for name, count in failures.items()},
+        histogram=histogram.tolist(),
+        worst=[Element(tuple(map(int, np.unravel_index(i, shape))), a, g) for _, i, a, g in worst],
     )
 
 
@@ -190,8 +190,16 @@ def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurem
                 mean += shift * share
         metrics = _Sums(Extent(0, 0), Extent(0, 0)).metrics(scalar=False)
     metrics["StandardDeviation"] = metrics["ExpectedStandardDeviation"] = deviation
-    histogram = [elements, *[0] * len(DECADES)]
-    return Measurement(elements, finite, 0, 0, metrics, dict.fromkeys(tests, 0.0), histogram, [])
+    return Measurement(
+        elements=elements,
+        finite=finite,
+        unmatched=0,
+        different=0,
+        metrics=metrics,
+        shares=dict.fromkeys(tests, 0.0),
+        histogram=[elements, *[0] * len(DECADES)],
+        worst=[],
+    )
 
 
 def _gap(one: Array, other: Array) -> Array:

@@ -16,13 +16,14 @@ from gelite.core.errors import Error
 from gelite.core.settings import current_backend, use_backend
 from gelite.graph.model.ir import tensor_name
 from gelite.graph.run.walk import Visit
+from gelite.verify.arguments import Progress
 from gelite.verify.auditing.modes import Treatment
 from gelite.verify.auditing.simulation import Simulation
 from gelite.verify.auditing.units import Unit
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.magnitudes import peak
-from gelite.verify.replay import Adjust, Progress, Replay
+from gelite.verify.replay import Adjust, Replay
 
 
 class Status(StrEnum):
@@ -52,7 +53,7 @@ class AuditedNode:
         return vars(self) | {"own": self.own.measured(), "accumulated": self.accumulated.measured()}
 
 
-class Inspector:
+class NodeAuditor:
     """Follows the reference run with a lowered one, and tries each node on its own."""
 
     def __init__(
@@ -80,7 +81,7 @@ class Inspector:
             with use_backend(self._backend):
                 self._step(unit, part)
                 if part == unit.parts[-1]:
-                    self.nodes.append(self._inspect(unit))
+                    self.nodes.append(self._audited(unit))
         if self._progress:
             self._progress(step.index + 1, step.total)
 
@@ -95,7 +96,7 @@ class Inspector:
         except Error as error:
             self._stopped = (f"the run stopped: {error}",)
 
-    def _inspect(self, unit: Unit) -> AuditedNode:
+    def _audited(self, unit: Unit) -> AuditedNode:
         simulation, treatment = self._simulation, self._treatments[unit.name]
         inputs, exact = self._inputs.pop(unit.name), self._exact.pop(unit.name)
         rounded = self._rounded.pop(unit.name, {})
@@ -117,10 +118,15 @@ class Inspector:
             harmed = own.distance > self._negligible
             kinds = (x for x, _ in breaches.values() if harmed or x is not Status.UNDERFLOW)
             status, remarks = next(kinds, status), [remark for _, remark in breaches.values()]
-        largest = max(map(peak, outputs.values()))
-        precision = self._precision(treatment, [*inputs.values(), *outputs.values()])
         return AuditedNode(
-            unit.name, unit.type, status, own, total, largest, tuple(remarks), precision
+            node=unit.name,
+            type=unit.type,
+            status=status,
+            own=own,
+            accumulated=total,
+            largest=max(map(peak, outputs.values())),
+            remarks=tuple(remarks),
+            precision=self._precision(treatment, [*inputs.values(), *outputs.values()]),
         )
 
     def _arrives_wide(self, tensor: str) -> bool:
