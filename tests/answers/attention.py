@@ -1,8 +1,9 @@
-"""Attention by PyTorch's `scaled_dot_product_attention`, one sequence at a time."""
+"""Attention is PyTorch's `scaled_dot_product_attention`, one sequence at a time."""
 
 from itertools import pairwise
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -151,3 +152,48 @@ def training(query, key, head_num, input_layout, actual_seq_qlen, **given):
             for x in statistics
         ]
     return *(x[..., None].expand(*x.shape, 8) for x in statistics), torch.zeros(0), y
+
+
+def rotated(x, cos, sin, interleaved=False):
+    """A pair is a complex number, and turning it is multiplying by i."""
+    pairs = x.unflatten(-1, (x.shape[-1] // 2, 2) if interleaved else (2, x.shape[-1] // 2))
+    axis = -1 if interleaved else -2
+    turned = torch.complex(*pairs.unbind(axis)) * 1j
+    return x * cos + torch.stack([turned.real, turned.imag], axis).flatten(-2) * sin
+
+
+@answer("RotaryMul")
+def rotary_mul(x, r1, r2):
+    return rotated(x, r1, r2)
+
+
+@answer("RotaryPositionEmbedding")
+def rotary_position_embedding(x, cos, sin, rotate, mode):
+    if rotate is None:
+        return rotated(x, cos, sin, mode == 1)
+    return x * cos + torch.einsum("...i,ij->...j", x, rotate) * sin
+
+
+@answer("ApplyRotaryPosEmb")
+def apply_rotary_pos_emb(query, key, cos, sin, rotary_mode):
+    return [rotated(x, cos, sin, rotary_mode == "interleave") for x in (query, key)]
+
+
+@answer("InterleaveRope")
+def interleave_rope(x, cos, sin):
+    return rotated(x.unflatten(-1, (-1, 2)).mT.flatten(-2), cos, sin)
+
+
+@answer("Scatter")
+def scatter(var, indices, updates, axis):
+    for b, start in enumerate(indices.tolist()):
+        var[b : b + 1].narrow(axis, start, updates.shape[axis]).copy_(updates[b : b + 1])
+    return var
+
+
+@answer("ScatterNdUpdate")
+def scatter_nd_update(var, indices, updates):
+    for p in np.ndindex(indices.shape[:-1]):
+        if indices[p].min() >= 0:
+            var = var.index_put(tuple(indices[p].long()), updates[p])
+    return var

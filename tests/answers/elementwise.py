@@ -173,6 +173,30 @@ def cast(x, dst_type):
     return x.to(target)
 
 
+@answer("SwiGlu")
+def swi_glu(x, dim):
+    a, b = x.chunk(2, dim)
+    return F.silu(a) * b
+
+
+@answer("GeGluV2")
+def ge_glu(x, dim, approximate, activate_left):
+    halves = x.chunk(2, dim)
+    gelu = F.gelu(halves[not activate_left], approximate=("none", "tanh")[approximate])
+    return halves[activate_left] * gelu, gelu
+
+
+@answer("FastGelu")
+def fast_gelu(x):
+    return x * torch.sigmoid(1.702 * x)
+
+
+@answer("FastGeluGrad")
+def fast_gelu_grad(dy, x):
+    dy, x = (each.clone() for each in torch.broadcast_tensors(dy, x))
+    return torch.autograd.grad(fast_gelu(x.requires_grad_()), x, dy)
+
+
 def foreach(label, **given):
     """The `torch._foreach_` function that a form's name spells."""
     name = label.removeprefix("Foreach")

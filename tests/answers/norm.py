@@ -149,3 +149,22 @@ def scale(x, w, b, axis, alpha):
 @answer("later.Scale")
 def later_scale(x, axis, **given):
     return scale(x, given["scale"], given["bias"], axis, 1)
+
+
+@answer("AddRmsNorm")
+def add_rms_norm(x1, x2, gamma, epsilon):
+    """`rstd` shows how the sum was rounded, which a test of its own looks at."""
+    return F.rms_norm(x1 + x2, gamma.shape, gamma, epsilon), None, x1 + x2
+
+
+@answer("AddLayerNorm")
+def add_layer_norm(x1, x2, gamma, beta, bias, epsilon):
+    x = x1 + x2 + (0 if bias is None else bias)
+    return *torch.native_layer_norm(x, gamma.shape, gamma, beta, epsilon), x
+
+
+@answer("RmsNormGrad")
+def rms_norm_grad(dy, x, gamma):
+    inputs = x.requires_grad_(), gamma.requires_grad_()
+    sampled_epsilon = 0.01
+    return torch.autograd.grad(F.rms_norm(x, gamma.shape, gamma, sampled_epsilon), inputs, dy)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import DType, as_dtype, listed
+from gelite.core.dtypes import DType, as_dtype, ge_number, listed
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 
 
@@ -100,7 +100,8 @@ class Attr:
                 f"{self.name} must be {_DESCRIPTIONS.get(self.kind, f'a {self.kind.value}')}, "
                 f"got {reprlib.repr(value)}"
             ) from None
-        if self.check and not self.check.holds(plain):
+        # As stored too: a float that is above 0 may be 0 in float32.
+        if self.check and not all(map(self.check.holds, (plain, self.as_stored(plain)))):
             shown = plain.name if isinstance(plain, np.dtype) else reprlib.repr(value)
             raise ArgumentError(f"{self.name} must {self.check.text}, got {shown}")
         return plain
@@ -112,6 +113,13 @@ class Attr:
         with np.errstate(over="ignore"):
             rounded = np.array(plain, np.float32).tolist()
         return rounded if self.kind is Kind.FLOAT else tuple(rounded)
+
+
+def dtype_attr(name: str, *allowed: DType, required: bool = False) -> Attr:
+    """An Int that holds a `ge::DataType` number; the first of `allowed` is the default."""
+    named = " or ".join(f"{ge_number(dtype)} ({dtype.name})" for dtype in allowed)
+    check = Check(f"be {named}", lambda number: number in map(ge_number, allowed))
+    return Attr(name, Kind.INT, REQUIRED if required else ge_number(allowed[0]), check)
 
 
 _DESCRIPTIONS = {

@@ -101,7 +101,7 @@ def output_dims(before: str = "") -> Callable[[Situation], Array]:
     return dims
 
 
-def above(port: str, least: float, most: float) -> Callable[[Situation], Bounds]:
+def beyond(port: str, least: float, most: float) -> Callable[[Situation], Bounds]:
     """Values beyond all those of the input `port`, usually by `least` to `most`."""
 
     def bounds(s: Situation) -> Bounds:

@@ -1,6 +1,7 @@
 """Element types, the sets of them that operators accept, and rounding between them."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -100,6 +101,20 @@ def is_integer(dtype: DType) -> bool:
 def compute_dtype(dtype: DType) -> DType:
     """The type in which kernels do arithmetic on `dtype`."""
     return float32 if dtype in HALVES else dtype
+
+
+def promoted(*dtypes: DType) -> DType:
+    """The dtype for a result of all these: any float outranks any integer."""
+    return reduce(_promoted_pair, dtypes)
+
+
+def _promoted_pair(first: DType, second: DType) -> DType:
+    if first == second:
+        return first
+    inexact = [dtype for dtype in (first, second) if is_float(dtype) or dtype.kind == "c"]
+    if len(inexact) == 1:
+        return inexact[0]
+    return np.promote_types(compute_dtype(first), compute_dtype(second))
 
 
 def listed(dtypes: Iterable[DType]) -> str:

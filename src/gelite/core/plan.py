@@ -19,7 +19,7 @@ from gelite.core.dtypes import (
 from gelite.core.errors import ArgumentError, Error, OutOfMemoryError
 from gelite.core.rules import shapes_agree
 from gelite.core.sizes import Measures
-from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
+from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
 
 Tensors: TypeAlias = tuple[Any, ...]
 Binder: TypeAlias = Callable[[Measures], "Plan"]
@@ -112,15 +112,12 @@ class FunctionPlan(Plan):
             raise ArgumentError(f"the function must return {len(specs)} arrays, got {len(values)}")
         results = tuple(map(round_to, values, (spec.dtype for spec in specs)))
         for index, (result, spec) in enumerate(zip(results, specs, strict=True)):
-            if not (spec.shape in (result.shape, UNKNOWN_RANK) or _fits(result, spec)):
+            shape = spec.shape
+            if shape not in (result.shape, UNKNOWN_RANK) and not shapes_agree(result.shape, shape):
                 raise ArgumentError(
                     f"output {index} must have the inferred shape {spec.shape}, got {result.shape}"
                 )
         return results
-
-
-def _fits(array: Array, spec: TensorSpec) -> bool:
-    return shapes_agree(array.shape, spec.shape)
 
 
 def widened(array: Array) -> Array:
@@ -203,7 +200,7 @@ class InPlacePlan(Plan):
             )
             return self._plan.run(sources, outputs, state)
         results = [
-            x if position is not None and x is inputs[position] else _apart(x, inputs)
+            x if position is not None and x is inputs[position] else apart(x, inputs)
             for position, x in zip(self._sources, self._plan.run(sources, None, state), strict=True)
         ]
         for index, position in enumerate(self._sources):
@@ -229,8 +226,10 @@ def may_overlap(array: Array | None, others: Iterable[Array | None]) -> bool:
     )
 
 
-def _apart(array: Array, others: Tensors) -> Array:
-    plain = array.flags.c_contiguous and array.flags.writeable
+def apart(array: Array, others: Tensors) -> Array:
+    """`array`, or a copy unless it is writable, C-contiguous and clear of `others`."""
+    flags = array.flags
+    plain = flags.c_contiguous and flags.writeable
     return array if plain and not may_overlap(array, others) else array.copy()
 
 

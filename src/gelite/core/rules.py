@@ -93,6 +93,14 @@ def normalize_axes(axes: Iterable[int], rank: int, name: str = "axes") -> Ints:
     return tuple(sorted({normalize_axis(axis, rank, name) for axis in axes}))
 
 
+def distinct_axes(axes: Sequence[int], rank: int, name: str = "axes") -> Ints:
+    """`axes` counted from 0, in their own order. None may come twice."""
+    counted = tuple(normalize_axis(axis, rank, name) for axis in axes)
+    if len(set(counted)) < len(counted):
+        raise ArgumentError(f"{name} must name each axis once, got {list(axes)}")
+    return counted
+
+
 def require_permutation(name: str, perm: Sequence[int], rank: int) -> None:
     if sorted(perm) != list(range(rank)):
         raise ArgumentError(f"{name} must be a permutation of 0..{rank - 1}, got {list(perm)}")

@@ -9,7 +9,7 @@ import numpy as np
 from gelite.core.arrays import as_array
 from gelite.core.dtypes import DType, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.plan import Plan, Tensors, may_overlap, require_writable
+from gelite.core.plan import Plan, Tensors, apart, may_overlap, require_writable
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 
@@ -73,14 +73,10 @@ ARRAYS = Storage()
 
 def independent(results: Tensors, inputs: Tensors) -> Tensors:
     """The results as writable C-contiguous arrays that share memory with nothing else."""
-    owned: list[Any] = []
+    owned: Tensors = ()
     for result in results:
-        flags = result.flags
-        plain = flags.c_contiguous and flags.writeable
-        owned.append(
-            result if plain and not may_overlap(result, (*inputs, *owned)) else result.copy()
-        )
-    return tuple(owned)
+        owned += (apart(result, (*inputs, *owned)),)
+    return owned
 
 
 def require_fit(name: str, shape: Shape, dtype: DType, spec: TensorSpec) -> None:

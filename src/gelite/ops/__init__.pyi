@@ -320,7 +320,7 @@ def Cosh(x: _In, *, out: Any = ...) -> _Out:
     """The hyperbolic cosine of `x`. Integers give float32."""
 
 def Cumprod(x: _In, axis: _In, *, exclusive: bool = ..., reverse: bool = ..., out: Any = ...) -> _Out:
-    """Running products, with the arguments of Cumsum."""
+    """Running products, with the arguments of Cumsum. With `exclusive`, the first is 1."""
 
 def Cumsum(x: _In, axis: _In, *, exclusive: bool = ..., reverse: bool = ..., out: Any = ...) -> _Out:
     """Running sums along `axis`, from its end if `reverse`, without the element if `exclusive`."""
@@ -620,7 +620,7 @@ def GLU(x: _In, *, dim: int = ..., out: Any = ...) -> _Out:
     """The first half of `x` along `dim`, times the sigmoid of the second half."""
 
 def GLUGrad(y_grad: _In, x: _In, *, dim: int = ..., out: Any = ...) -> _Out:
-    """The gradient of GLU's input `x`, from that of its output."""
+    """The gradient of GLU's input `x`, whose halves are `a` and `b`."""
 
 def Gather(x: _In, indices: _In, *, validate_indices: bool = ..., batch_dims: int = ..., is_preprocessed: bool = ..., negative_index_support: bool = ..., out: Any = ...) -> _Out:
     """GatherV2 along the first axis after the `batch_dims`."""
@@ -715,13 +715,13 @@ def HardtanhGrad(result: _In, grad: _In, *, min_val: float = ..., max_val: float
     """`grad` where `result` lies strictly between `min_val` and `max_val`; 0 elsewhere. The inputs broadcast."""
 
 def HcomAllGather(x: _In, *, rank_size: int, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
-    """Joins every rank's `x` along axis 0. With one rank, that is a copy of `x`."""
+    """Joins every rank's `x` along axis 0. With one rank, that is a copy of `x`, whatever the attributes say."""
 
 def HcomAllReduce(x: _In, *, reduction: str, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
-    """Reduces `x` over the ranks. With one rank, that is a copy of `x`."""
+    """Reduces `x` over the ranks. With one rank, that is a copy of `x`, whatever the attributes say."""
 
 def HcomAllToAll(x: _In, *, group: str, out: Any = ...) -> _Out:
-    """Sends each rank its part of `x`. With one rank, that is a copy of `x`."""
+    """Sends each rank its part of `x`. With one rank, that is a copy of `x`, whatever the attributes say."""
 
 def HcomAllToAllV(send_data: _In, send_counts: _In, send_displacements: _In, recv_counts: _In, recv_displacements: _In, *, group: str, out: Any = ...) -> _Out:
     """Sends each rank its own count of elements. With one rank, `send_counts[0]` elements go from `send_displacements[0]` to `recv_displacements[0]`."""
@@ -730,7 +730,7 @@ def HcomBroadcast(x: Sequence[_In], *, root_rank: int, group: str, fusion: int =
     """Sends the tensors `x` of `root_rank` to every rank. With one rank, that is a copy."""
 
 def HcomReduceScatter(x: _In, *, reduction: str, fusion: int = ..., fusion_id: int = ..., group: str, rank_size: int, out: Any = ...) -> _Out:
-    """Reduces `x` over the ranks, and gives each its part of axis 0. With one rank, that is a copy of `x`."""
+    """Reduces `x` over the ranks, and gives each its part of axis 0. With one rank, that is a copy of `x`, whatever the attributes say."""
 
 def Identity(x: _In, *, out: Any = ...) -> _Out:
     """`x` unchanged."""
@@ -888,7 +888,7 @@ def MatMulV2(x1: _In, x2: _In, bias: _In = ..., offset_w: _In = ..., *, transpos
     """MatMul, which also takes int8 and int4."""
 
 def MatrixDeterminant(x: _In, *, out: Any = ...) -> _Out:
-    """The determinant of each matrix in the last two axes of `x`."""
+    """The determinant of each matrix in the last two axes of `x`. That of an empty one is 1."""
 
 def MaxPool(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding: str, data_format: str = ..., out: Any = ...) -> _Out:
     """TensorFlow's `max_pool2d`: MaxPoolV3 with SAME or VALID `padding`."""

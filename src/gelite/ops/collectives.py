@@ -47,7 +47,7 @@ def _copying(name: str, summary: str, attrs: Sequence[Attr]) -> None:
     def copy(x: Array, **attrs: Any) -> Array:
         return x
 
-    copy.__doc__ = f"{summary} With one rank, that is a copy of `x`."
+    copy.__doc__ = f"{summary} With one rank, that is a copy of `x`, whatever the attributes say."
     operator(
         name,
         inputs=[Input("x", REALS)],

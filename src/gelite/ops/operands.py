@@ -10,7 +10,7 @@ from gelite.core.domains import Domain
 from gelite.core.dtypes import INDICES, int64
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.registry import lookup, variant
-from gelite.core.rules import MAX_RANK, Ints, require_one_element, require_rank
+from gelite.core.rules import MAX_RANK, Ints, require_one_element, require_rank, shape_from_value
 from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 
@@ -23,6 +23,23 @@ def index_input(name: str, *, optional: bool = False, domain: Domain | None = No
 def one_int(name: str, spec: TensorSpec) -> int:
     require_one_element(name, spec)
     return spec.ints()[0]
+
+
+def one_count(name: str, spec: TensorSpec, least: int = 0) -> int:
+    """The size that an input of one element gives, which is unknown without its data."""
+    require_one_element(name, spec)
+    if spec.value is None:
+        return UNKNOWN
+    if (count := spec.ints()[0]) < least:
+        raise ArgumentError(f"{name} must be at least {least}, got {count}")
+    return count
+
+
+def listed_shape(name: str, spec: TensorSpec) -> Shape:
+    """`shape_from_value`, where a scalar counts as one entry."""
+    require_rank(name, spec, 0, 1)
+    value = None if spec.value is None else spec.value.ravel()
+    return shape_from_value(name, TensorSpec((spec.size,), spec.dtype, value))
 
 
 def int_list(name: str, spec: TensorSpec) -> Ints:

@@ -22,14 +22,15 @@ from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.elementwise.activations import relu, sigmoid
 
 _Activation: TypeAlias = Callable[[Array], Array]
 
 # Each function, with the defaults of the alpha and beta that it takes.
 _FUNCTIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
-    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), ()),
+    "sigmoid": (sigmoid, ()),
     "tanh": (np.tanh, ()),
-    "relu": (lambda x: np.maximum(x, 0), ()),
+    "relu": (relu, ()),
     "softsign": (lambda x: x / (1 + np.abs(x)), ()),
     "softplus": (lambda x: np.logaddexp(x, 0), ()),
     "leakyrelu": (lambda a, x: np.where(x < 0, a * x, x), (0.01,)),

@@ -7,7 +7,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from tests.ops.attention.test_flash import longs, normal
+from tests.ops.data import longs, normal
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -9,18 +9,11 @@ import gelite
 from gelite import ops
 from gelite.ops.attention.sequences import template
 from gelite.verify.samples import SAMPLERS, Draw
+from tests.ops.data import longs, normal
 from tests.ops.test_answers import answer_to
 from tests.support import assert_close, assert_matches_reference, run_sample
 
 FUSED = "FusedInferAttentionScore"
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def longs(*values):
-    return np.array(values, np.int64)
 
 
 def attend(query, key, value, **options):

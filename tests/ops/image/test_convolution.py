@@ -7,13 +7,9 @@ import gelite
 from gelite import ops
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.graph import support as files
+from tests.ops.data import whole
 
-RNG = np.random.default_rng(0)
 PLAIN = {"strides": [1, 1, 1, 1], "pads": [0, 0, 0, 0]}
-
-
-def whole(*shape):
-    return RNG.integers(-3, 4, shape).astype(np.float32)
 
 
 @pytest.mark.parametrize("seed", range(6))

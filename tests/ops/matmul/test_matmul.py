@@ -12,16 +12,12 @@ from gelite.backends.cpu.kernels.matmul import packing
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
 from gelite.core.dtypes import bfloat16, float16
+from tests.ops.data import whole
 from tests.recorded.record_matrix import CASES, PATH
 from tests.support import as_tuple, assert_close, error_in_ulps
 
 RNG = np.random.default_rng(0)
 ONES = np.ones((2, 3, 3), np.float32)
-
-
-def whole(*shape):
-    """Small whole numbers, whose sums are exact in any order."""
-    return RNG.integers(-4, 5, shape).astype(np.float32)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -5,13 +5,10 @@ import pytest
 
 import gelite
 from gelite import ops
+from tests.ops.data import normal
 from tests.support import assert_close, assert_matches_reference, run_sample
 
 Fused, Legacy = ops.FusedBatchNormV2, ops.legacy.FusedBatchNormV2
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
 def test_one_value_a_channel_has_no_variance(backend):
@@ -161,3 +158,11 @@ X, C = normal(2, 3, 4, 3), normal(3)
 def test_refusals(operator, inputs, attrs, message):
     with pytest.raises(gelite.Error, match=f"^{operator.__name__}: {message}"):
         operator(*inputs, **attrs)
+
+
+def test_group_norm_refuses_channels_last_unless_that_is_the_default():
+    statistics = normal(2, 1)
+    with pytest.raises(gelite.Error, match=r"^GroupNorm: data_format must .* got 'NDHWC'"):
+        ops.GroupNorm(X, C, C, num_groups=1, data_format="NDHWC")
+    with pytest.raises(gelite.Error, match=r"^GroupNormGrad: data_format must .* got 'NHWC'"):
+        ops.GroupNormGrad(X, statistics, statistics, X, C, num_groups=1, data_format="NHWC")

@@ -1,7 +1,5 @@
 """InTopKV2 and ScanSQCodes."""
 
-import ctypes
-import mmap
 import runpy
 from itertools import product
 
@@ -10,6 +8,7 @@ import pytest
 
 import gelite
 from gelite import ops
+from tests.guarded import guarded_copy
 from tests.support import RECORDED, ROOT
 
 with np.load(RECORDED / "search.npz") as file:
@@ -96,12 +95,8 @@ def test_kernels_match_the_reference_on_the_scale_of_real_distances(dtype, toler
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_nothing_is_read_beyond_the_codes(dtype):
-    size = 4 * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    fence, no_access = ctypes.c_void_p(memory.ctypes.data + size), 0
-    assert ctypes.CDLL(None).mprotect(fence, mmap.PAGESIZE, no_access) == 0
     for rows, width in product([1, 16, 17, 256, 290], [1, 3, 32, 33]):
-        codes = memory[size - rows * width : size].reshape(rows, width)
+        codes = guarded_copy(np.zeros((rows, width), np.uint8), "end", writable=False)
         floats = np.ones((3, width), dtype) * np.array([[2], [1], [1]], dtype)
         for offset in range(max(rows - 50, 0), rows):
             found = scan(codes, *floats, [1, rows], [offset, 0], total_limit=2048)

@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Mapping
 from operator import add
 from typing import Any
 
+from gelite.core.layouts import permutation
 from gelite.core.rules import Ints, normalize_axes
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
 from gelite.graph.passes.matmul_operands import before_reshape, ints, order_of, reshaped
 from gelite.ops.image.argmax_pooling import argmax_sweeps
-from gelite.ops.image.windows import axis_order
 from gelite.ops.matmul.products import permuted
 from gelite.ops.norm.batch_norm import channel_axes
 from gelite.ops.shapes.padding import pad_pairs
 
-_TO_LAST, _TO_FIRST = axis_order("NCHW", "NHWC"), axis_order("NHWC", "NCHW")
+_TO_LAST, _TO_FIRST = permutation("NCHW", "NHWC"), permutation("NHWC", "NCHW")
 
 
 def put_channels_last(program: Program) -> None:

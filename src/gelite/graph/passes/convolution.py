@@ -4,7 +4,8 @@ chooses its algorithm."""
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.graph.compile.program import Program
 from gelite.graph.passes.epilogue import Tail, is_tame
-from gelite.ops.image.convolution import convolution, suits_winograd
+from gelite.ops.image.convolution import convolution
+from gelite.ops.image.fused import suits_winograd
 
 # With fewer, the transforms or the larger filter cost what the products save.
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 128

@@ -7,7 +7,7 @@ from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.ops.matmul.products import matrix_order, permuted
-from gelite.ops.shapes.views import axis_order
+from gelite.ops.shapes.reordering import axis_order
 
 
 class Factor(NamedTuple):

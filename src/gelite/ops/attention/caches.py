@@ -118,6 +118,7 @@ def slice_numbers(indices: Array, shape: tuple[int, ...]) -> Array:
         "The last of several updates to one place wins.",
         "A row with a negative index is skipped, as batches are padded with slot -1.",
         "An index that is too large is an error.",
+        "`use_locking` changes nothing, as no other node sees the result while it is written.",
     ],
 )
 def _scatter_nd_update(var: Array, indices: Array, updates: Array, *, use_locking: bool) -> Array:

@@ -28,8 +28,8 @@ from gelite.core.rules import dims_agree
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.attention import domains
-from gelite.ops.attention.formula import attend, log_sum_exp, training_statistic
 from gelite.ops.attention.problem import Problem, attention_spec
+from gelite.ops.attention.reference import attend, log_sum_exp, training_statistic
 
 _Named: TypeAlias = Mapping[str, Any]
 
@@ -155,11 +155,11 @@ def _inference(x: _Named, a: _Named, **more: Any) -> Problem:
         x["query"],
         _single("key", x["key"]),
         _single("value", x["value"]),
-        a["input_layout"],
-        a["num_heads"],
-        a["num_key_value_heads"],
-        a["scale"] if "scale" in a else a["scale_value"],
-        x["atten_mask"],
+        input_layout=a["input_layout"],
+        heads=a["num_heads"],
+        key_heads=a["num_key_value_heads"],
+        scale=a["scale"] if "scale" in a else a["scale_value"],
+        mask=x["atten_mask"],
         block_table=x.get("block_table"),
         block_size=a.get("block_size", 0),
         padding=x.get("kv_padding_size"),
@@ -408,16 +408,16 @@ TRAINING = Signature(
         x["query"],
         x["key"],
         x["value"],
-        a["input_layout"],
-        a["head_num"],
-        None,
-        a["scale_value"],
-        x["atten_mask"],
-        a["sparse_mode"],
-        (a["pre_tockens"], a["next_tockens"]),
-        x["actual_seq_qlen"],
-        x["actual_seq_kvlen"],
-        ("actual_seq_qlen", "actual_seq_kvlen"),
+        input_layout=a["input_layout"],
+        heads=a["head_num"],
+        key_heads=None,
+        scale=a["scale_value"],
+        mask=x["atten_mask"],
+        sparse_mode=a["sparse_mode"],
+        limits=(a["pre_tockens"], a["next_tockens"]),
+        query_lengths=x["actual_seq_qlen"],
+        key_lengths=x["actual_seq_kvlen"],
+        length_names=("actual_seq_qlen", "actual_seq_kvlen"),
         shift=x["real_shift"],
         training=True,
     ),

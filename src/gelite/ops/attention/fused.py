@@ -13,8 +13,8 @@ from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_broadcasts_to, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count
-from gelite.ops.matmul.fused import matrices_shape, perm_attrs, result_shape, transposed
-from gelite.ops.matmul.products import product_shape
+from gelite.ops.matmul.fused import matrices_shape, perm_attrs, result_shape
+from gelite.ops.matmul.products import product_shape, transposed
 from gelite.ops.softmax import softmax
 
 

@@ -16,12 +16,12 @@ from gelite.core.rules import (
     dims_agree,
     require_broadcasts_to,
     require_min_rank,
-    require_permutation,
     require_shape,
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.matmul.products import permuted
+from gelite.ops.matmul.fused import result_shape
+from gelite.ops.matmul.products import transposed
 
 _X = Input("x", DEVICE_FLOATS)
 _Y = Output("y", like="x")
@@ -141,10 +141,7 @@ def _interleave_rope(x: Array, cos: Array, sin: Array) -> Any:
 
 
 def _fused_infer(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, *, perm: Ints) -> TensorSpec:
-    require_permutation("perm", perm or range(x.rank), x.rank)
-    if perm and perm[-1] != x.rank - 1:
-        raise ArgumentError(f"perm must leave the last axis in place, got {list(perm)}")
-    return _rotated_spec("x", x.with_shape(permuted(x.shape, perm)), cos=cos, sin=sin)
+    return _rotated_spec("x", x.with_shape(result_shape(x.shape, perm, "perm")), cos=cos, sin=sin)
 
 
 @operator(
@@ -159,6 +156,6 @@ def _fused_infer(x: TensorSpec, cos: TensorSpec, sin: TensorSpec, *, perm: Ints)
 )
 def _fused_rotary(x: Array, cos: Array, sin: Array, *, perm: Ints) -> Any:
     """RotaryMul of `transpose(x, perm)`, in which each product is rounded before the sum."""
-    wide = (x.transpose(perm) if perm else x).astype(float64)
+    wide = transposed(x, perm).astype(float64)
     products = (wide * cos.astype(float64), _turned(wide) * sin.astype(float64))
     return np.add(*(round_to(each, x.dtype).astype(float64) for each in products))

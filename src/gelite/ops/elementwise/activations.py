@@ -6,24 +6,30 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.composition import Traced, composed, op
-from gelite.core.dtypes import COMPLEXES, FLOATS, NUMBERS, REALS, Array, is_integer, round_to
-from gelite.core.errors import ArgumentError
+from gelite.core.dtypes import (
+    COMPLEXES,
+    DEVICE_FLOATS,
+    FLOATS,
+    NUMBERS,
+    REALS,
+    Array,
+    is_integer,
+    round_to,
+)
 from gelite.core.formula import fma, named
 from gelite.core.operator import Grade
 from gelite.core.registry import variant
-from gelite.core.rules import normalize_axis
 from gelite.core.schema import Input, Output
-from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER, EXACT, elementwise
 from gelite.ops.elementwise.functions import erfc
-from gelite.ops.operands import with_dim
 
 # Gelu is x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x**2)), as (1 + tanh(u)) / 2 = sigmoid(2u).
 GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 GELU_CUBIC = GELU_LINEAR * 0.044715
 
+FAST_GELU_SLOPE = 1.702
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
@@ -177,6 +183,15 @@ elementwise(
     attrs=[Attr("approximate", Kind.STRING, "none", one_of("none", "tanh"))],
     grade=Grade.CONFIRMED,
 )
+elementwise(
+    "FastGelu",
+    "x",
+    "`x * sigmoid(1.702 * x)`.",
+    lambda x: swish(x, FAST_GELU_SLOPE),
+    DEVICE_FLOATS,
+    grade=Grade.CONFIRMED,
+)
+
 ELU_ATTRS = [Attr(name, Kind.FLOAT, 1.0) for name in ("alpha", "scale", "input_scale")]
 elementwise(
     "Elu",
@@ -252,26 +267,3 @@ elementwise(
     output=Output("y", like="x"),
     grade=Grade.PEER,
 )
-
-
-def halved_shape(x: TensorSpec, dim: int) -> Shape:
-    """The shape of each half that GLU cuts `x` into."""
-    axis = normalize_axis(dim, x.rank, "dim")
-    size = x.shape[axis]
-    if size != UNKNOWN and size % 2:
-        raise ArgumentError(f"x must have an even size along axis {axis}, got shape {x.shape}")
-    return with_dim(x.shape, axis, UNKNOWN if size == UNKNOWN else size // 2)
-
-
-@composed(
-    "GLU",
-    inputs=[Input("x", FLOATS)],
-    outputs=[Output("y", like="x")],
-    attrs=[Attr("dim", Kind.INT, -1)],
-    infer=lambda x, dim: x.with_shape(halved_shape(x, dim)),
-    grade=Grade.PEER,
-)
-def glu(x: Traced, *, dim: int) -> Any:
-    """The first half of `x` along `dim`, times the sigmoid of the second half."""
-    first, second = op.Split(dim, x, num_split=2)
-    return first * op.Sigmoid(second)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,12 +16,12 @@ from gelite.core.dtypes import (
     DType,
     DTypes,
     bool_,
-    compute_dtype,
     float32,
     float64,
     is_float,
     is_integer,
     listed,
+    promoted,
 )
 from gelite.core.errors import ArgumentTypeError
 from gelite.core.operator import Grade, Operator, Options
@@ -129,23 +129,9 @@ def _is_all(spec: TensorSpec, number: float) -> bool:
     return bool(((wide == number) & (np.signbit(wide) == np.signbit(number))).all())
 
 
-def promoted(*dtypes: DType) -> DType:
-    """The dtype for a result of all these: any float outranks any integer."""
-    return reduce(_promoted_pair, dtypes)
-
-
 def promoted_operands(*operands: TensorSpec | Array) -> DType:
     """An integer scalar does not widen a tensor of integers: exports add int64 ones to int32."""
     tensors = [x.dtype for x in operands if x.shape]
     if not any(map(is_integer, tensors)):
         return promoted(*(x.dtype for x in operands))
     return promoted(*tensors, *(x.dtype for x in operands if not is_integer(x.dtype)))
-
-
-def _promoted_pair(first: DType, second: DType) -> DType:
-    if first == second:
-        return first
-    inexact = [dtype for dtype in (first, second) if is_float(dtype) or dtype.kind == "c"]
-    if len(inexact) == 1:
-        return inexact[0]
-    return np.promote_types(compute_dtype(first), compute_dtype(second))

@@ -10,12 +10,13 @@ from functools import partial
 from typing import Any
 
 from gelite.core.composition import Traced, composed, op
-from gelite.core.domains import DIVISOR, POSITIVE, Bounds, Domain, whole
+from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds, Domain, whole
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     INDICES,
     INTEGERS,
     REALS,
+    DType,
     float32,
     float64,
     is_float,
@@ -107,20 +108,19 @@ def _foreach(
     numeric = len(inputs)
     inputs += [setting] if setting else []
 
-    def gives_floats(given: tuple[Any, ...]) -> bool:
+    def result_dtype(item: DType, given: tuple[Any, ...]) -> DType:
         numbers = (x for x in given[:numeric] if not isinstance(x, tuple))
-        return inexact or any(is_float(x.dtype) for x in numbers)
+        gives_floats = inexact or any(is_float(x.dtype) for x in numbers)
+        return float32 if is_integer(item) and gives_floats else item
 
     def infer(*given: Any) -> list[TensorSpec]:
         items = _require_lists(name, inputs, given)
-        converts = is_integer(items[0].dtype) and gives_floats(given)
-        dtype = float32 if converts else items[0].dtype
+        dtype = result_dtype(items[0].dtype, given)
         return [TensorSpec(() if reduces else item.shape, dtype) for item in items]
 
     def decompose(*given: Any) -> list[Traced]:
         first = next(x for x in given if isinstance(x, tuple))
-        converts = is_integer(first[0].dtype) and gives_floats(given)
-        dtype = float32 if converts else first[0].dtype
+        dtype = result_dtype(first[0].dtype, given)
         columns = []
         for port, x in zip(inputs[:numeric], given, strict=False):
             if port.dynamic:
@@ -165,9 +165,8 @@ def _rounded(x: Traced, mode: int) -> Any:
     return op(_ROUNDINGS[mode], x)
 
 
-for (
-    _name
-) in "Abs ACos ASin ATan Cos Cosh Erf Erfc Exp Expm1 Log Log1p Sigmoid Sin Sinh Tan Tanh".split():  # noqa: SIM905
+_UNARY = "Abs ACos ASin ATan Cos Cosh Erf Erfc Exp Expm1 Log Log1p Sigmoid Sin Sinh Tan Tanh"
+for _name in _UNARY.split():
     _single = _name.capitalize()
     _domain = lookup(_single).schema.inputs[0].domain
     _foreach(
@@ -194,7 +193,7 @@ for _name, _single, _text, _limited in [
     ("Sub", "Sub", "`{} - {}`", {}),
     ("Mul", "Mul", "`{} * {}`", {}),
     ("Div", "RealDiv", "`{} / {}`", {1: DIVISOR}),
-    ("Pow", "Pow", "`{} ** {}`", {0: POSITIVE, 1: Bounds((-math.inf, math.inf), (0, 3))}),
+    ("Pow", "Pow", "`{} ** {}`", {0: POSITIVE, 1: Bounds(ANY, (0, 3))}),
     ("Maximum", "Maximum", "the larger of `{}` and `{}`", {}),
     ("Minimum", "Minimum", "the lesser of `{}` and `{}`", {}),
 ]:
@@ -235,7 +234,7 @@ for _name, _symbol, _form, _ports in [
         inexact=_name == "Addcdiv",
     )
 _LERP = "`x1[i] + {} * (x2[i] - x1[i])`"
-_WEIGHT = {"weight": Bounds((-math.inf, math.inf), (0, 1))}
+_WEIGHT = {"weight": Bounds(ANY, (0, 1))}
 _foreach("LerpScalar", "x1* x2* weight", _LERP.format("weight"), op.Lerp, _WEIGHT, inexact=True)
 _foreach("LerpList", "x1* x2* weight*", _LERP.format("weight[i]"), op.Lerp, _WEIGHT, inexact=True)
 _foreach(

@@ -1,32 +1,73 @@
-"""The activations of language models: the gated ones, and the sigmoid form of GELU."""
+"""Gated linear units, in which one half of a tensor scales the other."""
 
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.dtypes import DEVICE_FLOATS, Array, float64, round_to
+from gelite.core.composition import Traced, composed, op
+from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, Array, float64, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import normalize_axis
+from gelite.core.rules import normalize_axis, require_shape
 from gelite.core.schema import Input, Output
-from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.elementwise.activations import exact_gelu, gelu, sigmoid, swish
-from gelite.ops.elementwise.declaration import elementwise
+from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.elementwise.activations import exact_gelu, gelu, swish
 from gelite.ops.operands import with_dim
 
-_FAST_GELU_SLOPE = 1.702
 _X = Input("x", DEVICE_FLOATS)
 _DIM = Attr("dim", Kind.INT, -1)
 
 
-def _half_of(x: TensorSpec, *, dim: int, **attrs: Any) -> TensorSpec:
+def halved_shape(x: TensorSpec, dim: int) -> Shape:
+    """The shape of each half that GLU cuts `x` into."""
     axis = normalize_axis(dim, x.rank, "dim")
     size = x.shape[axis]
-    if size > 0 and size % 2:
-        raise ArgumentError(f"x must have an even size along dim {dim}, got shape {x.shape}")
-    return x.with_shape(with_dim(x.shape, axis, UNKNOWN if size == UNKNOWN else size // 2))
+    if size != UNKNOWN and size % 2:
+        raise ArgumentError(f"x must have an even size along axis {axis}, got shape {x.shape}")
+    return with_dim(x.shape, axis, UNKNOWN if size == UNKNOWN else size // 2)
+
+
+def _half_of(x: TensorSpec, *, dim: int, **_: Any) -> TensorSpec:
+    return x.with_shape(halved_shape(x, dim))
+
+
+@composed(
+    "GLU",
+    inputs=[Input("x", FLOATS)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("dim", Kind.INT, -1)],
+    infer=_half_of,
+    grade=Grade.PEER,
+)
+def glu(x: Traced, *, dim: int) -> Any:
+    """The first half of `x` along `dim`, times the sigmoid of the second half."""
+    first, second = op.Split(dim, x, num_split=2)
+    return first * op.Sigmoid(second)
+
+
+def _glu_gradient_infer(y_grad: TensorSpec, x: TensorSpec, *, dim: int) -> TensorSpec:
+    require_shape("y_grad", y_grad, halved_shape(x, dim), "half of x")
+    return x.with_shape(x.shape)
+
+
+@composed(
+    "GLUGrad",
+    inputs=[Input("y_grad", FLOATS), Input("x", like="y_grad")],
+    outputs=[Output("x_grad", like="y_grad")],
+    attrs=[Attr("dim", Kind.INT, -1)],
+    infer=_glu_gradient_infer,
+    grade=Grade.PEER,
+)
+def glu_gradient(y_grad: Traced, x: Traced, *, dim: int) -> Any:
+    """The gradient of GLU's input `x`, whose halves are `a` and `b`.
+
+    With `s = sigmoid(b)`, its own halves are `y_grad * s` and `y_grad * a * s * (1 - s)`.
+    """
+    first, second = op.Split(dim, x, num_split=2)
+    gated = y_grad * op.Sigmoid(second)
+    return op.ConcatV2([gated, gated * first * op.Sigmoid(-second)], dim)
 
 
 @operator(
@@ -65,28 +106,3 @@ def _ge_glu(x: Array, *, dim: int, approximate: int, activate_left: bool) -> tup
     a, b = np.split(x.astype(float64), 2, dim)[:: -1 if activate_left else 1]
     activated = round_to(gelu(b) if approximate else exact_gelu(b), x.dtype)
     return a * activated.astype(float64), activated
-
-
-def _fast_gelu_grad(dy: Array, x: Array) -> Any:
-    scaled = _FAST_GELU_SLOPE * x
-    gate = sigmoid(scaled)
-    return dy * (gate + x * (gate * sigmoid(-scaled)) * _FAST_GELU_SLOPE)
-
-
-elementwise(
-    "FastGelu",
-    "x",
-    "`x * sigmoid(1.702 * x)`.",
-    lambda x: swish(x, _FAST_GELU_SLOPE),
-    DEVICE_FLOATS,
-    grade=Grade.CONFIRMED,
-)
-elementwise(
-    "FastGeluGrad",
-    "dy x",
-    "`dy` times the derivative of FastGelu at `x`.",
-    _fast_gelu_grad,
-    DEVICE_FLOATS,
-    output="z",
-    grade=Grade.CONFIRMED,
-)

@@ -6,13 +6,13 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, above
 from gelite.core.composition import Traced, composed, op
-from gelite.core.dtypes import COMPLEXES, FLOATS, REALS, Array
+from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, FLOATS, REALS, Array
 from gelite.core.formula import fma
 from gelite.core.operator import Grade
-from gelite.core.rules import common_shape, require_broadcasts_to, require_shape
-from gelite.core.schema import Input, Output
+from gelite.core.rules import common_shape, require_broadcasts_to
+from gelite.core.schema import Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.elementwise.activations import ELU_ATTRS, gelu_slope, halved_shape, sigmoid
+from gelite.ops.elementwise.activations import ELU_ATTRS, FAST_GELU_SLOPE, gelu_slope, sigmoid
 from gelite.ops.elementwise.declaration import alike, elementwise
 
 
@@ -28,6 +28,12 @@ def _sigmoid_gradient(y: Array, dy: Array, complex_conj: bool) -> Any:
 def _tanh_gradient(y: Array, dy: Array, complex_conj: bool) -> Any:
     y = _conjugated(y, complex_conj)
     return dy * fma(-y, y, 1)
+
+
+def _fast_gelu_grad(dy: Array, x: Array) -> Any:
+    scaled = FAST_GELU_SLOPE * x
+    gate = sigmoid(scaled)
+    return dy * (gate + x * (gate * sigmoid(-scaled)) * FAST_GELU_SLOPE)
 
 
 def _elu_gradient(
@@ -109,6 +115,15 @@ elementwise(
     grade=Grade.PEER,
 )
 elementwise(
+    "FastGeluGrad",
+    "dy x",
+    "`dy` times the derivative of FastGelu at `x`.",
+    _fast_gelu_grad,
+    DEVICE_FLOATS,
+    output="z",
+    grade=Grade.CONFIRMED,
+)
+elementwise(
     "EluGradV2",
     "grads activations",
     "`grads` times the derivative of Elu, from its input or, with `is_result`, from its output.",
@@ -157,29 +172,13 @@ def _prelu_gradient_infer(
     grade=Grade.PEER,
 )
 def prelu_gradient(grads: Traced, features: Traced, weights: Traced) -> Any:
-    """The gradients of PRelu's input `features` and of its `weights`."""
+    """The gradients of PRelu's input `features` and of its `weights`.
+
+    Where `features` is positive, `dx` is `grads`. Elsewhere it is `weights * grads`, and `da` sums
+    `grads * features` over those places.
+    """
     aligned = (1,) * (features.rank - weights.rank) + weights.shape
     shared = np.flatnonzero([dim == 1 for dim in aligned])
     terms = op.SelectV2(features > 0, 0, grads * features)
     da = op.Reshape(op.ReduceSum(terms, shared), np.array(weights.shape, int))
     return op.SelectV2(features > 0, grads, weights * grads), da
-
-
-def _glu_gradient_infer(y_grad: TensorSpec, x: TensorSpec, *, dim: int) -> TensorSpec:
-    require_shape("y_grad", y_grad, halved_shape(x, dim), "half of x")
-    return x.with_shape(x.shape)
-
-
-@composed(
-    "GLUGrad",
-    inputs=[Input("y_grad", FLOATS), Input("x", like="y_grad")],
-    outputs=[Output("x_grad", like="y_grad")],
-    attrs=[Attr("dim", Kind.INT, -1)],
-    infer=_glu_gradient_infer,
-    grade=Grade.PEER,
-)
-def glu_gradient(y_grad: Traced, x: Traced, *, dim: int) -> Any:
-    """The gradient of GLU's input `x`, from that of its output."""
-    first, second = op.Split(dim, x, num_split=2)
-    gated = y_grad * op.Sigmoid(second)
-    return op.ConcatV2([gated, gated * first * op.Sigmoid(-second)], dim)

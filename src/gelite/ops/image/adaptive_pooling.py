@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind
+from gelite.core.attributes import Attr, Kind
 from gelite.core.dtypes import FLOATS, Array
-from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.image.windows import entries, require_cells
 
 
 def bins(image: Shape, pooled: Shape) -> list[Mixing]:
@@ -23,27 +23,17 @@ def bins(image: Shape, pooled: Shape) -> list[Mixing]:
     return mixings
 
 
-def _require_cells(name: str, shape: Shape) -> None:
-    if 0 in shape[-2:]:
-        raise ArgumentError(f"{name} must have an H and a W of at least 1, got shape {shape}")
-
-
 def _infer(x: TensorSpec, *, output_size: Ints) -> TensorSpec:
     require_rank("x", x, 4, 3)
-    _require_cells("x", x.shape)
+    require_cells("x", x.shape, x.shape[-2:])
     return x.with_shape((*x.shape[:-2], output_size[0], output_size[-1]))
-
-
-def _sizes(*counts: int) -> Check:
-    text = f"have {' or '.join(map(str, counts))} entries, none negative"
-    return Check(text, lambda sizes: len(sizes) in counts and min(sizes) >= 0)
 
 
 @operator(
     "AdaptiveAvgPool2d",
     inputs=[Input("x", FLOATS)],
     outputs=[Output("y", like="x")],
-    attrs=[Attr("output_size", Kind.INTS, check=_sizes(1, 2))],
+    attrs=[Attr("output_size", Kind.INTS, check=entries(1, 2, least=0))],
     infer=_infer,
     layout="NCHW",
     grade=Grade.PEER,
@@ -60,7 +50,7 @@ def adaptive_average(x: Array, *, output_size: Ints) -> Array:
 
 
 def _gradient_infer(input_grad: TensorSpec, *, orig_input_shape: Ints) -> TensorSpec:
-    _require_cells("orig_input_shape", orig_input_shape)
+    require_cells("orig_input_shape", orig_input_shape, orig_input_shape[-2:])
     require_shape("input_grad", input_grad, (*orig_input_shape[:-2], -1, -1), "orig_input_shape")
     return input_grad.with_shape(orig_input_shape)
 
@@ -69,7 +59,7 @@ def _gradient_infer(input_grad: TensorSpec, *, orig_input_shape: Ints) -> Tensor
     "AdaptiveAvgPool2dGrad",
     inputs=[Input("input_grad", FLOATS)],
     outputs=[Output("output_grad", like="input_grad")],
-    attrs=[Attr("orig_input_shape", Kind.INTS, check=_sizes(3, 4))],
+    attrs=[Attr("orig_input_shape", Kind.INTS, check=entries(3, 4, least=0))],
     infer=_gradient_infer,
     layout="NCHW",
     grade=Grade.PEER,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
 from gelite.core.domains import whole
-from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, INDICES, Array, as_dtype, int32
+from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, INDICES, Array, as_dtype, int32, int64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -15,14 +15,22 @@ from gelite.core.rules import Ints, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.image.pooling import pool_sweep
-from gelite.ops.image.windows import FOUR_PADS, FOUR_STEPS, Sweep, entries, spatial
+from gelite.ops.image.windows import (
+    FOUR_PADS,
+    FOUR_STEPS,
+    Sweep,
+    entries,
+    places_of,
+    require_cells,
+    spatial,
+)
 from gelite.ops.indexing.indices import require_indices
 
 _CEIL_MODE = Attr("ceil_mode", Kind.BOOL, False)
 _IMAGE_ATTRS = [
     *(Attr(name, Kind.INTS, check=FOUR_STEPS) for name in ("ksize", "strides")),
     Attr("pads", Kind.INTS, check=FOUR_PADS),
-    Attr("dtype", Kind.INT, 3, Check("be 3, which means int32", lambda number: number == 3)),
+    dtype_attr("dtype", int32),
     Attr("dilation", Kind.INTS, (1, 1, 1, 1), FOUR_STEPS),
     _CEIL_MODE,
 ]
@@ -36,8 +44,7 @@ def _sweeps(
 ) -> list[Sweep]:
     """Along the last axes, one for each entry of the lists."""
     sizes = shape[-len(ksize) :]
-    if 0 in sizes:
-        raise ArgumentError(f"x must not be empty along the pooled axes, got shape {shape}")
+    require_cells("x", shape, sizes)
     if math.prod(sizes) > 2**31:
         raise ArgumentError(f"x must have at most 2**31 cells an image, got shape {shape}")
     axes = zip(sizes, ksize, strides, dilation, pads, strict=True)
@@ -88,7 +95,7 @@ def volume_sweeps(
 
 
 def _pooled(x: TensorSpec, sweeps: list[Sweep]) -> TensorSpec:
-    return x.with_shape((*x.shape[: -len(sweeps)], *(along.places for along in sweeps)))
+    return x.with_shape((*x.shape[: -len(sweeps)], *places_of(sweeps)))
 
 
 def _winners(x: Array, sweeps: list[Sweep]) -> tuple[Array, Array]:
@@ -164,12 +171,6 @@ def max_pool_grad_with_argmax(x: Array, grad: Array, argmax: Array, **attrs: Any
     return np.bincount((planes + argmax).ravel(), grad.ravel(), x.size).reshape(x.shape)
 
 
-def _per_axis(least: int, *counts: int) -> Check:
-    checks = [entries(count, least) for count in (1, 3, *counts)]
-    text = checks[1].text.replace("3", "1 or 3", 1)
-    return Check(text, lambda values: any(check.holds(values) for check in checks))
-
-
 def _volume_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
     require_rank("x", x, 5, 4)
     y = _pooled(x, volume_sweeps(x.shape, **attrs))
@@ -181,13 +182,13 @@ def _volume_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
     inputs=[Input("x", FLOATS)],
     outputs=[Output("y", like="x"), Output("argmax", INDICES)],
     attrs=[
-        Attr("ksize", Kind.INTS, check=_per_axis(1)),
-        Attr("strides", Kind.INTS, check=_per_axis(1, 0)),
-        Attr("pads", Kind.INTS, check=_per_axis(0)),
-        Attr("dilation", Kind.INTS, (1, 1, 1), _per_axis(1)),
+        Attr("ksize", Kind.INTS, check=entries(1, 3, least=1)),
+        Attr("strides", Kind.INTS, check=entries(0, 1, 3, least=1)),
+        Attr("pads", Kind.INTS, check=entries(1, 3, least=0)),
+        Attr("dilation", Kind.INTS, (1, 1, 1), entries(1, 3, least=1)),
         _CEIL_MODE,
         Attr("data_format", Kind.STRING, "NCDHW", one_of("NCDHW")),
-        Attr("dtype", Kind.INT, 3, Check("be 3 for int32 or 9 for int64", (3, 9).__contains__)),
+        dtype_attr("dtype", int32, int64),
     ],
     infer=_volume_infer,
     grade=Grade.PEER,

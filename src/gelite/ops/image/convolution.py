@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,23 +20,23 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.plan import widened
-from gelite.core.registry import lookup, operator
+from gelite.core.layouts import permutation
+from gelite.core.operator import Grade
+from gelite.core.registry import operator
 from gelite.core.rules import Ints, ceil_div, dims_agree, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.image.windows import (
     Sweep,
-    axis_order,
     entries,
+    places_of,
     reordered,
     same_pads,
     spatial,
     spatial_axes,
     sweep,
+    tap_slices,
 )
-from gelite.ops.matmul.fused import ACTIVATION, finished, finishing_inputs, require_finishing
 from gelite.ops.matmul.products import OFFSET_W, product_dtype
 
 _EXPLICIT = (None, "", "NOTSET", "EXPLICIT", "CALCULATED")
@@ -49,10 +48,10 @@ NO_OFFSETS = "int8 gives int32. `offset_w`, and an `offset_x` other than 0, are 
 
 def window_attrs(axes: str) -> list[Attr]:
     """The attributes that all convolutions along `axes`, "HW" or "DHW", have."""
-    steps, last, first = entries(len(axes) + 2, 1), f"N{axes}C", f"NC{axes}"
+    steps, last, first = entries(len(axes) + 2, least=1), f"N{axes}C", f"NC{axes}"
     return [
         Attr("strides", Kind.INTS, check=steps),
-        Attr("pads", Kind.INTS, (0, 0) * len(axes), entries(2 * len(axes), -1)),
+        Attr("pads", Kind.INTS, (0, 0) * len(axes), entries(2 * len(axes), least=-1)),
         Attr("dilations", Kind.INTS, (1,) * len(last), steps),
         Attr("groups", Kind.INT, 1, at_least(1)),
         Attr("data_format", Kind.STRING, last, one_of(last, first), from_context=True),
@@ -91,7 +90,7 @@ class Convolution(NamedTuple):
 
     @property
     def places(self) -> Shape:
-        return tuple(along.places for along in self.sweeps)
+        return places_of(self.sweeps)
 
     @property
     def output_shape(self) -> Shape:
@@ -168,7 +167,7 @@ def convolution(
 
 
 def split_image(image: Array, sizes: Convolution) -> Array:
-    last = image.transpose(axis_order(sizes.data_format, sizes.channels_last))
+    last = image.transpose(permutation(sizes.data_format, sizes.channels_last))
     split = last.reshape(*last.shape[:-1], sizes.groups, last.shape[-1] // sizes.groups)
     return np.moveaxis(split.astype(int64) if is_integer(image.dtype) else split, -2, 0)
 
@@ -176,11 +175,11 @@ def split_image(image: Array, sizes: Convolution) -> Array:
 def join_image(split: Array, sizes: Convolution, bias: Array | None) -> Array:
     last = np.moveaxis(split, 0, -2).reshape(*split.shape[1:-1], sizes.groups * split.shape[-1])
     last = last if bias is None else last + bias
-    return last.transpose(axis_order(sizes.channels_last, sizes.data_format))
+    return last.transpose(permutation(sizes.channels_last, sizes.data_format))
 
 
 def split_filter(weights: Array, sizes: Convolution) -> Array:
-    by_tap = weights.transpose(axis_order(sizes.filter_format, f"{sizes.axes}CN"))
+    by_tap = weights.transpose(permutation(sizes.filter_format, f"{sizes.axes}CN"))
     split = by_tap.reshape(*by_tap.shape[:-1], sizes.groups, sizes.outputs // sizes.groups)
     return np.ascontiguousarray(split.swapaxes(-3, -2))
 
@@ -189,18 +188,11 @@ def pixels_of(split: Array) -> Array:
     return split.reshape(len(split), math.prod(split.shape[1:-1]), split.shape[-1])
 
 
-def taps_of(sizes: Convolution) -> Iterator[tuple[Ints, Any, Any]]:
-    """Each tap, with the indices of the output pixels and the image pixels that it joins."""
-    for tap in product(*(range(along.taps) for along in sizes.sweeps)):
-        places, cells = zip(*map(Sweep.reach, sizes.sweeps, tap), strict=True)
-        yield tap, (*np.s_[:, :], *places), (*np.s_[:, :], *cells)
-
-
 def patches_of(image: Array, sizes: Convolution) -> Iterator[tuple[Ints, Array]]:
     """Each tap, with what it sees from every output pixel."""
-    for tap, places, cells in taps_of(sizes):
+    for tap, places, cells in tap_slices(sizes.sweeps):
         seen = np.zeros((*image.shape[:2], *sizes.places, image.shape[-1]), image.dtype)
-        seen[places] = image[cells]
+        seen[:, :, *places] = image[:, :, *cells]
         yield tap, pixels_of(seen)
 
 
@@ -281,65 +273,3 @@ def conv2d(
 def _conv3d(*inputs: Any, **attrs: Any) -> Array:
     """Conv2D for volumes, with an axis D before H. `pads` begins with its front and back."""
     return conv2d(*inputs, **attrs)
-
-
-def _fused_infer(
-    x: TensorSpec, filter: TensorSpec, *finishing: Any, activation: str | None, **attrs: Any
-) -> TensorSpec:
-    y = convolution_infer(x, filter, None, **attrs)
-    require_finishing(y.shape, *finishing)
-    return y
-
-
-@operator(
-    "Conv2D",
-    inputs=[Input("x", DEVICE_FLOATS), Input("filter", like="x"), *finishing_inputs("x")],
-    outputs=[Output("y", like="x")],
-    attrs=[
-        *window_attrs("HW")[:-1],
-        Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC")),
-        *extra_attrs("HW"),
-        ACTIVATION,
-    ],
-    infer=_fused_infer,
-    widen=False,
-    generation=Generation.FUSED,
-    grade=Grade.DECIDED,
-)
-def _fused_conv2d(
-    x: Array, filter: Array, *finishing: Array | None, activation: str | None, **attrs: Any
-) -> Array:
-    """`activation((Conv2D(x, filter) + bias) * scale + shift + residual)`, for NHWC images."""
-    sums = conv2d(widened(x), widened(filter), None, **attrs)
-    return finished(sums, x.dtype, finishing, activation)
-
-
-def _winograd_infer(x: TensorSpec, filter: TensorSpec, *others: Any, **attrs: Any) -> TensorSpec:
-    y = _fused_infer(x, filter, *others, **attrs)
-    del attrs["activation"]
-    if not suits_winograd(convolution(x.shape, filter.shape, **attrs)):
-        raise ArgumentError("the filter must be 3x3, with one group, and no stride or dilation")
-    return y
-
-
-def suits_winograd(sizes: Convolution) -> bool:
-    return sizes.groups == 1 and all(along[1:4] == (3, 1, 1) for along in sizes.sweeps)
-
-
-@operator(
-    "Winograd",
-    inputs=[
-        Input("x", (float32,)),
-        Input("filter", like="x", by_value=True),
-        *finishing_inputs("x"),
-    ],
-    outputs=[Output("y", like="x")],
-    attrs=[*lookup("fused.Conv2D").schema.attrs.values()],
-    infer=_winograd_infer,
-    widen=False,
-    generation=Generation.FUSED,
-    grade=Grade.DECIDED,
-)
-def _winograd(*inputs: Any, **attrs: Any) -> Array:
-    """The fused Conv2D by a constant 3x3 filter, which a kernel computes by Winograd's method."""
-    return _fused_conv2d(*inputs, **attrs)

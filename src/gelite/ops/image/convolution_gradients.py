@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind
+from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import output_dims
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, HALVES, Array, bfloat16, float32, int8, int32
 from gelite.core.errors import ArgumentError
+from gelite.core.layouts import permutation
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, ceil_div, require_rank, require_shape, shape_from_value
@@ -28,14 +29,13 @@ from gelite.ops.image.convolution import (
     pixels_of,
     split_filter,
     split_image,
-    taps_of,
     window_attrs,
 )
-from gelite.ops.image.windows import axis_order, entries, reordered, spatial, spatial_axes
+from gelite.ops.image.windows import entries, reordered, spatial, spatial_axes, tap_slices
 from gelite.ops.matmul.products import product_dtype
 from gelite.ops.operands import index_input
 
-_SIZE = Check("have 4 entries, none negative", lambda dims: len(dims) == 4 and min(dims) >= 0)
+_SIZE = entries(4, least=0)
 _IMAGE_ATTRS = [*window_attrs("HW"), *extra_attrs("HW")]
 _SPOILT = "A weight that is not finite may also make NaN of the cells that it misses at the border."
 _INPUT_SIZE = index_input("input_size", domain=output_dims())
@@ -50,8 +50,9 @@ def _spread(filter: Array, grad: Array, sizes: Convolution, bias: Array | None =
     weights, grad = split_filter(filter, sizes), split_image(grad, sizes)
     depth, pixels = weights.shape[-2], pixels_of(grad)
     total = np.zeros((*grad.shape[:2], *(along.size for along in sizes.sweeps), depth), grad.dtype)
-    for tap, places, cells in taps_of(sizes):
-        total[cells] += (pixels @ weights[tap].mT).reshape(*grad.shape[:-1], depth)[places]
+    for tap, places, cells in tap_slices(sizes.sweeps):
+        terms = (pixels @ weights[tap].mT).reshape(*grad.shape[:-1], depth)
+        total[:, :, *cells] += terms[:, :, *places]
     return join_image(total, sizes, bias)
 
 
@@ -101,7 +102,7 @@ def filter_gradient(x: Array, out_backprop: Array, *, filter_size: Shape, **attr
     grad, by_tap = pixels_of(split_image(out_backprop, sizes)), f"{sizes.axes}CN"
     sums = np.stack([seen.mT @ grad for _, seen in patches_of(split_image(x, sizes), sizes)])
     y = sums.swapaxes(1, 2).reshape(reordered(filter_size, sizes.filter_format, by_tap))
-    return y.transpose(axis_order(by_tap, sizes.filter_format))
+    return y.transpose(permutation(by_tap, sizes.filter_format))
 
 
 def _backprop_input_infer(input_size: TensorSpec, *others: TensorSpec, **attrs: Any) -> TensorSpec:
@@ -248,7 +249,7 @@ def _declare_for(axes: str) -> None:
         outputs=[PRODUCT_OUTPUT],
         attrs=[
             *window_attrs(axes),
-            Attr("output_padding", Kind.INTS, (0,) * rank, entries(rank, 0)),
+            Attr("output_padding", Kind.INTS, (0,) * rank, entries(rank, least=0)),
             OFFSET_X,
             *extra_attrs(axes),
         ],

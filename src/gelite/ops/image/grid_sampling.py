@@ -10,12 +10,12 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.domains import ANY, Bounds
 from gelite.core.dtypes import FLOATS, Array
-from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.ops.image.windows import require_cells
 
 CUBIC = -0.75  # the slope of the cubic kernel at a distance of one cell
 FARTHEST = 2.0**30
@@ -111,8 +111,7 @@ def _sampled_spec(x: TensorSpec, grid: TensorSpec, data_format: str) -> TensorSp
     require_rank("x", x, len(data_format))
     axes, last = x.rank - 2, data_format.endswith("C")
     require_shape("grid", grid, (x.shape[0], *[UNKNOWN] * axes, axes), "the batch of x")
-    if 0 in (x.shape[1:-1] if last else x.shape[2:]):
-        raise ArgumentError(f"x must have a cell to read, got shape {x.shape}")
+    require_cells("x", x.shape, x.shape[1:-1] if last else x.shape[2:])
     points = grid.shape[1:-1]
     return x.with_shape((x.shape[0], *points, x.shape[-1]) if last else (*x.shape[:2], *points))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
+from gelite.core.attributes import Attr, Kind, at_least, between, one_of
 from gelite.core.domains import FRACTION, Bounds, index_into, whole
 from gelite.core.dtypes import FLOATS, INDICES, Array, float32, int64
 from gelite.core.errors import ArgumentError
@@ -15,6 +15,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_one_element, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.image.windows import entries, require_cells
 
 _INTERNAL: dict[str, Any] = {"generation": Generation.INTERNAL, "grade": Grade.ONNX}
 _SPATIAL_SCALE = Attr("spatial_scale", Kind.FLOAT, 1.0)
@@ -101,8 +102,7 @@ def _require_regions(x: Any, images: Any, corners: Any) -> None:
 
 def _require_image(x: TensorSpec) -> None:
     require_rank("x", x, 4)
-    if 0 in x.shape[2:]:
-        raise ArgumentError(f"x must have no empty axis after N and C, got shape {x.shape}")
+    require_cells("x", x.shape, x.shape[2:])
 
 
 def _align_infer(
@@ -147,7 +147,7 @@ def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tupl
     attrs=[
         Attr("output_height", Kind.INT, 1, at_least(1)),
         Attr("output_width", Kind.INT, 1, at_least(1)),
-        Attr("sampling_ratio", Kind.INT, 0, Check("lie in [0, 4096]", lambda n: 0 <= n <= 4096)),
+        Attr("sampling_ratio", Kind.INT, 0, between(0, 4096)),
         _SPATIAL_SCALE,
         Attr("mode", Kind.STRING, "avg", one_of("avg", "max")),
         Attr(
@@ -208,14 +208,7 @@ def _bins(first: int, last: int, count: int) -> list[slice]:
         Input("rois", like="x", domain=Bounds((-_FARTHEST, _FARTHEST), (0, 0.9))),
     ],
     outputs=[Output("y", like="x")],
-    attrs=[
-        Attr(
-            "pooled_shape",
-            Kind.INTS,
-            check=Check("have 2 positive entries", lambda dims: len(dims) == 2 and min(dims) > 0),
-        ),
-        _SPATIAL_SCALE,
-    ],
+    attrs=[Attr("pooled_shape", Kind.INTS, check=entries(2, least=1)), _SPATIAL_SCALE],
     infer=_roi_pool_infer,
     **_INTERNAL,
 )

@@ -21,7 +21,8 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
-from gelite.ops.image.onnx_windows import DILATIONS, PADS, STRIDES, places, sweeps, tap_slices
+from gelite.ops.image.onnx_windows import DILATIONS, PADS, STRIDES, sweeps
+from gelite.ops.image.windows import places_of, tap_slices
 from gelite.ops.operands import index_input
 
 
@@ -31,7 +32,7 @@ def _col2im_infer(
     require_rank("x", x, 3)
     image = shape_from_value("image_shape", image_shape)
     block = shape_from_value("block_shape", block_shape)
-    blocks, taps = element_count(places(sweeps(image, block, **placement))), element_count(block)
+    blocks, taps = element_count(places_of(sweeps(image, block, **placement))), element_count(block)
     channels = UNKNOWN if UNKNOWN in (taps, x.shape[1]) else x.shape[1] // taps
     require_shape("x", x, (x.shape[0], element_count((channels, taps)), blocks), "the blocks")
     return x.with_shape((x.shape[0], channels, *image))
@@ -54,7 +55,7 @@ def col2im(x: Array, image_shape: Array, block_shape: Array, **placement: Any) -
     """Images that are the sums of the sliding blocks in `x`, which is [N, C * taps, blocks]."""
     image, block = image_shape.tolist(), block_shape.tolist()
     along, lead = sweeps(image, block, **placement), (len(x), x.shape[1] // math.prod(block))
-    blocks: Any = x.reshape(*lead, *block, *places(along))
+    blocks: Any = x.reshape(*lead, *block, *places_of(along))
     y = np.zeros((*lead, *image), x.dtype)
     for tap, at, cells in tap_slices(along):
         y[:, :, *cells] += blocks[:, :, *tap, *at]
@@ -81,7 +82,7 @@ def _deform_infer(
             f"x and filter must fit group={group} and offset_group={offset_group}, "
             f"got shapes {x.shape} and {filter.shape}"
         )
-    image = places(sweeps(tuple(sizes), tuple(taps), **placement))
+    image = places_of(sweeps(tuple(sizes), tuple(taps), **placement))
     for name, spec, each in (("offset", offset, len(taps)), ("mask", mask, 1)):
         if spec is not None:
             shape = (batch, element_count((offset_group, *taps, each)), *image)
@@ -138,7 +139,7 @@ def deform_conv(
     """A convolution whose every tap is moved by `offset`, interpolated, and weighted by `mask`."""
     (batch, channels, *sizes), (outputs, depth, *taps) = x.shape, filter.shape
     along = sweeps(tuple(sizes), tuple(taps), **placement)
-    grid = np.indices(places(along)).reshape(len(along), -1)
+    grid = np.indices(places_of(along)).reshape(len(along), -1)
     by_tap, count = (batch, offset_group, math.prod(taps)), grid.shape[1]
     moves = offset.reshape(*by_tap, len(along), count)
     weights = filter.reshape(group, outputs // group, depth, math.prod(taps))
@@ -153,5 +154,5 @@ def deform_conv(
         if mask is not None:
             seen *= mask.reshape(*by_tap, 1, count)[:, :, number]
         y += weights[..., number] @ seen.reshape(batch, group, depth, count)
-    y = y.reshape(batch, outputs, *places(along))
+    y = y.reshape(batch, outputs, *places_of(along))
     return y if bias is None else y + bias.reshape(outputs, *[1] * len(along))

@@ -22,12 +22,11 @@ from gelite.ops.image.onnx_windows import (
     STRIDES,
     ge_pooling,
     per_axis,
-    places,
     sweeps,
-    tap_slices,
 )
 from gelite.ops.image.resampling import resampled
-from gelite.ops.image.windows import Sweep
+from gelite.ops.image.windows import Sweep, places_of, require_cells, tap_slices
+from gelite.ops.indexing.indices import require_indices
 from gelite.ops.operands import index_input
 
 _X = Input("x", (*FLOATS, int8, uint8))
@@ -39,9 +38,8 @@ def _pool_infer(
 ) -> TensorSpec:
     if mode != "max" and not is_float(x.dtype):
         raise ArgumentTypeError(f"x must hold floats in mode {mode}, got {x.dtype.name}")
-    if 0 in x.shape[2:]:
-        raise ArgumentError(f"x must have no empty axis after N and C, got shape {x.shape}")
-    return x.with_shape((*x.shape[:2], *places(sweeps(x.shape[2:], **window))))
+    require_cells("x", x.shape, x.shape[2:])
+    return x.with_shape((*x.shape[:2], *places_of(sweeps(x.shape[2:], **window))))
 
 
 def _cells(along: Sweep) -> Array:
@@ -109,7 +107,7 @@ def max_pool_indices(x: Array, *, storage_order: int, **window: Any) -> Array:
     """
     along, cells_each = sweeps(x.shape[2:], **window), math.prod(x.shape[2:])
     numbers = np.arange(cells_each).reshape(x.shape[2:], order="F" if storage_order else "C")
-    best = np.zeros((*x.shape[:2], *places(along)), x.dtype)
+    best = np.zeros((*x.shape[:2], *places_of(along)), x.dtype)
     found = np.full(best.shape, -1)
     for _, at, cells in tap_slices(along):
         seen, held, held_at = x[..., *cells], best[..., *at], found[..., *at]
@@ -161,7 +159,6 @@ def max_unpool(x: Array, indices: Array, output_shape: Array | None, **window: A
     """Zeros, with each element of `x` at its place `indices` in the flattened result."""
     shape = _unpooled_shape(x.shape, **window) if output_shape is None else output_shape.tolist()
     y = np.zeros(shape, x.dtype)
-    if (outside := indices[(indices < 0) | (indices >= y.size)]).size:
-        raise ArgumentError(f"indices must lie in [0, {y.size}), got {outside[0]}")
+    require_indices("indices", indices, y.size, from_end=False)
     y.put(indices, x)
     return y

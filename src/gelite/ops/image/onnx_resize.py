@@ -23,7 +23,7 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.operator import Generation, Grade
-from gelite.core.rules import Ints, normalize_axis, require_shape
+from gelite.core.rules import Ints, distinct_axes, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 from gelite.ops.image.resampling import SKIPPED, resampled
@@ -64,10 +64,7 @@ def _data(spec: TensorSpec) -> list[Any]:
 
 
 def _resized_axes(rank: int, axes: Ints) -> Ints:
-    indices = tuple(normalize_axis(axis, rank, "axes") for axis in axes or range(rank))
-    if len(set(indices)) < len(indices):
-        raise ArgumentError(f"axes must be distinct, got {list(axes)}")
-    return indices
+    return distinct_axes(axes or range(rank), rank)
 
 
 def _scaled(old: int, scale: float) -> int:

@@ -1,30 +1,19 @@
 """Windows as ONNX describes them: over any number of axes after N and C, and perhaps padded by a
 rule that depends on the sizes."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import UNKNOWN, Shape
-from gelite.ops.image.windows import Sweep, sweep
+from gelite.ops.image.windows import Sweep, entries, same_pads, sweep
 
-_LIMIT = 2**31 - 1
-
-
-def _entries(lowest: int) -> Check:
-    return Check(
-        f"have entries from {lowest} to {_LIMIT}",
-        lambda values: all(lowest <= value <= _LIMIT for value in values),
-    )
-
-
-KERNEL_SHAPE = Attr("kernel_shape", Kind.INTS, check=_entries(1))
-STRIDES = Attr("strides", Kind.INTS, (), _entries(1))
-DILATIONS = Attr("dilations", Kind.INTS, (), _entries(1))
-PADS = Attr("pads", Kind.INTS, (), _entries(0))
+KERNEL_SHAPE = Attr("kernel_shape", Kind.INTS, check=entries(least=1))
+STRIDES = Attr("strides", Kind.INTS, (), entries(least=1))
+DILATIONS = Attr("dilations", Kind.INTS, (), entries(least=1))
+PADS = Attr("pads", Kind.INTS, (), entries(least=0))
 AUTO_PAD = Attr(
     "auto_pad", Kind.STRING, "NOTSET", one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 )
@@ -36,12 +25,6 @@ def per_axis(name: str, values: Ints, count: int, default: int) -> Ints:
     if values and len(values) != count:
         raise ArgumentError(f"{name} must have {count} entries, got {list(values)}")
     return values or (default,) * count
-
-
-def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
-    """An odd cell goes last with SAME_UPPER, and otherwise first."""
-    half = total // 2
-    return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
 def sweeps(
@@ -78,20 +61,9 @@ def sweeps(
 def _same_sweep(size: int, taps: int, stride: int, dilation: int, auto_pad: str) -> Sweep:
     if taps == UNKNOWN or (size == UNKNOWN and stride > 1 and taps > 1):
         return Sweep(size, taps, stride, dilation, UNKNOWN, UNKNOWN, UNKNOWN)
-    last = 1 if size == UNKNOWN else size - (ceil_div(size, stride) - 1) * stride
-    total = max((taps - 1) * dilation + 1 - last, 0)
-    return sweep(size, taps, stride, dilation, split_padding(total, auto_pad))
-
-
-def places(along: Sequence[Sweep]) -> Shape:
-    return tuple(each.places for each in along)
-
-
-def tap_slices(along: Sequence[Sweep]) -> Iterator[tuple[Ints, tuple[Any, ...], tuple[Any, ...]]]:
-    """Each tap, with the places at which it meets real cells, and those cells."""
-    for tap in product(*(range(each.taps) for each in along)):
-        at, cells = zip(*map(Sweep.reach, along, tap), strict=True)
-        yield tap, at, cells
+    cells = 1 if size == UNKNOWN else size  # here, every size has the same padding
+    pads = same_pads(cells, (taps - 1) * dilation + 1, stride, ceil_div(cells, stride))
+    return sweep(size, taps, stride, dilation, pads if auto_pad == "SAME_UPPER" else pads[::-1])
 
 
 def ge_convolution(along: Sequence[Sweep], groups: int) -> tuple[str, dict[str, Any]]:

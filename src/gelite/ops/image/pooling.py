@@ -32,7 +32,9 @@ from gelite.ops.image.windows import (
     FOUR_STEPS,
     IMAGE_FORMAT,
     Sweep,
+    places_of,
     reordered,
+    require_cells,
     same_pads,
     spatial,
     sweep,
@@ -57,13 +59,6 @@ _ATTRS = [
     _CEIL_MODE,
 ]
 _AVERAGE_ATTRS = [*_ATTRS, _EXCLUSIVE, Attr("divisor_override", Kind.INT, 0, at_least(0))]
-
-
-def _image_size(name: str, shape: Shape, data_format: str) -> Ints:
-    sizes = reordered(shape, data_format, "HW")
-    if 0 in sizes:
-        raise ArgumentError(f"{name} must have an H and a W of at least 1, got shape {shape}")
-    return sizes
 
 
 def _pad_pairs(padding_mode: str, pads: Ints) -> tuple[Ints, Ints]:
@@ -92,7 +87,8 @@ def pool_sweeps(
     ceil_mode: bool,
 ) -> list[Sweep]:
     """The sweeps along H and W of MaxPoolV3 and AvgPoolV2."""
-    sizes = _image_size("x", shape, data_format)
+    sizes = reordered(shape, data_format, "HW")
+    require_cells("x", shape, sizes)
     if global_pooling:
         return [Sweep(size, size, 1, 1, 0, 0, 1) for size in sizes]
     windows, steps = spatial("ksize", ksize, data_format), spatial("strides", strides, data_format)
@@ -107,7 +103,7 @@ def pool_sweeps(
 
 
 def _pooled_spec(x: TensorSpec, sweeps: list[Sweep], data_format: str) -> TensorSpec:
-    dims = (*reordered(x.shape, data_format, "NC"), *(each.places for each in sweeps))
+    dims = (*reordered(x.shape, data_format, "NC"), *places_of(sweeps))
     return x.with_shape(reordered(dims, "NCHW", data_format))
 
 

@@ -14,6 +14,7 @@ from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.image.windows import require_cells
 from gelite.ops.operands import constant_form, index_input
 
 _INPUTS = [Input("x", REALS), index_input("size")]
@@ -37,8 +38,7 @@ def _resize_infer(
     if align_corners and half_pixel_centers:
         raise ArgumentError("align_corners and half_pixel_centers must not both be true")
     rows = data_format.index("H")
-    if 0 in x.shape[rows : rows + 2]:
-        raise ArgumentError(f"{name} must have a height and a width of at least 1, got {x.shape}")
+    require_cells(name, x.shape, x.shape[rows : rows + 2])
     new: Shape = (UNKNOWN, UNKNOWN)
     if size.value is not None and min(new := size.ints()) < 1:
         raise ArgumentError(f"size must hold a height and a width of at least 1, got {list(new)}")

@@ -1,7 +1,8 @@
 """The geometry of a window that slides over images, which convolution and pooling share."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gelite.core.attributes import Check, one_of
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import Ints, ceil_div
-from gelite.core.tensor_spec import UNKNOWN
+from gelite.core.tensor_spec import UNKNOWN, Shape
 
 T = TypeVar("T")
 
@@ -18,14 +19,24 @@ _LIMIT = 2**31 - 1  # so that no position, a sum of products of these, outgrows 
 IMAGE_FORMAT = one_of("NHWC", "NCHW")
 
 
-def entries(count: int, least: int) -> Check:
-    return Check(
-        f"have {count} entries from {least} to {_LIMIT}",
-        lambda values: len(values) == count and all(least <= value <= _LIMIT for value in values),
-    )
+def entries(*counts: int, least: int) -> Check:
+    """A list of sizes, with one of `counts` entries, or without `counts` any number."""
+    many = f"{' or '.join(map(str, counts))} entries".lstrip()
+
+    def holds(values: Ints) -> bool:
+        counted = not counts or len(values) in counts
+        return counted and all(least <= value <= _LIMIT for value in values)
+
+    return Check(f"have {many} from {least} to {_LIMIT}", holds)
 
 
-FOUR_STEPS, FOUR_PADS = entries(4, 1), entries(4, 0)
+FOUR_STEPS, FOUR_PADS = entries(4, least=1), entries(4, least=0)
+
+
+def require_cells(name: str, shape: Shape, sizes: Shape) -> None:
+    """`sizes` are the spatial ones of `shape`."""
+    if 0 in sizes:
+        raise ArgumentError(f"{name} must have no empty spatial axis, got shape {shape}")
 
 
 class Sweep(NamedTuple):
@@ -78,6 +89,17 @@ def sweep(
     return Sweep(size, taps, stride, dilation, before, after, places)
 
 
+def places_of(sweeps: Sequence[Sweep]) -> Shape:
+    return tuple(each.places for each in sweeps)
+
+
+def tap_slices(sweeps: Sequence[Sweep]) -> Iterator[tuple[Ints, tuple[Any, ...], tuple[Any, ...]]]:
+    """Each tap, with the places at which it meets real cells, and those cells."""
+    for tap in product(*(range(each.taps) for each in sweeps)):
+        places, cells = zip(*map(Sweep.reach, sweeps, tap), strict=True)
+        yield tap, places, cells
+
+
 def same_pads(size: int, taps: int, stride: int, places: int) -> Ints:
     """TensorFlow's SAME: an odd cell of padding goes last."""
     total = max((places - 1) * stride + taps - size, 0)
@@ -87,11 +109,6 @@ def same_pads(size: int, taps: int, stride: int, places: int) -> Ints:
 def reordered(values: tuple[T, ...], source: str, target: str) -> tuple[T, ...]:
     """Values, one an axis, from the order `source` (such as "NCHW") to `target`."""
     return tuple(values[source.index(axis)] for axis in target)
-
-
-def axis_order(source: str, target: str) -> Ints:
-    """The permutation that takes a tensor from the format `source` to `target`."""
-    return tuple(map(source.index, target))
 
 
 def spatial_axes(data_format: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.domains import ANY, Bounds, Situation, whole
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, DType
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import require_min_rank, require_rank
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
@@ -25,10 +25,16 @@ def require_indices(
     if is_long and int(indices.view(f"u{indices.itemsize}").max()) < min(size, 2**31):
         return  # as negative ones are huge without their sign, one pass settles the usual case
     low = -size if from_end else 0
-    for extreme in () if 0 in indices.shape else (int(indices.min()), int(indices.max())):
+    for extreme in () if 0 in indices.shape else (indices.min().item(), indices.max().item()):
         if not low <= extreme < size:
             ending = hint if -size <= extreme < 0 else ""
             raise ArgumentError(f"{name} must lie in [{low}, {size}), got {extreme}{ending}")
+
+
+def require_indexable(name: str, sizes: Shape, dtype: DType) -> None:
+    """`dtype` must hold every position along axes of these `sizes`."""
+    if any(size - 1 > np.iinfo(dtype).max for size in sizes):
+        raise ArgumentError(f"{name} must have axes that {dtype.name} can index, got sizes {sizes}")
 
 
 def require_inside(

@@ -4,16 +4,15 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
-from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.indexing.indices import require_indexable
 
 
 def _infer(x: TensorSpec, *, transpose: bool, dtype: DType) -> TensorSpec:
-    if any(dim - 1 > np.iinfo(dtype).max for dim in x.shape):
-        raise ArgumentError(f"dtype must hold every position in {x.shape}, got {dtype.name}")
+    require_indexable("x", x.shape, dtype)
     return TensorSpec((x.rank, UNKNOWN) if transpose else (UNKNOWN, x.rank), dtype)
 
 

@@ -27,7 +27,7 @@ from gelite.core.rules import normalize_axis, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER
-from gelite.ops.indexing.indices import require_indices
+from gelite.ops.indexing.indices import require_indexable, require_indices
 from gelite.ops.operands import constant, index_input, one_int, unknown_dims, with_dim
 
 _X = Input("x", REALS)
@@ -37,15 +37,10 @@ _DIM = Attr("dim", Kind.INT, -1)
 _LARGEST = Attr("largest", Kind.BOOL, True)
 
 
-def _require_indexable(size: int, dtype: DType) -> None:
-    if size - 1 > np.iinfo(dtype).max:
-        raise ArgumentError(f"x must have an axis that {dtype.name} can index, got size {size}")
-
-
 def _require_candidates(x: TensorSpec, axis: int, dtype: DType) -> None:
     if x.shape[axis] == 0:
         raise ArgumentError(f"x must not be empty along axis {axis}, got shape {x.shape}")
-    _require_indexable(x.shape[axis], dtype)
+    require_indexable("x", (x.shape[axis],), dtype)
 
 
 def _comparable(x: Array) -> Array:
@@ -140,7 +135,7 @@ def _top_k_infer(
 ) -> tuple[TensorSpec, TensorSpec]:
     axis = normalize_axis(dim, x.rank, "dim")
     size, count = x.shape[axis], UNKNOWN
-    _require_indexable(size, int32)
+    require_indexable("x", (size,), int32)
     if k.value is not None and ((count := one_int("k", k)) < 0 or count > size != UNKNOWN):
         raise ArgumentError(
             f"k must lie between 0 and the size of axis {axis}, {size}, got {count}"
@@ -195,7 +190,7 @@ def _top_k_d(x: TensorSpec, assist_seq: TensorSpec, *, k: int, **attrs: Any) -> 
 
 
 def _sort_infer(x: TensorSpec, *, axis: int, **_: bool) -> tuple[TensorSpec, TensorSpec]:
-    _require_indexable((x.shape or (1,))[normalize_axis(axis, x.rank or 1)], int32)
+    require_indexable("x", x.shape[normalize_axis(axis, x.rank or 1) :][:1], int32)
     return x.with_shape(x.shape), x.with_dtype(int32)
 
 

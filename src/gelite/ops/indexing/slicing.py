@@ -10,7 +10,7 @@ from gelite.core.dtypes import ALL, BASIC, Array
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
-from gelite.core.rules import Ints, normalize_axes, require_min_rank
+from gelite.core.rules import Ints, distinct_axes, normalize_axes, require_min_rank
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.operands import constant_form, index_input, int_list, unknown_dims
@@ -60,9 +60,7 @@ def strided_subscript(
     for name, mask in masks.items():
         if mask:
             raise UnsupportedError(f"{name} must be 0 when axes is given, got {mask}")
-    if len(normalize_axes(places, rank)) < len(places):
-        raise ArgumentError(f"axes must name each axis once, got {list(places)}")
-    by_axis = {axis % rank: each for axis, each in zip(places, ranges, strict=True)}
+    by_axis = dict(zip(distinct_axes(places, rank), ranges, strict=True))
     return tuple(by_axis.get(axis, _WHOLE) for axis in range(rank))
 
 

@@ -19,6 +19,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.indexing.indices import require_indices
 from gelite.ops.softmax import log_softmax, softmax
 
 _CLASSES = index_into("features", -1)
@@ -74,12 +75,7 @@ def _sparse_infer(features: TensorSpec, labels: TensorSpec) -> tuple[TensorSpec,
 
 
 def _require_classes(features: Any, labels: Any) -> None:
-    classes = features.shape[-1]
-    if 0 in labels.shape:
-        return
-    for label in (labels.min().item(), labels.max().item()):
-        if not 0 <= label < classes:
-            raise ArgumentError(f"labels must lie in [0, {classes}), got {label}")
+    require_indices("labels", labels, features.shape[-1], from_end=False)
 
 
 @operator(

@@ -4,20 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, above, at_least, one_of
+from gelite.core.attributes import Attr, Kind, above, at_least
 from gelite.core.domains import FRACTION
-from gelite.core.dtypes import DEVICE_FLOATS, Array
+from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, Array
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import common_shape, require_broadcasts_to
+from gelite.core.rules import broadcast_shape, common_shape, require_broadcasts_to
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.elementwise.activations import sigmoid
+from gelite.ops.loss.reduction import REDUCTION, reduced_loss
 
 # What keeps binary cross-entropy, and its gradient, finite at probabilities of 0 and 1.
 LOG_FLOOR = -100.0
 VARIANCE_FLOOR = 1e-12
 
-_REDUCTION = Attr("reduction", Kind.STRING, "mean", one_of("none", "mean", "sum"))
+_PAIR = [Input("predict", FLOATS), Input("label", like="predict")]
 
 
 def _alike(first: str, *others: str, output: str) -> dict[str, Any]:
@@ -57,7 +59,7 @@ def sigmoid_cross_entropy(predict: Array, target: Array) -> Any:
 )
 def sigmoid_cross_entropy_grad(predict: Array, target: Array, dout: Array) -> Any:
     """`(sigmoid(predict) - target) * dout`, for three tensors of one shape."""
-    return (1 / (1 + np.exp(-predict)) - target) * dout
+    return (sigmoid(predict) - target) * dout
 
 
 @operator(
@@ -90,6 +92,50 @@ def smooth_l1_grad(predict: Array, label: Array, dout: Array, *, sigma: float) -
     return np.clip(predict - label, -sigma, sigma) / sigma * dout
 
 
+def _mse_infer(predict: TensorSpec, label: TensorSpec, *, reduction: str) -> TensorSpec:
+    shape = broadcast_shape(predict=predict, label=label)
+    return predict.with_shape(shape if reduction == "none" else ())
+
+
+@operator(
+    "MseLoss",
+    inputs=_PAIR,
+    outputs=[Output("y", like="predict")],
+    attrs=[REDUCTION],
+    infer=_mse_infer,
+    grade=Grade.PEER,
+)
+def mse_loss(predict: Array, label: Array, *, reduction: str) -> Any:
+    """`(predict - label) ** 2`, or its mean or sum. The inputs broadcast.
+
+    The mean of no elements is NaN.
+    """
+    return reduced_loss(np.square(predict - label), reduction)
+
+
+def _mse_grad_infer(
+    predict: TensorSpec, label: TensorSpec, dout: TensorSpec, *, reduction: str
+) -> TensorSpec:
+    shape = broadcast_shape(predict=predict, label=label)
+    if dout.size != 1:
+        require_broadcasts_to("dout", dout, shape, "predict")
+    return predict.with_shape(shape)
+
+
+@operator(
+    "MseLossGrad",
+    inputs=[*_PAIR, Input("dout", like="predict")],
+    outputs=[Output("y", like="predict")],
+    attrs=[REDUCTION],
+    infer=_mse_grad_infer,
+    grade=Grade.PEER,
+)
+def mse_loss_grad(predict: Array, label: Array, dout: Array, *, reduction: str) -> Any:
+    """`2 * (predict - label) * dout`, divided by the number of elements for the mean."""
+    gradient = 2 * (predict - label) * (dout.reshape(()) if dout.size == 1 else dout)
+    return gradient / (gradient.size if reduction == "mean" else 1)
+
+
 def _binary_infer(
     x: TensorSpec, y: TensorSpec, weight: TensorSpec | None, *, reduction: str
 ) -> TensorSpec:
@@ -105,7 +151,7 @@ _WEIGHT = Input("weight", like="x", optional=True)
     "BinaryCrossEntropy",
     inputs=[*_PROBABILITIES, _WEIGHT],
     outputs=[Output("output", like="x")],
-    attrs=[_REDUCTION],
+    attrs=[REDUCTION],
     infer=_binary_infer,
     grade=Grade.CONFIRMED,
     choices=["Logarithms stop at -100, as on newer chips; older ones stop at log(1e-12)."],
@@ -120,11 +166,7 @@ def binary_cross_entropy(x: Array, y: Array, weight: Array | None, *, reduction:
     array(50., dtype=float32)
     """
     loss = 0 - y * np.maximum(np.log(x), LOG_FLOOR) - (1 - y) * np.maximum(np.log1p(-x), LOG_FLOOR)
-    if weight is not None:
-        loss = loss * weight
-    if reduction == "none":
-        return loss
-    return loss.sum() / (x.size if reduction == "mean" else 1)
+    return reduced_loss(loss if weight is None else loss * weight, reduction)
 
 
 def _binary_grad_infer(
@@ -146,7 +188,7 @@ def _binary_grad_infer(
     "BinaryCrossEntropyGrad",
     inputs=[*_PROBABILITIES, Input("grad_output", like="x"), _WEIGHT],
     outputs=[Output("output", like="x")],
-    attrs=[_REDUCTION],
+    attrs=[REDUCTION],
     infer=_binary_grad_infer,
     grade=Grade.CONFIRMED,
 )

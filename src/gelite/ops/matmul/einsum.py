@@ -1,31 +1,23 @@
-"""Sums of products by Einstein's convention, and products of the dtypes that no kernel takes."""
+"""Sums of products by Einstein's convention."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.composition import Traced, composed, op
 from gelite.core.dtypes import (
-    COMPLEXES,
     REALS,
-    Array,
     float32,
-    float64,
     int32,
-    int64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
-from gelite.core.rules import broadcast_shape, dims_agree, require_min_rank
+from gelite.core.operator import Grade
+from gelite.core.rules import broadcast_shape, dims_agree
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.matmul.products import product_shape
 from gelite.ops.operands import require_count
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -139,6 +131,9 @@ def _contracted(a: _Factor, b: _Factor, kept: _Labels, sizes: dict[str, int]) ->
 def einsum(x: Sequence[Traced], *, equation: str, N: int | None) -> Traced:
     """The product of the `x`, summed over the axes that the result of `equation` does not name.
 
+    Without `->`, the result has the axes of `...`, and then in sorted order the letters that come
+    once. A letter that a term repeats takes its diagonal.
+
     >>> ops.Einsum([np.float32([[1, 2], [3, 4]]), np.float32([1, 10])], equation="ij,j->i")
     array([21., 43.], dtype=float32)
     """
@@ -153,41 +148,3 @@ def einsum(x: Sequence[Traced], *, equation: str, N: int | None) -> Traced:
         kept = [*result, *(label for later in rest[position:] for label in later.labels)]
         total = _contracted(total, factor, kept, sizes)
     return total.summed(result).grouped(*([label] for label in result))
-
-
-def _mat_mul_infer(x1: TensorSpec, x2: TensorSpec) -> TensorSpec:
-    require_min_rank("x1", x1, 2)
-    require_min_rank("x2", x2, 2)
-    return x1.with_shape(product_shape(x1.shape, x2.shape))
-
-
-@operator(
-    "OnnxMatMul",
-    inputs=[Input("x1", tuple(dict.fromkeys((float64, int64, *REALS)))), Input("x2", like="x1")],
-    outputs=[Output("y", like="x1")],
-    infer=_mat_mul_infer,
-    generation=Generation.INTERNAL,
-    grade=Grade.ONNX,
-)
-def _mat_mul(x1: Array, x2: Array) -> Any:
-    """BatchMatMul, for the dtypes that it does not take. Integers wrap around."""
-    return x1 @ x2
-
-
-def _determinant_infer(x: TensorSpec) -> TensorSpec:
-    require_min_rank("x", x, 2)
-    if not dims_agree(*x.shape[-2:]):
-        raise ArgumentError(f"x must hold square matrices, got shape {x.shape}")
-    return x.with_shape(x.shape[:-2])
-
-
-@operator(
-    "MatrixDeterminant",
-    inputs=[Input("x", (float32, float64, *COMPLEXES))],
-    outputs=[Output("y", like="x")],
-    infer=_determinant_infer,
-    grade=Grade.PEER,
-)
-def determinant(x: Array) -> Any:
-    """The determinant of each matrix in the last two axes of `x`."""
-    return np.linalg.det(x)

@@ -16,7 +16,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.matmul.products import permuted, product_shape
+from gelite.ops.matmul.products import permuted, product_shape, transposed
 
 ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish", "GeluV2")
 ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
@@ -64,15 +64,11 @@ def matrices_shape(name: str, x: TensorSpec, perm: Ints) -> Shape:
     return permuted(x.shape, perm)
 
 
-def result_shape(shape: Shape, perm_y: Ints) -> Shape:
-    require_permutation("perm_y", perm_y or range(len(shape)), len(shape))
-    if perm_y and perm_y[-1] != len(shape) - 1:
-        raise ArgumentError(f"perm_y must leave the last axis in place, got {list(perm_y)}")
-    return permuted(shape, perm_y)
-
-
-def transposed(x: Array, perm: Ints) -> Array:
-    return x.transpose(perm) if perm else x
+def result_shape(shape: Shape, perm: Ints, name: str = "perm_y") -> Shape:
+    require_permutation(name, perm or range(len(shape)), len(shape))
+    if perm and perm[-1] != len(shape) - 1:
+        raise ArgumentError(f"{name} must leave the last axis in place, got {list(perm)}")
+    return permuted(shape, perm)
 
 
 def _mat_mul_infer(

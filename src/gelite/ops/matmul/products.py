@@ -1,10 +1,11 @@
-"""The vendor's matrix products."""
+"""Matrix products."""
 
 from typing import Any
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
+    REALS,
     Array,
     DType,
     float32,
@@ -84,9 +85,19 @@ def permuted(values: Ints, perm: Ints) -> Ints:
     return tuple(values[axis] for axis in perm) if perm else values
 
 
-def matrix_order(rank: int, transposed: bool) -> Ints:
+def transposed(x: Array, perm: Ints) -> Array:
+    return x.transpose(perm) if perm else x
+
+
+def matrix_order(rank: int, swapped: bool) -> Ints:
     """The permutation that swaps the last two axes, or leaves them."""
-    return (*range(rank - 2), rank - 1, rank - 2) if transposed else tuple(range(rank))
+    return (*range(rank - 2), rank - 1, rank - 2) if swapped else tuple(range(rank))
+
+
+def factor_shape(name: str, x: TensorSpec, swapped: bool) -> Shape:
+    """The shape of a batch of matrices, whose last two axes may be swapped."""
+    require_min_rank(name, x, 2)
+    return permuted(x.shape, matrix_order(x.rank, swapped))
 
 
 def _require_offset_fits(offset_x: int, dtype: DType) -> None:
@@ -113,11 +124,8 @@ def _batch_mat_mul_infer(
     adj_x2: bool,
     offset_x: int,
 ) -> TensorSpec:
-    require_min_rank("x1", x1, 2)
-    require_min_rank("x2", x2, 2)
+    left, right = factor_shape("x1", x1, adj_x1), factor_shape("x2", x2, adj_x2)
     _require_offset_fits(offset_x, x1.dtype)
-    left = permuted(x1.shape, matrix_order(x1.rank, adj_x1))
-    right = permuted(x2.shape, matrix_order(x2.rank, adj_x2))
     return TensorSpec(product_shape(left, right, bias), product_dtype(x1, bias, offset_w))
 
 
@@ -237,9 +245,7 @@ def transpose_batch_mat_mul(
     >>> ops.TransposeBatchMatMul([[[1.0, 2.0]]], [[[3.0, 4.0]]], perm_x2=[0, 2, 1])
     array([[[11.]]], dtype=float32)
     """
-    same = (0, 1, 2)
-    y = _product(x1.transpose(perm_x1 or same), x2.transpose(perm_x2 or same), bias)
-    return y.transpose(perm_y or same)
+    return transposed(_product(transposed(x1, perm_x1), transposed(x2, perm_x2), bias), perm_y)
 
 
 @variant(
@@ -277,3 +283,22 @@ def _transpose_batch_mat_mul_later(
     if batch_split_factor != 1:
         raise UnsupportedError(f"batch_split_factor must be 1, got {batch_split_factor}")
     return [x1, x2], perms
+
+
+def _mat_mul_infer(x1: TensorSpec, x2: TensorSpec) -> TensorSpec:
+    require_min_rank("x1", x1, 2)
+    require_min_rank("x2", x2, 2)
+    return x1.with_shape(product_shape(x1.shape, x2.shape))
+
+
+@operator(
+    "OnnxMatMul",
+    inputs=[Input("x1", tuple(dict.fromkeys((float64, int64, *REALS)))), Input("x2", like="x1")],
+    outputs=[Output("y", like="x1")],
+    infer=_mat_mul_infer,
+    generation=Generation.INTERNAL,
+    grade=Grade.ONNX,
+)
+def _mat_mul(x1: Array, x2: Array) -> Any:
+    """BatchMatMul, for the dtypes that it does not take. Integers wrap around."""
+    return x1 @ x2

@@ -196,7 +196,9 @@ def batch_norm_gradient(
 ) -> Any:
     """The gradients of BatchNormV3's `x`, `weight` and `bias`.
 
-    They follow from the saved statistics in training, and otherwise from the running ones.
+    With `n = (x - mean) * rstd`, `dweight` and `dbias` sum `dy * n` and `dy` by channel. In
+    training, `dx` is `weight * rstd * (dy - avg(dy) - n * avg(dy * n))`, from the saved statistics.
+    Otherwise it is `weight * rstd * dy`, from the running ones.
     """
     channels = _Channels(x, data_format)
     scale, mean, spread = channels.aligned(

@@ -18,8 +18,8 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
 
 _GROUPS = Attr("num_groups", Kind.INT, check=at_least(1))
-_LAYOUTS = one_of("NHWC", "NCHW", "NCDHW", "NDHWC", "NCL", "ND")
-_AXIS_ONE = "Channels are axis 1 whatever `data_format` says, since exports leave it at NHWC."
+_CHANNELS_FIRST = ("NCHW", "NCDHW", "NCL", "ND")
+_AXIS_ONE = "Channels are axis 1 even with NHWC, since exports leave `data_format` at that default."
 
 
 def _beside_x(name: str, **options: Any) -> Input:
@@ -49,14 +49,14 @@ def _declaration(name: str, spread: str) -> Callable[[Any], Any]:
         outputs=[Output(port, like="x") for port in ("y", "mean", spread)],
         attrs=[
             _GROUPS,
-            Attr("data_format", Kind.STRING, "NHWC", _LAYOUTS),
+            Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC", *_CHANNELS_FIRST)),
             Attr("eps", Kind.FLOAT, 0.0001),
             Attr("is_training", Kind.BOOL, True),
         ],
         infer=_infer,
         choices=[
             _AXIS_ONE,
-            "The statistics have the shape [N, num_groups], and always come from `x`.",
+            "The statistics are [N, num_groups], and come from `x` whatever `is_training` says.",
         ],
         grade=Grade.PEER,
     )
@@ -120,17 +120,21 @@ def _gradient_infer(
     outputs=[Output("dx", like="x"), Output("dgamma", like="gamma"), Output("dbeta", like="gamma")],
     attrs=[
         _GROUPS,
-        Attr("data_format", Kind.STRING, "NCHW", _LAYOUTS),
+        Attr("data_format", Kind.STRING, "NCHW", one_of(*_CHANNELS_FIRST)),
         *(Attr(f"{name}_is_require", Kind.BOOL, True) for name in ("dx", "dgamma", "dbeta")),
     ],
     infer=_gradient_infer,
-    choices=[_AXIS_ONE, "Every output is computed, required or not."],
+    choices=["Every output is computed, required or not."],
     grade=Grade.PEER,
 )
 def group_norm_gradient(
     dy: Traced, mean: Traced, rstd: Traced, x: Traced, gamma: Traced, *, num_groups: int, **_: Any
 ) -> Any:
-    """The gradients of GroupNormV2's `x`, `gamma` and `beta`, from `dy` and its statistics."""
+    """The gradients of GroupNormV2's `x`, `gamma` and `beta`, from `dy` and its statistics.
+
+    With `n = (x - mean) * rstd`, `g = dy * gamma` and averages over a group, `dx` is
+    `rstd * (g - avg(g) - n * avg(g * n))`. `dgamma` and `dbeta` sum `dy * n` and `dy` by channel.
+    """
     batch, channels, *cells = shape = x.shape
     split = (batch, num_groups, channels // num_groups, math.prod(cells))
     dy, x = op.Reshape(dy, split), op.Reshape(x, split)

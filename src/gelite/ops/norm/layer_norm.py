@@ -19,11 +19,11 @@ from gelite.core.rules import (
     require_min_rank,
     require_rank,
     require_shape,
-    shape_from_value,
     shapes_agree,
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.operands import listed_shape
 
 Three: TypeAlias = tuple[Array, Array, Array]
 
@@ -115,18 +115,10 @@ def layer_norm(
     grade=Grade.CONFIRMED,
     choices=[_EMPTY_GROUPS],
 )
-def _layer_norm_v3(
-    x: Array,
-    gamma: Array,
-    beta: Array,
-    *,
-    begin_norm_axis: int,
-    begin_params_axis: int,
-    epsilon: float,
-) -> Three:
+def _layer_norm_v3(*inputs: Array, epsilon: float, **axes: int) -> Three:
     """LayerNorm with `rstd = 1 / sqrt(variance + epsilon)` as its third output."""
-    normalized, mean, variance = normalize(x, begin_norm_axis, epsilon)
-    return gamma * normalized + beta, mean, 1 / np.sqrt(variance + epsilon)
+    y, mean, variance = layer_norm(*inputs, epsilon=epsilon, **axes)
+    return y, mean, 1 / np.sqrt(variance + epsilon)
 
 
 def _layer_norm_v4_infer(
@@ -137,10 +129,7 @@ def _layer_norm_v4_infer(
     *,
     epsilon: float,
 ) -> tuple[TensorSpec, ...]:
-    require_rank("normalized_shape", normalized_shape, 0, 1)
-    value = normalized_shape.value
-    listed = TensorSpec((normalized_shape.size,), "int64", None if value is None else value.ravel())
-    shape = shape_from_value("normalized_shape", listed)
+    shape = listed_shape("normalized_shape", normalized_shape)
     if not shape:
         raise ArgumentError("normalized_shape must have at least one entry, got []")
     _require_suffix("normalized_shape", shape, x)

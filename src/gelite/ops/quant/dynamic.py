@@ -5,6 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
+from gelite.core.attributes import dtype_attr
 from gelite.core.domains import POSITIVE, Situation
 from gelite.core.dtypes import HALVES, INDICES, Array, as_dtype, float32
 from gelite.core.errors import ArgumentError
@@ -15,7 +16,7 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.quant.groups import group_ends, random_ends
-from gelite.ops.quant.quantisers import NARROW, dtype_attr
+from gelite.ops.quant.quantisers import NARROW
 
 
 def _dynamic_quant_infer(

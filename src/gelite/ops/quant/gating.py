@@ -14,13 +14,10 @@ from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.elementwise.activations import sigmoid
+from gelite.ops.softmax import softmax
 
 _K = Attr("k", Kind.INT, check=at_least(1))
-
-
-def _softmax(x: Array) -> Array:
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
 def _ranked(keys: Array) -> Array:
@@ -65,7 +62,7 @@ def top_k_softmax(x: Array, finished: Array | None, *, k: int) -> tuple[Array, A
     [[1, 2], [0, 2]]
     """
     chosen, rows = _best(x, k), math.prod(x.shape[:-1])
-    y = np.take_along_axis(_softmax(x), chosen, -1)
+    y = np.take_along_axis(softmax(x, axes=(-1,)), chosen, -1)
     experts = chosen if finished is None else np.where(finished[..., None], x.shape[-1], chosen)
     return y, experts, np.arange(k * rows).reshape(k, rows).T.reshape(y.shape)
 
@@ -145,7 +142,7 @@ def top_k(
     Ties go to the lower index. `y` is `y2` at `expert_idx`, divided by its sum plus `eps` for the
     sigmoid, and times `routed_scaling_factor`.
     """
-    p = 1 / (1 + np.exp(-x)) if norm_type else _softmax(x)
+    p = sigmoid(x) if norm_type else softmax(x, axes=(-1,))
     rows, size = len(x), x.shape[1] // group_count
     keys = _ranked(p if bias is None else p + bias)
     groups = np.sort(keys.reshape(rows, group_count, size))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.attributes import Attr, Kind, dtype_attr
 from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
@@ -20,11 +20,11 @@ from gelite.core.dtypes import (
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import require_min_rank, require_shape, shapes_agree
+from gelite.core.rules import require_shape, shapes_agree
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import saturated
-from gelite.ops.matmul.products import matrix_order, permuted, product_shape
+from gelite.ops.matmul.products import factor_shape, product_shape
 from gelite.ops.quant.packed_scales import (
     OFFSETS,
     PACKED,
@@ -32,7 +32,7 @@ from gelite.ops.quant.packed_scales import (
     scales_or_words,
     unpack_scales,
 )
-from gelite.ops.quant.quantisers import NARROW, dtype_attr
+from gelite.ops.quant.quantisers import NARROW
 
 SCALE_DTYPES = (float32, bfloat16, *PACKED)
 RESULT_DTYPES = (*HALVES, int8, int32)
@@ -95,10 +95,8 @@ def _quant_matmul_infer(
     transpose_x1: bool,
     transpose_x2: bool,
 ) -> TensorSpec:
-    require_min_rank("x1", x1, 2)
-    require_min_rank("x2", x2, 2)
-    left = permuted(x1.shape, matrix_order(x1.rank, transpose_x1))
-    shape = product_shape(left, permuted(x2.shape, matrix_order(x2.rank, transpose_x2)))
+    left, right = factor_shape("x1", x1, transpose_x1), factor_shape("x2", x2, transpose_x2)
+    shape = product_shape(left, right)
     *batch, rows, columns = shape
     require_per_column("scale", scale, columns)
     if offset is not None:
@@ -153,7 +151,8 @@ def quant_matmul(
 
     An int32 `bias` joins the sums, and a float one is added last; it is `[N]` or `[batch, 1, N]`.
     `scale` is `[1]` or `[N]`, as floats or packed by TransQuantParamV2; `pertoken_scale` is `[M]`.
-    An int8 result is rounded and then gets `offset`. An int32 result is the sums, unscaled.
+    An int8 result is rounded and then gets `offset`. An int32 result is the sums alone, with no
+    scale and no float `bias`.
 
     >>> ops.QuantBatchMatmulV3([[1, 2]], [[3], [4]], [0.5], dtype=1)
     array([[5.5]], dtype=float16)

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-from gelite.core.attributes import REQUIRED, Attr, Check, Kind, one_of
+from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
 from gelite.core.composition import Traced, composed, op
 from gelite.core.domains import ANY, POSITIVE, Bounds
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     HALVES,
-    DType,
     as_dtype,
     bfloat16,
     float16,
     float32,
-    ge_number,
     int4,
     int8,
     int32,
@@ -34,13 +32,6 @@ _TORCH_DTYPES = {"torch.qint8": int8, "torch.quint8": uint8, "torch.qint32": int
 _SQRT_MODE = Attr("sqrt_mode", Kind.BOOL, False)
 _NUMBERS = [Attr("scale", Kind.FLOAT), Attr("offset", Kind.FLOAT)]
 _IN_FLOAT32 = "Each step rounds to float32. The result saturates, and NaN becomes 0."
-
-
-def dtype_attr(name: str, *allowed: DType, required: bool = False) -> Attr:
-    """An Int that holds a `ge::DataType` number; the first of `allowed` is the default."""
-    named = " or ".join(f"{ge_number(dtype)} ({dtype.name})" for dtype in allowed)
-    check = Check(f"be {named}", lambda number: number in map(ge_number, allowed))
-    return Attr(name, Kind.INT, REQUIRED if required else ge_number(allowed[0]), check)
 
 
 def _spread_shape(name: str, values: TensorSpec, x: TensorSpec, axis: int) -> Shape | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.core.domains import ANY, POSITIVE, Bounds, above, output_dims
+from gelite.core.domains import ANY, POSITIVE, Bounds, beyond, output_dims
 from gelite.core.dtypes import Array, DType, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -94,7 +94,7 @@ def hopeless_batch(batch: int, *parameters: Array) -> ArgumentError:
     )
 
 
-class _Tape:
+class _BlockReader:
     """The values of consecutive blocks, computed a window at a time."""
 
     def __init__(self, read: Callable[[Array, DType], Array], origin: Origin, dtype: DType) -> None:
@@ -122,14 +122,14 @@ def _candidates(sampler: Samplers, rows: Array) -> tuple[Array, Array]:
     return z, (rows[:, 1::2] <= rounded(np.exp, -x * x / 2)) & (z < b)
 
 
-def _fill_batch(y: Array, sampler: Samplers, tape: _Tape, cursor: int) -> int | None:
+def _fill_batch(y: Array, sampler: Samplers, reader: _BlockReader, cursor: int) -> int | None:
     """Returns the next unread block, or None after too many rejections."""
     blocks_per_row = 2 if sampler.method == UNIFORM else 1
     limit = MOST_REJECTIONS + (sampler.method == NORMAL)
     rejections = 0
     while y.size:
         count = 2 * (min(y.size, _WINDOW_BLOCKS) // values_per_block(y.dtype) + 8)
-        z, accepted = _candidates(sampler, tape.rows(cursor, count))
+        z, accepted = _candidates(sampler, reader.rows(cursor, count))
         places = np.flatnonzero(accepted)[: y.size]
         full = len(places) == y.size
         ends = np.concatenate([[-1 - rejections], places, places[-1:] + 1 if full else [z.size]])
@@ -162,7 +162,7 @@ def _infer(shape: TensorSpec, *parameters: TensorSpec, **seeds: int) -> TensorSp
         Input("means", (float32, float16, float64)),
         Input("stdevs", like="means", domain=POSITIVE),
         Input("min", like="means", domain=Bounds(ANY, (-2, -1))),
-        Input("max", like="means", domain=above("min", 1, 4)),
+        Input("max", like="means", domain=beyond("min", 1, 4)),
     ],
     outputs=[Output("y", like="means")],
     attrs=SEEDS,
@@ -191,7 +191,10 @@ def parameterized_truncated_normal(
     y = np.empty(element_total(shape), dtype)
     samplers = Samplers.of(*parameters)
     with reserved(state, batches.reservation) as origin:
-        normal, uniform = _Tape(normals, origin, dtype), _Tape(uniforms, origin, dtype)
+        normal, uniform = (
+            _BlockReader(normals, origin, dtype),
+            _BlockReader(uniforms, origin, dtype),
+        )
         cursor = 0
         for batch in range(batches.number if y.size else 0):
             sampler = Samplers(*(each[batch % len(each)] for each in samplers))

@@ -22,6 +22,8 @@ from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_rank
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.ops.indexing.indices import require_indexable
+from gelite.ops.operands import one_count
 from gelite.ops.random.philox import Origin, first_values, uniforms, unsigned
 from gelite.ops.random.stream import SEEDS, Stream, reserved
 
@@ -34,11 +36,6 @@ def shuffle_reservation(rows: int) -> int:
     return ceil_div(max(rows - 1, 0), 4)
 
 
-def _require_indexable(name: str, dims: tuple[int, ...], dtype: DType) -> None:
-    if max(dims) > np.iinfo(dtype).max:
-        raise ArgumentError(f"{name} must have indices that fit in {dtype.name}, got sizes {dims}")
-
-
 def _multinomial_infer(
     logits: TensorSpec, num_samples: TensorSpec, *, dtype: DType, **seeds: int
 ) -> TensorSpec:
@@ -46,11 +43,8 @@ def _multinomial_infer(
     require_rank("num_samples", num_samples, 0)
     if logits.shape[1] == 0:
         raise ArgumentError(f"logits must have a class, got shape {logits.shape}")
-    _require_indexable("logits", logits.shape[1:], dtype)
-    samples = UNKNOWN
-    if num_samples.value is not None and (samples := num_samples.ints()[0]) < 0:
-        raise ArgumentError(f"num_samples must be at least 0, got {samples}")
-    return TensorSpec((logits.shape[0], samples), dtype)
+    require_indexable("logits", logits.shape[1:], dtype)
+    return TensorSpec((logits.shape[0], one_count("num_samples", num_samples)), dtype)
 
 
 @operator(
@@ -122,7 +116,7 @@ def random_shuffle(x: Array, *, state: Stream, **seeds: int) -> Array:
 
 def _choice_infer(x: TensorSpec, *, count: int, **seeds: int) -> tuple[TensorSpec, TensorSpec]:
     require_rank("x", x, 1, 2, 3, 4, 5)
-    _require_indexable("x", x.shape, int32)
+    require_indexable("x", x.shape, int32)
     length = count or UNKNOWN
     return TensorSpec((length, x.rank), int32), TensorSpec((length,), bool_)
 

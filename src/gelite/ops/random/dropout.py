@@ -276,11 +276,6 @@ def keep_prob_and_scale(dropout_ratio: float, scale_train: bool) -> tuple[float,
     return float(np.float32(keep_prob)), float(np.float32(1 / keep_prob if scale_train else 1))
 
 
-def _is_proper_fraction(ratio: float) -> bool:
-    """Also once it is stored, in float32."""
-    return 0 < ratio < 1 and 0 < float(np.float32(ratio)) < 1
-
-
 def _dropout_infer(
     x: TensorSpec, *, alpha: float, beta: float, training: bool, **others: Any
 ) -> TensorSpec:
@@ -298,7 +293,7 @@ def _dropout_infer(
             "dropout_ratio",
             Kind.FLOAT,
             0.5,
-            Check("lie strictly between 0 and 1", _is_proper_fraction),
+            Check("lie strictly between 0 and 1", lambda ratio: 0 < ratio < 1),
         ),
         Attr("scale_train", Kind.BOOL, True),
         Attr("alpha", Kind.FLOAT, 1.0),

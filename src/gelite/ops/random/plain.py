@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import ANY, Bounds, above, output_dims
+from gelite.core.domains import ANY, Bounds, beyond, output_dims
 from gelite.core.dtypes import FLOATS, INDICES, Array, DType, compute_dtype, float32, int32, uint64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -114,7 +114,7 @@ def _require_range(shape: Array, low: Array, high: Array, **seeds: int) -> None:
     inputs=[
         _SHAPE,
         Input("min", INDICES, domain=Bounds(ANY, (-50, 0))),
-        Input("max", like="min", domain=above("min", 1, 50)),
+        Input("max", like="min", domain=beyond("min", 1, 50)),
     ],
     outputs=[Output("y", like="min")],
     attrs=SEEDS,

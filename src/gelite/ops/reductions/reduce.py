@@ -21,12 +21,15 @@ _KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
 _NOOP = "noop_with_empty_axes"
 
 
+def named_axes(axes: Ints, rank: int, name: str = "axes") -> Ints:
+    """`axes` counted from 0, where none means all. A scalar accepts 0 and -1."""
+    return (normalize_axes(axes, rank or 1, name) or tuple(range(rank)))[:rank]
+
+
 def reduced_axes(axes: TensorSpec, rank: int, noop_with_empty_axes: bool) -> Ints:
-    """The axes that a reduction removes, counted from 0. A scalar accepts 0 and -1."""
-    named = normalize_axes(int_list("axes", axes), max(rank, 1))
-    if not named and not noop_with_empty_axes:
-        return tuple(range(rank))
-    return named if rank else ()
+    """`named_axes` of an input."""
+    listed = int_list("axes", axes)
+    return () if noop_with_empty_axes and not listed else named_axes(listed, rank)
 
 
 def reduced(x: TensorSpec, gone: Ints, keep_dims: bool) -> TensorSpec:
@@ -120,49 +123,44 @@ _reduction("ReduceAll", "Whether all of `x` is true over `axes`.", np.all, (bool
 _reduction("ReduceAny", "Whether any of `x` is true over `axes`.", np.any, (bool_,))
 
 
-def _cumsum_infer(x: TensorSpec, axis: TensorSpec, **_: bool) -> TensorSpec:
+def _scan_infer(x: TensorSpec, axis: TensorSpec, **_: bool) -> TensorSpec:
     require_one_element("axis", axis)
     if axis.value is not None:
         normalize_axis(axis.ints()[0], x.rank)
     return x.with_shape(x.shape)
 
 
-@operator(
-    "Cumsum",
-    inputs=[Input("x", NUMBERS), index_input("axis")],
-    outputs=[_Y],
-    attrs=[Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False)],
-    infer=_cumsum_infer,
-    grade=Grade.PEER,
-)
-def cumsum(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+def _scanned(ufunc: np.ufunc, x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+    y = np.full(x.shape, ufunc.identity, x.dtype)
+    terms, totals = (np.moveaxis(each, axis.item(), 0)[:: -1 if reverse else 1] for each in (x, y))
+    if exclusive:
+        terms, totals = terms[:-1], totals[1:]
+    ufunc.accumulate(terms, 0, x.dtype, totals)
+    return y
+
+
+_SCAN: dict[str, Any] = {
+    "inputs": [Input("x", NUMBERS), index_input("axis")],
+    "outputs": [_Y],
+    "attrs": [Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False)],
+    "infer": _scan_infer,
+}
+
+
+@operator("Cumsum", **_SCAN, grade=Grade.PEER)
+def cumsum(x: Array, axis: Array, **attrs: bool) -> Array:
     """Running sums along `axis`, from its end if `reverse`, without the element if `exclusive`.
 
     >>> ops.Cumsum([1, 2, 3], 0, exclusive=True, reverse=True)
     array([5, 3, 0], dtype=int32)
     """
-    y = np.zeros(x.shape, x.dtype)
-    terms, sums = (np.moveaxis(each, axis.item(), 0)[:: -1 if reverse else 1] for each in (x, y))
-    if exclusive:
-        terms, sums = terms[:-1], sums[1:]
-    np.cumsum(terms, 0, x.dtype, out=sums)
-    return y
+    return _scanned(np.add, x, axis, **attrs)
 
 
 constant_form("CumsumD", Attr("axis", Kind.INT), of="Cumsum")
 
 
-@operator(
-    "Cumprod",
-    inputs=[Input("x", NUMBERS), index_input("axis")],
-    outputs=[_Y],
-    attrs=[Attr("exclusive", Kind.BOOL, False), Attr("reverse", Kind.BOOL, False)],
-    infer=_cumsum_infer,
-    grade=Grade.PEER,
-)
-def cumprod(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
-    """Running products, with the arguments of Cumsum."""
-    y = np.ones(x.shape, x.dtype)
-    terms, totals = (np.moveaxis(z, axis.item(), 0)[:: -1 if reverse else 1] for z in (x, y))
-    np.cumprod(terms[: -1 if exclusive else None], 0, x.dtype, out=totals[int(exclusive) :])
-    return y
+@operator("Cumprod", **_SCAN, grade=Grade.PEER)
+def cumprod(x: Array, axis: Array, **attrs: bool) -> Array:
+    """Running products, with the arguments of Cumsum. With `exclusive`, the first is 1."""
+    return _scanned(np.multiply, x, axis, **attrs)

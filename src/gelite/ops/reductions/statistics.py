@@ -20,11 +20,11 @@ from gelite.core.dtypes import (
 )
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import Ints, normalize_axes, require_broadcasts_to
+from gelite.core.rules import Ints, require_broadcasts_to
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.operands import index_input
-from gelite.ops.reductions.reduce import reduce_infer, reduced
+from gelite.ops.reductions.reduce import named_axes, reduce_infer, reduced
 
 _X = Input("x", FLOATS)
 _KEEPDIM = Attr("keepdim", Kind.BOOL, False)
@@ -32,11 +32,6 @@ _KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
 _DIM = Attr("dim", Kind.INTS, ())
 _CORRECTION = Attr("correction", Kind.INT, 1)
 _INFINITE_ORDER = 2**31 - 1
-
-
-def named_axes(axes: Ints, rank: int, name: str = "axes") -> Ints:
-    """An attribute's axes, counted from 0, where none means all. A scalar accepts 0 and -1."""
-    return (normalize_axes(axes, rank or 1, name) or tuple(range(rank)))[:rank]
 
 
 def norm_order(p: float) -> float:
@@ -153,7 +148,10 @@ def _variance(x: Traced, mean: Traced, dim: Ints, correction: int, keepdim: bool
     grade=Grade.PEER,
 )
 def std_and_mean(x: Traced, *, dim: Ints, correction: int, keepdim: bool, is_mean_out: bool) -> Any:
-    """`sqrt(sum((x - mean) ** 2) / (n - correction))` over `dim`, by default all, and the mean."""
+    """`sqrt(sum((x - mean) ** 2) / (n - correction))` over `dim`, by default all, and the mean.
+
+    Where `n` is at most `correction`, the divisor is 0, and so `std` is inf or NaN.
+    """
     mean = op.ReduceMeanD(x, axes=named_axes(dim, x.rank, "dim"), keep_dims=True)
     std = op.Sqrt(_variance(x, mean, dim, correction, keepdim))
     return std, op.Reshape(mean, op.Shape(std))

@@ -1,6 +1,5 @@
 """Operators that make a tensor from a shape and a few numbers."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,36 +9,25 @@ from gelite.core.domains import output_dims
 from gelite.core.dtypes import (
     ALL,
     BASIC,
-    FLOATS,
     INDICES,
     INTEGERS,
     Array,
     DType,
-    compute_dtype,
-    float32,
     int32,
-    is_integer,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import fma
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import (
-    ceil_div,
     normalize_axis,
     require_one_element,
-    require_rank,
-    require_shape,
-    shape_from_value,
 )
 from gelite.core.schema import Input, Output
-from gelite.core.sizes import array_of_sizes, opaque
-from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.elementwise.declaration import promoted
-from gelite.ops.operands import constant_form, index_input, one_int
+from gelite.core.sizes import array_of_sizes
+from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.operands import constant_form, index_input, listed_shape, one_count
 
 _Y = Output("y", like="x")
-_RANGE_DTYPES = (*FLOATS, *INDICES)
 
 
 def _shape_infer(x: TensorSpec, *, dtype: DType) -> TensorSpec:
@@ -90,12 +78,8 @@ def ones_like(x: Array) -> Array:
 
 
 def _fill_infer(dims: TensorSpec, value: TensorSpec) -> TensorSpec:
-    require_rank("dims", dims, 0, 1)
     require_one_element("value", value)
-    vector = TensorSpec(
-        (dims.size,), dims.dtype, None if dims.value is None else dims.value.ravel()
-    )
-    return value.with_shape(shape_from_value("dims", vector))
+    return value.with_shape(listed_shape("dims", dims))
 
 
 @operator(
@@ -128,90 +112,13 @@ def _empty(shape: TensorSpec, *, dtype: DType, init: bool) -> Any:
     return [shape, np.zeros((), dtype)], {}
 
 
-@opaque
-def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
-    got = f"got start {start}, limit {limit} and delta {delta}"
-    if delta == 0 or not all(map(math.isfinite, (start, limit, delta))):
-        raise ArgumentError(f"the bounds must be finite, and delta finite and not 0, {got}")
-    if limit != start and (limit > start) != (delta > 0):
-        raise ArgumentError(f"delta must lead from start towards limit, {got}")
-    if is_integer(dtype):
-        return ceil_div(limit - start, delta)
-    # Rounded as in TensorFlow, so that float32 steps of 0.1 stop short of 0.3.
-    rounded = compute_dtype(dtype).type
-    with np.errstate(over="ignore"):
-        steps = (rounded(limit) - rounded(start)) / rounded(delta)
-    if not np.isfinite(steps):
-        raise ArgumentError(f"the range is too long, {got}")
-    return math.ceil(float(steps))
-
-
-def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> TensorSpec:
-    specs = {"start": start, "limit": limit, "delta": delta}
-    for name, spec in specs.items():
-        require_one_element(name, spec)
-    dtype = promoted(start.dtype, limit.dtype, delta.dtype)
-    if start.value is None or limit.value is None or delta.value is None:
-        return TensorSpec((UNKNOWN,), dtype)
-    length = _range_length(start.value.item(), limit.value.item(), delta.value.item(), dtype)
-    return TensorSpec((length,), dtype)
-
-
-@operator(
-    "Range",
-    inputs=[
-        Input("start", _RANGE_DTYPES, by_value=True),
-        Input("limit", like="start", also=_RANGE_DTYPES, by_value=True),
-        Input("delta", like="start", also=_RANGE_DTYPES, by_value=True),
-    ],
-    outputs=[Output("y", like="start", also=_RANGE_DTYPES)],
-    infer=_range_infer,
-    widen=False,
-    grade=Grade.PEER,
-)
-def arange(start: Array, limit: Array, delta: Array) -> Any:
-    """`start`, `start + delta`, and so on, stopping short of `limit`, in the widest input dtype.
-
-    >>> ops.Range(5, 0, -2)
-    array([5, 3, 1], dtype=int32)
-    """
-    dtype = promoted(start.dtype, limit.dtype, delta.dtype)
-    length = _range_length(start.item(), limit.item(), delta.item(), dtype)
-    return (
-        start.item() + np.arange(length, dtype=int if is_integer(dtype) else float) * delta.item()
-    )
-
-
-def _range_d_infer(x: TensorSpec, *, start: float, limit: float, delta: float) -> TensorSpec:
-    shape = (_range_length(start, limit, delta, float32),)
-    require_shape("x", x, shape, "the length of the range")
-    return x.with_shape(shape)
-
-
-@operator(
-    "RangeD",
-    inputs=[Input("x", _RANGE_DTYPES)],
-    outputs=[_Y],
-    attrs=[Attr(name, Kind.FLOAT) for name in ("start", "limit", "delta")],
-    infer=_range_d_infer,
-    formula=lambda x, start, limit, delta: fma(x, delta, start),
-    grade=Grade.DECIDED,
-)
-def arange_d(x: Array, *, start: float, limit: float, delta: float) -> Array:
-    """Range by attributes: `start + x * delta`, where `x` holds 0, 1, 2... for each element."""
-    return start + x * delta
-
-
 def _one_hot_infer(
     x: TensorSpec, depth: TensorSpec, on_value: TensorSpec, off_value: TensorSpec, *, axis: int
 ) -> TensorSpec:
     require_one_element("on_value", on_value)
     require_one_element("off_value", off_value)
     place = normalize_axis(axis, x.rank + 1)
-    classes = UNKNOWN
-    if depth.value is not None and (classes := one_int("depth", depth)) < 0:
-        raise ArgumentError(f"depth must be at least 0, got {classes}")
-    return on_value.with_shape((*x.shape[:place], classes, *x.shape[place:]))
+    return on_value.with_shape((*x.shape[:place], one_count("depth", depth), *x.shape[place:]))
 
 
 @operator(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, between
-from gelite.core.dtypes import ALL, BASIC, Array, DType, round_to
+from gelite.core.dtypes import ALL, BASIC, Array, DType, promoted, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
@@ -20,7 +20,6 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.elementwise.declaration import promoted
 from gelite.ops.operands import (
     constant_form,
     index_input,

@@ -12,7 +12,7 @@ from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
-from gelite.core.rules import Ints, normalize_axes, normalize_axis
+from gelite.core.rules import Ints, distinct_axes, normalize_axes, normalize_axis
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec, element_count
 from gelite.ops.operands import index_input, int_list, one_int, unknown_dims
@@ -119,9 +119,7 @@ def _reshape_copying_zeros(x: Shape, shape: TensorSpec) -> Shape:
     if shape.value is None:
         return unknown_dims(shape.size)
     dims = int_list("shape", shape)
-    if 0 in dims[len(x) :]:
-        raise ArgumentError(f"shape may have a 0 only where x, {x}, has an axis, got {list(dims)}")
-    copied = tuple(x[axis] if dim == 0 else dim for axis, dim in enumerate(dims))
+    copied = _zeros_copied(dims, x)
     return copied if UNKNOWN in x and min(dims, default=0) >= -1 else _filled_in(copied, x)
 
 
@@ -157,10 +155,7 @@ def _squeeze(x: Shape, *, axis: Ints) -> Shape:
 def _unsqueeze(x: Shape, *, axes: Ints) -> Shape:
     """`x` with new axes of size 1, at the positions `axes` of the result."""
     rank = len(x) + len(axes)
-    added = normalize_axes(axes, rank)
-    if len(added) < len(axes):
-        raise ArgumentError(f"axes must name each axis once, got {list(axes)}")
-    dims = iter(x)
+    added, dims = distinct_axes(axes, rank), iter(x)
     return tuple(1 if each in added else next(dims) for each in range(rank))
 
 

@@ -21,9 +21,9 @@ from gelite.core.registry import lookup, operators
 from gelite.core.rules import Ints
 from gelite.core.schema import python_name
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.elementwise.activations import halved_shape
 from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of
+from gelite.ops.elementwise.gated import halved_shape
 from gelite.ops.operands import with_dim
 from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, largest_of, sampler
 from gelite.verify.samples.forms import COMPUTED

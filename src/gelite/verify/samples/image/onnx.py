@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from gelite.core.dtypes import float16, float32, int32, int64
-from gelite.ops.image.onnx_windows import places, sweeps
 from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
+from gelite.ops.image.onnx_windows import sweeps
+from gelite.ops.image.windows import places_of
 
 _USUAL = (float32, float16)
 
@@ -80,7 +81,7 @@ def _resize(draw: Draw) -> Arguments:
 def _col2im(draw: Draw) -> Arguments:
     rank = draw.integer(1, 3)
     image, block, placement = (5,) * rank, _kernel(draw, rank), _placement(draw, rank)
-    blocks = math.prod(places(sweeps(image, block, **placement)))
+    blocks = math.prod(places_of(sweeps(image, block, **placement)))
     x = draw.tensor((0 if draw.empty else 2, 3 * math.prod(block), blocks))
     return {"x": x, "image_shape": np.array(image), "block_shape": np.array(block), **placement}
 
@@ -88,7 +89,7 @@ def _col2im(draw: Draw) -> Arguments:
 @sampler("internal.OnnxDeformConv", dtypes=_USUAL)
 def _deform_conv(draw: Draw) -> Arguments:
     x, taps, placement = _image(draw, 2)["x"], _kernel(draw, 2), _placement(draw, 2)
-    group, image = draw.choice(1, 2), places(sweeps(x.shape[2:], taps, **placement))
+    group, image = draw.choice(1, 2), places_of(sweeps(x.shape[2:], taps, **placement))
     return {
         "x": x,
         "filter": draw.tensor((4, x.shape[1] // group, *taps)),

@@ -30,9 +30,9 @@ from gelite.core.dtypes import Array, float32, int8, int32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.tensor_spec import Shape
 from gelite.ops.attention.flash import FUSED_INFER, INCREMENTAL, PROMPT, TRAINING
-from gelite.ops.attention.formula import dequantisers, log_sum_exp, training_statistic
 from gelite.ops.attention.layouts import Dims, axes_of, shape_in
 from gelite.ops.attention.problem import Problem
+from gelite.ops.attention.reference import dequantisers, log_sum_exp, training_statistic
 from gelite.ops.attention.sequences import check_template, checked_sequences
 
 _MOST_ROWS = 256  # over which the copying of a block is spread; their sums fit the second cache

@@ -35,10 +35,11 @@ from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer
 from gelite.core.dtypes import Array, int4
+from gelite.core.layouts import permutation
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
-from gelite.ops.image.windows import axis_order, reordered
+from gelite.ops.image.windows import reordered
 
 _SMALL_IMAGE = 1 << 20
 
@@ -51,7 +52,7 @@ def require_modest_padding(sizes: Convolution) -> None:
 
 
 def channels_last(x: Operand, sizes: Convolution) -> Staging:
-    return transposed(x, axis_order(sizes.data_format, sizes.channels_last))
+    return transposed(x, permutation(sizes.data_format, sizes.channels_last))
 
 
 class _Frame(NamedTuple):
@@ -138,7 +139,9 @@ def _convolve_words(
     image = words.view((*rows, width, sizes.inputs // terms_per_word(x.dtype)))
     by_tap = sizes.filter_format.endswith("N") or x.dtype == int4
     layout = f"{sizes.axes}CN" if by_tap else sizes.channels_last
-    weights = yield from rearranged(weights, weights.shape, axis_order(sizes.filter_format, layout))
+    weights = yield from rearranged(
+        weights, weights.shape, permutation(sizes.filter_format, layout)
+    )
     left, right, target = _factors(image, weights, y, sizes, layout)
     ending = stored(target, finish, right.columns)
     yield from multiply_words(left, tiny, right, weights.size // sizes.outputs, ending, RowGroups())
@@ -177,7 +180,7 @@ def _convolve_depthwise(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
 ) -> Actions:
     """With few enough taps, masks stand in for the padding, and the image is not copied."""
-    order = axis_order(sizes.filter_format, f"{sizes.axes}CN")
+    order = permutation(sizes.filter_format, f"{sizes.axes}CN")
     by_tap = yield from rearranged(weights, weights.shape, order)
     masked = math.prod(along.taps for along in sizes.sweeps) <= MOST_MASKED_TAPS
     image = yield from channels_last(x, sizes) if masked else padded(x, sizes, narrow=True)
@@ -205,7 +208,7 @@ def _convolution(
     if suits_planes(sizes, x.dtype):
         yield from convolve_planes(x, weights, bias, y, sizes)
         return
-    draft, afterwards = in_order(y, axis_order(sizes.channels_last, sizes.data_format))
+    draft, afterwards = in_order(y, permutation(sizes.channels_last, sizes.data_format))
     yield from _convolve(x, weights, draft, sizes, Finish(bias=bias))
     yield from afterwards
 

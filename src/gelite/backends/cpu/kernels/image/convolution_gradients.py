@@ -41,11 +41,12 @@ from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
 from gelite.core.dtypes import Array, float32, is_float
+from gelite.core.layouts import permutation
 from gelite.core.rules import ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.convolution_gradients import transposed_convolution
-from gelite.ops.image.windows import Sweep, axis_order
+from gelite.ops.image.windows import Sweep
 from gelite.ops.operands import with_dim
 
 _FEW_CHANNELS = LANES // 2
@@ -92,7 +93,7 @@ def _by_group_and_tap(weights: Operand, sizes: Convolution) -> Staging:
     layout = sizes.filter_format
     groups, place = 1 if is_depthwise(sizes, weights.dtype) else sizes.groups, layout.index("N")
     shape = with_dim(weights.shape, place, groups, sizes.outputs // groups)
-    order = axis_order(layout.replace("N", "GN"), f"G{sizes.axes}NC")
+    order = permutation(layout.replace("N", "GN"), f"G{sizes.axes}NC")
     return rearranged(weights, shape, order)
 
 
@@ -130,7 +131,7 @@ def _phase_windows(
 def _products(image: Operand, weights: Operand, sizes: Convolution) -> Staging:
     """What each pixel gives to each tap and channel. A result with few channels is summed from
     these, as a product with only those for its columns would leave most lanes idle."""
-    order = axis_order(sizes.filter_format, sizes.channels_last)
+    order = permutation(sizes.filter_format, sizes.channels_last)
     weights = yield from rearranged(weights, weights.shape, order)
     pixels, width = image.size // sizes.outputs, weights.size // sizes.outputs
     products, origin = temporary((*image.shape[:-1], width), float32), steps(1, 0)
@@ -160,7 +161,7 @@ def _spread(
     else:
         weights = yield from _by_group_and_tap(weights, sizes)
     finish = yield from Finish(bias=bias).staged()
-    draft, afterwards = in_order(y, axis_order(sizes.channels_last, sizes.data_format))
+    draft, afterwards = in_order(y, permutation(sizes.channels_last, sizes.data_format))
     if not all(len(along.taps) for axis in phases for along in axis):
         yield from fill(bias or constant(0, y.dtype), draft)
     for phase in product(*([along for along in axis if len(along.taps)] for axis in phases)):
@@ -253,7 +254,7 @@ def _filter_gradient(
         return
     image = yield from padded(x, sizes)
     grad = yield from channels_last(grad, sizes)
-    draft, afterwards = in_order(y, axis_order(f"{sizes.axes}CN", sizes.filter_format))
+    draft, afterwards = in_order(y, permutation(f"{sizes.axes}CN", sizes.filter_format))
     groups, width = sizes.groups, sizes.outputs // sizes.groups
     starts, cells = window_starts(image, sizes), window_cells(image, sizes, f"{sizes.axes}C")
     if is_depthwise(sizes, x.dtype):

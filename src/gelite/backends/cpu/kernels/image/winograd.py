@@ -30,10 +30,10 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array, float32
+from gelite.core.layouts import permutation
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.ops.image.convolution import convolution
-from gelite.ops.image.windows import axis_order
 
 _FILTER_TRANSFORM = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
 _POINTS = 16
@@ -236,7 +236,7 @@ def _transformed_filter(by_tap: Array) -> Array:
 def _filter(weights: Array, layout: str) -> _Filter:
     stored = np.argsort(np.negative(weights.strides), kind="stable")
     plain = np.ascontiguousarray(weights.transpose(stored))
-    by_tap = plain.transpose(np.argsort(stored)).transpose(axis_order(layout, "HWCN"))
+    by_tap = plain.transpose(np.argsort(stored)).transpose(permutation(layout, "HWCN"))
     depth, columns = by_tap.shape[2:]
     right = Right(fixed(plain), offsets((_POINTS,), (depth * columns,)), columns, 1, columns)
 

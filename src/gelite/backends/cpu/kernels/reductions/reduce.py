@@ -41,8 +41,8 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import INDICES, DType, compute_dtype, float64, int64, is_float, uint8
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
-from gelite.ops.reductions.reduce import reduced_axes
-from gelite.ops.reductions.statistics import named_axes, norm_order
+from gelite.ops.reductions.reduce import named_axes, reduced_axes
+from gelite.ops.reductions.statistics import norm_order
 
 _MANY_TRUTHS = 1 << 22  # below that, NumPy is faster along long rows
 _STRIP = 1024  # columns, whose running results stay in the first-level cache

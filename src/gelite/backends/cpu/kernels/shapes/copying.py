@@ -25,7 +25,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import DType
 from gelite.core.tensor_spec import Shape
 from gelite.ops.indexing.strided import View
-from gelite.ops.shapes.views import reversed_axes
+from gelite.ops.shapes.reordering import reversed_axes
 
 # NumPy copies as fast as one thread of ours, and needs no compiling.
 _WORTH_SHARING = 4 * FEW_ELEMENTS

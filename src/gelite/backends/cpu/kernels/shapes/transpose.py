@@ -13,7 +13,7 @@ from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.shapes.views import axis_order
+from gelite.ops.shapes.reordering import axis_order
 
 _TILE = 64  # rows and columns; a tile and its image stay in the first-level cache
 _THIN = 4  # a tile this narrow, as of an image's colours, moves faster element by element

@@ -1,73 +1,26 @@
-"""The losses that PyTorch's `nll_loss` and `mse_loss` export to, and their gradients."""
+"""The negative log-likelihood loss, and its gradient."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import Bounds, Situation, index_into
 from gelite.core.dtypes import FLOATS, INDICES, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import (
-    broadcast_shape,
-    require_broadcasts_to,
     require_one_element,
     require_rank,
     require_shape,
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.loss.reduction import REDUCTION
 
-_REDUCTION = Attr("reduction", Kind.STRING, "mean", one_of("none", "mean", "sum"))
 _IGNORE_INDEX = Attr("ignore_index", Kind.INT, -100)
-_PAIR = [Input("predict", FLOATS), Input("label", like="predict")]
-
-
-def _mse_infer(predict: TensorSpec, label: TensorSpec, *, reduction: str) -> TensorSpec:
-    shape = broadcast_shape(predict=predict, label=label)
-    return predict.with_shape(shape if reduction == "none" else ())
-
-
-@operator(
-    "MseLoss",
-    inputs=_PAIR,
-    outputs=[Output("y", like="predict")],
-    attrs=[_REDUCTION],
-    infer=_mse_infer,
-    grade=Grade.PEER,
-)
-def mse_loss(predict: Array, label: Array, *, reduction: str) -> Any:
-    """`(predict - label) ** 2`, or its mean or sum. The inputs broadcast."""
-    squares = np.square(predict - label)
-    if reduction == "none":
-        return squares
-    return squares.sum() / (squares.size if reduction == "mean" else 1)
-
-
-def _mse_grad_infer(
-    predict: TensorSpec, label: TensorSpec, dout: TensorSpec, *, reduction: str
-) -> TensorSpec:
-    shape = broadcast_shape(predict=predict, label=label)
-    if dout.size != 1:
-        require_broadcasts_to("dout", dout, shape, "predict")
-    return predict.with_shape(shape)
-
-
-@operator(
-    "MseLossGrad",
-    inputs=[*_PAIR, Input("dout", like="predict")],
-    outputs=[Output("y", like="predict")],
-    attrs=[_REDUCTION],
-    infer=_mse_grad_infer,
-    grade=Grade.PEER,
-)
-def mse_loss_grad(predict: Array, label: Array, dout: Array, *, reduction: str) -> Any:
-    """`2 * (predict - label) * dout`, divided by the number of elements for the mean."""
-    gradient = 2 * (predict - label) * (dout.reshape(()) if dout.size == 1 else dout)
-    return gradient / (gradient.size if reduction == "mean" else 1)
 
 
 def _sample_shape(x: TensorSpec, target: TensorSpec, weight: TensorSpec | None) -> Shape:
@@ -117,7 +70,7 @@ def _nll_infer(
         Input("weight", like="x", optional=True),
     ],
     outputs=[Output("y", like="x"), Output("total_weight", like="x")],
-    attrs=[_REDUCTION, _IGNORE_INDEX],
+    attrs=[REDUCTION, _IGNORE_INDEX],
     infer=_nll_infer,
     check=lambda x, target, *_, ignore_index, **__: _require_classes(x, target, ignore_index),
     choices=["`total_weight` is the same for every `reduction`."],
@@ -129,7 +82,7 @@ def nll_loss(
     """`-weight[target] * x[target]` for each row of log-probabilities, or their mean or sum.
 
     Rows whose target is `ignore_index` give 0. The mean divides by `total_weight`, the sum of the
-    other rows' weights.
+    other rows' weights, and is NaN if there are none. Any other target outside `[0, C)` is refused.
 
     >>> ops.NLLLoss([[-1.0, -2.0], [-3.0, -4.0]], [1, 0]).y
     array(2.5, dtype=float32)
@@ -172,7 +125,7 @@ def _nll_grad_infer(
         Input("total_weight", like="x"),
     ],
     outputs=[Output("x_grad", like="x")],
-    attrs=[_REDUCTION, _IGNORE_INDEX],
+    attrs=[REDUCTION, _IGNORE_INDEX],
     infer=_nll_grad_infer,
     check=lambda x, _, target, *__, **attrs: _require_classes(x, target, attrs["ignore_index"]),
     grade=Grade.PEER,

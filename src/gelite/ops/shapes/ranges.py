@@ -1,11 +1,14 @@
-"""Evenly spaced values, and the fixed interleaving of channels."""
+"""Evenly spaced values."""
+
+import math
+from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import counting
 from gelite.core.dtypes import (
-    BASIC,
+    FLOATS,
     HALVES,
     INDICES,
     Array,
@@ -14,25 +17,105 @@ from gelite.core.dtypes import (
     float32,
     float64,
     is_integer,
+    promoted,
 )
 from gelite.core.errors import ArgumentError
+from gelite.core.formula import fma
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
-from gelite.core.rules import require_min_rank, require_one_element, require_rank, require_shape
+from gelite.core.rules import (
+    ceil_div,
+    require_one_element,
+    require_rank,
+    require_shape,
+)
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.operands import index_input
+from gelite.ops.operands import index_input, one_count
+
+_RANGE_DTYPES = (*FLOATS, *INDICES)
+
+
+@opaque
+def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
+    got = f"got start {start}, limit {limit} and delta {delta}"
+    if delta == 0 or not all(map(math.isfinite, (start, limit, delta))):
+        raise ArgumentError(f"the bounds must be finite, and delta finite and not 0, {got}")
+    if limit != start and (limit > start) != (delta > 0):
+        raise ArgumentError(f"delta must lead from start towards limit, {got}")
+    if is_integer(dtype):
+        return ceil_div(limit - start, delta)
+    # Rounded as in TensorFlow, so that float32 steps of 0.1 stop short of 0.3.
+    rounded = compute_dtype(dtype).type
+    with np.errstate(over="ignore"):
+        steps = (rounded(limit) - rounded(start)) / rounded(delta)
+    if not np.isfinite(steps):
+        raise ArgumentError(f"the range is too long, {got}")
+    return math.ceil(float(steps))
+
+
+def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> TensorSpec:
+    specs = {"start": start, "limit": limit, "delta": delta}
+    for name, spec in specs.items():
+        require_one_element(name, spec)
+    dtype = promoted(start.dtype, limit.dtype, delta.dtype)
+    if start.value is None or limit.value is None or delta.value is None:
+        return TensorSpec((UNKNOWN,), dtype)
+    length = _range_length(start.value.item(), limit.value.item(), delta.value.item(), dtype)
+    return TensorSpec((length,), dtype)
+
+
+@operator(
+    "Range",
+    inputs=[
+        Input("start", _RANGE_DTYPES, by_value=True),
+        Input("limit", like="start", also=_RANGE_DTYPES, by_value=True),
+        Input("delta", like="start", also=_RANGE_DTYPES, by_value=True),
+    ],
+    outputs=[Output("y", like="start", also=_RANGE_DTYPES)],
+    infer=_range_infer,
+    widen=False,
+    grade=Grade.PEER,
+)
+def arange(start: Array, limit: Array, delta: Array) -> Any:
+    """`start`, `start + delta`, and so on, stopping short of `limit`, in the widest input dtype.
+
+    >>> ops.Range(5, 0, -2)
+    array([5, 3, 1], dtype=int32)
+    """
+    dtype = promoted(start.dtype, limit.dtype, delta.dtype)
+    length = _range_length(start.item(), limit.item(), delta.item(), dtype)
+    return (
+        start.item() + np.arange(length, dtype=int if is_integer(dtype) else float) * delta.item()
+    )
+
+
+def _range_d_infer(x: TensorSpec, *, start: float, limit: float, delta: float) -> TensorSpec:
+    shape = (_range_length(start, limit, delta, float32),)
+    require_shape("x", x, shape, "the length of the range")
+    return x.with_shape(shape)
+
+
+@operator(
+    "RangeD",
+    inputs=[Input("x", _RANGE_DTYPES)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr(name, Kind.FLOAT) for name in ("start", "limit", "delta")],
+    infer=_range_d_infer,
+    formula=lambda x, start, limit, delta: fma(x, delta, start),
+    grade=Grade.DECIDED,
+)
+def arange_d(x: Array, *, start: float, limit: float, delta: float) -> Array:
+    """Range by attributes: `start + x * delta`, where `x` holds 0, 1, 2... for each element."""
+    return start + x * delta
 
 
 def _point_count(start: TensorSpec, stop: TensorSpec, num: TensorSpec) -> int:
     for name, spec in {"start": start, "stop": stop, "num": num}.items():
         require_rank(name, spec, 0, 1)
         require_one_element(name, spec)
-    if num.value is None:
-        return UNKNOWN
-    if (count := num.ints()[0]) < 1:
-        raise ArgumentError(f"num must be at least 1, got {count}")
-    return count
+    return one_count("num", num, least=1)
 
 
 def _spacing_dtype(dtype: DType) -> DType:
@@ -112,31 +195,3 @@ def lin_space_d(assist: Array, start: Array, stop: Array, num: Array) -> Array:
     Unlike LinSpace, it does not force the last value to `stop`.
     """
     return _spaced(assist, start, stop)
-
-
-def _shuffle_channel_infer(x: TensorSpec, *, group: int) -> TensorSpec:
-    require_min_rank("x", x, 2)
-    if x.shape[1] != UNKNOWN and x.shape[1] % group:
-        raise ArgumentError(f"group must divide the {x.shape[1]} channels of x, got {group}")
-    return x.with_shape(x.shape)
-
-
-@operator(
-    "ShuffleChannel",
-    inputs=[Input("x", BASIC)],
-    outputs=[Output("y", like="x")],
-    attrs=[Attr("group", Kind.INT, 1, at_least(1))],
-    infer=_shuffle_channel_infer,
-    widen=False,
-    grade=Grade.CONFIRMED,
-    choices=["`x` may have any rank from 2, with its channels on axis 1."],
-)
-def shuffle_channel(x: Array, *, group: int) -> Array:
-    """Cut the channels into `group` runs, and take one channel from each run in turn.
-
-    >>> ops.ShuffleChannel([[0, 1, 2, 3, 4, 5]], group=2)
-    array([[0, 3, 1, 4, 2, 5]], dtype=int32)
-    """
-    if x.size == 0:
-        return x
-    return x[:, np.arange(x.shape[1]).reshape(group, -1).T.ravel()]

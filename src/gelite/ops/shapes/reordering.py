@@ -4,23 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.attributes import Attr, Kind, at_least
 from gelite.core.composition import Traced, composed, op
 from gelite.core.domains import output_dims
-from gelite.core.dtypes import ALL, INDICES, Array, int16
+from gelite.core.dtypes import ALL, BASIC, INDICES, Array, int16
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     broadcast_shape,
-    normalize_axes,
+    distinct_axes,
     normalize_axis,
     require_broadcasts_to,
+    require_min_rank,
     require_permutation,
 )
 from gelite.core.schema import Input, Output
-from gelite.core.tensor_spec import Shape, TensorSpec, element_count
+from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec, element_count
 from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
 
 _X = Input("x", ALL)
@@ -66,11 +67,7 @@ def _permute(x: TensorSpec, *, order: Ints) -> Any:
 
 def reversed_axes(axis: TensorSpec, rank: int) -> Ints:
     """ReverseV2's `axis`, counted from 0."""
-    named = int_list("axis", axis)
-    axes = normalize_axes(named, rank or 1, "axis")
-    if len(axes) < len(named):
-        raise ArgumentError(f"axis must name each axis once, got {list(named)}")
-    return axes[:rank]
+    return tuple(sorted(distinct_axes(int_list("axis", axis), rank or 1, "axis")))[:rank]
 
 
 def _reverse_infer(x: TensorSpec, axis: TensorSpec) -> TensorSpec:
@@ -91,6 +88,34 @@ def _reverse_infer(x: TensorSpec, axis: TensorSpec) -> TensorSpec:
 def reverse(x: Array, axis: Array) -> Array:
     """`x` with the order of its elements reversed along each of the axes `axis`."""
     return np.flip(x, tuple(axis.ravel().tolist())) if x.ndim else x
+
+
+def _shuffle_channel_infer(x: TensorSpec, *, group: int) -> TensorSpec:
+    require_min_rank("x", x, 2)
+    if x.shape[1] != UNKNOWN and x.shape[1] % group:
+        raise ArgumentError(f"group must divide the {x.shape[1]} channels of x, got {group}")
+    return x.with_shape(x.shape)
+
+
+@operator(
+    "ShuffleChannel",
+    inputs=[Input("x", BASIC)],
+    outputs=[Output("y", like="x")],
+    attrs=[Attr("group", Kind.INT, 1, at_least(1))],
+    infer=_shuffle_channel_infer,
+    widen=False,
+    grade=Grade.CONFIRMED,
+    choices=["`x` may have any rank from 2, with its channels on axis 1."],
+)
+def shuffle_channel(x: Array, *, group: int) -> Array:
+    """Cut the channels into `group` runs, and take one channel from each run in turn.
+
+    >>> ops.ShuffleChannel([[0, 1, 2, 3, 4, 5]], group=2)
+    array([[0, 3, 1, 4, 2, 5]], dtype=int32)
+    """
+    if x.size == 0:
+        return x
+    return x[:, np.arange(x.shape[1]).reshape(group, -1).T.ravel()]
 
 
 def _expanded(x: Shape, dims: Ints) -> Shape:
