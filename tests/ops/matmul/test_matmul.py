@@ -166,3 +166,10 @@ def test_narrow_weights_stay_narrow(dtype, stored_transposed):
         packed = sum(panels.nbytes for panels in packing._packed.values()) - before
         assert round(packed / weights.nbytes) <= copies
         np.testing.assert_array_equal(y, (x.astype("f4") @ weights.astype("f4")).astype(dtype))
+
+
+def test_a_float64_determinant_keeps_its_last_digits():
+    x = np.float64([[[5, 0], [0, 1]], [[0, 2.0**300], [3, 1]], [[0, 1], [0, 2]]])
+    assert ops.MatrixDeterminant(x).tolist() == [5, -3 * 2.0**300, 0]
+    assert ops.MatrixDeterminant(np.complex128([[1j, 2], [4, 1j]])) == -9
+    assert ops.MatrixDeterminant(np.ones((0, 0))) == 1

@@ -115,7 +115,7 @@ def layer_norm(
     grade=Grade.CONFIRMED,
     choices=[_EMPTY_GROUPS],
 )
-def _layer_norm_v3(*inputs: Array, epsilon: float, **axes: int) -> Three:
+def _layer_norm_v3(*inputs: Array, epsilon: float, **axes: Any) -> Three:
     """LayerNorm with `rstd = 1 / sqrt(variance + epsilon)` as its third output."""
     y, mean, variance = layer_norm(*inputs, epsilon=epsilon, **axes)
     return y, mean, 1 / np.sqrt(variance + epsilon)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from gelite.core.dtypes import float16, float32, int32, int64
-from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 from gelite.ops.image.onnx_windows import sweeps
 from gelite.ops.image.windows import places_of
+from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
 
 _USUAL = (float32, float16)
 
