@@ -10,6 +10,7 @@ from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
 from gelite.core.composition import Composition, Part, Traced, composed, op
 from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int4, int8, int32, uint8
+from gelite.core.errors import ArgumentError
 from gelite.core.formula import Formula
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup
@@ -57,14 +58,19 @@ def link_of(call: Call, operands: Iterable[int] = ()) -> Link | None:
     return formula and Link(worker.operator.label, tuple(operands), attrs, dtype, formula)
 
 
+def _chain_infer(x: tuple[TensorSpec, ...], *, chain: tuple[Link, ...]) -> TensorSpec:
+    if any(max(link.operands) >= known for known, link in enumerate(chain, len(x))):
+        raise ArgumentError(f"x must hold every input of the chain, got {len(x)} tensors")
+    shape = broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)})
+    return TensorSpec(shape, chain[-1].dtype)
+
+
 @composed(
     "Elementwise",
     inputs=[Input("x", (*FUSABLE_DTYPES, *_INTEGERS), dynamic=True)],
     outputs=[Output("y", (*FUSABLE_DTYPES, *_INTEGERS))],
     attrs=[Attr("chain", Kind.OBJECT)],
-    infer=lambda x, chain: TensorSpec(
-        broadcast_shape(**{f"x{i}": spec for i, spec in enumerate(x)}), chain[-1].dtype
-    ),
+    infer=_chain_infer,
     widen=False,
     grade=Grade.DECIDED,
     generation=Generation.FUSED,

@@ -14,6 +14,7 @@ from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
 from gelite.core.errors import ArgumentError
+from gelite.core.memory import require_allocatable
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_one_element, require_rank
@@ -45,6 +46,8 @@ def _unpacked(data: Array, shapes: Array) -> list[Array]:
     ends = np.cumsum([0, *map(math.prod, rows)], dtype=object).tolist()
     if shapes.min(initial=0) < 0 or ends[-1] != data.size:
         raise ArgumentError(f"shapes must account for the {data.size} elements of data")
+    for row in (row for row in rows if 0 in row):  # which may have any other sizes
+        require_allocatable(tuple(row), data.dtype)
     return [data[a:b].reshape(row) for a, b, row in zip(ends, ends[1:], rows, strict=False)]
 
 
