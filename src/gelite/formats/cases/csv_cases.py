@@ -20,7 +20,7 @@ _Row: TypeAlias = dict[str, str]
 _REQUIRED = ("testcase_name", "op_name", "input_shapes", "input_dtypes")
 _HARNESS_SWITCHES = ("dynamic_shape", "impl_mode")  # they choose how a kernel is built
 _USUAL_ENDS = (-2, 2)
-_BARE_PATH = re.compile(r"""[^'"()\[\],]*[./][^'"()\[\],]*""")
+_BARE_PATH = re.compile(r"""[^'"()\[\],./]*[./][^'"()\[\],]*""")
 
 
 def read_csv_cases(text: str, path: Path) -> Iterator[Case | BadCase]:

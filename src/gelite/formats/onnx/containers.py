@@ -1,21 +1,40 @@
 """ONNX's sequences and optionals. GE's edges carry only tensors, so the import resolves them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from gelite.core.dtypes import DType, int64
 from gelite.core.errors import UnsupportedError
-from gelite.formats.onnx.emitter import Tensor, constant, ge
+from gelite.formats.onnx.emitter import Emitter, Tensor, constant, current_emitter, ge
 
 
 @dataclass(frozen=True)
 class Listed:
-    """A sequence whose length is known before the run."""
+    """A sequence whose length is known before the run: the first `length` tensors of `store`.
 
-    items: tuple[Tensor, ...]
+    Exporters append one tensor at a time, so the sequences along the way share a store.
+    """
+
+    store: list[Tensor]
+    length: int
     dtype: DType
+    packings: dict[Emitter, "Packed"] = field(default_factory=dict)
+
+    @staticmethod
+    def of(items: Sequence[Tensor], dtype: DType) -> "Listed":
+        return Listed(list(items), len(items), dtype)
+
+    @property
+    def items(self) -> list[Tensor]:
+        return self.store[: self.length]
+
+    def inserted(self, place: int, item: Tensor) -> "Listed":
+        store = self.store if place == len(self.store) else self.items
+        store.insert(place, item)
+        return Listed(store, self.length + 1, item.dtype)
 
 
 @dataclass(frozen=True)
@@ -36,20 +55,21 @@ class Maybe:
 def packed(sequence: Listed | Packed) -> Packed:
     if isinstance(sequence, Packed):
         return sequence
-    result = Packed(constant(np.empty(0, sequence.dtype)), constant(np.empty((0, 0), int64)))
-    for item in sequence.items:
-        result = Packed(
-            *ge.outputs("internal.OnnxSequenceEdit", result.data, result.shapes, None, item)
-        )
-    return result
+    if (emitter := current_emitter()) not in sequence.packings:
+        parts: Sequence[Tensor]
+        parts = constant(np.empty(0, sequence.dtype)), constant(np.empty((0, 0), int64))
+        for item in sequence.items:
+            parts = ge.outputs("internal.OnnxSequenceEdit", *parts, None, item)
+        sequence.packings[emitter] = Packed(*parts)
+    return sequence.packings[emitter]
 
 
-def tensors_in(value: Any) -> tuple[Tensor, ...]:
+def tensors_in(value: Any) -> Sequence[Tensor]:
     match value:
         case Tensor():
             return (value,)
-        case Listed(items):
-            return items
+        case Listed():
+            return value.items
         case Packed(data, shapes):
             return data, shapes
         case Maybe(inner):

@@ -32,7 +32,14 @@ from gelite.formats.onnx.containers import tensors_in
 from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
 from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
-from gelite.formats.onnx.structure import Names, NodeNames, domain_of, in_order, opsets_of
+from gelite.formats.onnx.structure import (
+    Names,
+    NodeNames,
+    all_nodes,
+    domain_of,
+    in_order,
+    opsets_of,
+)
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Descriptor, Model, Node
@@ -43,7 +50,14 @@ KIND = "ONNX model"
 MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 _DEEPEST_NESTING = 40
+# A function is lowered for each call, and a loop's body again if a rank changes. Nested, either
+# grows exponentially, so the work is held in proportion to the file.
+_MOST_GROWTH, _SPARE_NODES = 100, 100_000
 _UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
+
+
+class _TooManyNodes(Exception):
+    """No `Error`, which would refuse one node and let the import go on."""
 
 
 def import_model(
@@ -60,11 +74,19 @@ def import_model(
     if not graph.output:
         raise FormatError("the graph has no outputs")
     functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
-    shared = Shared(files, functions, NodeNames(graph), {} if specs is None else specs)
+    written = sum(1 for body in (graph, *proto.functions) for _ in all_nodes(body))
+    limit = _MOST_GROWTH * written + _SPARE_NODES
+    shared = Shared(files, functions, NodeNames(graph), {} if specs is None else specs, limit)
     scope = Scope(shared, opsets_of(proto.opset_import), ChainMap())
     with emitter.recording():
         scope.add_inputs(graph)
-        scope.add_graph(graph)
+        try:
+            scope.add_graph(graph)
+        except _TooManyNodes:
+            raise UnsupportedError(
+                f"its {written} nodes expand to more than {limit} through functions and loops; "
+                "if that is meant, apply onnx.inliner first"
+            ) from None
         outputs = scope.outputs(graph)
     name, end = values.text_of(graph.name) or "graph", shared.names.claim("NetOutput")
     return replace(
@@ -91,6 +113,7 @@ class Shared:
     functions: Mapping[tuple[str, str, str], FunctionProto]
     node_names: NodeNames
     specs: dict[str, TensorSpec]
+    nodes_left: int
     names: Names = field(default_factory=Names)
     graph_names: Names = field(default_factory=Names)
     subgraphs: dict[str, Model] = field(default_factory=dict)
@@ -207,8 +230,7 @@ class Scope:
     def _add_node(self, name: str, proto: NodeProto) -> None:
         emitter = current_emitter()
         first, guesses = len(emitter.parts), len(self.shared.guessed)
-        tensors = [x for name in proto.input for x in tensors_in(self.values.get(name))]
-        guessed = any(x.part in self.shared.guessed for x in tensors)
+        guessed = guesses > 0 and any(x.part in self.shared.guessed for x in self._tensors(proto))
         kind = values.text_of(proto.op_type)
         try:
             with blaming(kind):
@@ -220,7 +242,7 @@ class Scope:
         except Error as error:
             excused = guessed and not isinstance(error, MissingOperator | FormatError)
             fault = None if excused else error.with_traceback(None)
-            results = list(self._placeholder(kind, tensors, len(proto.output), fault))
+            results = list(self._placeholder(kind, self._tensors(proto), len(proto.output), fault))
             with suppress(Error):  # from these, `inspect` begins a plugin
                 attrs = self._read_attributes(dict(self._attributes(proto)) if fault else {})
                 results[0].part.node = replace(results[0].part.node, attrs=attrs)
@@ -234,6 +256,9 @@ class Scope:
             )
         if guessed or len(self.shared.guessed) > guesses:  # or its subgraphs have such nodes
             self.shared.guessed.update(parts)
+
+    def _tensors(self, proto: NodeProto) -> list[Tensor]:
+        return [x for name in proto.input for x in tensors_in(self.values.get(name))]
 
     def _placeholder(
         self, kind: str, inputs: Sequence[Tensor], count: int, fault: Error | None
@@ -258,6 +283,9 @@ class Scope:
         return self.values[name]
 
     def _lower(self, name: str, proto: NodeProto) -> list[Any]:
+        self.shared.nodes_left -= 1
+        if self.shared.nodes_left < 0:
+            raise _TooManyNodes
         domain, kind = domain_of(proto.domain), values.text_of(proto.op_type)
         function = self.shared.functions.get((proto.domain, kind, proto.overload))
         if domain not in self.opsets and not (domain or function):
@@ -266,11 +294,11 @@ class Scope:
             name,
             kind,
             domain,
-            self.opsets.get(domain, 1),
-            tuple(self._read(x) if x else None for x in _trimmed(proto.input)),
-            tuple(map(values.text_of, proto.output)),
-            dict(self._attributes(proto)),
-            self,
+            opset=self.opsets.get(domain, 1),
+            inputs=tuple(self._read(x) if x else None for x in _trimmed(proto.input)),
+            outputs=tuple(map(values.text_of, proto.output)),
+            attributes=dict(self._attributes(proto)),
+            scope=self,
         )
         results = self._call(node, function) if function else self._lower_operator(node)
         for index in filter(node.wants, range(len(node.outputs))):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from onnx import GraphProto, NodeProto, OperatorSetIdProto
+from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from gelite.formats.onnx.values import text_of
 
@@ -23,7 +23,7 @@ def _subgraphs(node: NodeProto) -> list[GraphProto]:
     return [x.g for x in sorted(held, key=lambda x: x.name != "then_branch")]
 
 
-def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+def all_nodes(graph: GraphProto | FunctionProto) -> Iterator[NodeProto]:
     """Those of subgraphs too, breadth first."""
     pending = deque([graph])
     while pending:

@@ -39,9 +39,10 @@ def branch(
             edges.append(list(map(emitter.own, as_edges(results[-1]))))
     _require_alike(*results)
     outer = list(dict.fromkeys(x for emitter in emitters for x in _captures(emitter)))
+    positions = {tensor: position for position, tensor in enumerate(outer)}
     for name, emitter, outputs in zip(names, emitters, edges, strict=True):
         for tensor, data in _captures(emitter).items():
-            _number(data, outer.index(tensor), controls=1)
+            _number(data, positions[tensor], controls=1)
         node.scope.add_subgraph(name, node.name, emitter, outputs)
     specs = [reduce(either, map(_plain, each)) for each in zip(*edges, strict=True)]
     return from_edges(_add("If", names, [scalar(condition), *outer], specs), results[0])

@@ -6,22 +6,26 @@ the calls that rebuild tensors as descriptions: it imports nothing and calls not
 
 import math
 import pickletools
+import struct
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import FormatError
 from gelite.core.tensor_spec import Shape
+from gelite.formats.mapping import map_file
 from gelite.formats.raw import require_shape
-from gelite.formats.tensors.stored import StoredTensor, member_opener, require_room
+from gelite.formats.tensors.stored import StoredTensor, member_opener, open_file, require_room
 
 MAX_PICKLE_BYTES = 16 << 20
 
 _MOST_ITEMS = 1_000_000  # a container may hold another many times over, or itself
 _DEEPEST = 32
+_LOCAL_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of the name and the padding
 _STORAGES = {
     "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
     "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64", "Byte": "uint8",
@@ -67,6 +71,7 @@ def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, S
     root, tensors = pickle.removesuffix("data.pkl"), {}
     if f"{root}byteorder" in archive.namelist() and content(f"{root}byteorder", 9) != b"little":
         raise FormatError("it was saved on a big-endian machine")
+    mapped = cache(partial(map_file, path))
     for name, view in _tensor_views(content(pickle, MAX_PICKLE_BYTES)).items():
         member, size = archive.getinfo(f"{root}data/{view.storage}"), view.dtype.itemsize
         require_shape(view.shape, view.dtype)
@@ -75,12 +80,27 @@ def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, S
             view.shape,
             view.dtype,
             member_opener(archive, member),
-            view.offset * size,
+            offset=view.offset * size,
             strides=None if view.contiguous else view.strides,
         )
         require_room((stored.span,), view.dtype, member.file_size - stored.offset)
+        # Many views may share a storage, and zipfile would read all that lies before each.
+        if member.compress_type == zipfile.ZIP_STORED:
+            offset = _data_offset(path, member) + stored.offset
+            stored = replace(stored, open=partial(open_file, path), offset=offset, mapped=mapped)
         tensors[name or path.stem] = stored
     return tensors
+
+
+def _data_offset(path: Path, member: zipfile.ZipInfo) -> int:
+    """Past its local header, whose padding the archive's directory does not record."""
+    with path.open("rb") as stream:
+        stream.seek(min(member.header_offset, path.stat().st_size))
+        header = stream.read(_LOCAL_HEADER.size)
+    if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+        raise FormatError("the file is damaged: its directory points at no member")
+    lengths: tuple[int, int] = _LOCAL_HEADER.unpack(header)
+    return member.header_offset + len(header) + sum(lengths)
 
 
 def _tensor_views(pickled: bytes) -> dict[str, TensorView]:

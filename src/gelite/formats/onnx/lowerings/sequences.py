@@ -24,7 +24,7 @@ def _place(sequence: Any, position: Tensor | None, spare: int = 0) -> int | None
     """A position that is known now, by default the last. `spare` places lie past the end."""
     if not isinstance(sequence, Listed) or (position is not None and position.value is None):
         return None
-    count = len(sequence.items)
+    count = sequence.length
     (place,) = (count + spare - 1,) if position is None else position.ints()
     if not -count <= place < count + spare:
         raise ArgumentError(f"position must lie in [{-count}, {count + spare}), got {place}")
@@ -33,38 +33,38 @@ def _place(sequence: Any, position: Tensor | None, spare: int = 0) -> int | None
 
 @lowering("SequenceEmpty")
 def empty(node: OnnxNode, *, dtype: int | None = None) -> Listed:
-    return Listed((), float32 if dtype is None else dtype_of(dtype))
+    return Listed.of((), float32 if dtype is None else dtype_of(dtype))
 
 
 @lowering("SequenceConstruct")
 def construct(node: OnnxNode, *items: Tensor) -> Listed:
-    return Listed(items, items[0].dtype)
+    return Listed.of(items, items[0].dtype)
 
 
 @lowering("SequenceLength")
 def length(node: OnnxNode, sequence: Any) -> Tensor:
     is_listed = isinstance(sequence, Listed)
-    return as_tensor(len(sequence.items) if is_listed else size_of(_parts(sequence)[1], 0))
+    return as_tensor(sequence.length if is_listed else size_of(_parts(sequence)[1], 0))
 
 
 @lowering("SequenceAt")
 def item_at(node: OnnxNode, sequence: Any, position: Tensor) -> Any:
     if (place := _place(sequence, position)) is not None:
-        return sequence.items[place]
+        return sequence.store[place]
     return ge("internal.OnnxSequenceAt", *_parts(sequence), position)
 
 
 @lowering("SequenceInsert")
 def insert(node: OnnxNode, sequence: Any, item: Tensor, position: Tensor | None = None) -> Any:
     if (place := _place(sequence, position, spare=1)) is not None:
-        return Listed((*sequence.items[:place], item, *sequence.items[place:]), item.dtype)
+        return sequence.inserted(place, item)
     return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position, item))
 
 
 @lowering("SequenceErase")
 def erase(node: OnnxNode, sequence: Any, position: Tensor | None = None) -> Any:
     if (place := _place(sequence, position)) is not None:
-        return Listed((*sequence.items[:place], *sequence.items[place + 1 :]), sequence.dtype)
+        return Listed.of(sequence.items[:place] + sequence.items[place + 1 :], sequence.dtype)
     return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position))
 
 
@@ -80,7 +80,7 @@ def split_up(
         and split.rank == 1
         and 0 < split.shape[0] <= _MOST_LISTED
     ):
-        return Listed(ge.outputs("SplitV", x, split, axis, num_split=split.shape[0]), x.dtype)
+        return Listed.of(ge.outputs("SplitV", x, split, axis, num_split=split.shape[0]), x.dtype)
     each = constant(1) if split is None else split
     if (
         isinstance(size, int)
@@ -90,10 +90,10 @@ def split_up(
     ):
         (step,) = each.ints()
         if not keeps:
-            return Listed(ge.outputs("Unpack", x, num=size, axis=axis), x.dtype)
+            return Listed.of(ge.outputs("Unpack", x, num=size, axis=axis), x.dtype)
         if step > 0:
             count = ceil_div(size, step)
-            return Listed(
+            return Listed.of(
                 ge.outputs("SplitV", x, [step] * (count - 1) + [-1], axis, num_split=count), x.dtype
             )
     return Packed(*ge.outputs("internal.OnnxSequenceSplit", x, each, axis=axis, keepdims=keeps))
