@@ -60,8 +60,7 @@ class Backend(base.Backend):
             for name, x in feeds.items()
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
-        opset = helper.make_opsetid(node.domain, options.get("opset_version", newest))
+        opset = helper.make_opsetid(node.domain, options.get("opset_version", NEWEST_OPSET))
         graph = helper.make_graph([node], node.op_type, declared, outputs)
         return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device).run(feeds)
 

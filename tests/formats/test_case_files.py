@@ -12,6 +12,7 @@ from tests.support import ROOT, shared
 CASES = ROOT / "examples" / "cases"
 TABLE = (CASES / "ops_test_kit.csv").read_text("utf-8")
 HEADER = "testcase_name,op_name,input_shapes,input_dtypes,attributes\n"
+TOLERANCES = HEADER.replace(",", ";").replace("attributes", "absolute_precision")
 
 
 def read(folder, content, name="cases.csv", **options):
@@ -130,6 +131,7 @@ def test_an_open_size_is_taken_from_its_range(tmp_path):
         (msopst({}, error_threshold=[-1, 0]), "error_threshold must be"),
         (HEADER + "\n\nx,relu,((2,),),float32,", "line 4: the row has 7 cells"),
         (HEADER + 'x,relu,"((2,),)","(half, half)",', "input_dtypes must have at most 1 entries"),
+        (TOLERANCES + "x;relu;((2,),);half;1,50E-08", "a number with a decimal point"),
         (HEADER + f"x,relu,0x{'f' * 5000},half,", "input_shapes must be made of"),
         (HEADER + f'x,relu,"{"(" * 5000}",half,', "input_shapes must be made of"),
     ],

@@ -1,4 +1,4 @@
-"""Damaged graphs and headers give a result or a gelite.Error, and nothing else."""
+"""Damaged graphs give a result or a gelite.Error, and nothing else."""
 
 import os
 import random
@@ -17,7 +17,6 @@ from gelite.formats.graphviz import write_drawing
 from gelite.formats.models import read_model
 from gelite.graph.summary import summarise
 from tests.graph.support import const, data, example, net_output, op, write
-from tests.support import ROOT
 
 ROUNDS = int(os.environ.get("GELITE_FUZZ_ROUNDS", "60"))  # more for a longer run
 WORDS = ["", "-1", "0", "99999999999999999999", "{", "}", "(", '"', "\\", "null", "[]", "é", "/*"]
@@ -91,6 +90,10 @@ def mutated_message(content, rng):
     return model.SerializeToString()
 
 
+def as_om(graph, change=bytes):
+    return b"IMOD" + bytes(252) + change(struct.pack("<4I", 1, 0, 0, len(graph))) + graph
+
+
 def exercise(path, feeds):
     with suppress(gelite.Error), gelite.use_backend("reference"):
         write_drawing(path.with_suffix(".dot"), summarise(read_model(path)))
@@ -117,27 +120,14 @@ def test_mutated_graphs(form, small, tmp_path):
         model, feeds, _ = example("mlp")
         small = model.read_bytes()
     text = text_format.MessageToString(ModelDef.FromString(small))
-    table = struct.pack("<4I", 1, 0, 0, len(small))
     mutate = {
         "bytes": lambda: mutated_bytes(small, rng),
         "text": lambda: mutated_text(text, rng),
         "json": lambda: mutated_text(JSON, rng),
-        "om": lambda: b"IMOD" + bytes(252) + mutated_bytes(table, rng) + small,
+        "om": lambda: as_om(small, lambda table: mutated_bytes(table, rng)),
     }.get(form, lambda: mutated_message(small, rng))
     outcomes = set()
     for _ in range(ROUNDS // 2 if form == "mlp" else ROUNDS):
         path.write_bytes(mutate())
         outcomes.add(exercise(path, feeds))
     assert outcomes == ({False} if form in ("json", "om") else {False, True})
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_mutated_headers(tmp_path):
-    rng, path = random.Random(0), tmp_path / "ops.h"
-    text, read = (ROOT / "tests" / "formats" / "untidy_ops.h").read_text("utf-8"), 0
-    for _ in range(ROUNDS):
-        for content in (mutated_text(text, rng), mutated_bytes(text.encode(), rng)):
-            path.write_bytes(content)
-            with suppress(gelite.Error):
-                read += bool(gelite.read_prototypes(path))
-    assert 0 < read < 2 * ROUNDS

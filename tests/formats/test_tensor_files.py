@@ -78,6 +78,14 @@ def test_a_raw_file_must_have_the_right_length(tmp_path):
         read_raw(tmp_path / "x.bin", "float32", (5,))
 
 
+def test_numbers_written_as_text_are_not_taken_for_raw_bytes(tmp_path):
+    np.savetxt(path := tmp_path / "x.txt", [1, 2], "%.1f")  # 8 bytes, as two float32 have
+    with pytest.raises(gelite.FormatError, match="no tensors from text"):
+        read_raw(path, "float32", (2,))
+    np.float32([1, 2]).tofile(path)
+    assert read_raw(path, "float32").tolist() == [1, 2]
+
+
 def test_pickles_and_false_sizes_are_refused(tmp_path):
     np.savez(tmp_path / "pickled.npz", x=np.array([{}], object))
     with pytest.raises(gelite.FormatError, match=r"pickled\.npz: x: .*never loads"):
@@ -143,3 +151,12 @@ def test_every_dtype_that_safetensors_is_offered_survives(tmp_path):
     assert {x: (y.dtype.name, y.tobytes()) for x, y in read.items()} == {
         x: (x, y.tobytes()) for x, y in tensors.items()
     }
+
+
+def test_views_of_one_storage_share_its_memory(tmp_path):
+    torch = pytest.importorskip("torch")
+    matrix = TENSORS["large"].reshape(-1, 4)
+    torch.save(list(torch.from_numpy(matrix).T), tmp_path / "x.pt")
+    columns = read_tensors(tmp_path / "x.pt")
+    assert_same(columns, {str(at): column for at, column in enumerate(matrix.T)})
+    assert np.may_share_memory(columns["0"], columns["3"])

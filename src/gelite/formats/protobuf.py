@@ -2,11 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from gelite.core.errors import FormatError
+
+MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+
 _Field = descriptor_pb2.FieldDescriptorProto
+
+
+def require_parsable_size(path: Path) -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise FormatError(f"a graph file may have at most {MAX_FILE_BYTES} bytes")
 
 
 @dataclass(frozen=True)

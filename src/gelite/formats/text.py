@@ -38,6 +38,12 @@ def read_limited(path: Path, what: str, megabytes: int) -> bytes:
     return content
 
 
+def brief(error: Exception) -> str:
+    """A parser quotes the whole line, which may be long."""
+    text = str(error)
+    return text if len(text) < 240 else f"{text[:100]} ... {text[-100:]}"
+
+
 def parse_json(text: str, **options: Any) -> Any:
     try:
         return json.loads(text, **options)

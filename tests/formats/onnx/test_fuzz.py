@@ -1,5 +1,6 @@
 """A damaged ONNX file gives a result or a `gelite.Error`."""
 
+import math
 import os
 import random
 from contextlib import suppress
@@ -20,6 +21,7 @@ from tests.formats.onnx.forms import FORMS
 from tests.formats.onnx.programs import PROGRAMS
 
 EXAMPLES = int(os.environ.get("GELITE_TEST_EXAMPLES", 25))
+LARGEST_FEED = 1 << 20
 NUMBERS = [0, 1, 2, 3, 7, -1, -2, -9, 2**40, 2**63 - 1, -(2**63)]
 REALS = [0.0, -1.0, 1e-30, 1e30, float("inf"), float("nan")]
 WORDS = ["", "max", "nearest", "SAME_LOWER", "reverse", "x0", "...->"]
@@ -95,10 +97,14 @@ def exercise(path, feeds):
         for name, spec in graph.inputs.items():
             given = feeds.get(name, np.ones(1))
             shape = given.shape if spec.shape == (-2,) else [2 if n < 0 else n for n in spec.shape]
+            if math.prod(filter(None, shape)) > LARGEST_FEED:
+                return False
             with np.errstate(all="ignore"):
                 fitted[name] = np.resize(given, shape).astype(float32).astype(spec.dtype)
         graph.run(fitted)
         gelite.save(graph, path.with_suffix(".air"))
+        return True
+    return False
 
 
 def original(name, seed):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite.formats.onnx import importer
 from tests.formats.onnx.programs import PROGRAMS, SMALL, X
 from tests.formats.onnx.support import assert_alike, own_results, parsed, peer_session, saved
 
@@ -44,3 +45,32 @@ def test_a_scan_output_must_keep_its_shape():
     }"""
     with pytest.raises(gelite.Error, match="must keep its shape"):
         own_results(parsed(text, **SMALL), {"n": np.int64(2)})
+
+
+def test_sequences_that_grow_from_one_stay_apart_and_are_packed_once():
+    text = """g (float[3,4] x, int64 at) => (float[] y, float[] z, float[] p, float[] q) {
+        negated = Neg(x)
+        stem = SequenceConstruct(x)
+        left = SequenceInsert(stem, negated)
+        right = SequenceInsert(stem, x)
+        y = ConcatFromSequence<axis = 0>(stem)
+        z = ConcatFromSequence<axis = 0>(right)
+        p = SequenceAt(left, at)
+        q = SequenceAt(left, at)
+    }"""
+    model, feeds = parsed(text), {"x": X, "at": np.array(1)}
+    assert_alike(own_results(model, feeds), peer_session(model).run(None, feeds))
+    assert sum(x.type == "OnnxSequenceEdit" for x in importer.import_model(model).nodes) == 2
+
+
+def test_functions_that_double_at_each_level_are_refused(monkeypatch):
+    monkeypatch.setattr(importer, "_SPARE_NODES", 0)
+    monkeypatch.setattr(importer, "_MOST_GROWTH", 2)
+    head = '<domain: "custom", opset_import: ["": 17, "custom": 1]>'
+    text = "g (float[2] x) => (float[2] y) { y = custom.F30(x) }"
+    text += f"{head} F0 (a) => (c) {{ c = Neg(a) }}"
+    for level in range(30):
+        calls = f"b = custom.F{level}(a) c = custom.F{level}(b)"
+        text += f"{head} F{level + 1} (a) => (c) {{ {calls} }}"
+    with pytest.raises(gelite.UnsupportedError, match="its 62 nodes expand to more than 124"):
+        importer.import_model(parsed(text))

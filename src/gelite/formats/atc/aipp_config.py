@@ -8,9 +8,8 @@ from google.protobuf import text_format
 
 from gelite.core.errors import FormatError, UnsupportedError, blaming
 from gelite.formats.atomic import PathLike
-from gelite.formats.ge.text_format import brief
 from gelite.formats.protobuf import Field, message_classes
-from gelite.formats.text import decode, read_limited
+from gelite.formats.text import brief, decode, read_limited
 
 BYTES_A_PIXEL = {"RGB888_U8": 3, "XRGB8888_U8": 4, "YUV400_U8": 1, "YUV420SP_U8": 1}
 
@@ -127,19 +126,19 @@ def _config(block: Any) -> AippConfig:
     matrix = tuple(each(f"matrix_r{at}c", row) for at, row in enumerate(_USUAL_MATRIX))
     from_yuv = format.startswith("YUV")
     return AippConfig(
-        one("related_input_name", "") or one("related_input_rank"),
-        format,
-        source,
-        one("rbuv_swap_switch", False),
-        one("ax_swap_switch", False),
-        start,
-        size("crop_size") if crop else None,
-        matrix if one("csc_switch") else None,
-        each("input_bias_", _USUAL_BIAS) if from_yuv else (0, 0, 0),
-        (0, 0, 0) if from_yuv else each("output_bias_", _USUAL_BIAS),
-        each("mean_chn_", (0,) * 4),
-        each("min_chn_", (0.0,) * 4),
-        each("var_reci_chn_", (1.0,) * 4),
-        padding,
-        one("padding_value", 0.0),
+        input=one("related_input_name", "") or one("related_input_rank"),
+        format=format,
+        source_size=source,
+        swap_colours=one("rbuv_swap_switch", False),
+        unused_byte_first=one("ax_swap_switch", False),
+        crop_start=start,
+        crop_size=size("crop_size") if crop else None,
+        matrix=matrix if one("csc_switch") else None,
+        input_bias=each("input_bias_", _USUAL_BIAS) if from_yuv else (0, 0, 0),
+        output_bias=(0, 0, 0) if from_yuv else each("output_bias_", _USUAL_BIAS),
+        mean=each("mean_chn_", (0,) * 4),
+        minimum=each("min_chn_", (0.0,) * 4),
+        scale=each("var_reci_chn_", (1.0,) * 4),
+        padding=padding,
+        padding_value=one("padding_value", 0.0),
     )

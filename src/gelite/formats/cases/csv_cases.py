@@ -20,6 +20,7 @@ _Row: TypeAlias = dict[str, str]
 _REQUIRED = ("testcase_name", "op_name", "input_shapes", "input_dtypes")
 _HARNESS_SWITCHES = ("dynamic_shape", "impl_mode")  # they choose how a kernel is built
 _USUAL_ENDS = (-2, 2)
+_DECIMAL_COMMA = re.compile(r"\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _BARE_PATH = re.compile(r"""[^'"()\[\],./]*[./][^'"()\[\],]*""")
 
 
@@ -70,13 +71,13 @@ def _case(row: _Row, path: Path, place: str) -> Case:
         raise wrong("attributes", "a dict with names as keys", attrs)
     inputs, outputs = _Side(row, "input"), _Side(row, "output")
     return Case(
-        fields.as_text("testcase_name", row.get("testcase_name")),
-        place,
-        fields.as_text("op_name", row.get("op_name")),
-        inputs.operands(path, "manual_input_binaries"),
-        outputs.operands(path, "manual_golden_binaries"),
-        {k: v for k, v in attrs.items() if v is not None and k not in _HARNESS_SWITCHES},
-        _limits(outputs),
+        name=fields.as_text("testcase_name", row.get("testcase_name")),
+        place=place,
+        op=fields.as_text("op_name", row.get("op_name")),
+        inputs=inputs.operands(path, "manual_input_binaries"),
+        outputs=outputs.operands(path, "manual_golden_binaries"),
+        attrs={k: v for k, v in attrs.items() if v is not None and k not in _HARNESS_SWITCHES},
+        limits=_limits(outputs),
     )
 
 
@@ -131,13 +132,14 @@ class _Side:
             format = fields.as_format(f"{side}_formats", formats[at] or "ND")
             origin = own_origins[at] if format in PLAIN_FORMATS else origins[at]
             origin = None if origin is None else self._shape("ori_shapes", origin)
+            plain = origin_formats[at]
             described = CaseTensor(
                 fields.as_type(f"{side}_dtypes", dtypes[at]),
                 self._shape("shapes", shapes[at]),
-                format,
-                fields.as_format(f"{side}_ori_formats", x) if (x := origin_formats[at]) else None,
-                origin if min(origin or (0,)) >= 0 else None,
-                groups[at],
+                format=format,
+                origin_format=fields.as_format(f"{side}_ori_formats", plain) if plain else None,
+                origin_shape=origin if min(origin or (0,)) >= 0 else None,
+                group=groups[at],
                 range=_range(ranges[at]) if side == "input" else None,
             )
             if not files[at]:
@@ -154,6 +156,8 @@ class _Side:
 
     def _entries(self, column: str, *, tuples: bool) -> list[Any]:
         cell = self._row.get(column, "")
+        if "precision" in column and _DECIMAL_COMMA.fullmatch(cell):  # it would pass for a pair
+            raise wrong(column, "a number with a decimal point, or a tuple in brackets", cell)
         is_path = column.endswith("_binaries") and _BARE_PATH.fullmatch(cell)
         value = cell if is_path else literal(column, cell)
         entries = list(value) if is_list(value) else [] if value is None else [value]

@@ -115,7 +115,7 @@ class _Reader:
         inputs = self._tensors("input", entry.get("input_desc") or [], msopst)
         outputs = self._tensors("output", entry.get("output_desc") or [], msopst)
         count = max(map(len, inputs + outputs), default=1)
-        self._spend(count * len(inputs + outputs))
+        self._spend(sum(count - len(each) for each in inputs + outputs))  # those that repeat
         for index, alternatives in enumerate(inputs):
             _require_even(f"input {index}", len(alternatives), count)
         for index, alternatives in enumerate(outputs):
@@ -126,7 +126,7 @@ class _Reader:
         if threshold := entry.get("error_threshold"):
             pair = fields.as_range("error_threshold", threshold)
             limits["msopst"] = [[fields.as_limit("error_threshold", each) for each in pair]]
-        cases = []
+        outline, cases = replace(outline, attrs=attrs, limits=limits), []
         for index in range(count):
             ins, outs = (
                 tuple(each[index * len(each) // count] for each in side)
@@ -136,7 +136,7 @@ class _Reader:
             if msopst:
                 name += f"_{'sub_' * (count > 1)}case_{index + 1:03}"
                 name += f"_{outs[0].format}_{outs[0].type_name}" if outs and outs[0] else ""
-            cases.append(Case(name, outline.place, outline.op, ins, outs, attrs, limits))
+            cases.append(replace(outline, name=name, inputs=ins, outputs=outs))
         return cases
 
     def _tensors(self, side: str, entries: Any, msopst: bool) -> list[list[CaseTensor | None]]:
@@ -222,6 +222,8 @@ def _operand(
         shape = fields.as_shape("typical_shape", typical_shape)
     elif -1 in shape and entry.get("shape_range"):
         shape = _within_range(shape, entry["shape_range"])
+    if origin_format is not None:
+        origin_format = fields.as_format("the origin format", origin_format)
     if origin_shape is not None:
         origin_shape = fields.as_shape("the origin shape", origin_shape)
     if (name := fields.as_text("data_distribute", distribution).lower()) not in DISTRIBUTIONS:
@@ -230,12 +232,12 @@ def _operand(
     return CaseTensor(
         fields.as_type("type", type_name),
         shape,
-        fields.as_format("format", format),
-        None if origin_format is None else fields.as_format("the origin format", origin_format),
-        origin_shape if min(origin_shape or (0,)) >= 0 else None,
-        fields.as_text("dynamic_input", group) if group else None,
-        name,
-        None if bounds == () else fields.as_range("value_range", bounds),
+        format=fields.as_format("format", format),
+        origin_format=origin_format,
+        origin_shape=origin_shape if min(origin_shape or (0,)) >= 0 else None,
+        group=fields.as_text("dynamic_input", group) if group else None,
+        distribution=name,
+        range=None if bounds == () else fields.as_range("value_range", bounds),
         type_name=names[0].lower(),
     )
 

@@ -7,17 +7,16 @@ import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.formats.ge.schema import GraphDef, ModelDef
-from gelite.formats.ge.text_format import MAX_NESTING, brief, parse_text
-from gelite.formats.text import decode
-
-MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+from gelite.formats.ge.text_format import MAX_NESTING, parse_text
+from gelite.formats.protobuf import MAX_FILE_BYTES, require_parsable_size
+from gelite.formats.text import brief, decode
 
 _SUPPLY = "supply the .air or .onnx file, or an early text dump made with DUMP_GE_GRAPH=1"
 _OM_MAGICS = (b"IMOD", b"PICO")
@@ -58,8 +57,7 @@ def parse_graph_file(path: Path) -> GraphFile:
         if start.startswith(_OM_MAGICS):
             return GraphFile(_parse_om(stream, start), "compiled .om model", compiled=True)
         _refuse_other_files(start)
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise FormatError(f"a graph file may have at most {MAX_FILE_BYTES} bytes")
+        require_parsable_size(path)
         content = start + stream.read()
     marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if _BINARY.search(start) and not marked:
@@ -101,7 +99,7 @@ def _decoded(message: Any, content: bytes) -> Any:
         return None
 
 
-def _parse_om(stream: Any, start: bytes) -> Any:
+def _parse_om(stream: BinaryIO, start: bytes) -> Any:
     try:
         (count,) = struct.unpack_from("<I", start, _OM_HEADER_BYTES)
         length = stream.seek(0, 2)

@@ -11,6 +11,7 @@ from typing import Any
 from google.protobuf import text_encoding, text_format
 
 from gelite.core.errors import FormatError
+from gelite.formats.text import brief
 
 MAX_NESTING = 100
 
@@ -32,12 +33,6 @@ def parse_text(text: str, message: Any) -> None:
         raise FormatError(f"the text is damaged: {brief(error)}") from None
     if strings:
         _restore_strings(message, marker.encode(), strings)
-
-
-def brief(error: Exception) -> str:
-    """A parser quotes the whole line, which may be long."""
-    text = str(error)
-    return text if len(text) < 240 else f"{text[:100]} ... {text[-100:]}"
 
 
 def _lift_strings(text: str, marker: str) -> tuple[str, list[bytes]]:

@@ -11,12 +11,14 @@ from gelite.core.errors import FormatError
 from gelite.formats.onnx.importer import import_model
 from gelite.formats.onnx.structure import all_nodes, count_dead_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import text_of
+from gelite.formats.protobuf import require_parsable_size
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.ir import Model
 
 
 def read_proto(path: Path) -> onnx.ModelProto:
     """The file's message, without its external data."""
+    require_parsable_size(path)
     try:
         proto = onnx.ModelProto.FromString(path.read_bytes())
     except (DecodeError, UnicodeDecodeError):

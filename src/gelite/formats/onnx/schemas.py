@@ -15,7 +15,7 @@ from gelite.formats.onnx.lowering import OnnxNode, Tensor
 from gelite.formats.onnx.values import number_of
 
 OLDEST_OPSET = 7
-NEWEST_OPSET = 29  # the newest whose changes the lowerings know of
+NEWEST_OPSET = min(29, onnx.defs.onnx_opset_version())  # the lowerings know of no later changes
 
 _Option = OpSchema.FormalParameterOption
 
@@ -28,10 +28,9 @@ def schema_of(domain: str, name: str, opset: int) -> OpSchema | None:
     schema = onnx.defs.get_schema(name, opset, domain)
     if domain:
         return schema
-    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
-    if schema.since_version > newest or opset > onnx.defs.onnx_opset_version():
+    if schema.since_version > NEWEST_OPSET or opset > onnx.defs.onnx_opset_version():
         raise UnsupportedError(
-            f"opset {opset} is too new: {newest} is the newest that gelite reads"
+            f"opset {opset} is too new: {NEWEST_OPSET} is the newest that gelite reads"
         )
     if onnx.defs.get_schema(name, max(opset, OLDEST_OPSET)).since_version != schema.since_version:
         raise UnsupportedError(

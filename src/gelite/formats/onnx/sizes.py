@@ -7,7 +7,7 @@ from gelite.core.dtypes import compute_dtype, int64
 from gelite.core.rules import Ints, normalize_axis
 from gelite.formats.onnx.emitter import Tensor, constant, ge
 
-Size: TypeAlias = int | Tensor
+Dim: TypeAlias = int | Tensor
 
 END = 2**63 - 1  # a slice's bound that lies beyond every axis
 
@@ -16,31 +16,31 @@ def shape_of(x: Tensor) -> Tensor:
     return ge.Shape(x, dtype=int64)
 
 
-def size_of(x: Tensor, axis: int) -> Size:
+def size_of(x: Tensor, axis: int) -> Dim:
     if x.ranked and (size := x.shape[normalize_axis(axis, x.rank)]) >= 0:
         return size
     return ge.GatherV2(shape_of(x), axis, 0, negative_index_support=True)
 
 
-def sizes_of(x: Tensor) -> list[Size]:
+def sizes_of(x: Tensor) -> list[Dim]:
     return [size_of(x, axis) for axis in range(x.rank)]
 
 
-def quotient(size: Size, divisor: int) -> Size:
+def quotient(size: Dim, divisor: int) -> Dim:
     return size // divisor if isinstance(size, int) else ge.FloorDiv(size, divisor)
 
 
-def as_tensor(size: Size) -> Tensor:
+def as_tensor(size: Dim) -> Tensor:
     return size if isinstance(size, Tensor) else constant(size, int64)
 
 
-def vector(sizes: Sequence[Size]) -> Tensor:
+def vector(sizes: Sequence[Dim]) -> Tensor:
     if all(isinstance(size, int) for size in sizes):
         return constant(sizes, int64)
     return ge.Pack([as_tensor(size) for size in sizes], N=len(sizes))
 
 
-def reshaped(x: Tensor, sizes: Sequence[Size]) -> Tensor:
+def reshaped(x: Tensor, sizes: Sequence[Dim]) -> Tensor:
     return ge.Reshape(x, vector(sizes))
 
 
@@ -55,7 +55,7 @@ def flat(x: Tensor) -> Tensor:
     return x if x.ranked and x.rank == 1 else reshaped(x, [-1])
 
 
-def count_to(size: Size) -> Tensor:
+def count_to(size: Dim) -> Tensor:
     return ge.Range(constant(0), as_tensor(size), 1)
 
 
@@ -71,7 +71,7 @@ def widened(x: Tensor) -> Tensor:
     return x.astype(compute_dtype(x.dtype))
 
 
-def sliced(x: Tensor, start: Size, stop: Size, axis: int = 0) -> Tensor:
+def sliced(x: Tensor, start: Dim, stop: Dim, axis: int = 0) -> Tensor:
     return ge.StridedSliceV2(x, vector([start]), vector([stop]), [axis])
 
 
@@ -93,6 +93,6 @@ def moved(x: Tensor, source: int, target: int) -> Tensor:
     return x if source == target else ge.Transpose(x, order)
 
 
-def either(given: Tensor | None, attribute: Ints | None) -> Tensor | None:
+def input_or_attribute(given: Tensor | None, attribute: Ints | None) -> Tensor | None:
     """A list that older opsets have as an attribute, and newer ones as an input."""
     return given if attribute is None else constant(attribute, int64)

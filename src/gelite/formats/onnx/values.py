@@ -9,12 +9,11 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 
 from gelite.core.dtypes import ALL, Array, DType, bool_, canonical, string, uint8
 from gelite.core.errors import Error, FormatError, UnsupportedError
+from gelite.core.memory import require_allocatable
 from gelite.core.nibbles import packed_bytes
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.formats.raw import require_shape
 from gelite.formats.weight_files import WeightFiles
-
-_MOST_SPARSE_ELEMENTS = 1 << 32
 
 
 def dtype_of(number: int) -> DType:
@@ -90,8 +89,8 @@ def _read_external(tensor: TensorProto, dtype: DType, files: WeightFiles | None)
 def read_sparse_tensor(tensor: onnx.SparseTensorProto, files: WeightFiles | None) -> Array:
     values, indices = read_tensor(tensor.values, files), read_tensor(tensor.indices, files)
     shape = tuple(tensor.dims)
-    if math.prod(shape) > _MOST_SPARSE_ELEMENTS:
-        raise UnsupportedError(f"a sparse tensor of shape {shape} is too large to make dense")
+    require_shape(shape, values.dtype)
+    require_allocatable(shape, values.dtype)
     try:
         dense = np.zeros(shape, values.dtype)
         flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)

@@ -37,7 +37,7 @@ class Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class Clause:
     """`.ATTR(axis, Int, 1)` or `.Input("x")`, as its name and its arguments."""
 
     name: str

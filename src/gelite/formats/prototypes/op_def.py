@@ -7,7 +7,7 @@ from functools import partial
 from gelite.core.attributes import Attr
 from gelite.core.errors import blaming
 from gelite.core.schema import Schema
-from gelite.formats.prototypes.cpp import Call, Token, bracketed, literal, tokens, words
+from gelite.formats.prototypes.cpp import Clause, Token, bracketed, literal, tokens, words
 from gelite.formats.prototypes.declaration import (
     Declaration,
     ListedPort,
@@ -67,15 +67,15 @@ def _schema(
         return listed_schema(name, ports, attrs, note)
 
 
-def _chains(source: Sequence[Token]) -> Iterator[list[Call]]:
+def _chains(source: Sequence[Token]) -> Iterator[list[Clause]]:
     """The chains on `this`. Those on other objects override a port for one chip."""
     stream, before = iter(source), ""
-    chain: list[Call] = []
+    chain: list[Clause] = []
     name = ""
     for text, line in stream:
         on_this = before.endswith("this->") or not before.endswith((".", "->", "::"))
         if text == "(" and (chain or (name in _ENTRIES and on_this)):
-            chain.append(Call(name, bracketed(stream, line), line))
+            chain.append(Clause(name, bracketed(stream, line), line))
         elif text == ";" and chain:
             yield chain
             chain = []
@@ -83,7 +83,7 @@ def _chains(source: Sequence[Token]) -> Iterator[list[Call]]:
 
 
 def _port(
-    first: Call, calls: Sequence[Call], lists: Mapping[str, list[str]], op: str, note: Note
+    first: Clause, calls: Sequence[Clause], lists: Mapping[str, list[str]], op: str, note: Note
 ) -> ListedPort:
     port = ListedPort(first.subject, first.name == "Input")
     for call in calls:
@@ -102,8 +102,8 @@ def _port(
     return port
 
 
-def _attr(first: Call, calls: Sequence[Call], op: str, note: Note) -> Attr | None:
-    typed = next((call for call in calls if _ATTR_TYPE.fullmatch(call.name)), Call("", [], 0))
+def _attr(first: Clause, calls: Sequence[Clause], op: str, note: Note) -> Attr | None:
+    typed = next((call for call in calls if _ATTR_TYPE.fullmatch(call.name)), Clause("", [], 0))
     default = partial(literal, typed.arguments[0]) if typed.arguments else None
     place = f"line {first.line}: {op}.{first.subject}"
     return attribute(first.subject, typed.name, default, place, note)

@@ -11,7 +11,7 @@ from gelite.core.attributes import Attr, Kind
 from gelite.core.dtypes import DTypes, as_dtype
 from gelite.core.errors import Error, FormatError
 from gelite.core.schema import Input, Output, Schema
-from gelite.formats.prototypes.cpp import Call, Token, bracketed, literal, tokens, words
+from gelite.formats.prototypes.cpp import Clause, Token, bracketed, literal, tokens, words
 from gelite.formats.prototypes.declaration import Declaration, Note, attribute
 
 _END = "OP_END_FACTORY_REG"
@@ -48,11 +48,11 @@ def declarations(text: str) -> Iterator[Declaration]:
             block.append(token)
 
 
-def _clauses(block: Sequence[Token]) -> list[Call]:
+def _clauses(block: Sequence[Token]) -> list[Clause]:
     stream, previous, calls = iter(block), "", []
     for text, line in stream:
         if text == "(":
-            calls.append(Call(previous, bracketed(stream, line), line))
+            calls.append(Clause(previous, bracketed(stream, line), line))
         previous = text
     if previous != _END:
         raise FormatError(f"line {block[0].line}: REG_OP({calls[0].subject}) has no {_END}")
@@ -106,7 +106,7 @@ def _dtypes(stated: Iterable[str], variables: Mapping[str, Sequence[str]]) -> DT
     return tuple(dict.fromkeys(found)) or dtypes.ALL
 
 
-def _attr(clause: Call, place: str, note: Note) -> Attr | None:
+def _attr(clause: Clause, place: str, note: Note) -> Attr | None:
     def default(kind: Kind) -> Any:
         (written,) = clause.arguments[2:]
         return literal(written, kind)

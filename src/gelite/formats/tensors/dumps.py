@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gelite.core.errors import ArgumentError, Error, FormatError
+from gelite.core.errors import ArgumentError, Error, FormatError, blaming
 from gelite.formats.tensors.dump_kernels import (
     DUMP_NAME,
     UNSTATED,
@@ -17,11 +17,14 @@ from gelite.formats.tensors.dump_kernels import (
 )
 from gelite.formats.tensors.dump_slices import join_slices
 from gelite.formats.tensors.tensor_files import open_only
-from gelite.formats.text import decode
+from gelite.formats.text import decode, read_limited
 
-_MAPPING = "mapping.csv"
-NPY_NAME = re.compile(r"(.+)\.(\d{1,4})\.(\d{1,20})\.npy", re.ASCII)
-_CONVERTED = re.compile(r"(.+)\.(input|output)\.(\d{1,4})(?:\.(\d+(?:x\d+)*))?\.npy", re.ASCII)
+MAPPING = "mapping.csv"
+
+_NPY_NAME = re.compile(r"(.+)\.(\d{1,4})\.(\d{1,20})\.npy", re.ASCII)
+_CONVERTED = re.compile(
+    r"(.+)\.(input|output)\.(\d{1,4})(?:\.(\d{1,20}(?:x\d{1,20})*))?\.npy", re.ASCII
+)
 _NUMBERED = re.compile(r"\d+|\d{13,}\.npy", re.ASCII)  # in place of a name that is too long
 
 
@@ -35,7 +38,7 @@ class Dump:
 
 def file_spelling(node: str) -> str:
     """A node's name as it appears in the names of files."""
-    return re.sub(r"[ ./\\]", "_", node)
+    return re.sub(r"[ ./\\\x00-\x1f]", "_", node)
 
 
 def dump_folders(root: Path) -> list[Path]:
@@ -57,12 +60,12 @@ def read_dump(path: Path) -> Dump:
         try:
             if match := _CONVERTED.fullmatch(name):
                 source, side, index, dims = match.groups()
-                if file.with_name(source) not in kernels:  # the original tells more
+                if file.parent / source not in kernels:  # the original tells more
                     kernel = kernels.get(source) or kernel_named(
                         file, real_names.get(source, source)
                     )
                     kernels[source] = _with_tensor(kernel, side, int(index), _npy(file, dims))
-            elif match := NPY_NAME.fullmatch(name):
+            elif match := _NPY_NAME.fullmatch(name):
                 kernel = kernels.get(
                     match[1], DumpedKernel(file, "", match[1], int(match[3]), (), ())
                 )
@@ -94,17 +97,19 @@ def _with_tensor(kernel: DumpedKernel, side: str, index: int, tensor: DumpTensor
 
 
 def _is_dumped(path: Path) -> bool:
-    patterns = (_NUMBERED, DUMP_NAME, NPY_NAME, _CONVERTED)
+    patterns = (_NUMBERED, DUMP_NAME, _NPY_NAME, _CONVERTED)
     return any(pattern.fullmatch(path.name) for pattern in patterns) and path.is_file()
 
 
 def real_file_names(folder: Path) -> dict[str, str]:
     """A name that is too long is replaced by a number, and recorded in a table."""
-    path = folder / _MAPPING
+    path = folder / MAPPING
     if not path.is_file():
         return {}
-    try:
-        rows = list(csv.reader(decode(path.read_bytes(), errors="replace").splitlines()))
-    except csv.Error as error:
-        raise FormatError(f"{path}: this is not valid CSV: {error}") from None
+    with blaming(str(path)):
+        text = decode(read_limited(path, "a table of names", 64), errors="replace")
+        try:
+            rows = list(csv.reader(text.split("\n")))
+        except csv.Error as error:
+            raise FormatError(f"this is not valid CSV: {error}") from None
     return {row[0].strip(): row[1].strip() for row in rows if len(row) > 1}

@@ -48,7 +48,7 @@ def open_npy(
         raise FormatError(f"{dtype} is not a dtype that gelite supports")
     require_room(shape, dtype, length - offset)
     strides = tuple(accumulate((1, *shape), mul))[:-1] if column_major else None
-    return StoredTensor(source, shape, dtype, opener, offset, None, strides, precision)
+    return StoredTensor(source, shape, dtype, opener, offset, strides=strides, precision=precision)
 
 
 def open_npz(

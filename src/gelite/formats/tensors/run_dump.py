@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,10 +10,10 @@ from pathlib import Path
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
 from gelite.formats.atomic import atomic_folder
+from gelite.formats.tensors.dumps import MAPPING, file_spelling
 from gelite.formats.tensors.numpy_files import write_widened_npy
 
 _LONGEST_NAME_BYTES = 255
-_REPLACED = re.compile(r"[ ./\\\x00-\x1f]")
 
 
 @contextmanager
@@ -33,7 +32,7 @@ def tensor_folder(path: Path) -> Iterator[Callable[[str, int, Array], None]]:
         def write(node: str, index: int, array: Array) -> None:
             nonlocal stamp
             stamp += 1  # which also keeps apart `a/b` and `a_b`
-            name = f"{_REPLACED.sub('_', node)}.{index}.{stamp}.npy"
+            name = f"{file_spelling(node)}.{index}.{stamp}.npy"
             if len(name.encode()) > _LONGEST_NAME_BYTES:
                 csv.writer(renamed, lineterminator="\n").writerow([f"{stamp}.npy", name])
                 name = f"{stamp}.npy"
@@ -42,4 +41,4 @@ def tensor_folder(path: Path) -> Iterator[Callable[[str, int, Array], None]]:
 
         yield write
         if renamed.tell():
-            (draft / "mapping.csv").write_text(renamed.getvalue(), "utf-8")
+            (draft / MAPPING).write_text(renamed.getvalue(), "utf-8")

@@ -1,7 +1,9 @@
 """Tensors in `.npy`, `.npz`, `.safetensors`, `.pt` and raw files. Nothing in one is ever run."""
 
+import codecs
 import json
 import math
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -33,6 +35,7 @@ from gelite.formats.tensors.torch_files import open_torch
 _WRITTEN = (".npy", ".npz", ".safetensors")
 SUFFIXES = (*_WRITTEN, ".pt", ".pth")
 
+_TEXT = re.compile(rb"[\s!-~]+")
 _SAFETENSORS_DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64", "I8": "int8",
     "I16": "int16", "I32": "int32", "I64": "int64", "F16": "float16", "BF16": "bfloat16",
@@ -63,6 +66,8 @@ def open_raw(path: PathLike, dtype: Any, shape: Sequence[int] | None = None) -> 
     path, dtype = Path(path), as_dtype(dtype)
     if dtype == dtypes.string:
         raise ArgumentError(f"{path}: a raw file cannot hold {dtype.name} elements")
+    if _holds_text(path):
+        raise FormatError(f"{path}: gelite reads no tensors from text; save it with numpy.save")
     length = path.stat().st_size
     dims = [-1] if shape is None else list(shape)
     if dims.count(-1) == 1 and (rest := -math.prod(dims)) > 0:
@@ -81,6 +86,14 @@ def open_raw(path: PathLike, dtype: Any, shape: Sequence[int] | None = None) -> 
             f"but the file has {length}{hint}"
         )
     return StoredTensor.in_file(path, 0, dims, dtype)
+
+
+def _holds_text(path: Path) -> bool:
+    """Its length may happen to fit, and the characters would then be taken for elements."""
+    if path.suffix.lower() not in (".txt", ".csv", ".tsv"):
+        return False
+    with path.open("rb") as stream:
+        return bool(_TEXT.fullmatch(stream.read(1024).removeprefix(codecs.BOM_UTF8)))
 
 
 def open_tensors(path: PathLike, unnamed: DType | None = None) -> dict[str, StoredTensor]:

@@ -8,7 +8,7 @@ from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints, shapes_agree
 from gelite.core.tensor_spec import UNKNOWN
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, ge, lowering
-from gelite.formats.onnx.sizes import Size, as_tensor, per_channel, quotient, size_of, vector
+from gelite.formats.onnx.sizes import Dim, as_tensor, per_channel, quotient, size_of, vector
 from gelite.ops.image.onnx_windows import PLACEMENT, ge_convolution, per_axis, sweeps
 
 
@@ -38,12 +38,12 @@ def _from_image(y: Tensor, rank: int) -> Tensor:
     return ge.Squeeze(y, axis=[2]) if rank == 1 else y
 
 
-def _padded(x: Tensor, sides: Sequence[tuple[Size, Size]], fill: Tensor | None = None) -> Tensor:
+def _padded(x: Tensor, sides: Sequence[tuple[Dim, Dim]], fill: Tensor | None = None) -> Tensor:
     amounts = vector([0, 0, 0, 0, *(side for pair in sides for side in pair)])
     return ge.PadV3(x, amounts, fill)
 
 
-def _shared_out(total: Size, auto_pad: str) -> tuple[Size, Size]:
+def _shared_out(total: Dim, auto_pad: str) -> tuple[Dim, Dim]:
     half = quotient(total, 2)
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
@@ -63,7 +63,7 @@ def convolved(
     rank = len(taps)
     along = sweeps(x.shape[2:] if x.ranked else (UNKNOWN,) * rank, taps, **placement)
     if any(each.before == UNKNOWN or (fill and each.before + each.after) for each in along):
-        sides: list[tuple[Size, Size]] = [(each.before, each.after) for each in along]
+        sides: list[tuple[Dim, Dim]] = [(each.before, each.after) for each in along]
         for axis, each in enumerate(along):
             if each.before == UNKNOWN:  # SAME, on a size that only the run will tell
                 last = ge.FloorMod(as_tensor(size_of(x, axis + 2)) - 1, each.stride)
@@ -101,8 +101,8 @@ def conv_transpose(
     pads, auto_pad = per_axis("pads", placement["pads"], 2 * rank, 0), placement["auto_pad"]
     extras = per_axis("output_padding", output_padding, rank, 0)
     wanted = per_axis("output_shape", output_shape[-rank:], rank, UNKNOWN)
-    fulls: list[Size] = []
-    crops: list[tuple[Size, Size]] = []
+    fulls: list[Dim] = []
+    crops: list[tuple[Dim, Dim]] = []
     for axis in range(rank):
         extent = (size_of(weights, axis + 2) - 1) * dilations[axis] + 1
         fulls.append((size_of(x, axis + 2) - 1) * strides[axis] + extent)
@@ -110,8 +110,8 @@ def conv_transpose(
             total = fulls[-1] + extras[axis] - wanted[axis]
         else:
             total = extent + extras[axis] - strides[axis]
-        before: Size = pads[axis]
-        after: Size = pads[axis + rank]
+        before: Dim = pads[axis]
+        after: Dim = pads[axis + rank]
         if wanted[axis] != UNKNOWN or auto_pad.startswith("SAME"):
             # What is asked for beyond the full result is added at the end.
             cut = max(total, 0) if isinstance(total, int) else ge.Maximum(total, 0)

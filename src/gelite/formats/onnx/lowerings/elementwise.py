@@ -31,6 +31,13 @@ def namesake(node: OnnxNode, *inputs: Tensor) -> Tensor:
     return ge(_GE_NAMES.get(node.type, node.type), *inputs)
 
 
+def _kept_axes(reduced: Tensor) -> tuple[int, ...]:
+    """The axes of a reduction, if they are known and it keeps them."""
+    axes = reduced.part.inputs[1]
+    kept = reduced.part.node.attrs["keep_dims"]
+    return axes.ints() if kept and axes and axes.value is not None else ()
+
+
 def _inlined_log_softmax(shifted: Tensor, logarithm: Tensor) -> Tensor | None:
     total = logarithm.argument_of("Log")
     weights = total and total.argument_of("ReduceSum")
@@ -39,14 +46,8 @@ def _inlined_log_softmax(shifted: Tensor, logarithm: Tensor) -> Tensor | None:
         return None
     if weights.argument_of("Exp") is not shifted or peak.argument_of("ReduceMax") is not x:
         return None
-    first, second = (
-        axes.value.tolist()
-        if axes and axes.value is not None and each.part.node.attrs["keep_dims"]
-        else None
-        for each in (total, peak)
-        for axes in [each.part.inputs[1]]
-    )
-    return ge.LogSoftmaxV2(x, axes=first) if first and first == second else None
+    axes = _kept_axes(total)
+    return ge.LogSoftmaxV2(x, axes=axes) if axes and axes == _kept_axes(peak) else None
 
 
 @lowering("Sub")

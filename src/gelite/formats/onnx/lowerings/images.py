@@ -114,13 +114,8 @@ def grid_sample(
     rank = x.rank if x.ranked else grid.rank if grid.ranked or node.opset >= 20 else 4
     if rank not in (4, 5):
         raise UnsupportedError(f"gelite samples along 2 or 3 axes, got {rank - 2}")
-    common = (
-        x.dtype
-        if x.dtype == grid.dtype
-        else float64
-        if float64 in (x.dtype, grid.dtype)
-        else float32
-    )
+    wide = float64 if float64 in (x.dtype, grid.dtype) else float32
+    common = x.dtype if x.dtype == grid.dtype else wide
     y = ge(
         f"GridSampler{rank - 2}D",
         x.astype(common),

@@ -9,7 +9,7 @@ import numpy as np
 from gelite.core.dtypes import bool_, float64, int64, is_float
 from gelite.core.rules import Ints
 from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import either, scalar, size_of, widened
+from gelite.formats.onnx.sizes import input_or_attribute, scalar, size_of, widened
 
 # Applies the GE reduction of that name to a tensor, over the axes of the node.
 _Reduce: TypeAlias = Callable[..., Tensor]
@@ -44,7 +44,7 @@ def reduction(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
-    named = either(over, axes) or constant([], int64)
+    named = input_or_attribute(over, axes) or constant([], int64)
     noop = bool(noop_with_empty_axes) or named.spec.size > 0  # GE's default, where it is moot
 
     def reduce(label: str, terms: Tensor, keep_dims: bool = bool(keepdims)) -> Tensor:
@@ -58,18 +58,11 @@ def reduction(
     return _COMPOSED[node.type](wide, reduce).astype(x.dtype)
 
 
-@lowering("CumSum")
-def running_sum(
+@lowering("CumSum", "CumProd")
+def cumulative(
     node: OnnxNode, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
-    return ge.Cumsum(x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
-
-
-@lowering("CumProd")
-def running_product(
-    node: OnnxNode, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
-) -> Tensor:
-    return ge.Cumprod(x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+    return ge(node.type.capitalize(), x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 @lowering("ArgMax", "ArgMin")

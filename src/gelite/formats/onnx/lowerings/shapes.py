@@ -12,8 +12,8 @@ from gelite.formats.onnx.sizes import (
     END,
     concatenated,
     count_to,
-    either,
     flat,
+    input_or_attribute,
     quotient,
     reshaped,
     scalar,
@@ -102,7 +102,7 @@ def split_up(
     split: Ints | None = None,
     num_outputs: int | None = None,
 ) -> tuple[Tensor, ...]:
-    count, lengths = len(node.outputs), either(lengths, split or None)
+    count, lengths = len(node.outputs), input_or_attribute(lengths, split or None)
     if num_outputs not in (None, count):
         raise ArgumentError(
             f"num_outputs must be the number of outputs, {count}, got {num_outputs}"
@@ -128,7 +128,7 @@ def slice_(
     ends: Ints | None = None,
     axes: Ints | None = None,
 ) -> Tensor:
-    begin, end, over = either(begin, starts), either(end, ends), either(over, axes)
+    begin, end, over = map(input_or_attribute, (begin, end, over), (starts, ends, axes))
     if over is None and begin is not None and begin.spec.known:
         over = constant(range(begin.spec.size), int64)  # by which the rank stays known
     assert begin is not None
@@ -152,7 +152,7 @@ def pad(
     pads: Ints | None = None,
     value: float = 0.0,
 ) -> Tensor:
-    amounts = either(amounts, pads)
+    amounts = input_or_attribute(amounts, pads)
     assert amounts is not None
     if axes is not None:
         spread = ge.ScatterElements(
