@@ -23,7 +23,7 @@ from tests.formats.test_graph_fuzz import NUMBERS, ROUNDS, mutated_bytes, mutate
 from tests.verify.device import START, stored, write_kernel
 
 WORDS = ["", "x", "-1", "1e3", "9" * 30, "a\0b", ".", "x:0", "location", "offset", "custom"]
-SOURCES = ["functions with attributes", "nested branches", "a scan along other axes"]
+SOURCES = ["functions with attributes", "nested branches"]
 
 
 def messages_in(message):

@@ -74,7 +74,8 @@ def import_model(
     if not graph.output:
         raise FormatError("the graph has no outputs")
     functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
-    written = sum(1 for body in (graph, *proto.functions) for _ in all_nodes(body))
+    bodies: list[GraphProto | FunctionProto] = [graph, *proto.functions]
+    written = sum(len([*all_nodes(body)]) for body in bodies)
     limit = _MOST_GROWTH * written + _SPARE_NODES
     shared = Shared(files, functions, NodeNames(graph), {} if specs is None else specs, limit)
     scope = Scope(shared, opsets_of(proto.opset_import), ChainMap())
