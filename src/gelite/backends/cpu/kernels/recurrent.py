@@ -191,9 +191,9 @@ def _plan(
     **_: Any,
 ) -> Actions:
     (time, batch, inputs), (directions, width, hidden) = x.shape, r.shape
-    names = set(activation_names(cell, activations, directions)[:: len(cell.activations)])
-    rectifies = cell is RNN and names == {"relu"}
-    usual = activation_names(cell, activations, directions) == cell.activations * directions
+    names = activation_names(cell, activations, directions)
+    rectifies = cell is RNN and set(names) == {"relu"}
+    usual = names == cell.activations * directions
     peeps = cell is LSTM and others[2] is not None
     if clip >= 0 or input_forget or peeps or not (usual or rectifies):
         raise NoKernel
@@ -214,19 +214,29 @@ def _plan(
     c = (yield from _wide_or_zeros(initial[1], directions * batch * hidden)) if cell is LSTM else h
     block = even_block(batch, min(ceil_div(batch * directions, get_num_threads()), TILE_ROWS))
     layer = _Layer(
-        *(fed, bias, lengths or np.full(batch, time, int32), early, late),
-        *(offsets((TILE_ROWS,), (hidden,)), offsets((hidden,), (1,))),
-        *(time, batch, hidden, cell.gates, early_gates, directions),
+        fed=fed,
+        bias=bias,
+        lengths=lengths or np.full(batch, time, int32),
+        early=early,
+        late=late,
+        rows=offsets((TILE_ROWS,), (hidden,)),
+        inner=offsets((hidden,), (1,)),
+        time=time,
+        batch=batch,
+        hidden=hidden,
+        gates=cell.gates,
+        early_gates=early_gates,
+        directions=directions,
         reverse=int(direction == "reverse"),
         block=block,
     )
-    yield _recur.over(ceil_div(batch, block) * directions, cost=time * width * hidden)(
-        *(layer, _States(h, c), _States(final[0], final[-1]), y),
-        _States(*[Scratch(float32, TILE_ROWS * hidden)] * 2),
-        Scratch(float32, TILE_ROWS * (round_up(width, LANES) + LANES)),
-        {LSTM: _lstm, GRU: _gru, RNN: _rnn}[cell],
-        int(bool(linear_before_reset or rectifies)),
-    )
+    held = Scratch(float32, TILE_ROWS * hidden)
+    sums = Scratch(float32, TILE_ROWS * (round_up(width, LANES) + LANES))
+    advance = {LSTM: _lstm, GRU: _gru, RNN: _rnn}[cell]
+    form = int(bool(linear_before_reset or rectifies))
+    launch = _recur.over(ceil_div(batch, block) * directions, cost=time * width * hidden)
+    last = _States(final[0], final[-1])
+    yield launch(layer, _States(h, c), last, y, _States(held, held), sums, advance, form)
 
 
 plans("CommonLSTM")(partial(_plan, LSTM))

@@ -19,6 +19,7 @@ Pointer: TypeAlias = tl.tensor  # None for an absent tensor
 Number: TypeAlias = tl.tensor
 Values: TypeAlias = tl.tensor
 Sizes: TypeAlias = tl.tuple  # a `tiling.Groups`
+Record: TypeAlias = tl.tuple  # any other NamedTuple
 
 INFINITY = tl.constexpr(float("inf"))
 _LOG2_E = tl.constexpr(1.4426950408889634)

@@ -29,16 +29,10 @@ def _overlaps(kept: Pointer, room: int, count: int, box: Pointer, threshold: flo
     y0, x0, y1, x1 = cast(box[0], box), cast(box[1], box), cast(box[2], box), cast(box[3], box)
     found = 0
     for at in spans(count):
-        top, left, bottom, right = (
-            kept[at],
-            kept[at + room],
-            kept[at + 2 * room],
-            kept[at + 3 * room],
-        )
-        height, width = (
-            minimum(bottom, y1) - maximum(top, y0),
-            minimum(right, x1) - maximum(left, x0),
-        )
+        top, left = kept[at], kept[at + room]
+        bottom, right = kept[at + 2 * room], kept[at + 3 * room]
+        height = minimum(bottom, y1) - maximum(top, y0)
+        width = minimum(right, x1) - maximum(left, x0)
         shared = maximum(height, 0.0) * maximum(width, 0.0)
         union = (y1 - y0) * (x1 - x0) + (bottom - top) * (right - left) - shared
         found |= mask_to_bits((shared / union > threshold) & active(at))

@@ -95,15 +95,11 @@ def _lrn(
         pixel = item % tiles * tile
         origin, count = item // tiles * channels * pixels, min(tile, pixels - pixel)
         if channels_last:
-            origin, lines, length, stride, step = (
-                origin + pixel * channels,
-                count,
-                channels,
-                channels,
-                1,
-            )
+            origin += pixel * channels
+            lines, length, stride, step = count, channels, channels, 1
         else:
-            origin, lines, length, stride, step = origin + pixel, channels, count, pixels, pitch
+            origin += pixel
+            lines, length, stride, step = channels, count, pixels, pitch
         for line in range(lines):
             for at in spans(length):
                 value = x[at + (origin + line * stride)]

@@ -77,10 +77,8 @@ def _first_attempts(
             alpha, x = outputs.parameters[whole], gammas[whole]
             d, c = _constants(alpha)
             v = c * x + 1.0
-            gammas[whole], extras[whole] = (
-                d * (v * v * v),
-                select(alpha == 1.0, extras[whole], extra),
-            )
+            gammas[whole] = d * (v * v * v)
+            extras[whole] = select(alpha == 1.0, extras[whole], extra)
             failed = active(at) & (alpha != 1.0) & ((v <= 0.0) | ~_squeezed(x, u))
             failures = relist(outputs, at, failed, again, failures)
     return failures

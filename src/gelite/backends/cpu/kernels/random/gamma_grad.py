@@ -90,10 +90,8 @@ def _by_fraction(alpha: Vector, x: Vector, table: Pointer, double: bool) -> Vect
             carried_slope = n * fma(n - alpha, inverse_slope, -inverse)
             inverse = 1.0 / (excess + (2 * n + 1) - carried)
             inverse_slope = inverse * fma(inverse, carried_slope, inverse)
-            ratio, ratio_slope = (
-                carried * inverse,
-                fma(carried_slope, inverse, carried * inverse_slope),
-            )
+            ratio = carried * inverse
+            ratio_slope = fma(carried_slope, inverse, carried * inverse_slope)
             term, step = fma(term, ratio, step * ratio_slope), step * ratio
             y += term
     return y

@@ -1,6 +1,6 @@
 """Batch normalisation. In every layout, group `g` belongs to channel `g % channels`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -12,6 +12,7 @@ from gelite.backends.gpu.runtime.language import (
     INFINITY,
     Number,
     Pointer,
+    Record,
     Sizes,
     block_at,
     groups_of,
@@ -27,6 +28,16 @@ from gelite.backends.gpu.runtime.planning import launches
 from gelite.backends.gpu.runtime.tiling import Groups, holding, streaming
 from gelite.core.rules import Ints
 from gelite.ops.norm.batch_norm import channel_axes, fused_channel_axes
+
+
+class _Running(NamedTuple):
+    """The running statistics: the old ones if they count, and where the new ones go, if at all."""
+
+    factor: float = 1.0
+    old_means: Tensor | None = None
+    old_variances: Tensor | None = None
+    new_means: Tensor | None = None
+    new_variances: Tensor | None = None
 
 
 @triton.jit
@@ -70,11 +81,7 @@ def _statistics_kernel(
     means: Pointer,
     rests: Pointer,
     variances: Pointer,
-    factor: Number,
-    old_means: Pointer,
-    old_variances: Pointer,
-    new_means: Pointer,
-    new_variances: Pointer,
+    running: Record,
 ) -> None:
     """`rests` gets what the means lose in float32."""
     channel = groups_of(program(), TILE)
@@ -87,13 +94,13 @@ def _statistics_kernel(
     store(rests + channel, mean - mean.to(tl.float32), exists)
     store(variances + channel, tl.where(n > 0, variance, 0.0), exists)
     variance = variance * n / tl.maximum(n - 1.0, 1.0)
-    if old_means is not None:
-        f = scalar(factor).to(tl.float64)
-        mean = (1.0 - f) * load(old_means + channel, exists) + f * mean
-        variance = (1.0 - f) * load(old_variances + channel, exists) + f * variance
-    if new_means is not None:
-        store(new_means + channel, mean, exists)
-        store(new_variances + channel, variance, exists)
+    if running.old_means is not None:
+        f = scalar(running.factor).to(tl.float64)
+        mean = (1.0 - f) * load(running.old_means + channel, exists) + f * mean
+        variance = (1.0 - f) * load(running.old_variances + channel, exists) + f * variance
+    if running.new_means is not None:
+        store(running.new_means + channel, mean, exists)
+        store(running.new_variances + channel, variance, exists)
 
 
 @triton.jit
@@ -134,7 +141,7 @@ def _normalize(x: Tensor, axes: Ints, scale: Tensor, *arguments: Tensor | float 
     streaming(_groups(x, axes)).launch(_normalize_kernel, x, scale.numel(), scale, *arguments)
 
 
-def _measure(x: Tensor, axes: Ints, mean: Tensor, variance: Tensor, *running: Any) -> Tensor:
+def _measure(x: Tensor, axes: Ints, mean: Tensor, variance: Tensor, running: _Running) -> Tensor:
     """Fill `mean` and `variance`, and return what `mean` has lost to rounding."""
     channels, tiling = mean.numel(), streaming(_groups(x, axes))
     origins, rests = temporary(x, channels, dtype=torch.float64), temporary(x, channels)
@@ -142,7 +149,7 @@ def _measure(x: Tensor, axes: Ints, mean: Tensor, variance: Tensor, *running: An
     tiling.launch(_moments_kernel, x, channels, origins, *moments)
     count = x.numel() // max(channels, 1)
     holding(columns_of(moments[0], channels), crowded=True).launch(
-        _statistics_kernel, origins, *moments, count, mean, rests, variance, *running
+        _statistics_kernel, origins, *moments, count, mean, rests, variance, running
     )
     return rests
 
@@ -166,8 +173,10 @@ def _fused(
     scale, offset, mean, variance, y, batch_mean, batch_variance, mu, v = tensors
     axes, rests = fused_channel_axes(x.ndim, data_format), None
     if is_training:
-        old = (None, None) if exponential_avg_factor == 1 else (mean, variance)
-        rests = _measure(x, axes, mu, v, exponential_avg_factor, *old, batch_mean, batch_variance)
+        running = _Running(exponential_avg_factor, mean, variance, batch_mean, batch_variance)
+        if exponential_avg_factor == 1:
+            running = running._replace(old_means=None, old_variances=None)
+        rests = _measure(x, axes, mu, v, running)
     else:
         for copy, source in zip(tensors[-4:], (mean, variance) * 2, strict=True):
             copy.copy_(source)
@@ -188,5 +197,5 @@ def _legacy(
     rests = None
     if not use_global_stats:
         mean, variance = temporary(x, 2, x.shape[1])
-        rests = _measure(x, (1,), mean, variance, 1.0, None, None, None, None)
+        rests = _measure(x, (1,), mean, variance, _Running())
     _normalize(x, (1,), scale, offset, mean, rests, variance, epsilon, alpha, y)

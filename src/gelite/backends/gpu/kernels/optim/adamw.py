@@ -1,18 +1,33 @@
 """The AdamW optimiser's step, in one pass."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from gelite.backends.gpu.runtime.language import Number, Pointer, load, scalar, span, store
+from gelite.backends.gpu.runtime.language import Number, Pointer, Record, load, scalar, span, store
 from gelite.backends.gpu.runtime.launching import DEVICE
 from gelite.backends.gpu.runtime.planning import launches
 from gelite.backends.gpu.runtime.tiling import launch_flat
-from gelite.core.registry import lookup
 
-_SCALARS = [port.name for port in lookup("ApplyAdamW").schema.inputs[3:-2]]
+
+class _State(NamedTuple):
+    var: Tensor
+    m: Tensor
+    v: Tensor
+
+
+class _Rates(NamedTuple):
+    """The inputs of one element, in the operator's order."""
+
+    beta1_power: Tensor | float
+    beta2_power: Tensor | float
+    lr: Tensor | float
+    weight_decay: Tensor | float
+    beta1: Tensor | float
+    beta2: Tensor | float
+    epsilon: Tensor | float
 
 
 @triton.jit
@@ -25,43 +40,35 @@ def _one_minus_product(first: Number, second: Number) -> Number:
 def _adamw_kernel(
     size: Number,
     BLOCK: tl.constexpr,
-    var: Pointer,
-    m: Pointer,
-    v: Pointer,
-    beta1_power: Number,
-    beta2_power: Number,
-    lr: Number,
-    weight_decay: Number,
-    beta1: Number,
-    beta2: Number,
-    epsilon: Number,
+    old: Record,
+    new: Record,
+    rates: Record,
     grad: Pointer,
     ceiling: Pointer,
-    new_var: Pointer,
-    new_m: Pointer,
-    new_v: Pointer,
     MAXIMIZE: tl.constexpr,
 ) -> None:
     at, live = span(size, BLOCK)
-    b1, b2 = scalar(beta1), scalar(beta2)
+    b1, b2 = scalar(rates.beta1), scalar(rates.beta2)
     g = -load(grad + at, live) if MAXIMIZE else load(grad + at, live)
-    mean = load(m + at, live) * b1 + (1.0 - b1) * g
-    square = load(v + at, live) * b2 + (1.0 - b2) * g * g
+    mean = load(old.m + at, live) * b1 + (1.0 - b1) * g
+    square = load(old.v + at, live) * b2 + (1.0 - b2) * g * g
     used = square
     if ceiling is not None:
         used = tl.maximum(load(ceiling + at, live), square, propagate_nan=tl.PropagateNan.ALL)
-    denominator = tl.sqrt_rn(tl.div_rn(used, _one_minus_product(beta2_power, b2))) + scalar(epsilon)
-    step = tl.div_rn(scalar(lr), _one_minus_product(beta1_power, b1))
-    decayed = load(var + at, live) * _one_minus_product(lr, weight_decay)
-    store(new_var + at, decayed - tl.div_rn(step * mean, denominator), live)
-    store(new_m + at, mean, live)
-    store(new_v + at, square, live)
+    root = tl.sqrt_rn(tl.div_rn(used, _one_minus_product(rates.beta2_power, b2)))
+    denominator = root + scalar(rates.epsilon)
+    step = tl.div_rn(scalar(rates.lr), _one_minus_product(rates.beta1_power, b1))
+    decayed = load(old.var + at, live) * _one_minus_product(rates.lr, rates.weight_decay)
+    store(new.var + at, decayed - tl.div_rn(step * mean, denominator), live)
+    store(new.m + at, mean, live)
+    store(new.v + at, square, live)
 
 
-@launches("ApplyAdamW", as_given=_SCALARS)
-def _adamw(var: Tensor, m: Tensor, v: Tensor, *rest: Any, amsgrad: bool, maximize: bool) -> None:
-    *scalars, grad, max_grad_norm = rest[:-3]
+@launches("ApplyAdamW", as_given=_Rates._fields)
+def _adamw(*tensors: Any, amsgrad: bool, maximize: bool) -> None:
+    old, new = _State(*tensors[:3]), _State(*tensors[-3:])
+    *scalars, grad, max_grad_norm = tensors[3:-3]
     # A scalar on the host goes by value, and one on the device is read there: neither waits.
     passed = (x if isinstance(x, Tensor) and x.device.type == DEVICE else x.item() for x in scalars)
     ceiling = max_grad_norm if amsgrad else None
-    launch_flat(_adamw_kernel, var.numel(), var, m, v, *passed, grad, ceiling, *rest[-3:], maximize)
+    launch_flat(_adamw_kernel, grad.numel(), old, new, _Rates(*passed), grad, ceiling, maximize)

@@ -25,10 +25,8 @@ from gelite.ops.random.plain import BLOCKS_PER_TRUNCATED_VALUE, TRUNCATION
 from gelite.ops.random.stream import BLOCKS_PER_VALUE, Stream, reserved
 
 _SMALLEST_UNIFORM, _TURN = tl.constexpr(SMALLEST_UNIFORM), tl.constexpr(2 * math.pi)
-_TRUNCATION, _BLOCKS_PER_FOUR = (
-    tl.constexpr(TRUNCATION),
-    tl.constexpr(4 * BLOCKS_PER_TRUNCATED_VALUE),
-)
+_TRUNCATION = tl.constexpr(TRUNCATION)
+_BLOCKS_PER_FOUR = tl.constexpr(4 * BLOCKS_PER_TRUNCATED_VALUE)
 
 
 @triton.jit
