@@ -1,5 +1,7 @@
 """Small graph files, written field by field as an exporter would."""
 
+import sys
+
 import numpy as np
 from google.protobuf import text_format
 
@@ -80,6 +82,22 @@ def operators_run(graph, feeds=None, **options):
     steps = []
     results = graph.run(feeds, observer=steps.append, **options)
     return [step.operator for step in steps], results
+
+
+def calls_made(function, *arguments):
+    """A measure of work that no other load on the machine changes."""
+    count = 0
+
+    def tally(frame, event, argument):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(tally)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return count
 
 
 def floats(*values):

@@ -8,7 +8,17 @@ import pytest
 import gelite
 from gelite.formats.models import read_model
 from gelite.graph.summary import summarise
-from tests.graph.support import argument, const, data, holding, load, net_output, op, returning
+from tests.graph.support import (
+    argument,
+    calls_made,
+    const,
+    data,
+    holding,
+    load,
+    net_output,
+    op,
+    returning,
+)
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -175,6 +185,39 @@ def test_a_loop_must_keep_its_dtypes(tmp_path):
     graph = load(tmp_path, data("x", ()), loop, net_output("loop:0"), subgraphs=subgraphs)
     with pytest.raises(gelite.Error, match="value 0 must stay float32, but the body returns int32"):
         graph.run({"x": 1})
+
+
+def nested_loops(folder, depth):
+    """Each starts from a constant and makes it longer, so its body is inferred twice."""
+
+    def loop(level):
+        return [const("c", [1]), holding(op("loop", "While", "c:0"), "cond", f"body{level}")]
+
+    joined = [argument("v", 0), op("y", "ConcatD", "v:0", "loop:0", concat_dim=0), returning("y:0")]
+    bodies = {f"body{level}": [*loop(level + 1), *joined] for level in range(depth - 1)}
+    bodies[f"body{depth - 1}"] = [const("loop", [1]), *joined]
+    subgraphs = {**bodies, "cond": unary("Neg", 0)}
+    return load(folder, *loop(0), net_output("loop:0"), subgraphs=subgraphs)
+
+
+def shift_register(folder, length):
+    """An unknown size takes `length` iterations to reach the last value."""
+    body = [argument(f"v{i}", i) for i in range(length)]
+    body.append(op("y", "ConcatD", "v0:0", "v0:0", concat_dim=0))
+    body.append(returning("y:0", *(f"v{i}:0" for i in range(length - 1))))
+    loop = holding(op("loop", "While", *["x:0"] * length), "cond", "body")
+    subgraphs = {"cond": unary("Neg", 0), "body": body}
+    end = net_output(f"loop:{length - 1}")
+    return load(folder, data("x", (1,)), loop, end, subgraphs=subgraphs)
+
+
+@pytest.mark.parametrize(("make", "size"), [(nested_loops, 4), (shift_register, 40)])
+def test_the_work_of_inferring_loops_grows_more_slowly_than_the_square(tmp_path, make, size):
+    def infer(graph):
+        assert not graph.outputs["output0"].known
+
+    few, many = (calls_made(infer, make(tmp_path, n)) for n in (size, 4 * size))
+    assert many < 10 * few
 
 
 def test_an_endless_loop_can_be_inspected_and_interrupted(tmp_path):

@@ -92,6 +92,23 @@ def test_only_custom_operators_can_be_defined_again():
         gelite.custom_operator("Softmax")(np.square)
 
 
+@pytest.mark.parametrize(
+    ("declaration", "message"),
+    [
+        ({"inputs": None}, "inputs must be a list of names"),
+        ({"outputs": [1]}, "outputs must be a list of names"),
+        ({"attrs": ["alpha"]}, "attrs must map names"),
+        ({"attrs": {3: 1}}, "a name must be an identifier"),
+        ({"by_value": "axes"}, r"by_value must name inputs, got \['axes'\]"),
+        ({"infer": (2, 3)}, "infer must be a function"),
+        ({}, "only a function can be decorated"),
+    ],
+)
+def test_a_faulty_declaration_is_refused(declaration, message):
+    with pytest.raises(gelite.Error, match=f"^Mine: {message}"):
+        gelite.custom_operator("Mine", **declaration)(None)
+
+
 def test_a_run_relies_only_on_what_a_rule_says_of_known_sizes():
     gelite.custom_operator("Positive", infer=lambda x: x.with_shape([-1]))(lambda x: x[x > 0])
     gelite.custom_operator("Fickle", infer=lambda x: x if x.known else x.with_shape([99]))(np.abs)

@@ -13,10 +13,21 @@ import pytest
 
 import gelite
 from gelite import ops
+from gelite.backends import CPU
 from gelite.graph.run.cache import PLANS_KEPT
 from gelite.graph.run.schedule import Schedule
 from gelite.graph.run.walk import run_operation, walk
-from tests.graph.support import const, data, example, floats, load, net_output, op, write
+from tests.graph.support import (
+    calls_made,
+    const,
+    data,
+    example,
+    floats,
+    load,
+    net_output,
+    op,
+    write,
+)
 
 
 @pytest.fixture
@@ -72,6 +83,8 @@ def test_every_tensor_of_a_model_can_be_fetched_with_passes_on():
         ({"fetch": ["square:1"]}, "node 'square' has 1 outputs"),
         ({"fetch": [3]}, "fetch must be a list of names"),
         ({"passes": ["fold"]}, "no pass 'fold'; the passes are: dead_nodes"),
+        ({"seed": np.array([1, 2])}, "seed must be an int"),
+        ({"observer": []}, "observer must be a function"),
     ],
 )
 def test_bad_arguments_are_refused(scaled, arguments, message):
@@ -116,6 +129,19 @@ def test_shapes_that_depend_on_fed_values(backend):
         assert [x.tolist() for x in results.values()] == wanted
     with pytest.raises(gelite.Error, match=r"^node 'Reshape': Reshape: (?!Reshape)"):
         graph.run({"count": 5, "axes": [0]})
+
+
+def test_steps_of_a_kind_share_the_plans_for_shapes_that_depend_on_data():
+    builder = gelite.GraphBuilder()
+    places = ops.NonZero(builder.input("x", (-1,), "float32"))
+    for step in (1, 1, 1, 10):
+        places = ops.Adds(places, value=step)
+    graph = builder.build(places)
+    with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
+        for x, wanted in [([1, 0, 1], [13, 15]), ([0, 1, 0, 1], [14, 16])]:
+            assert graph.run({"x": x})["output0"].ravel().tolist() == wanted
+    planned = [call.args[0] for call in plan.call_args_list]
+    assert [x.attrs["value"] for x in planned if x.operator.name == "Adds"] == [1, 10]
 
 
 def test_an_error_in_the_data_names_the_node(backend):
@@ -227,23 +253,38 @@ def chain(length):
     return [net_output(f"n{length}:0"), *reversed(nodes), data("n0", (1,))]
 
 
-def test_work_grows_in_proportion_to_the_length_of_a_chain(tmp_path):
-    def calls(length):
-        path, count = write(tmp_path, *chain(length)), 0
+def fan_of_broadcasts(width):
+    inputs = [data(f"x{i}", (1,)) for i in range(width)]
+    wide = [op(f"w{i}", "BroadcastTo", f"x{i}:0", "shape:0") for i in range(width)]
+    total = op("sum", "AddN", *(f"w{i}:0" for i in range(width)), N=width)
+    return [*inputs, const("shape", [2], "int32"), *wide, total, net_output("sum:0")]
 
-        def tally(frame, event, argument):
-            nonlocal count
-            count += 1
 
-        sys.setprofile(tally)
-        try:
-            assert gelite.load(path).run({"n0": [-2]})["output0"].tolist() == [2]
-        finally:
-            sys.setprofile(None)
-        return count
+def chain_beside_a_chain_of_scalars(length):
+    """An Add may write over its first input only if the second is no view of that."""
+    nodes = [data("x0", (64, 128)), data("s0", (1,)), net_output(f"x{length}:0")]
+    for i in range(length):
+        nodes += [op(f"s{i + 1}", "Neg", f"s{i}:0"), op(f"y{i}", "Softmax", f"x{i}:0")]
+        nodes.append(op(f"x{i + 1}", "Add", f"y{i}:0", f"s{i + 1}:0"))
+    return nodes
 
-    calls(160)
-    assert calls(1600) < 11 * calls(160)
+
+def open_inputs(count):
+    nodes = [data(f"x{i}", (-1,)) for i in range(count)]
+    nodes += [op(f"y{i}", "Softmax", f"x{i}:0") for i in range(count)]
+    return [*nodes, net_output(*(f"y{i}:0" for i in range(count)))]
+
+
+@pytest.mark.parametrize(
+    "nodes", [chain, fan_of_broadcasts, chain_beside_a_chain_of_scalars, open_inputs]
+)
+def test_work_grows_in_proportion_to_the_nodes(tmp_path, nodes):
+    def load_and_run(path):
+        graph = gelite.load(path)
+        graph.run({name: np.ones(np.abs(x.shape), x.dtype) for name, x in graph.inputs.items()})
+
+    _, few, many = (calls_made(load_and_run, write(tmp_path, *nodes(n))) for n in (32, 32, 320))
+    assert many < 10.4 * few
 
 
 @pytest.mark.slow

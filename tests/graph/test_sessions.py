@@ -91,6 +91,8 @@ def test_any_output_can_be_carried_and_may_grow():
         (lambda: graph.session({"past": "y"}), "has no output 'y'"),
         (lambda: session.run({"new": [1], "past": [2]}), "the session keeps 'past'"),
         (lambda: session.reset({"new": [1]}), "does not keep 'new'"),
+        (lambda: session.reset([1]), "state must map names to arrays"),
+        (lambda: graph.session({"past": ["output1"]}), "carry must map input names"),
     ]:
         with pytest.raises(gelite.Error, match=message):
             misuse()

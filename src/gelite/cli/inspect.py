@@ -107,7 +107,7 @@ def _document(summary: "Summary", onnx: "OnnxFile | None") -> dict[str, Any]:
                 "node": problem.node,
                 "type": types.get(problem.node or ""),
                 "reason": problem.reason,
-                "pytorch_node": problem.behind or None,
+                "pytorch_node": problem.pytorch_node or None,
             }
             for problem in summary.problems
         ],

@@ -18,6 +18,7 @@ from gelite.graph.compile.inference import infer_outputs
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.graph import Graph
 from gelite.graph.model.assign import ASSIGN
+from gelite.graph.model.binding import map_inputs
 from gelite.graph.model.description import node_of
 from gelite.graph.model.ir import Descriptor, Model, Node, producer_name, tensor_name
 from gelite.graph.model.weights import constant_node
@@ -47,8 +48,7 @@ class SymbolicTensor:
 
     @staticmethod
     def __gelite_call__(dispatcher: Dispatcher, inputs: Any, attrs: Any, out: Any, _: Any) -> Any:
-        items = flatten(tuple(port) if isinstance(port, list) else port for port in inputs)
-        builder = next(item for item in items if isinstance(item, SymbolicTensor))._builder
+        builder = next(x for x in _flat(inputs) if isinstance(x, SymbolicTensor))._builder
         with blaming(dispatcher.schema.name):
             if out is not None:
                 raise ArgumentError("out cannot be given with symbolic tensors")
@@ -121,8 +121,7 @@ class GraphBuilder:
 
     def build(self, *outputs: SymbolicTensor | Sequence[SymbolicTensor]) -> Graph:
         """The graph of everything so far, whose `output0`, `output1`, ... are `outputs`."""
-        listed = flatten(tuple(x) if isinstance(x, list) else x for x in outputs)
-        tensors = [self._own("an output", tensor) for tensor in listed]
+        tensors = [self._own("an output", tensor) for tensor in _flat(outputs)]
         names = tuple(tensor.name for tensor in tensors)
         descs = tuple(_desc(tensor, f"input{i}") for i, tensor in enumerate(tensors))
         end = Node(self._unused("NetOutput"), "NetOutput", names, input_descs=descs)
@@ -138,20 +137,18 @@ class GraphBuilder:
             raise ArgumentTypeError(f"{role} must be a tensor of this builder, got {tensor!r}")
         return tensor
 
-    def _symbolic(self, port: Any) -> Any:
-        if isinstance(port, tuple):
-            return tuple(map(self._symbolic, port))
-        return port if port is None or isinstance(port, SymbolicTensor) else self.constant(port)
+    def _symbolic(self, given: Any) -> SymbolicTensor:
+        return given if isinstance(given, SymbolicTensor) else self.constant(given)
 
     def _call(
         self, operator: Operator, given: ByPort[Any], attrs: Mapping[str, Any]
     ) -> tuple[SymbolicTensor, ...]:
-        schema, inputs = operator.schema, tuple(map(self._symbolic, given))
+        schema, inputs = operator.schema, map_inputs(self._symbolic, given)
         written = [x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable]
         stated = attrs.get("num_split", attrs.get("num"))  # all there is to go by at unknown rank
         count = stated if isinstance(stated, int) else 0
         unwired = Node(self._unused(operator.name), operator.name)
-        step = Step(unwired, operator, tuple(map(_values, inputs)), attrs, count)
+        step = Step(unwired, operator, map_inputs(lambda x: x._value, inputs), attrs, count)
         values = infer_outputs(self._program, step)
         with blaming(operator.name):
             node = node_of(step.call, [value.spec for value in values], unwired.name)
@@ -212,10 +209,8 @@ def _owned(value: Any, dtype: Any) -> Array:
     return array.copy()
 
 
-def _values(port: Any) -> Any:
-    if isinstance(port, tuple):
-        return tuple(map(_values, port))
-    return None if port is None else port._value
+def _flat(ports: Iterable[Any]) -> tuple[Any, ...]:
+    return flatten(tuple(x) if isinstance(x, list) else x for x in ports)
 
 
 def _desc(tensor: SymbolicTensor, port: str) -> Descriptor:

@@ -8,6 +8,8 @@ from functools import cache, cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from gelite.backends import BACKENDS
 from gelite.core.backend import Backend
 from gelite.core.dtypes import Array
@@ -23,7 +25,7 @@ from gelite.graph.model.problems import refuse, some_of
 from gelite.graph.passes import PASS_NAMES
 from gelite.graph.run.cache import ProgramCache, Request
 from gelite.graph.run.executor import Observer
-from gelite.graph.run.feeds import accept_feeds, accept_tensor
+from gelite.graph.run.feeds import accept_feeds, accept_names, accept_tensor
 from gelite.graph.session import Session, carried_outputs
 
 PASSES = PASS_NAMES  # as `gelite.PASSES`: what `Graph.run` takes in `passes`, in running order
@@ -87,7 +89,7 @@ class Graph:
         )
 
     def session(self, carry: Mapping[str, str] | None = None) -> Session:
-        """A run of runs, which keeps some inputs to itself and updates them in place.
+        """A series of runs, which keeps some inputs to itself and updates them in place.
 
         `carry` names, for each of those, the output that it is in the next run. By default they
         are the RefData inputs. They start as zeros.
@@ -110,7 +112,9 @@ class Graph:
     ) -> dict[str, Array]:
         flow = self._flow
         arrays = accept_feeds(flow.inputs, {} if feeds is None else feeds)
-        fetched = _names("fetch", fetch)
+        fetched = accept_names("fetch", fetch)
+        if not (observer is None or callable(observer)):
+            raise ArgumentTypeError(f"observer must be a function, got {observer!r}")
         backend = backend_for_graphs()
         mode = accept_mode(training, seed)._replace(passes=_chosen(passes, backend))
         tensors = (*flow.outputs, *self._fetched(fetched), *flow.updates.values())
@@ -185,7 +189,7 @@ def accept_variables(flow: Flow, values: Mapping[str, Any]) -> dict[str, Array]:
 def accept_mode(training: bool, seed: int | None) -> Mode:
     if not isinstance(training, bool):
         raise ArgumentTypeError(f"training must be a bool, got {training!r}")
-    if seed is not None and not hasattr(seed, "__index__"):
+    if seed is not None and not (hasattr(seed, "__index__") and np.ndim(seed) == 0):
         raise ArgumentTypeError(f"seed must be an int, got {seed!r}")
     return Mode(training, None if seed is None or not training else int(seed))
 
@@ -201,7 +205,7 @@ def _chosen(passes: bool | Collection[str], backend: Backend) -> tuple[str, ...]
     """Those of `passes` that the backend wants."""
     if isinstance(passes, bool):
         return _wanted(backend) if passes else ()
-    names = _names("passes", passes)
+    names = accept_names("passes", passes)
     if unknown := [name for name in names if name not in PASS_NAMES]:
         raise ArgumentError(
             f"there is no pass {some_of(unknown)}; the passes are: {', '.join(PASS_NAMES)}"
@@ -212,11 +216,3 @@ def _chosen(passes: bool | Collection[str], backend: Backend) -> tuple[str, ...]
 @cache
 def _wanted(backend: Backend) -> tuple[str, ...]:
     return tuple(name for name in PASS_NAMES if backend.passes is None or name in backend.passes)
-
-
-def _names(argument: str, given: Any) -> tuple[str, ...]:
-    listed = isinstance(given, Iterable) and not isinstance(given, str)
-    names = tuple(given) if listed else (given,)
-    if not all(isinstance(name, str) for name in names):
-        raise ArgumentTypeError(f"{argument} must be a list of names, got {given!r}")
-    return names

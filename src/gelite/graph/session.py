@@ -27,7 +27,9 @@ class Session:
     def reset(self, state: Mapping[str, Any] | None = None) -> None:
         """Begin again, from copies of these tensors, and from zeros for the kept inputs that
         `state` leaves out. A size that the graph leaves open is then 0."""
-        given = dict(state or {})
+        given = {} if state is None else state
+        if not isinstance(given, Mapping):
+            raise ArgumentTypeError(f"state must map names to arrays, got {type(given).__name__}")
         if unknown := [name for name in given if name not in self.carried]:
             raise ArgumentError(f"the session does not keep {some_of(unknown)}")
         fresh = {}
@@ -70,15 +72,16 @@ def carried_outputs(
 ) -> dict[str, str]:
     """`given`, checked; or for each RefData input, the output that is its updated value."""
     if given is None:
-        behind = {_updated_input(flow, tensor): name for name, tensor in outputs.items()}
+        written = {flow.latest(tensor_name(name)): name for name in flow.inputs}
+        behind = {written.get(x) or _scattered_into(flow, x): name for name, x in outputs.items()}
         found = {
             x: behind[x] for x in flow.inputs if x in behind and flow.nodes[x].type == "RefData"
         }
         if not found:
             raise ArgumentError("the graph returns no RefData input; say what to carry")
         return found
-    if not isinstance(given, Mapping):
-        raise ArgumentTypeError(f"carry must map inputs to outputs, got {type(given).__name__}")
+    if not isinstance(given, Mapping) or not all(isinstance(x, str) for x in given.values()):
+        raise ArgumentTypeError(f"carry must map input names to output names, got {given!r}")
     if unknown := [name for name in given if name not in flow.inputs]:
         raise ArgumentError(f"carry: the graph has no input {some_of(unknown)}")
     if unknown := [name for name in given.values() if name not in outputs]:
@@ -88,16 +91,12 @@ def carried_outputs(
     return dict(given)
 
 
-def _updated_input(flow: Flow, tensor: str) -> str | None:
-    """The input that `tensor` is, after any writes to it and scatters into it."""
-    for name in flow.inputs:
-        if flow.latest(tensor_name(name)) == tensor:
-            return name
+def _scattered_into(flow: Flow, tensor: str) -> str | None:
+    """The source node that `tensor` is, after any updates and reshapes."""
     while operation := flow.operations.get(producer_name(tensor)):
         operator, first = operation.operator, next(iter(operation.inputs), None)
-        if not (operator.updates or operator.mutates or operator.view) or not isinstance(
-            first, str
-        ):
+        continues = operator.updates or operator.mutates or operator.view
+        if not (continues and isinstance(first, str)):
             return None
         tensor = first
     return producer_name(tensor)

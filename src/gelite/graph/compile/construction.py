@@ -15,7 +15,7 @@ from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.compile.symbolic import tape_behind
-from gelite.graph.model.binding import Operation
+from gelite.graph.model.binding import Operation, map_inputs
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name, tensor_name
 
@@ -90,7 +90,7 @@ class Specialiser:
             key = digest(tensor_name(name))
             self._sources[name] = self.program.constant(self._flow.constants[name], key)
         elif operation := self._flow.operations.get(name):
-            inputs = tuple(map(self._port, operation.inputs))
+            inputs = map_inputs(self.value, operation.inputs)
             attrs = attrs_for(operation, self._mode)
             operator = operation.operator
             if self._runs and operator.grade is Grade.CUSTOM:
@@ -116,11 +116,6 @@ class Specialiser:
         if index >= len(outputs):
             raise ArgumentError(f"node {name!r} has {len(outputs)} outputs, so no {tensor!r}")
         return outputs[index]
-
-    def _port(self, port: Any) -> Any:
-        return (
-            tuple(map(self.value, port)) if isinstance(port, tuple) else port and self.value(port)
-        )
 
 
 def _inferring_when_known(operator: Operator) -> Operator:

@@ -11,7 +11,7 @@ from gelite.graph.model.problems import Problem
 from gelite.graph.model.pytorch_names import hinted_spec
 from gelite.graph.passes.folding import folded
 
-_LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
+LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
 
 
 def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
@@ -35,7 +35,8 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
         except Error as error:
             if node.name in needed:
                 reason = str(error).removeprefix(f"{node.mention}: ")
-                problems.append(Problem(node.name, type(error)(reason), behind=node.pytorch_node))
+                fault = type(error)(reason)
+                problems.append(Problem(node.name, fault, pytorch_node=node.pytorch_node))
         if not specialiser.has(node.name):
             stated = enumerate(map(hinted_spec if hinted else _described_spec, node.output_descs))
             assumed = {index: spec for index, spec in stated if spec}
@@ -57,5 +58,5 @@ def _described_spec(desc: Descriptor) -> TensorSpec | None:
 
 def infer_outputs(program: Program, step: Step) -> tuple[Value, ...]:
     """The outputs of a new step, after small constants have taken the place of those they can."""
-    step.outputs = tuple(folded(program, step, _LARGEST_FOLDED)) or step.outputs
+    step.outputs = tuple(folded(program, step, LARGEST_FOLDED)) or step.outputs
     return step.outputs

@@ -40,6 +40,7 @@ from gelite.core.sizes import Tape, array_of_sizes
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.symbolic import resolve_open, tape_behind
+from gelite.graph.model.binding import map_inputs
 from gelite.graph.model.ir import Node
 
 _LARGEST_KEYED_BY_CONTENT = 4096
@@ -160,7 +161,7 @@ class Step:
                     step.invalidate()
 
     def _infer(self, operator: Operator, inputs: ByPort[Value], attrs: Mapping[str, Any]) -> None:
-        specs = tuple(map(_specs, inputs))
+        specs = map_inputs(lambda value: value.spec, inputs)
         try:
             with blaming(self.node.mention):
                 self._call = resolve_open(operator, specs, attrs)
@@ -177,10 +178,6 @@ class Step:
 
     def __repr__(self) -> str:
         return f"<step {self.node.name}: {self.operator.label}>"
-
-
-def _specs(port: Any) -> Any:
-    return tuple(value.spec for value in port) if isinstance(port, tuple) else port and port.spec
 
 
 class Program:

@@ -19,6 +19,7 @@ from gelite.core.plan import Tensors
 from gelite.core.sizes import Measures, Tape, array_of_sizes, is_open, tape_of
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
+from gelite.graph.model.binding import map_inputs
 
 LONGEST_SHAPE_TENSOR = 64
 _EXACT_ON_INTS = (np.add, np.subtract, np.multiply, np.negative)
@@ -50,7 +51,7 @@ def resolve_measured(call: Call, measures: Measures) -> Call:
 
 def each_spec(specs: ByPort[TensorSpec], measures: Measures) -> Any:
     """The specs, by port, with `measures` in the place of their open sizes."""
-    return _each(specs, lambda spec: spec.measured(measures))
+    return map_inputs(lambda spec: spec.measured(measures), specs)
 
 
 def _recorded_outputs(
@@ -63,7 +64,7 @@ def _recorded_outputs(
     tape.record(*forms, guard=True)
     fixed: Tensors = ()
     with suppress(Error):
-        fixed = resolve(call.operator, _each(inputs, _with_unknown_sizes), call.attrs).outputs
+        fixed = resolve(call.operator, map_inputs(_with_unknown_sizes, inputs), call.attrs).outputs
 
     def dim(index: int, axis: int) -> Any:
         size = tape.record((key, index, axis), lambda at: at[inferred][index].shape[axis])
@@ -127,10 +128,6 @@ def _require(condition: bool) -> None:
         raise ValueError("the attempt is given up")
 
 
-def _each(inputs: ByPort[TensorSpec], change: Callable[[TensorSpec], TensorSpec]) -> Any:
-    return tuple(tuple(map(change, x)) if isinstance(x, tuple) else x and change(x) for x in inputs)
-
-
 def _with_unknown_sizes(spec: TensorSpec) -> TensorSpec:
     if spec.tape is None:
         return spec
@@ -144,7 +141,7 @@ def _key(call: Call) -> tuple[Operator, bytes]:
         small = spec.value is not None and spec.value.size <= LONGEST_SHAPE_TENSOR
         return spec.shape, spec.dtype.name, spec.value if small else id(spec.value)
 
-    return call.operator, digest((_each(call.inputs, facts), call.attrs))
+    return call.operator, digest((map_inputs(facts, call.inputs), call.attrs))
 
 
 def is_shape_tensor(spec: TensorSpec) -> bool:

@@ -20,6 +20,9 @@ class Graph(Protocol):
 
 GraphMaker: TypeAlias = Callable[[Model], Graph]
 
+# By the dtypes of the arguments: a graph, and the specs that it takes.
+Graphs: TypeAlias = dict[Hashable, tuple[Graph, dict[str, TensorSpec]]]
+
 
 class CompiledSubgraph:
     """Sizes count as fixed until they are seen to vary. `constants` are arguments, by position,
@@ -31,27 +34,25 @@ class CompiledSubgraph:
         self._subgraph, self._make_graph = subgraph, make_graph
         self._constants = {x: constants[at] for x, at in subgraph.read.items() if at in constants}
         self._fed = {x: at for x, at in subgraph.read.items() if at not in constants}
-        self._stateful = subgraph.stateful
-        self._graphs: dict[Hashable, tuple[Graph, dict[str, TensorSpec]]] = {}
 
-    def run(self, arguments: Sequence[Array], **options: Any) -> list[Array]:
-        """`options` are those of `Graph.run`."""
+    def run(self, graphs: Graphs, arguments: Sequence[Array], **options: Any) -> list[Array]:
+        """`graphs` keeps what is compiled. `options` are those of `Graph.run`."""
         feeds = {name: arguments[position] for name, position in self._fed.items()}
-        results = self._graph_for(feeds).run(feeds, **options)
+        results = self._graph_for(graphs, feeds).run(feeds, **options)
         return self._subgraph.completed(list(results.values()), arguments)
 
-    def _graph_for(self, feeds: Mapping[str, Array]) -> Graph:
+    def _graph_for(self, graphs: Graphs, feeds: Mapping[str, Array]) -> Graph:
         key = tuple(canonical(x.dtype) for x in feeds.values())
-        graph, specs = self._graphs.get(key, (None, {}))
+        graph, specs = graphs.get(key, (None, {}))
         if graph and all(_fits(feeds[name], spec) for name, spec in specs.items()):
             return graph
         met = {name: TensorSpec.of(array) for name, array in feeds.items()}
-        if self._stateful:  # a second graph would start its random streams again
+        if self._subgraph.stateful:  # a second graph would start its random streams again
             specs = {name: spec.with_shape(UNKNOWN_RANK) for name, spec in met.items()}
         else:
             specs = {name: either(specs.get(name, spec), spec) for name, spec in met.items()}
         graph = self._make_graph(self._subgraph.model_for(specs, self._constants))
-        self._graphs[key] = graph, specs
+        graphs[key] = graph, specs
         return graph
 
 

@@ -13,14 +13,15 @@ from gelite.core.operator import Generation, Grade, Operator
 from gelite.core.plan import Plan, Tensors
 from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
-from gelite.graph.control.compiled import CompiledSubgraph, GraphMaker
-from gelite.graph.control.meaning import Body, evaluate
+from gelite.graph.control.compiled import CompiledSubgraph, GraphMaker, Graphs
+from gelite.graph.control.semantics import Body, evaluate
 from gelite.graph.control.shapes import infer_control
 from gelite.graph.control.subgraph import Subgraph
 from gelite.graph.model.binding import Operation
 from gelite.graph.model.flow import Flow
-from gelite.graph.model.ir import Node, producer_name, tensor_name
+from gelite.graph.model.ir import Node, producer_name
 from gelite.graph.model.nesting import CASE, FORMS, IF, Form
+from gelite.graph.passes import FOLDING
 
 _RUN_OPTIONS = (
     Attr("training", Kind.BOOL, False, from_context=True),
@@ -29,7 +30,8 @@ _RUN_OPTIONS = (
     Attr("passes", Kind.STRINGS, None, from_context=True),
 )
 
-_Compiled = dict[tuple[int, bool], CompiledSubgraph]
+# By the position of a subgraph, and whether constant arguments are folded into it.
+_Compiled = dict[tuple[int, bool], Graphs]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,7 +51,7 @@ def bind_control(
     flow.subflows[node.name] = [subgraph.flow for subgraph in subgraphs if subgraph]
     count = _checked_output_count(form, node, list(filter(None, subgraphs)), outputs_read)
     for subgraph in filter(None, subgraphs):
-        subgraph.check(node, [tensor_name(name) for name in flow.variables])
+        subgraph.check(node, flow.variables)
     constants = _constant_arguments(form, node, subgraphs[-1], flow)
     stateful = any(subgraph.stateful for subgraph in filter(None, subgraphs))
 
@@ -118,7 +120,7 @@ def _constant_arguments(
 
 class _ControlPlan(Plan):
     """All plans of a node share its `compiled` subgraphs, unless those have state: then they are
-    the node's state."""
+    the node's state, which is pickled with its graph."""
 
     def __init__(
         self,
@@ -131,9 +133,11 @@ class _ControlPlan(Plan):
     ) -> None:
         super().__init__(call)
         training, seed, stream, passes = (call.attrs[attr.name] for attr in _RUN_OPTIONS)
-        self._make_graph = make_graph
-        self._form, self._subgraphs, self._compiled = form, subgraphs, compiled
-        self._constants = constants if "constant_folding" in (passes or ()) else {}
+        folded = constants if FOLDING in (passes or ()) else {}
+        self._form, self._compiled, self._folds = form, compiled, bool(folded)
+        self._subgraphs = [
+            CompiledSubgraph(x, folded, make_graph) if x else None for x in subgraphs
+        ]
         self._options = {
             "training": training,
             "seed": None if seed is None else seed ^ stream,
@@ -148,9 +152,7 @@ class _ControlPlan(Plan):
         return tuple(evaluate(self._form, bodies, inputs, self.call.outputs))
 
     def _enter(self, compiled: _Compiled, index: int, arguments: Sequence[Array]) -> list[Array]:
-        key = index, bool(self._constants)
-        if key not in compiled:
-            if (subgraph := self._subgraphs[index]) is None:
-                raise ArgumentError(f"branch {index} has no subgraph")
-            compiled[key] = CompiledSubgraph(subgraph, self._constants, self._make_graph)
-        return compiled[key].run(arguments, **self._options)
+        if (subgraph := self._subgraphs[index]) is None:
+            raise ArgumentError(f"branch {index} has no subgraph")
+        graphs = compiled.setdefault((index, self._folds), {})
+        return subgraph.run(graphs, arguments, **self._options)

@@ -6,19 +6,21 @@ only some shapes with a test of those shapes.
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import count
 
 from gelite.core.dtypes import float32
 from gelite.core.errors import ArgumentTypeError, Error
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
-from gelite.graph.compile.inference import infer_specs
-from gelite.graph.control.meaning import branch_taken, changed_dtype
+from gelite.graph.compile.digest import digest
+from gelite.graph.compile.inference import LARGEST_FOLDED, infer_specs
+from gelite.graph.control.semantics import branch_taken, changed_dtype
 from gelite.graph.control.subgraph import Subgraph
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.nesting import CALL, FOR, Form
-from gelite.graph.model.problems import refuse
+from gelite.graph.model.problems import Problem, refuse
 
 _Specs = Sequence[TensorSpec]
+
+_MOST_ROUNDS = 8  # of inferring a loop's body, before it is taken to change every shape
 
 
 def infer_control(form: Form, subgraphs: Sequence[Subgraph | None], inputs: _Specs) -> _Specs:
@@ -54,35 +56,44 @@ def flow_with(subgraph: Subgraph, arguments: _Specs) -> Flow:
 
 
 def _outputs(subgraph: Subgraph, arguments: _Specs) -> _Specs:
-    flow = flow_with(subgraph, arguments)
-    specs, problems = infer_specs(flow)
+    """Remembered, as each level of nested loops asks the next more than once."""
+    arguments = [x if x.size <= LARGEST_FOLDED else x.with_shape(x.shape) for x in arguments]
+    key = digest([(spec, spec.value) for spec in arguments])
+    outputs, problems = subgraph.inferred.get(key) or subgraph.inferred.put(
+        key, _inferred(flow_with(subgraph, arguments))
+    )
     refuse(problems)
+    return outputs
+
+
+def _inferred(flow: Flow) -> tuple[_Specs, list[Problem]]:
+    specs, problems = infer_specs(flow)
     # What follows a node that cannot run has no spec; the flow reports that node.
-    return [specs.get(tensor, TensorSpec(UNKNOWN_RANK, float32)) for tensor in flow.outputs]
+    return [specs.get(x, TensorSpec(UNKNOWN_RANK, float32)) for x in flow.outputs], problems
 
 
 def _steady(form: Form, body: Subgraph, inputs: _Specs) -> _Specs:
-    """Specs for the arguments of every iteration. Each round can only forget sizes, so it ends."""
+    """Specs for the arguments of every iteration. Each round of inference can only forget sizes."""
     first = len(form.controls)
     counter = [inputs[0].with_shape(()), *inputs[1:first]] if form is FOR else []
     values = [
         spec if body.forwarded.get(index) == first + index else spec.with_shape(spec.shape)
         for index, spec in enumerate(inputs[first:])
     ]
-    for iteration in count():
+    for iteration in range(_MOST_ROUNDS):
         try:
             results = _outputs(body, [*counter, *values])[: len(values)]
         except Error:
             if iteration:
-                values = [spec.with_shape(UNKNOWN_RANK) for spec in values]
-            break
+                break
+            return [*counter, *values]
         for index, (old, new) in enumerate(zip(values, results, strict=True)):
             if old.dtype != new.dtype and UNKNOWN_RANK not in (old.shape, new.shape):
                 raise changed_dtype(index, old.dtype, new.dtype)
         if (merged := list(map(either, values, results))) == values:
-            break
+            return [*counter, *values]
         values = merged
-    return [*counter, *values]
+    return [*counter, *(spec.with_shape(UNKNOWN_RANK) for spec in values)]
 
 
 def _stacks(body: Subgraph, values: _Specs) -> _Specs:

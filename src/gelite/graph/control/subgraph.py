@@ -1,26 +1,32 @@
 """A subgraph, bound to the node that holds it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 from gelite.core.dtypes import Array, float32
 from gelite.core.errors import FormatError, UnsupportedError, blaming
+from gelite.core.lru import LRU
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model import ir
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Descriptor, Model, Node, producer_name
 from gelite.graph.model.nesting import FORMS, parent_position
+from gelite.graph.model.problems import Problem
 from gelite.graph.model.weights import constant_node
 
 T = TypeVar("T")
+
+_INFERENCES_KEPT = 64
 
 
 class Subgraph:
     """Its arguments are laid out like the inputs of the node.
 
     `positions` has the argument behind each Data node. `forwarded` maps the outputs that merely
-    pass an argument on, as a loop does with its weights, to that argument.
+    pass an argument on, as a loop does with its weights, to that argument. `inferred` keeps what
+    the shape rule has found for the arguments that it has met.
     """
 
     def __init__(self, name: str, node: Node, outer: Flow) -> None:
@@ -29,6 +35,7 @@ class Subgraph:
             raise FormatError(f"the model has no subgraph {name!r}")
         model = subgraphs[name]
         self.name = name
+        self.inferred: LRU[tuple[Sequence[TensorSpec], list[Problem]]] = LRU(_INFERENCES_KEPT)
         data = [each for each in model.nodes if each.type in ir.INPUT_TYPES]
         form = FORMS[node.type]
         self.positions = {x.name: parent_position(form, x, rank) for rank, x in enumerate(data)}
@@ -50,12 +57,12 @@ class Subgraph:
     def output_count(self) -> int:
         return len(self.flow.outputs)
 
-    @property
+    @cached_property
     def stateful(self) -> bool:
         return any(x.operator.new_state for x in self.flow.operations.values())
 
-    def check(self, node: Node, variables: Sequence[str]) -> None:
-        """Refuse what does not fit `node`. `variables` are the tensors that outlive its graph."""
+    def check(self, node: Node, variables: Container[str]) -> None:
+        """Refuse what does not fit `node`. `variables` are the names of those of its graph."""
         with blaming(f"subgraph {self.name!r}"):
             for name, position in self.positions.items():
                 if not 0 <= position < len(node.inputs):
@@ -63,8 +70,8 @@ class Subgraph:
                         f"{name!r} stands for input {position}, "
                         f"but the node has {len(node.inputs)} inputs"
                     )
-                tensor = ir.tensor_name(name)
-                if node.inputs[position] in variables and self.flow.latest(tensor) != tensor:
+                tensor, source = ir.tensor_name(name), producer_name(node.inputs[position] or "")
+                if source in variables and self.flow.latest(tensor) != tensor:
                     raise UnsupportedError(f"gelite cannot write to {name!r}, an outer variable")
             if self.flow.variables:
                 raise UnsupportedError(

@@ -24,6 +24,7 @@ from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Tensors
 from gelite.core.schema import Output, Schema, python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
+from gelite.graph.model.binding import map_inputs
 
 
 def checked_call(
@@ -31,7 +32,7 @@ def checked_call(
 ) -> tuple[Array, ...]:
     if stateful:
         del attrs["state"]
-    returned = _guarded(function, tuple(map(_private, arrays)), attrs)
+    returned = _guarded(function, map_inputs(_private, arrays), attrs)
     values = returned if isinstance(returned, tuple | list) else (returned,)
     if not all(isinstance(x, np.ndarray | np.generic | int | float | complex) for x in values):
         raise ArgumentTypeError(f"the function must return arrays, got {type(returned).__name__}")
@@ -137,16 +138,12 @@ def _kind(dtype: DType) -> str:
     return "f" if is_float(dtype) else "i" if is_integer(dtype) else dtype.kind
 
 
-def _private(port: Any) -> Any:
+def _private(array: Array) -> Array:
     """An input that the function cannot change, and may keep: a graph reuses its buffers."""
-    if isinstance(port, tuple):
-        return tuple(map(_private, port))
-    if port is None:
-        return None
-    owner = port.base if isinstance(port.base, np.ndarray) else port
-    port = port.copy() if port.flags.writeable or owner.flags.writeable else port.view()
-    port.flags.writeable = False
-    return port
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+    array = array.copy() if array.flags.writeable or owner.flags.writeable else array.view()
+    array.flags.writeable = False
+    return array
 
 
 def _guarded(function: Callable[..., Any], inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:

@@ -20,6 +20,7 @@ from gelite.graph.custom.signatures import (
 )
 from gelite.graph.model.ir import STRUCTURAL_TYPES
 from gelite.graph.model.nesting import FORMS
+from gelite.graph.run.feeds import accept_names
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -61,11 +62,13 @@ def custom_operator(
     built_in = _built_in(name, replace)
     inherits = built_in if isinstance(prototype, str) and attrs is None else None
     with blaming(name):
+        if not (infer is None or callable(infer)):
+            raise ArgumentTypeError(f"infer must be a function, got {infer!r}")
         if isinstance(prototype, str):
             prototype = declared(
                 name, inputs, outputs, attrs, built_in.schema if built_in else None
             )
-        schema = with_values(prototype, set(by_value))
+        schema = with_values(prototype, set(accept_names("by_value", by_value)))
     adapted = calling.taking_what_it_names if inherits else lambda function: function
     if infer:
         rule = partial(calling.checked_infer, schema, adapted(infer))
@@ -75,6 +78,8 @@ def custom_operator(
         rule = partial(calling.guessed_outputs, schema)
 
     def declare(function: _Function) -> _Function:
+        if not callable(function):
+            raise ArgumentTypeError(f"{name}: only a function can be decorated, got {function!r}")
         reference = partial(calling.checked_call, adapted(function), stateful)
         operator = Operator(
             schema,

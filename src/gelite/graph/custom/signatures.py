@@ -10,6 +10,7 @@ from gelite.core.attributes import REQUIRED, Attr, Kind
 from gelite.core.dtypes import ALL, DTypes, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.schema import Input, Output, Schema
+from gelite.graph.run.feeds import accept_names
 
 Ports: TypeAlias = Sequence[str] | Mapping[str, Any]
 
@@ -36,20 +37,22 @@ def declared(
     built_in: Schema | None,
 ) -> Schema:
     """What is left out is `x`, `y` and no attributes, or else as the built-in operator has it."""
+    if not (attrs is None or isinstance(attrs, Mapping)):
+        raise ArgumentTypeError(f"attrs must map names to defaults or types, got {attrs!r}")
     default = _unrestricted(built_in) if built_in else _UNARY
     schema = Schema.of(
         name,
         default.inputs
         if inputs is UNDECLARED_INPUTS
-        else [_input(*port) for port in _ports(inputs)],
+        else [_input(*port) for port in _ports("inputs", inputs)],
         default.outputs
         if outputs is UNDECLARED_OUTPUTS
-        else [_output(*port) for port in _ports(outputs)],
+        else [_output(*port) for port in _ports("outputs", outputs)],
         [*default.attrs.values()] if attrs is None else [_attr(*item) for item in attrs.items()],
     )
     parameters = [*(port.name for port in schema.inputs), *schema.attrs]
     for word in (name, *parameters, *(port.name for port in schema.outputs)):
-        if not word.isidentifier():
+        if not (isinstance(word, str) and word.isidentifier()):
             raise ArgumentError(f"a name must be an identifier, got {word!r}")
     if len({*parameters, "out"}) <= len(parameters):
         raise ArgumentError(
@@ -77,9 +80,10 @@ def _output(name: str, dtypes: DTypes) -> Output:
     return Output(name.rstrip("*"), dtypes, dynamic="*" in name)
 
 
-def _ports(ports: Ports) -> list[tuple[str, DTypes]]:
+def _ports(argument: str, ports: Ports) -> list[tuple[str, DTypes]]:
+    names = accept_names(argument, ports)
     if not isinstance(ports, Mapping):
-        return [(name, ALL) for name in ([ports] if isinstance(ports, str) else ports)]
+        return [(name, ALL) for name in names]
     return [
         (name, tuple(map(as_dtype, given if isinstance(given, list | tuple) else [given])) or ALL)
         for name, given in ports.items()

@@ -10,7 +10,7 @@ think about aliasing, feeds are never modified, and a run that fails leaves no v
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array
@@ -20,7 +20,7 @@ from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model import ir
 from gelite.graph.model.assign import ASSIGN, bind_assign
-from gelite.graph.model.binding import Operation, bind
+from gelite.graph.model.binding import Operation, bind, map_inputs
 from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
 from gelite.graph.model.nesting import FORMS, nesting_problems
 from gelite.graph.model.ordering import predecessors, running_order, wiring_problems
@@ -126,7 +126,7 @@ class Flow:
             return self._fatal + [Problem(x.name, x.fault) for x in self.model.nodes if x.fault]
         among = self.needed() if among is None else among
         found = self._fatal + [
-            Problem(name, fault, behind=self.nodes[name].pytorch_node)
+            Problem(name, fault, pytorch_node=self.nodes[name].pytorch_node)
             for name, fault in self._faults.items()
             if name in among
         ]
@@ -172,7 +172,7 @@ class Flow:
             operation = bind(node, outputs_read)
             targets = [self._origin(tensor) for tensor in _mutated(operation)]
         if self._latest:
-            operation = replace(operation, inputs=tuple(map(self._current, operation.inputs)))
+            operation = replace(operation, inputs=map_inputs(self._current, operation.inputs))
         self.operations[node.name] = operation
         for index, target in enumerate(targets):
             self._written[tensor_name(node.name, index)] = target
@@ -181,10 +181,8 @@ class Flow:
     def _origin(self, tensor: str) -> str:
         return self._written.get(tensor, tensor)
 
-    def _current(self, port: Any) -> Any:
-        if isinstance(port, tuple):
-            return tuple(map(self._current, port))
-        return port and self.latest(self._origin(port))
+    def _current(self, tensor: str) -> str:
+        return self.latest(self._origin(tensor))
 
 
 def input_order(nodes: Iterable[Node]) -> list[str]:

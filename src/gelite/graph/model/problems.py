@@ -10,12 +10,12 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Problem:
-    """`node` is None for a problem of the whole graph. `behind` is its PyTorch node, if any."""
+    """`node` is None for a problem of the whole graph."""
 
     node: str | None
     error: Error
     subgraph: str | None = None
-    behind: str = ""
+    pytorch_node: str = ""
 
     def inside(self, subgraph: str) -> "Problem":
         """The problem as the graph around `subgraph` reports it."""
@@ -38,7 +38,7 @@ def lines(problems: Iterable[Problem]) -> list[str]:
 def _line(reason: str, alike: Sequence[Problem]) -> str:
     nodes = [problem.node for problem in alike if problem.node is not None]
     several = len(nodes) > 1
-    if behind := alike[0].behind:
+    if behind := alike[0].pytorch_node:
         reason += f" [{'the first is ' * several}from PyTorch's {behind}]"
     return f"node{'s' * several} {some_of(nodes)}: {reason}" if nodes else reason
 

@@ -7,17 +7,9 @@ from typing import Any
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.chains import divides, scalar_of
-from gelite.graph.passes.epilogue import constant_factor, other_input
-from gelite.graph.passes.matmul_operands import (
-    Factor,
-    after_reshapes,
-    before_reshape,
-    factor,
-    reshaped,
-    same_matrices,
-    through_transpose,
-)
+from gelite.graph.passes.chains import constant_factor, divides, other_input, scalar_of
+from gelite.graph.passes.matmul_operands import Factor, factor, through_transpose
+from gelite.graph.passes.views import after_reshapes, before_reshape, reshaped, same_matrices
 from gelite.ops.softmax import joint_axes
 
 

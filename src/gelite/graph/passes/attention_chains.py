@@ -2,9 +2,8 @@
 
 from gelite.core.dtypes import float32
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.chains import scalar_of
-from gelite.graph.passes.epilogue import other_input
-from gelite.graph.passes.matmul_operands import before_reshape, ints, order_of, same_matrices
+from gelite.graph.passes.chains import other_input, scalar_of
+from gelite.graph.passes.views import before_reshape, order_of, same_matrices, transposed
 from gelite.ops.matmul.products import matrix_order, permuted
 
 
@@ -31,7 +30,7 @@ def _scale_before_transposing(program: Program, factor: Value, like: Step) -> No
         return
     if numbers:
         x = program.add("Mul", [x, numbers[0]], like=scaling or like).output
-    program.replace(factor, program.add("Transpose", [x, ints(program, order)], like=like).output)
+    program.replace(factor, transposed(program, x, order, like))
 
 
 def _unflattened(y: Value) -> Value | None:

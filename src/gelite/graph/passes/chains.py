@@ -1,7 +1,46 @@
 """What the passes that recognise chains of elementwise steps share."""
 
+from typing import Any
+
+import numpy as np
+
+from gelite.core.dtypes import Array, float32, float64
 from gelite.graph.compile.program import Step, Value
-from gelite.graph.passes.epilogue import other_input
+
+_LARGEST_FACTOR = 1e30  # so that folding constants cannot overflow where the steps would not
+
+
+def other_input(step: Step, value: Value) -> Value:
+    """The input of a binary step that is not `value`."""
+    first, second = step.by_port
+    return second if first is value else first  # type: ignore[no-any-return]
+
+
+def constant_factor(step: Step, value: Value) -> Array | None:
+    """The constant that `step` multiplies `value` by, if that is what it does.
+
+    A reciprocal may move the last bit, so only in float32 does a division count.
+    """
+    label = step.operator.label
+    if step.output.spec != value.spec:
+        return None
+    if label == "Muls":
+        return np.array(step.attrs["value"], float64)
+    is_dividend = label in ("RealDiv", "Div") and step.inputs[0] is value
+    if label != "Mul" and not (is_dividend and value.spec.dtype == float32):
+        return None
+    constant = other_input(step, value).constant
+    if constant is None or constant.dtype != value.spec.dtype:
+        return None
+    wide = constant.astype(float64)
+    if not is_dividend:
+        return wide
+    with np.errstate(all="ignore"):
+        return np.asarray(1 / wide) if is_tame(wide, 1 / wide) else None
+
+
+def is_tame(*constants: Any) -> bool:
+    return all((np.abs(x) < _LARGEST_FACTOR).all() for x in constants)
 
 
 def scalar_of(value: Value, beside: Value) -> float | None:

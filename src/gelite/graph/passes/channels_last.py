@@ -13,7 +13,7 @@ from gelite.core.rules import Ints, normalize_axes
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
-from gelite.graph.passes.matmul_operands import before_reshape, ints, order_of, reshaped
+from gelite.graph.passes.views import before_reshape, ints, order_of, reshaped, transposed
 from gelite.ops.image.argmax_pooling import argmax_sweeps
 from gelite.ops.matmul.products import permuted
 from gelite.ops.norm.batch_norm import channel_axes
@@ -34,7 +34,7 @@ def put_channels_last(program: Program) -> None:
 def _transposed(program: Program, x: Value, order: Ints, like: Step) -> Value:
     if x.constant is not None:
         return program.derive(("transpose", order), [x], lambda array: array.transpose(order))
-    return program.add("Transpose", [x, ints(program, order)], like=like).output
+    return transposed(program, x, order, like)
 
 
 def _already_last(x: Value) -> Value | None:

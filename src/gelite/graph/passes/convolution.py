@@ -3,7 +3,8 @@ chooses its algorithm."""
 
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.graph.compile.program import Program
-from gelite.graph.passes.epilogue import Tail, is_tame
+from gelite.graph.passes.chains import is_tame
+from gelite.graph.passes.epilogue import Epilogue
 from gelite.ops.image.convolution import convolution
 from gelite.ops.image.fused import suits_winograd
 
@@ -16,12 +17,12 @@ def fuse_convolutions(program: Program) -> None:
         spec = step.output.spec
         if step.attrs["data_format"] != "NHWC" or spec.dtype not in DEVICE_FLOATS or spec.size == 0:
             continue
-        tail = Tail(program, step.output, step.input("bias"))
-        if tail.end is not step.output:
-            inputs = [step.input("x"), step.input("filter"), *tail.inputs(spec.shape, step)]
+        epilogue = Epilogue(program, step.output, step.input("bias"))
+        if epilogue.end is not step.output:
+            inputs = [step.input("x"), step.input("filter"), *epilogue.inputs(spec.shape, step)]
             attrs = {name: value for name, value in step.attrs.items() if name != "offset_x"}
-            attrs["activation"] = tail.activation
-            tail.replace_by(program.add("fused.Conv2D", inputs, attrs, like=step))
+            attrs["activation"] = epilogue.activation
+            epilogue.replace_by(program.add("fused.Conv2D", inputs, attrs, like=step))
 
 
 def use_winograd(program: Program) -> None:

@@ -1,51 +1,16 @@
 """Finds the steps after a product or a convolution that its kernel can do on the way out."""
 
-from typing import Any
-
 import numpy as np
 
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.matmul_operands import after_reshapes, reshaped
+from gelite.graph.passes.chains import constant_factor, is_tame, other_input
+from gelite.graph.passes.views import after_reshapes, reshaped
 from gelite.ops.matmul.fused import ACTIVATIONS
 from gelite.ops.norm.batch_norm import channel_axes
 
 BATCH_NORMS = ("BNInfer", "BatchNorm", "FusedBatchNormV2")
-_LARGEST_FACTOR = 1e30  # so that folding constants cannot overflow where the steps would not
-
-
-def other_input(step: Step, value: Value) -> Value:
-    """The input of a binary step that is not `value`."""
-    first, second = step.by_port
-    return second if first is value else first  # type: ignore[no-any-return]
-
-
-def constant_factor(step: Step, value: Value) -> Array | None:
-    """The constant that `step` multiplies `value` by, if that is what it does.
-
-    A reciprocal may move the last bit, so only in float32 does a division count.
-    """
-    label = step.operator.label
-    if step.output.spec != value.spec:
-        return None
-    if label == "Muls":
-        return np.array(step.attrs["value"], float64)
-    divides = label in ("RealDiv", "Div") and step.inputs[0] is value
-    if label != "Mul" and not (divides and value.spec.dtype == float32):
-        return None
-    constant = other_input(step, value).constant
-    if constant is None or constant.dtype != value.spec.dtype:
-        return None
-    wide = constant.astype(float64)
-    if not divides:
-        return wide
-    with np.errstate(all="ignore"):
-        return np.asarray(1 / wide) if is_tame(wide, 1 / wide) else None
-
-
-def is_tame(*constants: Any) -> bool:
-    return all((np.abs(x) < _LARGEST_FACTOR).all() for x in constants)
 
 
 def is_inference_norm(step: Step) -> bool:
@@ -57,8 +22,8 @@ def is_inference_norm(step: Step) -> bool:
     )
 
 
-class Tail:
-    """The steps after `sums` that an epilogue can do; `end` is their result, but for a reshape.
+class Epilogue:
+    """The steps after `sums` that its kernel can do; `end` is their result, but for a reshape.
 
     Each step keeps its own place in the epilogue, and so its rounding: constants are never merged.
     """

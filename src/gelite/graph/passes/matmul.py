@@ -2,7 +2,7 @@
 
 from gelite.core.dtypes import DEVICE_FLOATS
 from gelite.graph.compile.program import Program
-from gelite.graph.passes.epilogue import Tail
+from gelite.graph.passes.epilogue import Epilogue
 from gelite.graph.passes.matmul_operands import factors, through_transpose
 from gelite.ops.matmul.products import permuted, product_shape
 
@@ -14,10 +14,10 @@ def fuse_products(program: Program) -> None:
         x1, x2 = factors(step)
         shape = product_shape(x1.shape, x2.shape)
         sums, perm_y = through_transpose(step.output, shape)
-        tail = Tail(program, sums, step.input("bias"))
-        if tail.end is step.output and [x1.value, x2.value] == step.inputs[:2]:
+        epilogue = Epilogue(program, sums, step.input("bias"))
+        if epilogue.end is step.output and [x1.value, x2.value] == step.inputs[:2]:
             continue
-        inputs = [x1.value, x2.value, *tail.inputs(permuted(shape, perm_y), step)]
+        inputs = [x1.value, x2.value, *epilogue.inputs(permuted(shape, perm_y), step)]
         perms = {"perm_x1": x1.perm, "perm_x2": x2.perm, "perm_y": perm_y}
-        attrs = {**perms, "activation": tail.activation}
-        tail.replace_by(program.add("fused.MatMul", inputs, attrs, like=step))
+        attrs = {**perms, "activation": epilogue.activation}
+        epilogue.replace_by(program.add("fused.MatMul", inputs, attrs, like=step))

@@ -1,13 +1,17 @@
-"""Looks through the reshapes and transposes around a matrix product."""
+"""The factors and the result of a matrix product, without the reshapes and transposes around it."""
 
 from typing import NamedTuple
 
-from gelite.core.dtypes import int64
 from gelite.core.rules import Ints
-from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.core.tensor_spec import Shape
+from gelite.graph.compile.program import Step, Value
+from gelite.graph.passes.views import (
+    after_reshapes,
+    before_reshape,
+    order_of,
+    same_matrices,
+)
 from gelite.ops.matmul.products import matrix_order, permuted
-from gelite.ops.shapes.reordering import axis_order
 
 
 class Factor(NamedTuple):
@@ -21,45 +25,11 @@ class Factor(NamedTuple):
         return permuted(self.value.spec.shape, self.perm)
 
 
-def order_of(transpose: Step) -> Ints:
-    return axis_order(transpose.input("perm").spec, transpose.output.spec.rank)
-
-
-def before_reshape(value: Value) -> Value:
-    reshape = value.producer("Reshape")
-    return reshape.input("x") if reshape else value
-
-
-def after_reshapes(value: Value) -> Value:
-    """The same data under its last shape, as far as nothing else reads it."""
-    while (reshape := value.only_consumer("Reshape")) and reshape.inputs[0] is value:
-        value = reshape.output
-    return value
-
-
-def reshaped(program: Program, value: Value, shape: Shape, like: Step) -> Value:
-    if value.spec.shape == shape:
-        return value
-    source = before_reshape(value)
-    if source.spec.shape == shape:
-        return source
-    return program.add("Reshape", [source, ints(program, shape)], like=like).output
-
-
-def ints(program: Program, values: Ints) -> Value:
-    return program.numbers(values, int64)
-
-
 def factor(value: Value, swapped: bool) -> Factor:
     perm = matrix_order(value.spec.rank, swapped)
     if transpose := value.producer("Transpose"):
         return Factor(transpose.input("x"), permuted(order_of(transpose), perm))
     return Factor(value, perm)
-
-
-def same_matrices(first: TensorSpec, second: TensorSpec) -> bool:
-    """Whether a reshape from one to the other touches only the batch axes."""
-    return min(first.rank, second.rank) > 1 and first.shape[-2:] == second.shape[-2:]
 
 
 def factors(product: Step) -> tuple[Factor, Factor]:

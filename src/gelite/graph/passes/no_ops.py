@@ -3,8 +3,11 @@
 Every rule is exact. So `x + 0.0` stays, because it turns -0.0 into 0.0.
 """
 
-from gelite.core.dtypes import int64
 from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.passes.views import ints, order_of, transposed
+from gelite.ops.matmul.products import permuted
+
+_MOST_INPUTS_TRIED = 8  # each try infers the whole step again
 
 
 def remove_no_ops(program: Program) -> None:
@@ -46,31 +49,22 @@ def _one_reshape(program: Program, step: Step) -> Value:
         return step.output
     if x.spec == step.output.spec:
         return x
-    shape = program.numbers(step.output.spec.shape, int64)
-    return program.add("Reshape", [x, shape], like=step).output
+    return program.add("Reshape", [x, ints(program, step.output.spec.shape)], like=step).output
 
 
 def _one_transpose(program: Program, step: Step) -> Value:
     x: Value = step.by_port[0]
-    perm = _permutation(step)
+    order = order_of(step)
     if inner := x.producer("Transpose"):
-        first = _permutation(inner)
-        x, perm = inner.by_port[0], [first[axis] for axis in perm]
-    if perm == sorted(perm):
+        x, order = inner.by_port[0], permuted(order_of(inner), order)
+    if list(order) == sorted(order):
         return x
-    if not inner:
-        return step.output
-    return program.add("Transpose", [x, program.numbers(perm, int64)], like=step).output
-
-
-def _permutation(transpose: Step) -> list[int]:
-    axes = transpose.input("perm").spec.ints()
-    return [axis % len(axes) for axis in axes]
+    return transposed(program, x, order, step) if inner else step.output
 
 
 def _without_broadcasts(program: Program, step: Step) -> Value:
     """An elementwise step can broadcast for itself, if another input gives it the full shape."""
-    for position, x in enumerate(step.inputs):
+    for position, x in enumerate(step.inputs[:_MOST_INPUTS_TRIED]):
         if x and (widening := x.producer("BroadcastTo")):
             inputs = [*step.inputs[:position], widening.inputs[0], *step.inputs[position + 1 :]]
             simpler = program.add(step.operator, step.call.by_port(inputs), step.attrs, like=step)

@@ -10,9 +10,8 @@ import numpy as np
 from gelite.core.dtypes import Array, float32
 from gelite.core.rules import Ints, normalize_axes
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.chains import constant_term, divides, scalar_of
-from gelite.graph.passes.epilogue import other_input
-from gelite.graph.passes.matmul_operands import ints
+from gelite.graph.passes.chains import constant_term, divides, other_input, scalar_of
+from gelite.graph.passes.views import ints, transposed
 from gelite.ops.matmul.products import permuted
 
 
@@ -148,7 +147,7 @@ def _replace(
     if order != tuple(range(rank)):
         if norm.axes != (1,):  # only channels are worth a transpose, which often cancels another
             return
-        x = program.add("Transpose", [x, ints(program, order)], like=like).output
+        x = transposed(program, x, order, like)
     gamma, beta = (
         each
         and program.derive(
@@ -164,10 +163,8 @@ def _replace(
         y = program.add("RmsNorm", [x, gamma], attrs, like=like)
     else:
         return
-    if x is not norm.x:
-        back = ints(program, tuple(map(order.index, range(rank))))
-        y = program.add("Transpose", [y.output, back], like=like)
-    program.replace(end, y.output)
+    back = tuple(map(order.index, range(rank)))
+    program.replace(end, y.output if x is norm.x else transposed(program, y.output, back, like))
 
 
 def _own_shape(parameter: Array, norm: _Norm) -> Ints:

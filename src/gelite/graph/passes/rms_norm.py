@@ -5,7 +5,7 @@ Language models widen a 16-bit tensor, normalise it, round it, and only then mul
 
 from gelite.core.dtypes import HALVES, float32
 from gelite.graph.compile.program import Program, Value
-from gelite.graph.passes.epilogue import other_input
+from gelite.graph.passes.chains import other_input
 
 
 def fuse_rms_norms(program: Program) -> None:

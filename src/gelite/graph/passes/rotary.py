@@ -3,8 +3,8 @@
 from gelite.core.dtypes import DEVICE_FLOATS
 from gelite.core.rules import Ints
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.epilogue import other_input
-from gelite.graph.passes.matmul_operands import order_of
+from gelite.graph.passes.chains import other_input
+from gelite.graph.passes.views import order_of
 
 
 def fuse_rotary(program: Program) -> None:

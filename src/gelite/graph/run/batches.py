@@ -23,7 +23,7 @@ _MOST_STEPS = 96  # Ctrl-C has to wait for the end of a batch
 _NO_SLOTS = slice(0, 0)
 
 
-class Member(NamedTuple):
+class PlannedStep(NamedTuple):
     """An instruction, with the plan that it runs, the slots that it reads, and the position among
     those of a feed that it overwrites."""
 
@@ -34,7 +34,7 @@ class Member(NamedTuple):
 
 
 def in_batches(
-    members: Sequence[Member],
+    members: Sequence[PlannedStep],
     constants: Sequence[Array | None],
     measures: Measures,
     backend: Backend,
@@ -50,13 +50,13 @@ def in_batches(
                 key, check = _early_check(member, member.plan, measures)
                 yield from [check] * (key not in checked)  # layers often share their indices
                 checked.add(key)
-        batch, origin = _Batch(run, constants, backend), run[0].instruction.origin
-        yield Instruction(batch.run, _whole, None, _NO_SLOTS, batch.dead, origin)
+        batch, attribution = _Batch(run, constants, backend), run[0].instruction.attribution
+        yield Instruction(batch.run, _whole, None, _NO_SLOTS, batch.dead, attribution)
 
 
-def _runs(members: Sequence[Member]) -> Iterator[list[Member]]:
+def _runs(members: Sequence[PlannedStep]) -> Iterator[list[PlannedStep]]:
     """A run ends before a step that is no kernel, or whose check reads what the run makes."""
-    run: list[Member] = []
+    run: list[PlannedStep] = []
     made: set[int] = set()
     for member in members:
         plan, slots = member.plan, member.instruction.slots
@@ -82,7 +82,7 @@ def _unchecked(plan: Plan) -> Plan:
     return plan.unchecked if isinstance(plan, CheckedPlan) else plan
 
 
-def _checked_slots(member: Member) -> dict[int, int]:
+def _checked_slots(member: PlannedStep) -> dict[int, int]:
     """The slots whose data the operator's check reads, by their position among the inputs."""
     call = member.plan.call
     if not call.operator.check_reads:
@@ -93,7 +93,7 @@ def _checked_slots(member: Member) -> dict[int, int]:
 
 
 def _early_check(
-    member: Member, plan: CheckedPlan, measures: Measures
+    member: PlannedStep, plan: CheckedPlan, measures: Measures
 ) -> tuple[Hashable, Instruction]:
     specs = [spec and spec.measured(measures) for spec in flatten(plan.call.inputs)]
     slots = _checked_slots(member)
@@ -103,7 +103,7 @@ def _early_check(
         return ()
 
     key = plan.call.operator, digest(plan.call.attrs), *specs, *slots.items()
-    return key, Instruction(run, _whole, None, _NO_SLOTS, (), member.instruction.origin)
+    return key, Instruction(run, _whole, None, _NO_SLOTS, (), member.instruction.attribution)
 
 
 def _whole(tensors: list[Any]) -> Any:
@@ -115,7 +115,7 @@ class _Batch:
     that come from outside, and new ones for results."""
 
     def __init__(
-        self, members: Sequence[Member], constants: Sequence[Array | None], backend: Backend
+        self, members: Sequence[PlannedStep], constants: Sequence[Array | None], backend: Backend
     ) -> None:
         places: dict[int, Any] = {0: None}
         shapes: dict[int, tuple[int, ...] | None] = {}  # of those that the batch makes

@@ -1,8 +1,9 @@
 """Which tensors can share memory, because one is dead before the other is written."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 from gelite.graph.compile.program import Step, Value
@@ -13,6 +14,16 @@ class Writes(NamedTuple):
 
     fills: bool
     over: tuple[int, ...] = ()
+
+
+class _Read(NamedTuple):
+    """The time of a step, and the position of the input by which it reads some memory."""
+
+    time: int
+    position: int
+
+
+_SEVERAL = -1  # in the place of a position
 
 
 @dataclass
@@ -49,7 +60,7 @@ def assign_buffers(
         kept.add(owners.get(result))
     if size_of is None:
         return buffers
-    ends = _ends_of_life(steps, writes, results)
+    last_reads = _last_reads(steps, writes, results)
     sizes: list[int] = []
     free: list[tuple[int, int, int]] = []  # size, minus the time of release, index
     released_after: dict[int, list[int]] = {}
@@ -58,8 +69,11 @@ def assign_buffers(
             if (feed := step.inputs[at]) and feed in donated and len(feed.uses) == 1:
                 buffers.in_place[time] = at
         if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
-            given = (_overwritable(step, at, owners) for at in writes[time].over)
-            dying = next((x for x in given if x in buffers.homes and ends[x] == time), None)
+            given = {_Read(time, at): owners.get(step.inputs[at]) for at in writes[time].over}
+            dying = next(
+                (x for read, x in given.items() if x in buffers.homes and last_reads[x] == read),
+                None,
+            )
             buffers.housed[time] = step.outputs
             for value in step.outputs:
                 if dying:
@@ -68,35 +82,14 @@ def assign_buffers(
                 else:
                     home = _take(free, sizes, size_of(value))
                 buffers.homes[value] = home
-                released_after.setdefault(ends.get(value, time), []).append(home)
+                end = last_reads[value].time if value in last_reads else time
+                released_after.setdefault(end, []).append(home)
         for home in released_after.pop(time, ()):
             insort(free, (sizes[home], -time, home))
     buffers.tenants = [[] for _ in sizes]
     for value, home in buffers.homes.items():
         buffers.tenants[home].append(value)
     return buffers
-
-
-def _overwritable(step: Step, position: int, owners: Mapping[Value | None, Value]) -> Value | None:
-    """The owner of an input's memory, unless another input may lie in that too."""
-    owner = owners.get(step.inputs[position])
-    for at, other in enumerate(step.inputs):
-        if at != position and other and owner in map(owners.get, _viewed(other, owners)):
-            return None
-    return owner
-
-
-def _viewed(value: Value, owners: Mapping[Value | None, Value]) -> Iterator[Value]:
-    """The filled outputs that `value` may be a view or a slice of."""
-    pending, seen = [value], {value}
-    while pending:
-        value = pending.pop()
-        if value in owners:
-            yield value
-        elif value.source:
-            sources = {x for x in value.source.inputs if x} - seen
-            pending += sources
-            seen |= sources
 
 
 def _take(free: list[tuple[int, int, int]], sizes: list[int], size: int) -> int:
@@ -123,17 +116,25 @@ def _owners(steps: Sequence[Step], writes: Sequence[Writes]) -> dict[Value | Non
     return owners
 
 
-def _ends_of_life(
+def _last_reads(
     steps: Sequence[Step], writes: Sequence[Writes], results: Sequence[Value]
-) -> dict[Value, int]:
-    """When the memory of each value is last read, through the value itself or a view of it."""
-    ends = dict.fromkeys(results, len(steps))
+) -> dict[Value, _Read]:
+    """The last read of each value's memory. What a step does not fill may be a view of any of its
+    inputs, so reads of that count too."""
+    reads = dict.fromkeys(results, _Read(len(steps), _SEVERAL))
     for time, step in reversed(list(enumerate(steps))):
-        viewing = () if writes[time].fills else step.outputs
-        end = max((ends.get(x, time) for x in viewing), default=time)
-        for value in filter(None, step.inputs):
-            ends[value] = max(ends.get(value, 0), end)
-    return ends
+        of_views = [] if writes[time].fills else [reads[x] for x in step.outputs if x in reads]
+        of_any_view = reduce(_later, of_views) if of_views else None
+        for position, value in enumerate(step.inputs):
+            if value:
+                read = of_any_view or _Read(time, position)
+                reads[value] = _later(reads.get(value, read), read)
+    return reads
+
+
+def _later(first: _Read, second: _Read) -> _Read:
+    at_once = first.time == second.time and first != second
+    return _Read(first.time, _SEVERAL) if at_once else max(first, second)
 
 
 def _plain(value: Value) -> bool:

@@ -14,7 +14,7 @@ from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.plan import Plan
 from gelite.core.sizes import Measures
 from gelite.core.tensor_spec import Shape
-from gelite.graph.run.batches import Member, in_batches
+from gelite.graph.run.batches import PlannedStep, in_batches
 from gelite.graph.run.instructions import Instruction, execute
 
 _RUNS_BEFORE_BATCHING = 8  # it costs what about ten runs then save
@@ -63,7 +63,7 @@ class _Frame:
     runs: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Executable:
     """A program at one set of sizes. Threads may share one, each with a workspace of its own.
 
@@ -90,7 +90,7 @@ class Executable:
         frame = workspace.frames.get(self) or self._new_frame(workspace)
         if frame.runs == _RUNS_BEFORE_BATCHING:
             overwritten = map(self.in_place.get, range(len(self.plans)))
-            members = list(map(Member, frame.steps, self.plans, self.reads, overwritten))
+            members = list(map(PlannedStep, frame.steps, self.plans, self.reads, overwritten))
             frame.fastest = list(in_batches(members, self.initial, self.measures, self.backend))
         frame.runs += 1
         tensors = self.initial.copy()
@@ -108,8 +108,8 @@ class Executable:
         steps = list(self.instructions)
         for index, places in self.places.items():
             outputs = [np.ndarray(x.shape, x.dtype, workspace.memory, x.offset) for x in places]
-            run, gather, _, slots, dead, origin = steps[index]
-            steps[index] = Instruction(run, gather, tuple(outputs), slots, dead, origin)
+            run, gather, _, slots, dead, attribution = steps[index]
+            steps[index] = Instruction(run, gather, tuple(outputs), slots, dead, attribution)
         frame = workspace.frames[self] = _Frame(steps, steps)
         return frame
 
@@ -119,7 +119,7 @@ def _observed(frame: list[Instruction], observer: Observer) -> Iterator[Instruct
         start = time.perf_counter()
         yield instruction
         seconds = time.perf_counter() - start
-        node, operator, runs_reference = instruction.origin
+        node, operator, runs_reference = instruction.attribution
         observer(Timing(node.label, operator, seconds, index, len(frame), runs_reference))
 
 

@@ -1,6 +1,6 @@
-"""Checks the tensors that a caller supplies for inputs and variables."""
+"""Checks what a caller supplies: tensors for inputs and variables, and lists of names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,15 @@ def accept_tensor(node: str, value: Any, spec: TensorSpec) -> Array:
     if spec.shape != UNKNOWN_RANK and not shapes_agree(array.shape, spec.shape):
         raise ArgumentError(f"{name} must have shape {spec.shape}, got {array.shape}")
     return array
+
+
+def accept_names(argument: str, given: Any) -> tuple[str, ...]:
+    """One name, or any number of them."""
+    listed = isinstance(given, Iterable) and not isinstance(given, str)
+    names = tuple(given) if listed else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentTypeError(f"{argument} must be a list of names, got {given!r}")
+    return names
 
 
 def _mismatch(inputs: Mapping[str, TensorSpec], feeds: Mapping[str, Any]) -> str:

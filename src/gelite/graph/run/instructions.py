@@ -1,4 +1,4 @@
-"""Instructions, and the one loop that runs them."""
+"""Instructions, and the loop that runs them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from gelite.core.plan import Tensors
 from gelite.graph.model.ir import Node
 
 
-class Origin(NamedTuple):
+class Attribution(NamedTuple):
     """What messages and profiles say of an instruction."""
 
     node: Node
@@ -25,18 +25,18 @@ class Instruction(NamedTuple):
     outputs: Tensors | None
     slots: slice
     dead: tuple[int, ...]
-    origin: Origin
+    attribution: Attribution
 
 
 def execute(instructions: Iterable[Instruction], tensors: list[Any]) -> None:
-    """The one loop that runs graphs. To watch or replace tensors, pass a generator."""
-    for run, gather, outputs, slots, dead, origin in instructions:
+    """To time the instructions, pass a generator."""
+    for run, gather, outputs, slots, dead, attribution in instructions:
         try:
             tensors[slots] = run(gather(tensors), outputs)
         except Error as error:
-            if not str(error).startswith(f"{origin.operator}: "):
-                error.prefix(origin.operator)
-            error.prefix(origin.node.mention)
+            if not str(error).startswith(f"{attribution.operator}: "):
+                error.prefix(attribution.operator)
+            error.prefix(attribution.node.mention)
             raise
         for slot in dead:
             tensors[slot] = None

@@ -1,5 +1,7 @@
 """Plans for the steps of a graph, whose inputs must stay as they are and may be known late."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Any
 
@@ -7,15 +9,18 @@ import numpy as np
 
 from gelite.core import memory
 from gelite.core.backend import Backend, LatePlan
-from gelite.core.call import Call
+from gelite.core.call import Call, flatten
 from gelite.core.errors import ArgumentError
+from gelite.core.lru import LRU
 from gelite.core.plan import Binder, Plan, Tensors
-from gelite.core.sizes import Measures, Tape, measured
+from gelite.core.sizes import Measures, Size, Tape, measured
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Step
 from gelite.graph.compile.symbolic import each_spec, resolve_measured
 
 _TRACES_PER_STEP = 8
+_PLANS_PER_LATE_STEP = 64
 
 
 class Planner:
@@ -28,8 +33,9 @@ class Planner:
     Sizes that fail a guard, such as one between small and large tensors, get another tape.
     """
 
-    def __init__(self, step: Step, backend: Backend) -> None:
-        self._step, self._backend = step, backend
+    def __init__(self, step: Step, backend: Backend, late_plans: LRU[Plan] | None) -> None:
+        self._step, self._backend, self._late_plans = step, backend, late_plans
+        self._slots = _open_slots(step.call) if step.open else []
         operator = step.operator
         special = operator.plan or operator.base or operator.stateful
         self._traces_left = 0 if special else _TRACES_PER_STEP
@@ -37,7 +43,8 @@ class Planner:
         self.plan = self._late if step.late else self._view if operator.view else self._computed
 
     def _late(self, measures: Measures) -> Plan:
-        return _LateStepPlan(self._step, self._backend, measures)
+        assert self._late_plans is not None
+        return _LateStepPlan(self._step, self._backend, measures, self._late_plans)
 
     def _view(self, measures: Measures) -> Plan:
         spec = self._step.output.spec
@@ -50,15 +57,17 @@ class Planner:
         call = self._step.call
         if not self._step.open:
             return plan_call(call, self._backend)
+        sizes = [measures[slot] for slot in self._slots]
         for tape, bind in self._traces:
-            if (found := tape.replay(measures)) is not None:
+            if (found := tape.replay(sizes)) is not None:
                 return bind(found) if bind else self._afresh(measures)
         if not self._traces_left:
             return self._afresh(measures)
         plan = self._afresh(measures)  # first, as it gives any refusal its numbers
-        tape, bind = Tape(measures), None
+        tape, bind = Tape(sizes), None
+        opened: Any = dict(zip(self._slots, tape.inputs, strict=True))
         with tape.attempt():
-            inputs, outputs = (each_spec(x, tape.inputs) for x in (call.inputs, call.outputs))
+            inputs, outputs = (each_spec(x, opened) for x in (call.inputs, call.outputs))
             bind = self._backend.plan(Call(call.operator, inputs, call.attrs, outputs)).binder()
         self._traces.append((tape, bind))
         self._traces_left -= 1
@@ -66,6 +75,27 @@ class Planner:
 
     def _afresh(self, measures: Measures) -> Plan:
         return plan_call(resolve_measured(self._step.call, measures), self._backend)
+
+
+def _open_slots(call: Call) -> list[int]:
+    """Where on the program's tape the open sizes of a call are."""
+    specs = [x for x in (*flatten(call.inputs), *call.outputs) if x and x.tape]
+    items = (item for x in specs for item in (x.shape if x.value is None else x.value.flat))
+    return list(dict.fromkeys(item.slot for item in items if isinstance(item, Size)))
+
+
+def late_plan_caches(steps: Iterable[Step]) -> dict[Step, LRU[Plan]]:
+    """A late plan follows from the data that arrives, so steps of one kind share a cache, and keep
+    it for all sizes of the feeds."""
+
+    def kind_of(step: Step) -> Hashable:
+        ports = (len(x) if isinstance(x, tuple) else x is None for x in step.by_port)
+        return step.operator, digest(step.attrs), *ports
+
+    kinds = {step: kind_of(step) for step in steps if step.late}
+    counts = Counter(kinds.values())
+    caches = {kind: LRU[Plan](count * _PLANS_PER_LATE_STEP) for kind, count in counts.items()}
+    return {step: caches[kind] for step, kind in kinds.items()}
 
 
 def plan_call(call: Call, backend: Backend) -> Plan:
@@ -108,8 +138,9 @@ class _CopyingPlan(Plan):
 class _LateStepPlan(LatePlan):
     """Holds a late step's outputs to what later steps were planned for, as those check nothing."""
 
-    def __init__(self, step: Step, backend: Backend, measures: Measures) -> None:
+    def __init__(self, step: Step, backend: Backend, measures: Measures, plans: LRU[Plan]) -> None:
         super().__init__(step.call, partial(plan_call, backend=backend))
+        self._plans = plans
         self._count = len(step.outputs)
         self._read = 1 + max((i for i, x in enumerate(step.outputs) if x.uses), default=-1)
         specs = (x.spec.measured(measures) for x in step.outputs)

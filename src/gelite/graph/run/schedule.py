@@ -20,8 +20,8 @@ from gelite.core.sizes import Measures, is_open, measured
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
 from gelite.graph.run.executor import Executable, Place
-from gelite.graph.run.instructions import Instruction, Origin, execute
-from gelite.graph.run.plans import Planner
+from gelite.graph.run.instructions import Attribution, Instruction, execute
+from gelite.graph.run.plans import Planner, late_plan_caches
 
 StateOf: TypeAlias = Callable[[str, Call], Any]
 
@@ -37,7 +37,6 @@ class _Task(NamedTuple):
     step: Step
     plan: Plan | None
     planner: Planner
-    origin: Origin
     gather: Callable[[list[Any]], Tensors]
     slots: slice
     dead: tuple[int, ...]
@@ -69,6 +68,7 @@ class Schedule:
         hoisted = _hoistable(steps) if hoist else {}
         self._steps = [step for step in steps if step not in hoisted]
         dying = _dying([*hoisted, *self._steps], program.results)
+        self._late_plans = late_plan_caches(steps)
         with self._backend.planning():
             self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
             self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
@@ -108,17 +108,17 @@ class Schedule:
             )
         results = list(zip(map(self._slots.__getitem__, self._results), buffers.fresh, strict=True))
         return Executable(
-            instructions,
-            plans,
-            self._reads,
-            places,
-            buffers.in_place,
-            measures,
-            self._backend,
-            offsets[-1],
-            initial,
-            self._feeds,
-            results,
+            instructions=instructions,
+            plans=plans,
+            reads=self._reads,
+            places=places,
+            in_place=buffers.in_place,
+            measures=measures,
+            backend=self._backend,
+            workspace_bytes=offsets[-1],
+            initial=initial,
+            feeds=self._feeds,
+            results=results,
         )
 
     def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
@@ -127,8 +127,7 @@ class Schedule:
         task = _Task(
             step,
             None,
-            Planner(step, self._backend),
-            Origin(step.node, step.operator.name),
+            Planner(step, self._backend, self._late_plans.get(step)),
             _gatherer([slots[x] if x else _ABSENT for x in _data_inputs(step)]),
             slice(written[0], written[-1] + 1) if written else slice(0, 0),
             tuple(slots[x] for x in dying),
@@ -144,8 +143,8 @@ class Schedule:
             def run(inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
                 return plan.run(inputs, outputs, state_of(name, plan.call))
 
-        origin = task.origin._replace(runs_reference=True) if plan.runs_reference else task.origin
-        return Instruction(run, task.gather, None, task.slots, task.dead, origin)
+        attribution = Attribution(step.node, step.operator.name, plan.runs_reference)
+        return Instruction(run, task.gather, None, task.slots, task.dead, attribution)
 
     def _buffers(self, plans: Sequence[Plan], measures: Measures) -> Buffers:
         """Small tensors get other plans than large ones, so there may be a few layouts."""

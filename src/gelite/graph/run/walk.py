@@ -1,4 +1,8 @@
-"""Runs a graph as it is written, a node at a time, for tools that look at every tensor."""
+"""Runs a graph as it is written, a node at a time, for tools that look at every tensor.
+
+It shares the executor's plans, but not its loop. That one counts on outputs whose number, shapes
+and dtypes were inferred beforehand, and here a tool may put any tensor in the place of any other.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
