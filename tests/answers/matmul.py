@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import torch
 
@@ -35,4 +36,8 @@ def einsum(x, equation):
     return torch.einsum(equation, *x)
 
 
-answer("MatrixDeterminant")(lambda x: torch.linalg.det(x))
+@answer("MatrixDeterminant", arrays=True)
+@mpmath.workdps(40)
+def determinant(x):
+    """Exact, as another library's LU would add as much rounding as the reference has."""
+    return np.array([float(mpmath.det(matrix.tolist())) for matrix in x])

@@ -42,6 +42,12 @@ def stored(draw, shape, dtype):
     return [bytes_(draw, shape, dtype), scale(draw), Const(bytes_(draw, (), dtype))]
 
 
+def stored_weights(draw, shape, dtype):
+    """Signed ones get 7 bits, as ONNX Runtime's sums of larger products saturate without VNNI."""
+    weights, *parameters = stored(draw, shape, dtype)
+    return [Const(weights >> 1 if dtype == int8 else weights), *parameters]
+
+
 @form
 def conv(draw):
     rank, group = draw.integer(1, 3), draw.choice(1, 2, 4)
@@ -285,7 +291,11 @@ def quantisation(draw):
 def quantised_product(draw):
     left, right = draw.choice((uint8, uint8), (uint8, int8), (int8, int8))
     a, shape = stored(draw, (2, 5, 40), left), draw.choice((), (7,))
-    b = [Const(bytes_(draw, (40, 7), right)), scale(draw, shape), Const(bytes_(draw, shape, right))]
+    b = [
+        stored_weights(draw, (40, 7), right)[0],
+        scale(draw, shape),
+        Const(bytes_(draw, shape, right)),
+    ]
     if draw.flag():
         return Case("MatMulInteger", 10, [a[0], b[0], a[2].value, b[2]][: draw.integer(2, 4)])
     return Case("QLinearMatMul", 10, [*a, *b, Const(np.float32(0.5)), a[2]], tolerance=1)
@@ -295,14 +305,12 @@ def quantised_product(draw):
 def quantised_convolution(draw):
     rank, group, dtype = draw.integer(1, 2), draw.choice(1, 2), draw.choice(uint8, int8)
     x, attrs = stored(draw, image(draw, rank, 4).shape, uint8), placement(draw, rank)
-    w, _, zero = stored(draw, (6, 4 // group, *[3] * rank), dtype)
+    w, _, zero = stored_weights(draw, (6, 4 // group, *[3] * rank), dtype)
     attrs["group"] = group
     if draw.flag():
-        return Case(
-            "ConvInteger", 10, [x[0], Const(w), x[2].value, zero][: draw.integer(2, 4)], attrs
-        )
+        return Case("ConvInteger", 10, [x[0], w, x[2].value, zero][: draw.integer(2, 4)], attrs)
     bias = Const(draw.integers([6], -9999, 9999, int32))
-    inputs = [*x, Const(w), scale(draw, [6]), zero, Const(np.float32(0.5)), x[2], bias]
+    inputs = [*x, w, scale(draw, [6]), zero, Const(np.float32(0.5)), x[2], bias]
     return Case("QLinearConv", 10, inputs, attrs, tolerance=1)
 
 
@@ -338,7 +346,7 @@ def fused_by_onnx_runtime(draw):
 def quantised_by_onnx_runtime(draw):
     dtype = draw.choice(uint8, int8)
     x, other, (_, *y) = (stored(draw, (2, 3, 4, 4), dtype) for _ in range(3))
-    a, (b, b_scale, b_zero) = stored(draw, (5, 9), uint8), stored(draw, (9, 4), dtype)
+    a, (b, b_scale, b_zero) = stored(draw, (5, 9), uint8), stored_weights(draw, (9, 4), dtype)
     bias, shares = (
         draw.tensor([4]),
         [Const(np.float32(1 / 256)), Const(dtype.type(np.iinfo(dtype).min))],
@@ -360,10 +368,10 @@ def quantised_by_onnx_runtime(draw):
         Case(
             "QGemm",
             17,
-            [*a, Const(b), b_scale, b_zero, Const(np.int32(bias * 999))],
+            [*a, b, b_scale, b_zero, Const(np.int32(bias * 999))],
             {"alpha": 0.5},
         ),
-        Case("MatMulIntegerToFloat", 17, [a[0], Const(b), a[1], b_scale, a[2], b_zero, bias]),
-        Case("DynamicQuantizeMatMul", 17, [draw.tensor((5, 9)), Const(b), b_scale, b_zero, bias]),
+        Case("MatMulIntegerToFloat", 17, [a[0], b, a[1], b_scale, a[2], b_zero, bias]),
+        Case("DynamicQuantizeMatMul", 17, [draw.tensor((5, 9)), b, b_scale, b_zero, bias]),
     )
     return case._replace(type=f"{MICROSOFT}::{case.type}")

@@ -50,7 +50,8 @@ def test_the_cpu_with_open_sizes(name):
 
 def test_an_lstm_with_quantised_weights():
     draw = Draw(0, float32)
-    weights = [Const(draw.integers((2, n, 32), -127, 127, np.dtype("int8"))) for n in (5, 8)]
+    # Of 7 bits, for the reason that `stored_weights` gives.
+    weights = [Const(draw.integers((2, n, 32), -64, 63, np.dtype("int8"))) for n in (5, 8)]
     parameters = [Const(draw.uniform((2, 32), 0.001, 0.004)), Const(np.zeros((2, 32), "int8"))]
     inputs = [draw.tensor((4, 1, 5)), *weights, *[None] * 5, *parameters, *parameters]
     attrs = {"hidden_size": 8, "direction": "bidirectional"}
