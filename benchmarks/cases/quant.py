@@ -25,11 +25,24 @@ def _bytes(shape: tuple[int, ...], seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).integers(-128, 128, shape, np.int8)
 
 
-def _unsigned_left(onnxruntime: Any, x1: np.ndarray, x2: np.ndarray) -> Callable[[], Any]:
-    """ONNX Runtime is tuned for uint8 on the left, and takes ten times as long for int8."""
-    zero = np.array(128, np.uint8)
-    run = onnx_node("MatMulInteger").make(onnxruntime, x1[0].view(np.uint8) ^ zero, x2[0], zero)
+def _unsigned(onnxruntime: Any, x1: np.ndarray, x2: np.ndarray) -> Callable[[], Any]:
+    """ONNX Runtime takes ten times as long for int8 on the left as for uint8. Without VNNI, it
+    needs uint8 on the right too, or its sums saturate."""
+    zero, make = np.array(128, np.uint8), onnx_node("MatMulInteger").make
+    left, right = (x[0].view(np.uint8) ^ zero for x in (x1, x2))
+    mixed, exact = make(onnxruntime, left, x2[0], zero), make(onnxruntime, left, right, zero, zero)
+    run = mixed if np.array_equal(mixed()[0], exact()[0]) else exact
     return lambda: run()[0][None]
+
+
+def _bfloat16_product(torch: Any, x1: Any, x2: Any) -> Any:
+    """Without instructions for a narrow type, PyTorch is far faster by way of float32."""
+    is_native = torch.cpu._is_avx512_bf16_supported()
+    return x1 @ x2 if is_native else (x1.float() @ x2.float()).bfloat16()
+
+
+def _int8_product(torch: Any, x1: Any, x2: Any) -> Any:
+    return torch._int_mm(x1, x2) if torch.cpu._is_vnni_supported() else x1.float() @ x2.float()
 
 
 def _products(rows: int, depth: int, columns: int) -> Iterator[Case]:
@@ -42,7 +55,7 @@ def _products(rows: int, depth: int, columns: int) -> Iterator[Case]:
         gelite=ops.TransposeBatchMatMul,
         peers={
             "torch": lambda torch, x1, x2: torch._int_mm(x1[0], x2[0])[None],
-            "onnxruntime": Prepared(_unsigned_left),
+            "onnxruntime": Prepared(_unsigned),
         },
         tolerance=0.0,
     )
@@ -51,7 +64,7 @@ def _products(rows: int, depth: int, columns: int) -> Iterator[Case]:
         dtype="bfloat16",
         inputs=lambda: (normal(left, "bfloat16"), normal(right, "bfloat16", 1)),
         gelite=ops.TransposeBatchMatMul,
-        peers={"torch": lambda torch, x1, x2: torch.matmul(x1, x2)},
+        peers={"torch": _bfloat16_product},
     )
     yield case(
         "QuantBatchMatmulV3",
@@ -65,7 +78,7 @@ def _products(rows: int, depth: int, columns: int) -> Iterator[Case]:
         ),
         peers={
             "torch": lambda torch, x1, x2, scale, tokens: (
-                torch._int_mm(x1, x2.T).mul(scale).mul_(tokens[:, None]).bfloat16()
+                _int8_product(torch, x1, x2.T).mul(scale).mul_(tokens[:, None]).bfloat16()
             )
         },
     )
@@ -106,6 +119,10 @@ def _grouped(rows: int, depth: int = 1024, columns: int = 768) -> Case:
         weights = normal((EXPERTS, depth, columns), "bfloat16", 1)
         return normal((rows, depth), "bfloat16"), weights, counts
 
+    def by_expert(torch: Any, x: Any, weights: Any, counts: Any) -> Any:
+        pairs = zip(x.split(counts.tolist()), weights, strict=True)
+        return torch.cat([_bfloat16_product(torch, own, w) for own, w in pairs if len(own)])
+
     return Case(
         LANGUAGE,
         "GroupedMatmul",
@@ -115,11 +132,7 @@ def _grouped(rows: int, depth: int = 1024, columns: int = 768) -> Case:
         lambda x, weight, counts: ops.GroupedMatmul(
             [x], [weight], group_list=counts, group_type=0, group_list_type=1, split_item=3
         ),
-        {
-            "torch": lambda torch, x, weight, counts: torch.cat(
-                [own @ weight[e] for e, own in enumerate(x.split(counts.tolist())) if len(own)]
-            )
-        },
+        {"torch": by_expert},
     )
 
 
