@@ -10,6 +10,7 @@ import gelite
 from gelite import ops
 from gelite.backends.cpu.kernels.matmul import packing, words
 from gelite.backends.cpu.kernels.quant import weights as planners
+from gelite.backends.cpu.simd import LANES
 from gelite.core.dtypes import bfloat16, float16, int4, int8, round_to
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.answers.quant import double, quant_matmul
@@ -103,16 +104,26 @@ FORMS = {
 }
 
 
+def one_row_kernels():
+    """The processor's own, and for a long run the other one if its vectors are wide enough."""
+    others = {planners.gemv_across, planners.gemv_down} - {planners.gemv} if LANES == 16 else ()
+    return [planners.gemv, *(pytest.param(other, marks=pytest.mark.slow) for other in others)]
+
+
+@pytest.mark.parametrize("gemv", one_row_kernels(), ids=lambda module: module.__name__[-6:])
 @pytest.mark.parametrize("form", FORMS)
-def test_one_row_meets_the_rounded_weights(form):
+def test_one_row_meets_the_rounded_weights(form, gemv, monkeypatch):
     """A row of the identity picks a row of `w`, so every bit of it shows."""
+    monkeypatch.setattr(planners, "gemv", gemv)
     dtype = float16 if form in ("along N", "int8") else bfloat16
     sizes = [(16, 8, 0), (400, 264, 48), (288, 1032, 128), (272, 40, 0), (160, 136, 16)]
+    sizes += [(416, 40, 96)]
     with mock.patch.object(planners, "multiply_pieces", side_effect=AssertionError):
         for (depth, columns, group), flipped in product(sizes, [False, True]):
             codes = FORMS[form](RNG.integers(-8, 8, (depth, columns)))
             shape = (-(-depth // (group or depth)), columns)
             scale = (RNG.normal(size=shape) * 2.0 ** RNG.integers(-22, 4, shape)).astype(dtype)
+            scale[0, 0] = 300  # too large to be rounded by a product
             given = [codes, scale, RNG.normal(size=shape).astype(dtype) if columns != 40 else None]
             given = [x.T.copy() if flipped and x is not None else x for x in given]
             arguments = dict(

@@ -7,7 +7,7 @@ import numpy as np
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import NoKernel
 from gelite.backends.cpu.simd import Pointer, inline, spans
-from gelite.core.dtypes import string
+from gelite.core.dtypes import string, uint32
 
 
 def as_bits(operand: Operand) -> Operand:
@@ -15,6 +15,15 @@ def as_bits(operand: Operand) -> Operand:
     if operand.dtype == string or operand.dtype.itemsize > 8:
         raise NoKernel
     return operand.view(dtype=np.dtype(f"u{operand.dtype.itemsize}"))
+
+
+def as_rows_of_bits(x: Operand, y: Operand, width: int) -> tuple[Operand, Operand, int]:
+    """`as_bits` for rows that move whole, and how many elements of theirs one now stands for. It
+    takes 32 bits to fill the vectors."""
+    together = 4 // x.dtype.itemsize
+    if together < 2 or width % together or x.dtype == string:
+        return as_bits(x), as_bits(y), 1
+    return x.view(dtype=uint32), y.view(dtype=uint32), together
 
 
 @inline

@@ -278,7 +278,7 @@ def transpose_square(
 
     def move(height: IR, width: IR) -> None:
         loaded = [read_span(e, source, *row(source_stride, i, height, width)) for i in range(LANES)]
-        for j, column in enumerate(transposed(e, loaded)):
+        for j, column in enumerate(transposed(e, loaded, source.element.bitwidth)):
             value = Typed(column, VectorType(source.element))
             write_span(e, target, *row(target_stride, j, width, height), value)
 

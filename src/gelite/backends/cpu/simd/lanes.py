@@ -107,16 +107,36 @@ def deinterleave(e: Emitter, a: Typed, b: Typed) -> IR:
     return e.tuple(*(e.shuffle(a.ir, b.ir, range(first, 2 * LANES, 2)) for first in (0, 1)))
 
 
-def transposed(e: Emitter, rows: list[IR]) -> list[IR]:
-    """The columns of a square of `LANES` vectors: a perfect shuffle, once for each bit."""
-    order = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
-    for _ in range(LANES.bit_length() - 1):
-        pairs = zip(rows[: LANES // 2], rows[LANES // 2 :], strict=True)
+def _zipped(e: Emitter, a: IR, b: IR, run: int) -> list[IR]:
+    """Runs of lanes from `a` and `b` in turn, within every four lanes: the front two, the back."""
+    front = [(0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)][run - 1]
+    fours = range(0, LANES, 4)
+    return [e.shuffle(a, b, [i + j + back for i in fours for j in front]) for back in (0, 2)]
+
+
+def fours_transposed(e: Emitter, rows: list[IR]) -> list[IR]:
+    """Four vectors, with each square of four neighbouring lanes transposed where it lies."""
+    pairs = zip(_zipped(e, rows[0], rows[1], 1), _zipped(e, rows[2], rows[3], 1), strict=True)
+    return [row for first, second in pairs for row in _zipped(e, first, second, 2)]
+
+
+def _perfectly_shuffled(e: Emitter, rows: list[IR], run: int) -> list[IR]:
+    """The transpose of a square whose elements are runs of lanes: a shuffle for each bit."""
+    order = [i // 2 * run + i % 2 * LANES + j for i in range(2 * len(rows)) for j in range(run)]
+    for _ in range(len(rows).bit_length() - 1):
+        pairs = zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=True)
         rows = [e.shuffle(a, b, part) for a, b in pairs for part in (order[:LANES], order[LANES:])]
     return rows
 
 
-PERMUTES_QUICKLY = HAS_AVX2
+def transposed(e: Emitter, rows: list[IR], bits: int) -> list[IR]:
+    """The columns of a square of `LANES` vectors. Crossing a 128-bit boundary costs more, so words
+    go within their fours first, and then four at a time."""
+    if bits != 32:
+        return _perfectly_shuffled(e, rows, 1)
+    rows = [row for i in range(0, LANES, 4) for row in fours_transposed(e, rows[i : i + 4])]
+    moved = [_perfectly_shuffled(e, rows[i::4], 4) for i in range(4)]
+    return [moved[column % 4][column // 4] for column in range(LANES)]
 
 
 def _permute_words(e: Emitter, floats: IR, chosen: IR) -> IR:
@@ -135,9 +155,9 @@ def _permute_words(e: Emitter, floats: IR, chosen: IR) -> IR:
 @primitive(lambda vector, lanes: vector)
 def permute(e: Emitter, vector: Typed, lanes: Typed) -> IR:
     """Lane i is lane `lanes[i] % LANES` of `vector`. Wider lanes than 32 bits go one by one, as do
-    all unless `PERMUTES_QUICKLY`."""
+    all without AVX2."""
     b, chosen, kind = e.b, e.vector(lanes, types.int32), vector.element
-    if PERMUTES_QUICKLY and kind.bitwidth <= 32:
+    if HAS_AVX2 and kind.bitwidth <= 32:
         words = vector.ir if kind.bitwidth == 32 else e.vector(vector, types.int32)
         moved = _permute_words(e, b.bitcast(words, vector_ir(types.float32)), chosen)
         return b.trunc(b.bitcast(moved, words.type), vector.ir.type)

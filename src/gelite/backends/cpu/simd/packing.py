@@ -4,6 +4,7 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd.access import address, encode
+from gelite.backends.cpu.simd.lanes import fours_transposed
 from gelite.backends.cpu.simd.target import HAS_AVX2, LANES
 from gelite.backends.cpu.simd.values import (
     I8,
@@ -25,18 +26,10 @@ def joined(e: Emitter, low: Typed, high: Typed) -> IR:
     return e.b.bitcast(e.shuffle(low.ir, high.ir, order), ir.VectorType(I64, LANES))
 
 
-def _zipped(e: Emitter, a: IR, b: IR, run: int) -> list[IR]:
-    """Runs of lanes from `a` and `b` in turn, within every four lanes: the front two, the back."""
-    front = [(0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)][run - 1]
-    fours = range(0, LANES, 4)
-    return [e.shuffle(a, b, [i + j + back for i in fours for j in front]) for back in (0, 2)]
-
-
 @primitive(lambda *vectors: types.UniTuple(vectors[0], 4))
 def interleave_four(e: Emitter, a: Typed, b: Typed, c: Typed, d: Typed) -> IR:
     """`a0 b0 c0 d0 a1 ...`, as four vectors. Few of its shuffles cross a 128-bit boundary."""
-    pairs = zip(_zipped(e, a.ir, b.ir, 1), _zipped(e, c.ir, d.ir, 1), strict=True)
-    rows = [row for first, second in pairs for row in _zipped(e, first, second, 2)]
+    rows = fours_transposed(e, [a.ir, b.ir, c.ir, d.ir])
     halves = []
     for i in range(0, LANES, 4):
         lanes = [*range(i, i + 4), *range(LANES + i, LANES + i + 4)]

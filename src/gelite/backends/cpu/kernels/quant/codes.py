@@ -60,6 +60,13 @@ def to_bfloat16(factor: Codes, q: Vector, scale: Vector, offset: Vector) -> Vect
 
 
 @inline
+def weights_of_group(factor: Codes, scale: float, offset: float) -> Vector:
+    """What each code of 4 bits stands for."""
+    q = cast(lane_numbers() << 28 >> 28, np.float32)
+    return factor.dequantise(factor, q, cast(scale, q), cast(offset, q))
+
+
+@inline
 def _spread_nibbles(
     panels: Pointer, room: int, row: int, source: Pointer, right: Right, piece: tuple[int, int]
 ) -> None:

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gelite.backends.cpu.kernels.matmul.staging import widened
-from gelite.backends.cpu.kernels.rows import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, copy_row, fill_row
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import (
@@ -138,21 +140,23 @@ def _finalize(
     choices: Choices,
     given: int,
     width: int,
+    sums: Pointer,
 ) -> None:
-    """It reads all of a row's choices side by side, which keeps more memory in flight."""
     indices, down, across, scales, experts, k = choices
     for row in range(start, stop):
-        own, coming = indices + row * down, indices + min(row + 1, stop - 1) * down
-        for at in spans(width):
-            total, place = zeros(y), at + row * width
-            for choice in range(k):
-                index = own[choice * across]
-                prefetch_far(expanded, coming[choice * across] * width + offset_of(at))
+        fill_row(sums, 0, width)
+        for choice in range(k):
+            index = indices[row * down + choice * across]
+            coming = expanded + indices[min(row + 1, stop - 1) * down + choice * across] * width
+            scale = scales[row * k + choice] if given & _SCALES else np.float32(1)
+            own_bias = bias + (experts[row * k + choice] * width if given & _BIAS else 0)
+            for at in spans(width):
+                prefetch_far(coming, offset_of(at))
                 term = expanded[at + index * width] if index >= 0 else zeros(y)
-                if given & _BIAS:
-                    term += bias[at + experts[row * k + choice] * width]
-                total = fma(term, scales[row * k + choice] if given & _SCALES else 1, total)
-            total = total + x1[place] if given & _X1 else total
+                sums[at] = fma(term + own_bias[at] if given & _BIAS else term, scale, sums[at])
+        for at in spans(width):
+            place = at + row * width
+            total = sums[at] + x1[place] if given & _X1 else sums[at]
             y[place] = total + x2[place] if given & _X2 else total
 
 
@@ -177,5 +181,5 @@ def _finalize_routing(
     yield _finalize.over(rows, cost=(width + LANES) * (k + 1))(
         *(expanded, x1 or y, x2 or y, bias or y, y),
         Choices(indices, down, across, weights, experts or indices, k),
-        *(given, width),
+        *(given, width, Scratch(float32, width)),
     )

@@ -8,21 +8,26 @@ from gelite.backends.cpu.kernels.matmul.gemm import Left
 from gelite.backends.cpu.kernels.matmul.packing import shared
 from gelite.backends.cpu.kernels.matmul.pieces import (
     RowGroups,
+    compiled_in,
     multiply_pieces,
     multiply_rows,
     stored,
 )
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.matmul.staging import widened
-from gelite.backends.cpu.kernels.quant import gemv
+from gelite.backends.cpu.kernels.quant import gemv_across, gemv_down
 from gelite.backends.cpu.kernels.quant.bitcast import pack_nibbles
 from gelite.backends.cpu.kernels.quant.codes import Codes, pack_codes, to_bfloat16, to_float16
 from gelite.backends.cpu.kernels.quant.spreads import Spread, columns_last
 from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Action, Actions, plans
+from gelite.backends.cpu.simd import LANES
+from gelite.backends.cpu.simd.target import HAS_AVX512
 from gelite.core.dtypes import float16, float32, int4, int8, int32
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.weights import PER_WORD, is_flipped
+
+gemv = gemv_down if HAS_AVX512 else gemv_across
 
 # With more rows than these, it pays to dequantise each piece just once.
 _MOST_ROWS_OF_NIBBLES, _MOST_ROWS_OF_BYTES = 6, 2
@@ -83,10 +88,23 @@ def staged_codes(
     )
 
 
+def _in_words(codes: Codes) -> Codes | None:
+    """With bytes four to a word, and strides that count words; None if the sizes do not suit."""
+    right = codes.right
+    if codes.depth % LANES or codes.group % LANES or right.columns % PER_WORD:
+        return None
+    if codes.deep * codes.wide > 1:
+        return codes
+    if right.down == 1:
+        return codes._replace(right=right._replace(across=right.across // 4), deep=4)
+    return codes._replace(right=right._replace(down=right.down // 4), wide=4)
+
+
 def multiply_codes(left: Left, codes: Codes, ending: Any, groups: RowGroups) -> Actions:
     most = _MOST_ROWS_OF_NIBBLES if codes.bits == 4 else _MOST_ROWS_OF_BYTES
-    if groups.are_thin(left.rows.size, most) and (words := gemv.as_words(codes)):
-        yield multiply_rows(left, words, ending, float32, groups, gemv.WORK, gemv.SIDE)
+    if groups.are_thin(left.rows.size, most) and (words := _in_words(codes)):
+        factor = gemv.reading(words, compiled_in((words.deep, words.wide, words.bits)))
+        yield multiply_rows(left, factor, ending, float32, groups, gemv.WORK, gemv_down.SIDE)
     else:
         yield from multiply_pieces(left, codes._replace(pack=pack_codes), ending, float32, groups)
 

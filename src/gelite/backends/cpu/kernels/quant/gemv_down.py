@@ -1,4 +1,4 @@
-"""One row times quantised weights, which are dequantised in registers.
+"""One row times quantised weights, with vectors down the columns. It is for AVX-512.
 
 Note: vectors along K
 ---------------------
@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.pieces import compiled_in
-from gelite.backends.cpu.kernels.quant.codes import Codes
+from gelite.backends.cpu.kernels.quant.codes import Codes, weights_of_group
 from gelite.backends.cpu.kernels.quant.spreads import row_of, values_at
 from gelite.backends.cpu.simd import (
     LANES,
@@ -25,6 +24,7 @@ from gelite.backends.cpu.simd import (
     inline,
     interleave,
     lane_numbers,
+    permute,
     prefetch,
     prefetch_far,
     span,
@@ -33,7 +33,6 @@ from gelite.backends.cpu.simd import (
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.lanes import PERMUTES_QUICKLY, permute
 from gelite.backends.cpu.simd.packing import repeated_pair
 from gelite.ops.quant.weights import PER_WORD
 
@@ -59,8 +58,6 @@ class Reader(NamedTuple):
 @inline
 def _nibbles_along_k(words: Pointer, stride: int, column: int, k: int) -> Vector:
     line = words + (column * stride + (k >> 3))
-    if LANES == PER_WORD:
-        return cast(line[0], line) >> lane_numbers() * 4
     return repeated_pair(line) >> (lane_numbers() >> 1) * 4  # rows 0, 8, 1, 9 and so on
 
 
@@ -79,36 +76,23 @@ def _bytes_along_n(words: Pointer, stride: int, column: int, k: int) -> Vector:
     return words[span(column // 4 * stride + k)] << 24 - column % 4 * 8 >> 24
 
 
-def as_words(factor: Codes) -> Codes | None:
-    """The factor for `weigh_codes`, whose strides count words; or None if its sizes do not suit."""
-    right, is_packed = factor.right, factor.deep * factor.wide > 1
-    if factor.depth % LANES or factor.group % LANES or right.columns % _COLUMNS:
-        return None
-    if is_packed:
-        deep, wide = factor.deep, factor.wide
-        read = _nibbles_along_k if deep > 1 else _nibbles_along_n
-    elif right.down == 1:
-        deep, wide, read = 4, 1, _bytes_along_k
-        right = right._replace(across=right.across // 4)
+def reading(factor: Codes, layout: Any) -> Codes:
+    if factor.deep * factor.wide == PER_WORD:
+        read = _nibbles_along_k if factor.deep > 1 else _nibbles_along_n
     else:
-        deep, wide, read = 1, 4, _bytes_along_n
-        right = right._replace(down=right.down // 4)
-    reader = Reader(compiled_in((deep, wide, factor.bits)), read)
-    return factor._replace(right=right, reader=reader, weigh=_weigh_codes)
+        read = _bytes_along_k if factor.deep > 1 else _bytes_along_n
+    return factor._replace(reader=Reader(layout, read), weigh=_weigh_codes)
 
 
 @inline
 def _table(factor: Codes, scales: Pointer, column: int) -> Vector:
-    q = cast(lane_numbers() << 28 >> 28, scales)
-    return factor.dequantise(factor, q, cast(scales[column], q), cast(scales[SIDE + column], q))
+    return weights_of_group(factor, scales[column], scales[SIDE + column])
 
 
 @inline
 def _weights(factor: Codes, table: Vector, scales: Pointer, column: int, codes: Vector) -> Vector:
     if factor.reader.layout()[2] == 4:
-        if PERMUTES_QUICKLY:
-            return permute(table, codes)
-        codes = codes << 28 >> 28
+        return permute(table, codes)
     q = cast(codes, scales)
     return factor.dequantise(factor, q, cast(scales[column], q), cast(scales[SIDE + column], q))
 
@@ -142,7 +126,7 @@ def _eight_columns(
                 if along >= run:
                     coming, along = coming + f.right.down, 0
             x = v[span(k)]
-            if deep == PER_WORD and LANES > PER_WORD:
+            if deep == PER_WORD:
                 x = interleave(x, v[span(k + PER_WORD, PER_WORD)])[0]
             s0 = fma(_weights(f, t0, scales, 0, read(words, stride, 0, k)), x, s0)
             s1 = fma(_weights(f, t1, scales, 1, read(words, stride, 1, k)), x, s1)
@@ -231,4 +215,4 @@ def _weigh_codes(
     for j in range(0, columns, LANES):
         first_half = totals[span(j * _SHARE, (columns - j) * _SHARE)]
         second_half = totals[span(j * _SHARE + LANES, (columns - j) * _SHARE - LANES)]
-        sums[span(j)] = _folded(first_half, second_half) if _SHARE > 1 else first_half
+        sums[span(j)] = _folded(first_half, second_half)
