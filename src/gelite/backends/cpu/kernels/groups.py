@@ -11,15 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.launch import Operand
+from gelite.backends.cpu.kernels.rows import copy_row, fill_row
+from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.launch import Operand, Scratch
 from gelite.backends.cpu.runtime.planning import Actions, host, temporary
-from gelite.backends.cpu.simd import LANES, Vector, inline, maximum
-from gelite.core.dtypes import Array
+from gelite.backends.cpu.simd import LANES, Pointer, Vector, inline, maximum, transpose_square
+from gelite.core.dtypes import Array, DType
 from gelite.core.rules import Ints
 
 # Long sums go block by block, in vector lanes within a block and in float64 across blocks, so that
 # their error does not grow with their length.
 SUM_BLOCK = 512
+
+_SHORT_ROW = 2 * LANES
+_WORTH_TRANSPOSING = 1 << 14  # elements; fewer would not repay compiling another kernel
 
 
 @inline
@@ -40,6 +45,35 @@ def rows_in_batch(width: int) -> int:
     fits the first-level cache, and its statistics fit one vector.
     """
     return min(max(1024 // width, 1), LANES)
+
+
+def are_short_rows(count: int, width: int) -> bool:
+    """Whether they go faster with a lane each, although that takes two transpositions."""
+    return width <= _SHORT_ROW and not is_small(count * width, _WORTH_TRANSPOSING)
+
+
+@inline
+def rows_to_lanes(columns: Pointer, x: Pointer, count: int, width: int, staging: Pointer) -> None:
+    """Vector j of `columns` gets element j of `count` short rows, which have a lane each.
+
+    Both scratch arrays have `lanes_room(width)`, so that every square may be a whole one.
+    """
+    copy_row(staging, x, count * width)
+    fill_row(staging + count * width, 0, (LANES - count) * width)
+    for j in range(0, width, LANES):
+        transpose_square(columns + j * LANES, LANES, staging + j, width, LANES, LANES)
+
+
+@inline
+def lanes_to_rows(y: Pointer, columns: Pointer, count: int, width: int, staging: Pointer) -> None:
+    """The way back. What the last square spills into the next row, the first square mends."""
+    for j in range((width - 1) & -LANES, -1, -LANES):
+        transpose_square(staging + j, width, columns + j * LANES, LANES, LANES, LANES)
+    copy_row(y, staging, count * width)
+
+
+def lanes_room(width: int, dtype: DType) -> Scratch:
+    return Scratch(dtype, (width + LANES) * LANES)
 
 
 class Groups(NamedTuple):

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.groups import SUM_BLOCK, Groups, grouped, rows_in_batch
+from gelite.backends.cpu.kernels.groups import (
+    SUM_BLOCK,
+    Groups,
+    are_short_rows,
+    grouped,
+    lanes_room,
+    lanes_to_rows,
+    rows_in_batch,
+    rows_to_lanes,
+)
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, expanded, plans
 from gelite.backends.cpu.simd import (
@@ -21,6 +30,7 @@ from gelite.backends.cpu.simd import (
     fma,
     inline,
     larger,
+    length_of,
     load,
     log1p,
     max_lanes,
@@ -122,6 +132,44 @@ def _softmax_rows(
                     target[at] = staging[at + first * staging_is_y * width] * total
 
 
+@inline
+def _weigh_columns(tile: Pointer, at: Span, length: int, strip: int, logarithm: bool) -> Vector:
+    """Leaves in `tile` what is to be multiplied by the result, or for the logarithm less it."""
+    peak = tile[at]
+    for i in range(1, length):
+        peak = larger(peak, tile[at + i * strip])
+    total, peaks = zeros(np.float64), cast(-1.0, tile)
+    for i in range(length):
+        shifted = tile[at + i * strip] - peak
+        weight = exp_difference(shifted)
+        tile[at + i * strip] = shifted if logarithm else weight
+        if logarithm:  # the peak's own 1 would swallow a small sum of the others
+            peaks += select(shifted == 0.0, weight, 0.0)
+            weight = select(shifted == 0.0, 0.0, weight)
+        total += cast(weight, total)
+    return log1p(cast(total, tile) + peaks) if logarithm else cast(1 / total, tile)
+
+
+@kernel
+def _softmax_short_rows(
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    width: int,
+    tile: Pointer,
+    staging: Pointer,
+    logarithm: bool,
+) -> None:
+    for rows in spans(start, stop):
+        first, count = offset_of(rows) * width, length_of(rows)
+        rows_to_lanes(tile, x + first, count, width, staging)
+        factor = _weigh_columns(tile, span(0), width, LANES, logarithm)
+        for i in range(0, width * LANES, LANES):
+            tile[span(i)] = tile[span(i)] - factor if logarithm else tile[span(i)] * factor
+        lanes_to_rows(y + first, tile, count, width, staging)
+
+
 @kernel
 def _softmax_columns(
     start: int,
@@ -146,20 +194,7 @@ def _softmax_columns(
                 prefetch(x, origin + (i + 4) * inner + offset_of(at))
                 tile[at + i * strip] = x[at + (origin + i * inner)]
         for at in spans(count):
-            peak = tile[at]
-            for i in range(1, length):
-                peak = larger(peak, tile[at + i * strip])
-            total = zeros(np.float64)
-            peaks = cast(-1.0, tile)
-            for i in range(length):
-                shifted = tile[at + i * strip] - peak
-                weight = exp_difference(shifted)
-                tile[at + i * strip] = shifted if logarithm else weight
-                if logarithm:  # the peak's own 1 would swallow a small sum of the others
-                    peaks += select(shifted == 0.0, weight, 0.0)
-                    weight = select(shifted == 0.0, 0.0, weight)
-                total += cast(weight, total)
-            factors[at] = log1p(cast(total, tile) + peaks) if logarithm else cast(1 / total, tile)
+            factors[at] = _weigh_columns(tile, at, length, strip, logarithm)
         for i in range(length):
             for at in spans(count):
                 prefetch(y, origin + (i + 4) * inner + offset_of(at))
@@ -180,6 +215,11 @@ def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Acti
         scratch = Scratch(compute, length * strip), Scratch(compute, strip)
         launch = _softmax_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)
         yield launch(x, y, length, inner, strip, *scratch, logarithm)
+        return
+    if are_short_rows(outer, length):
+        room = lanes_room(length, compute)
+        launch = _softmax_short_rows.over(outer, cost=3 * length, multiple=LANES)
+        yield launch(x, y, length, room, room, logarithm)
         return
     batch = rows_in_batch(length)
     # The weights wait for their sum in y itself, unless that would round them.

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.groups import SUM_BLOCK, rows_in_batch
+from gelite.backends.cpu.kernels.groups import (
+    SUM_BLOCK,
+    are_short_rows,
+    lanes_room,
+    lanes_to_rows,
+    rows_in_batch,
+    rows_to_lanes,
+)
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, expanded, plans, temporary
 from gelite.backends.cpu.simd import (
@@ -19,9 +26,11 @@ from gelite.backends.cpu.simd import (
     cast,
     fma,
     inline,
+    length_of,
     maximum,
     offset_of,
     prefetch,
+    select,
     span,
     spans,
     sqrt,
@@ -123,6 +132,48 @@ def _normalize(
                 )
 
 
+@kernel
+def _normalize_short(
+    start: int,
+    stop: int,
+    x: Pointer,
+    gamma: Pointer,
+    beta: Pointer,
+    y: Pointer,
+    means: Pointer,
+    spreads: Pointer,
+    layout: _Rows,
+    epsilon: float,
+    columns: Pointer,
+    staging: Pointer,
+) -> None:
+    """The same, with a lane for each row."""
+    width = layout.width
+    for rows in spans(start, stop):
+        first, count = offset_of(rows) * width, length_of(rows)
+        rows_to_lanes(columns, x + first, count, width, staging)
+        origin = rest = squares = zeros(columns)
+        for j in range(0 if means is None else width):
+            origin = fma(columns[span(j * LANES)], 1 / width, origin)
+        origin = select(abs(origin) < math.inf, origin, 0.0)
+        for j in range(width):
+            distance = columns[span(j * LANES)] - origin
+            rest, squares = rest + distance, fma(distance, distance, squares)
+        rest = zeros(columns) if means is None else rest / width
+        variance = maximum(squares / width - rest * rest, 0.0)
+        rstd = 1.0 / sqrt(variance + epsilon)
+        spreads[rows] = rstd if layout.spread_is_rstd else variance
+        if means is not None:
+            means[rows] = origin + rest
+        for j in range(width):
+            value = fma(columns[span(j * LANES)] - origin, rstd, -rest * rstd)
+            factor = 1.0 if gamma is None else gamma[j]
+            columns[span(j * LANES)] = (
+                value * factor if beta is None else fma(value, factor, beta[j])
+            )
+        lanes_to_rows(y + first, columns, count, width, staging)
+
+
 def _over_rows(
     parameter: Operand | None, shape: Shape, first_axis: int
 ) -> Generator[Action, None, Operand | None]:
@@ -148,6 +199,11 @@ def _forward(
     period = gamma.size // width if gamma else 1
     batch, scratch = rows_in_batch(width), Scratch(float32, 3 * LANES)
     rows = _Rows(x.size // width, width, period, batch, int(rstd))
+    if period == 1 and are_short_rows(rows.total, width):
+        room = lanes_room(width, float32)
+        launch = _normalize_short.over(rows.total, cost=2 * width, multiple=LANES)
+        yield launch(x, gamma, beta, *outputs, rows, epsilon, room, room)
+        return
     launch = _normalize.over(rows.total, cost=width + 48, multiple=batch)
     yield launch(x, gamma, beta, *outputs, rows, epsilon, scratch)
 
