@@ -2,14 +2,23 @@
 
 import math
 from functools import lru_cache, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, prefetch, span, spans, zeros
+from gelite.backends.cpu.simd import (
+    Pointer,
+    Span,
+    fma,
+    inline,
+    offset_of,
+    prefetch,
+    spans,
+    zeros,
+)
 from gelite.core.dtypes import Array, DType, float32, is_float
 from gelite.core.rules import ceil_div
 from gelite.ops.image.convolution import Convolution
@@ -36,33 +45,37 @@ class Windows(NamedTuple):
         return Windows(image, starts, cells, starts.size, cells.size, image.shape[-1])
 
 
+class _Padding(NamedTuple):
+    """A pixel's mask has a bit for each tap that is no padding; the other taps read `zeros`. The
+    masks repeat after `period` pixels, and the table goes on for a block more."""
+
+    masks: Pointer
+    period: int
+    zeros: Pointer
+
+
 @inline
 def _sum_taps(
-    sums: Pointer, x: Pointer, weights: Pointer, windows: Windows, width: int, inside: int
+    sums: Pointer, x: Any, masks: Any, weights: Pointer, windows: Windows, blank: Pointer, at: Span
 ) -> None:
-    """A pixel's `width` channels. Four vectors at a time hide the latency of their sums. Padding
-    is multiplied too, for the sake of weights that are not finite."""
-    channels, zero = windows.channels, zeros(sums)
-    fours = width - width % (4 * LANES)
-    for first in range(0, fours, 4 * LANES):
-        a, b, c, d = span(0), span(LANES), span(2 * LANES), span(3 * LANES)
-        s0 = s1 = s2 = s3 = zero
+    """A vector of channels of four pixels, which share their loads of the weights. Padding is
+    multiplied too, for the sake of weights that are not finite."""
+    (x0, x1, x2, x3), (m0, m1, m2, m3) = x, masks
+    s0 = s1 = s2 = s3 = zeros(sums)
+    if m0 & m1 & m2 & m3 == -1:
         for tap in range(windows.taps):
-            cell, w = x + (windows.cells[tap] + first), weights + (tap * channels + first)
-            if inside >> min(tap, MOST_MASKED_TAPS) & 1:
-                s0, s1 = fma(cell[a], w[a], s0), fma(cell[b], w[b], s1)
-                s2, s3 = fma(cell[c], w[c], s2), fma(cell[d], w[d], s3)
-            else:
-                s0, s1 = fma(zero, w[a], s0), fma(zero, w[b], s1)
-                s2, s3 = fma(zero, w[c], s2), fma(zero, w[d], s3)
-        sums[a + first], sums[b + first], sums[c + first], sums[d + first] = s0, s1, s2, s3
-    for at in spans(fours, width):
-        total = zero
+            cell, w = at + windows.cells[tap], weights[at + tap * windows.channels]
+            s0, s1 = fma(x0[cell], w, s0), fma(x1[cell], w, s1)
+            s2, s3 = fma(x2[cell], w, s2), fma(x3[cell], w, s3)
+    else:
         for tap in range(windows.taps):
-            real = inside >> min(tap, MOST_MASKED_TAPS) & 1
-            cell = x + windows.cells[tap]
-            total = fma(cell[at] if real else zero, weights[at + tap * channels], total)
-        sums[at] = total
+            cell, w = windows.cells[tap], weights[at + tap * windows.channels]
+            s0 = fma((x0 + cell if m0 >> tap & 1 else blank)[at], w, s0)
+            s1 = fma((x1 + cell if m1 >> tap & 1 else blank)[at], w, s1)
+            s2 = fma((x2 + cell if m2 >> tap & 1 else blank)[at], w, s2)
+            s3 = fma((x3 + cell if m3 >> tap & 1 else blank)[at], w, s3)
+    sums[at], sums[at + _CHANNELS] = s0, s1
+    sums[at + 2 * _CHANNELS], sums[at + 3 * _CHANNELS] = s2, s3
 
 
 @kernel
@@ -70,30 +83,31 @@ def _depthwise(
     start: int,
     stop: int,
     windows: Windows,
-    masks: Pointer,
-    period: int,
+    padding: _Padding,
     weights: Pointer,
     y: Pointer,
     y_rows: Pointer,
     sums: Pointer,
     epilogue: Epilogue,
 ) -> None:
-    """An item is a few output pixels. A pixel's mask has a bit for each tap that is no padding."""
-    newest = windows.cells[windows.taps - 1]  # the last tap alone meets cells for the first time
+    """An item is a block of output pixels."""
+    # The last tap alone meets cells for the first time.
+    coming = windows.cells[windows.taps - 1] + _PIXELS * windows.channels
     for first in range(start * _PIXELS, stop * _PIXELS, _PIXELS):
-        count = min(_PIXELS, windows.pixels - first)
+        last = min(_PIXELS, windows.pixels - first) - 1
+        starts, masks = windows.starts + first, padding.masks + first % padding.period
         for channel in range(0, windows.channels, _CHANNELS):
-            width, place = min(_CHANNELS, windows.channels - channel), first % period
-            for i in range(count):
-                x = windows.image + (windows.starts[first + i] + channel)
-                for line in range(0, width, LANES):
-                    prefetch(x, newest + _PIXELS * windows.channels + line)
-                    prefetch(y, y_rows[first + i] + channel + line)
-                _sum_taps(sums + i * _CHANNELS, x, weights + channel, windows, width, masks[place])
-                place = place + 1 if place + 1 < period else 0
-            finish_rows(
-                y, channel, y_rows + first, sums, _CHANNELS, count, width, channel, epilogue
-            )
+            width, image = min(_CHANNELS, windows.channels - channel), windows.image + channel
+            for a in range(0, last + 1, 4):
+                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+                x = image + starts[a], image + starts[b], image + starts[c], image + starts[d]
+                inside = masks[a], masks[b], masks[c], masks[d]
+                for at in spans(width):
+                    for pixel in x:
+                        prefetch(pixel, coming + offset_of(at))
+                    _sum_taps(sums, x, inside, weights + channel, windows, padding.zeros, at)
+                rows, count = y_rows + (first + a), d - a + 1
+                finish_rows(y, channel, rows, sums, _CHANNELS, count, width, channel, epilogue)
 
 
 def is_depthwise(sizes: Convolution, dtype: DType) -> bool:
@@ -104,7 +118,7 @@ def is_depthwise(sizes: Convolution, dtype: DType) -> bool:
 
 @lru_cache(64)
 def tap_masks(sweeps: tuple[Sweep, ...]) -> Array:
-    """For each output pixel of an image, a bit for each tap that meets a real cell."""
+    """For each output pixel of an image, a bit for each tap, which is clear if it meets padding."""
 
     def along(sweep: Sweep) -> Array:
         starts = np.arange(sweep.places) * sweep.stride - sweep.before
@@ -112,7 +126,7 @@ def tap_masks(sweeps: tuple[Sweep, ...]) -> Array:
         return (cells >= 0) & (cells < sweep.size)
 
     inside = reduce(np.kron, map(along, sweeps))
-    return np.asarray(inside @ (1 << np.arange(inside.shape[1])))
+    return np.asarray(~(~inside @ (1 << np.arange(inside.shape[1]))))
 
 
 def depthwise(
@@ -124,9 +138,9 @@ def depthwise(
     masks: Array = _ALL_TAPS,
 ) -> Actions:
     """The channels of output pixel `i` start at `y_rows[i]`."""
-    yield _depthwise.over(
-        ceil_div(windows.pixels, _PIXELS), cost=2 * windows.taps * windows.channels
-    )(
-        *(windows, masks, masks.size, by_tap, y, y_rows),
-        *(Scratch(float32, _PIXELS * _CHANNELS), finish.epilogue(y)),
+    blank = np.zeros(_CHANNELS, windows.image.dtype)
+    padding = _Padding(np.resize(masks, masks.size + _PIXELS), masks.size, blank)
+    cost = 2 * windows.taps * windows.channels
+    yield _depthwise.over(ceil_div(windows.pixels, _PIXELS), cost=cost)(
+        windows, padding, by_tap, y, y_rows, Scratch(float32, 4 * _CHANNELS), finish.epilogue(y)
     )

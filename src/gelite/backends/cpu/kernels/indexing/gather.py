@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.staging import Staging, transposed
-from gelite.backends.cpu.kernels.rows import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, as_rows_of_bits, copy_row
 from gelite.backends.cpu.kernels.shapes.copying import fill
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
@@ -81,9 +81,10 @@ def gathered(
 ) -> Actions:
     """`indices` count through the axes from `first` up to `end`."""
     width, picks = math.prod(x.shape[end:]), math.prod(indices.shape[batch:])
-    picking = _Picking(math.prod(x.shape[first:end]), width, picks, math.prod(x.shape[batch:first]))
+    length, sharing = math.prod(x.shape[first:end]), math.prod(x.shape[batch:first])
+    source, target, together = as_rows_of_bits(x, y, width)
     yield _gather_rows.over(y.size // width, cost=width + LANES if width > 1 else 3)(
-        as_bits(x), indices, as_bits(y), picking
+        source, indices, target, _Picking(length, width // together, picks, sharing)
     )
 
 
@@ -173,6 +174,14 @@ class _Walk(NamedTuple):
     size: int
 
 
+@inline
+def _pick_elements(
+    y: Pointer, x: Pointer, index: Pointer, count: int, size: int, along: int, across: int
+) -> None:
+    for i in range(count):
+        y[i] = x[(index[i] + size if index[i] < 0 else index[i]) * along + i * across]
+
+
 @kernel
 def _gather_elements(
     start: int, stop: int, x: Pointer, index: Pointer, y: Pointer, walk: _Walk
@@ -185,9 +194,10 @@ def _gather_elements(
         while row < height and start < stop:
             count = min(width - column, stop - start)
             source = origin + (row * down + column * across)
-            for i in range(count):
-                place = index[start + i] + size if index[start + i] < 0 else index[start + i]
-                y[start + i] = source[place * along + i * across]
+            if along == 1 and across == 0:  # the last axis, whose constants save two products
+                _pick_elements(y + start, source, index + start, count, size, 1, 0)
+            else:
+                _pick_elements(y + start, source, index + start, count, size, along, across)
             start, row, column = start + count, row + 1, 0
 
 

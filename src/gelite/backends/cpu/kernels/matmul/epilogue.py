@@ -6,6 +6,7 @@ Each of the four stands for one node of a graph, and is rounded to the result's 
 result would be. So a 16-bit graph rounds and overflows alike with fusion and without.
 """
 
+import math
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -20,7 +21,16 @@ from gelite.backends.cpu.kernels.elementwise.functions import (
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Action
-from gelite.backends.cpu.simd import Pointer, Vector, as_stored, cast, inline, spans
+from gelite.backends.cpu.simd import (
+    Pointer,
+    Vector,
+    as_stored,
+    cast,
+    inline,
+    larger,
+    smaller,
+    spans,
+)
 from gelite.core.dtypes import float32, is_float
 from gelite.ops.matmul.fused import ACTIVATIONS
 
@@ -30,10 +40,12 @@ _BIAS, _SCALE, _SHIFT, RESIDUAL = 1, 2, 4, 8
 _RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH, _EXACT_GELU = (
     16 << index for index in range(len(ACTIVATIONS))
 )
+_BOUNDS = {0: (-math.inf, math.inf), _RELU: (0.0, math.inf), _RELU6: (0.0, 6.0)}
 
 
 class Epilogue(NamedTuple):
-    """A `Finish` as a kernel gets it: `parts` has a flag for each that is to be read."""
+    """A `Finish` as a kernel gets it: `parts` has a flag for each that is to be read. Relu, Relu6
+    and no activation are all a clamp between `low` and `high`."""
 
     bias: Pointer
     scale: Pointer
@@ -41,6 +53,8 @@ class Epilogue(NamedTuple):
     residual: Pointer
     parts: int
     activate: Any
+    low: Any
+    high: Any
 
 
 class Finish(NamedTuple):
@@ -66,7 +80,9 @@ class Finish(NamedTuple):
         floats = is_float(y.dtype)
         unread = y.view(dtype=float32) if floats else y
         vectors = (self.bias or unread, self.scale or unread, self.shift or unread)
-        return Epilogue(*vectors, self.residual or y, parts, _activated if floats else _unchanged)
+        activate = _activated if floats else _unchanged
+        bounds = _BOUNDS.get(parts & -_RELU, _BOUNDS[0]) if floats else (-(2**31), 2**31 - 1)
+        return Epilogue(*vectors, self.residual or y, parts, activate, *bounds)
 
 
 @inline
@@ -104,6 +120,13 @@ def finish_rows(
     for at in spans(columns):
         nothing = -cast(0, sums)  # adding -0 changes no bit
         bias = epilogue.bias[at + channel] if parts & _BIAS else nothing
+        if parts & ~(_BIAS | _RELU | _RELU6) == 0:  # the usual case, in a loop without branches
+            for i in range(rows):
+                value = as_stored(sums[at + i * stride] + bias, y)
+                y[at + (origin + row_offsets[i])] = smaller(
+                    epilogue.high, larger(epilogue.low, value)
+                )
+            continue
         scale = epilogue.scale[at + channel] if parts & _SCALE else cast(1, sums)
         shift = epilogue.shift[at + channel] if parts & _SHIFT else nothing
         for i in range(rows):

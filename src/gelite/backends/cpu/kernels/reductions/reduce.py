@@ -33,6 +33,7 @@ from gelite.backends.cpu.simd import (
     min_lanes,
     minimum,
     offset_of,
+    select,
     span,
     spans,
     sqrt,
@@ -135,6 +136,14 @@ _NORMS = {
 }
 
 
+@inline
+def _last_lanes(row: Pointer, count: int, identity: float) -> Vector:
+    """What whole vectors leave of a row. One more that overlaps them loads faster than a part."""
+    if count < LANES:
+        return load(row, span(0, count), identity)
+    return select(lane_numbers() >= -count % LANES, row[span(count - LANES)], identity)
+
+
 @kernel
 def _reduce_rows(
     start: int,
@@ -160,8 +169,11 @@ def _reduce_rows(
             d = combine(d, term(cast(source[span(i + 3 * LANES)], like)))
         if unrolled:
             a = combine(combine(a, b), combine(c, d))
-        for at in spans(unrolled, count):
-            a = combine(a, term(cast(load(source, at, identity), like)))
+        whole = count - count % LANES
+        for i in range(unrolled, whole, LANES):
+            a = combine(a, term(cast(source[span(i)], like)))
+        if whole < count:
+            a = combine(a, term(cast(_last_lanes(source, count, identity), like)))
         y[item] = across_lanes(a) * scale
         row, first = (row, first + piece) if first + piece < length else (row + 1, 0)
 

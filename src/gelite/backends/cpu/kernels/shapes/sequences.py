@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.rows import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_rows_of_bits, copy_row
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
@@ -67,6 +67,7 @@ def _shuffle_channel(x: Operand, y: Operand, *, group: int) -> Actions:
     if is_small(y.size):
         raise NoKernel
     run, width = x.shape[1] // group, math.prod(x.shape[2:])
+    source, target, together = as_rows_of_bits(x, y, width)
     yield _deal_channels.over(x.shape[0] * run, cost=group * (width + 2))(
-        as_bits(x), as_bits(y), group, run, width
+        source, target, group, run, width // together
     )

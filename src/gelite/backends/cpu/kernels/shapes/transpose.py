@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from gelite.backends.cpu.kernels.rows import as_bits, copy_row
+from gelite.backends.cpu.kernels.rows import as_bits, as_rows_of_bits, copy_row
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, kernel
@@ -86,9 +86,10 @@ def transposition(x: Operand, order: Ints, y: Operand) -> Actions:
     if is_small(y.size) or not outer:
         raise NoKernel
     if last.strides[0] == 1:
-        *planes, rows = outer
+        source, target, together = as_rows_of_bits(x, y, last.size)
+        *planes, rows = (Axis(size, (steps[0] // together,)) for size, steps in outer)
         yield _move_rows.over(y.size // last.size, cost=last.size + LANES)(
-            as_bits(x), as_bits(y), table_of(planes), rows.size, rows.strides[0], last.size
+            source, target, table_of(planes), rows.size, rows.strides[0], last.size // together
         )
     else:
         yield from _turn(outer, last, as_bits(x), as_bits(y))
