@@ -118,6 +118,9 @@ def _elementwise(shape: tuple[int, ...], dtype: str) -> Iterator[Case]:
         triple,
         torch=lambda torch, p, t, dout: torch.ops.aten.smooth_l1_loss_backward(dout, p, t, 0, 1.0),
     )
+    yield case(
+        "MseLoss", pair, "mean", torch=lambda torch, p, t: torch.nn.functional.mse_loss(p, t)
+    )
     for reduction in ("none", "mean"):
         yield case(
             "BinaryCrossEntropy",

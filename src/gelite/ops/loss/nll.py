@@ -41,6 +41,8 @@ def _targets(s: Situation) -> Bounds:
 
 def _require_classes(x: Any, target: Any, ignore_index: int) -> None:
     classes = x.shape[-1]
+    if 0 not in target.shape and int(target.min()) >= 0 and int(target.max()) < classes:
+        return
     wrong = target[(target != ignore_index) & ((target < 0) | (target >= classes))]
     if len(wrong):
         raise ArgumentError(

@@ -1,6 +1,7 @@
 """Kernels of the element-by-element losses."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from gelite.backends.cpu.simd import (
     zeros,
 )
 from gelite.core.dtypes import float64
-from gelite.core.rules import ceil_div
+from gelite.core.rules import broadcast_shape, ceil_div
 from gelite.ops.loss.pointwise import LOG_FLOOR, VARIANCE_FLOOR
 
 # (log((1 + s) / (1 - s)) - 2s) / s**3, as a series in s**2: enough for float32 while s <= 1/3.
@@ -77,6 +78,22 @@ def _binary_slope(x: Vector, y: Vector, sigma: float) -> Vector:
 
 
 @inline
+def _squared_error(p: Vector, t: Vector, sigma: float) -> Vector:
+    return (p - t) * (p - t)
+
+
+@inline
+def _wide_squared_error(p: Vector, t: Vector, sigma: float) -> Vector:
+    """For a mean, which may be finite although a square is not."""
+    return _squared_error(cast(p, np.float64), cast(t, np.float64), sigma)
+
+
+@inline
+def _squared_error_slope(p: Vector, t: Vector, sigma: float) -> Vector:
+    return p - t  # the planner's factor has the 2
+
+
+@inline
 def _weighted(value: Vector, weight: Pointer, at: Span) -> Vector:
     return value if weight is None else value * weight[at]
 
@@ -119,13 +136,20 @@ def _smooth_l1_grad(p: Operand, t: Operand, dout: Operand, y: Operand, *, sigma:
 
 
 @kernel
-def _binary_sums(
-    start: int, stop: int, x: Pointer, y: Pointer, weight: Pointer, sums: Pointer, size: int
+def _block_sums(
+    start: int,
+    stop: int,
+    formula: Formula,
+    x: Pointer,
+    y: Pointer,
+    weight: Pointer,
+    sums: Pointer,
+    size: int,
 ) -> None:
     for block in range(start, stop):
         total = zeros(np.float64)
         for at in spans(block * SUM_BLOCK, min((block + 1) * SUM_BLOCK, size)):
-            total += cast(within(at, _weighted(_binary_loss(x[at], y[at], 0.0), weight, at)), total)
+            total += cast(within(at, _weighted(formula(x[at], y[at], 0.0), weight, at)), total)
         sums[block] = sum_lanes(total)
 
 
@@ -142,22 +166,39 @@ def summed(values: Operand, y: Operand, divisor: int) -> Actions:
     yield _total.over(1)(values, values.size, divisor, y)
 
 
+def _reduced(
+    formula: Formula, operands: tuple[Any, ...], output: Operand, reduction: str, cost: int
+) -> Actions:
+    """`operands` are the prediction, the target and the weight, which may be None."""
+    size = operands[0].size
+    if reduction == "none":
+        yield _each.over(size, cost=cost)(formula, *operands, output, 0.0)
+        return
+    sums = temporary((ceil_div(size, SUM_BLOCK),), float64)
+    yield _block_sums.over(sums.size, cost=cost * SUM_BLOCK)(formula, *operands, sums, size)
+    yield from summed(sums, output, size if reduction == "mean" else 1)
+
+
 @plans("BinaryCrossEntropy")
 def _binary(
     x: Operand, y: Operand, weight: Operand | None, output: Operand, *, reduction: str
 ) -> Actions:
-    if reduction == "none":
-        yield _each.over(x.size, cost=4)(_binary_loss, x, y, weight, output, 0.0)
-        return
-    sums = temporary((ceil_div(x.size, SUM_BLOCK),), float64)
-    yield _binary_sums.over(sums.size, cost=4 * SUM_BLOCK)(x, y, weight, sums, x.size)
-    yield from summed(sums, output, x.size if reduction == "mean" else 1)
+    return _reduced(_binary_loss, (x, y, weight), output, reduction, cost=4)
+
+
+@plans("MseLoss")
+def _mse(p: Operand, t: Operand, y: Operand, *, reduction: str) -> Actions:
+    shape = broadcast_shape(predict=p.spec, label=t.spec)
+    operands = (yield from expanded(p, shape)), (yield from expanded(t, shape)), None
+    formula = _squared_error if reduction == "none" else _wide_squared_error
+    yield from _reduced(formula, operands, y, reduction, cost=1)
 
 
 @kernel
-def _binary_gradient(
+def _slopes(
     start: int,
     stop: int,
+    formula: Formula,
     x: Pointer,
     y: Pointer,
     output: Pointer,
@@ -169,17 +210,29 @@ def _binary_gradient(
     if not grad_is_full:
         factor *= grad[0]
     for at in spans(start, stop):
-        gradient = _binary_slope(x[at], y[at], 0.0) * factor
+        gradient = formula(x[at], y[at], 0.0) * factor
         output[at] = _weighted(gradient * grad[at] if grad_is_full else gradient, weight, at)
 
 
-@plans("BinaryCrossEntropyGrad")
-def _binary_grad(
-    x: Operand, y: Operand, grad: Operand, weight: Operand | None, out: Operand, *, reduction: str
+def _gradient(
+    formula: Formula, operands: tuple[Any, ...], reduction: str, factor: float
 ) -> Actions:
+    x, y, grad, weight, out = operands
+    x, y = (yield from expanded(x, out.shape)), (yield from expanded(y, out.shape))
     if grad.size > 1:
-        grad = yield from expanded(grad, x.shape)
+        grad = yield from expanded(grad, out.shape)
     if weight:
-        weight = yield from expanded(weight, x.shape)
-    factor = 1 / x.size if reduction == "mean" else 1.0
-    yield _binary_gradient.over(x.size, cost=2)(x, y, out, factor, grad, int(grad.size > 1), weight)
+        weight = yield from expanded(weight, out.shape)
+    factor /= out.size if reduction == "mean" else 1
+    launch = _slopes.over(out.size, cost=2)
+    yield launch(formula, x, y, out, factor, grad, int(grad.size > 1), weight)
+
+
+@plans("BinaryCrossEntropyGrad")
+def _binary_grad(*operands: Operand | None, reduction: str) -> Actions:
+    return _gradient(_binary_slope, operands, reduction, 1.0)
+
+
+@plans("MseLossGrad")
+def _mse_grad(p: Operand, t: Operand, dout: Operand, y: Operand, *, reduction: str) -> Actions:
+    return _gradient(_squared_error_slope, (p, t, dout, None, y), reduction, 2.0)
