@@ -48,7 +48,8 @@ def _answer(label: str, dtype: DType, torch: Any, *values: Any) -> Callable[[], 
     parameters = inspect.signature(function).parameters
     if all(each.kind != each.VAR_KEYWORD for each in parameters.values()):
         given = {name: value for name, value in given.items() if name in parameters}
-    sources = {x.data_ptr() for x in given.values() if torch.is_tensor(x)}
+    items = (x for value in given.values() for x in (value if type(value) is list else [value]))
+    sources = {x.data_ptr() for x in items if torch.is_tensor(x)}
 
     def own(x: Any) -> Any:
         """gelite never returns a view."""

@@ -7,7 +7,7 @@ from tests.answers import answer
 
 def product(x1, x2, bias=None):
     """Of arrays, as PyTorch has no int4. Integers wrap when they are rounded to the output."""
-    wide = np.float64 if x1.dtype == np.float64 else np.int64
+    wide = x1.dtype if x1.dtype.kind == "f" else np.int64
     y = (torch.from_numpy(x1.astype(wide)) @ torch.from_numpy(x2.astype(wide))).numpy()
     return y if bias is None else y + bias
 

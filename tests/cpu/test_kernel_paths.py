@@ -85,9 +85,28 @@ def test_depthwise_by_planes_and_with_channels_last(width):
         assert_close(*both_backends(name, *inputs, **attrs, data_format="NCHW"))
 
 
-@pytest.mark.parametrize("length", [1, 2, 64, 360, 1024, 1001])
+@pytest.mark.parametrize("length", [1, 2, 64, 360, 1024, 1001, 4096, 2100])
 def test_fourier_transforms_of_each_radix(length):
     assert_close(*both_backends("FFT", normal(19, 2 * length).view(np.complex64)))
+
+
+def test_narrow_rows_are_split_and_joined_across_chunks():
+    x, sizes, axis = normal(3, 3001, 18), np.array([1, 7, 8, 2]), np.array(2)
+    parts, expected = both_backends("SplitV", x, sizes, axis, num_split=4)
+    for actual, wanted in zip(parts, expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+    np.testing.assert_array_equal(both_backends("ConcatV2", list(parts), axis, N=4)[0], x)
+
+
+@pytest.mark.parametrize("width", [1, 15, 17, 32, 33])
+def test_short_rows_in_lanes(width):
+    x, gamma = normal(17_001 // width, width) + 100, normal(width)
+    x[5, 0], x[6, -1] = np.nan, np.inf
+    for name in ("SoftmaxV2", "LogSoftmaxV2"):
+        assert_close(*both_backends(name, x))
+    axes = {"begin_norm_axis": 1, "begin_params_axis": 1}
+    for actual, wanted in zip(*both_backends("LayerNorm", x, gamma, -gamma, **axes), strict=True):
+        assert_close(actual, wanted)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "int32", "uint32", "int64"])

@@ -83,6 +83,17 @@ def test_repeated_literals_are_converted_afresh_where_it_matters():
     assert ops.Identity([True, 2.0]).dtype == np.float32
 
 
+def test_literals_beside_lists_of_arrays_follow_each_call():
+    for dtype, alpha in [("float32", 2.0), ("float32", 3.0), ("float16", 0.5), ("float32", 4.0)]:
+        x = np.full(2, alpha, dtype)
+        (y,) = ops.ForeachAddList([x], [x], alpha)
+        np.testing.assert_array_equal(y, x + x * x, strict=True)
+    kept = weakref.ref(x := np.ones((1, 3), "int16"))
+    assert ops.ConcatV2([x, x], 1).shape == (1, 6)
+    del x
+    assert kept() is None
+
+
 def test_numpy_scalars_keep_their_dtype():
     assert ops.Softmax(np.float64(1)).dtype == np.float64
     with pytest.raises(TypeError, match=r"x2 must be .* got float64"):

@@ -1,6 +1,7 @@
 """A memory of how Python numbers and lists were converted, as working that out takes far longer
 than a small operator does."""
 
+import operator
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -19,7 +20,8 @@ _SAFE_RANGES = {float64: (0.0, np.inf), float32: (1e-44, 3e38), float16: (1e-7, 
 
 
 class KnownLiterals:
-    """For one operator. Ints and short lists of them are known by value, floats by position."""
+    """For one operator. Ints and short lists of them are known by value, floats by position,
+    and lists of arrays by their dtypes."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -33,8 +35,10 @@ class KnownLiterals:
         inputs = list(given)
         for position, earlier in conversions:
             value = given[position]
-            is_float = type(value) is float
-            inputs[position] = self._float(position, value, earlier.dtype) if is_float else earlier
+            if type(value) is float:
+                inputs[position] = self._float(position, value, earlier.dtype)
+            else:
+                inputs[position] = tuple(value) if earlier is None else earlier
         return tuple(inputs)
 
     def learn(self, given: Sequence[Any], accepted: Sequence[Any]) -> None:
@@ -42,7 +46,10 @@ class KnownLiterals:
         conversions = [(i, x) for i, x in enumerate(accepted) if x is not given[i]]
         if pattern is None or not all(_repeats(given[i], array) for i, array in conversions):
             return
-        self._conversions.put(pattern, conversions)
+        # A list of arrays only becomes a tuple, and its arrays must not be kept alive.
+        self._conversions.put(
+            pattern, [(i, None if type(x) is tuple else x) for i, x in conversions]
+        )
 
     def _float(self, position: int, value: float, dtype: DType) -> Any:
         low, high = _SAFE_RANGES.get(dtype, (0.0, 0.0))
@@ -63,6 +70,8 @@ def _pattern(given: Sequence[Any]) -> Hashable:
             pattern.append(value)
         elif kind in (list, tuple) and len(value) <= MAX_RANK and {*map(type, value)} <= {int}:
             pattern.append(tuple(value))
+        elif kind in (list, tuple) and {*map(type, value)} == {np.ndarray}:
+            pattern.append(tuple([item.dtype for item in value]))
         else:
             return None
     return tuple(pattern)
@@ -70,6 +79,9 @@ def _pattern(given: Sequence[Any]) -> Hashable:
 
 def _repeats(value: Any, converted: Any) -> bool:
     """Whether a conversion can be repeated blindly: an int that became a float may have warned."""
+    if type(converted) is tuple:
+        return len(value) == len(converted) and all(map(operator.is_, value, converted))
     if type(value) is np.ndarray or not isinstance(converted, np.ndarray):
         return False
-    return type(value) is float or is_integer(converted.dtype)
+    holds_arrays = type(value) in (list, tuple) and np.ndarray in map(type, value)
+    return type(value) is float or (is_integer(converted.dtype) and not holds_arrays)

@@ -45,15 +45,15 @@ class CpuBackend(Backend):
 
 def kernel_plan(call: Call) -> Plan | None:
     """A plan of the operator's own, or None if it has none for this call."""
+    if call.operator.view:
+        shape = call.outputs[0].shape
+        return direct_plan(call, lambda array, *_: array.reshape(shape))
     ports = zip(call.operator.schema.inputs, call.inputs, strict=True)
     given = ((port, x) for port, fed in ports for x in flatten([fed]))
     read = (x for port, x in given if not (port.ignored or port.is_placeholder(x)))
     always_empty = sum(port.empty for port in call.operator.schema.outputs)
     if sum(spec.size == 0 for spec in (*read, *call.outputs) if spec) > always_empty:
         return None
-    if call.operator.view:
-        shape = call.outputs[0].shape
-        return direct_plan(call, lambda array, *_: array.reshape(shape))
     implementation = implementation_of(call.operator)
     return implementation(call) if implementation else None
 

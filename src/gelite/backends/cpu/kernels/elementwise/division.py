@@ -61,6 +61,8 @@ def floor_divide(x: Vector, y: Vector) -> Vector:
 def truncated_quotient(x: Vector, y: Vector) -> Vector:
     plain = x / y
     size = floor(abs(plain))
+    if not mask_to_bits(size == abs(plain)):
+        return copysign(size, plain)
     # Rounding may have taken the quotient up to a whole number, which the product shows.
     over = cast(size, np.float64) * abs(cast(y, np.float64)) > abs(cast(x, np.float64))
     return copysign(select(over & (size <= 2.0**24), size - 1.0, size), plain)

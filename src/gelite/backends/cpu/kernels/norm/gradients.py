@@ -27,6 +27,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import DEVICE_FLOATS, float64
 
 _TRAINING, _INFERENCE, _ONLY_SUMS = range(3)
+_FEWEST_CELLS = 4  # for smaller planes, the composition is faster
 _BURST = 8 * LANES  # elements that are summed in float32 before they join the float64 sums
 
 
@@ -116,7 +117,7 @@ def _channel_gradients(
 
 def _planes(dy: Operand, x: Operand, dx: Operand, data_format: str = "NCHW") -> _Planes:
     cells = math.prod(x.shape[2:])
-    if x.dtype not in DEVICE_FLOATS or data_format.endswith("C") or is_small(cells, LANES):
+    if x.dtype not in DEVICE_FLOATS or data_format.endswith("C") or is_small(cells, _FEWEST_CELLS):
         raise NoKernel
     return _Planes(dy, x, dx, x.shape[0], x.shape[1], cells)
 

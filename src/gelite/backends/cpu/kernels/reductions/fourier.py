@@ -13,12 +13,23 @@ from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, Vector, fma, inline, span, transpose_square
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    deinterleave,
+    fma,
+    inline,
+    interleave,
+    span,
+    transpose_square,
+)
 from gelite.core.dtypes import complex64, float32, int64
 from gelite.core.rules import ceil_div
 
 _LARGEST_RADIX = 13
 _FEWEST_ROWS = 3
+_LONGEST_WHOLE = 2048  # longer rows in every lane would outgrow the second-level cache
 _LONGEST = 1 << 16
 _POINT = 2 * LANES  # a vector of real parts, then one of imaginary parts
 
@@ -119,10 +130,47 @@ def _stages(length: int) -> _Stages:
     return _Stages(np.array(radices, int64), len(radices), roots.view(float32), length)
 
 
+@kernel
+def _twiddle(start: int, stop: int, z: Pointer, roots: Pointer, length: int) -> None:
+    """An item is a complex number, which is multiplied by the root at its place in the row."""
+    while start < stop:
+        place = start % length
+        count = min(length - place, stop - start)
+        own, root = z + 2 * start, roots + 2 * place
+        for i in range(0, 2 * count, 2 * LANES):
+            low, high = span(i, 2 * count - i), span(i + LANES, 2 * count - i - LANES)
+            real, imag = deinterleave(own[low], own[high])
+            cos, sin = deinterleave(root[low], root[high])
+            own[low], own[high] = interleave(
+                fma(real, cos, imag * -sin), fma(real, sin, imag * cos)
+            )
+        start += count
+
+
+def _in_four_steps(x: Operand, y: Operand, rows: int, short: int, long: int) -> Actions:
+    """Bailey's way: each row is a matrix, whose columns and then rows are transformed."""
+    columns = yield from transposed(x.view((rows, short, long)), (0, 2, 1))
+    halfway = temporary(columns.shape, complex64)
+    yield from _along_rows(columns, halfway)
+    turns = np.outer(np.arange(long), np.arange(short)) / (short * long)
+    roots = np.exp(-2j * np.pi * turns).astype(complex64).view(float32)
+    yield _twiddle.over(x.size, cost=4)(halfway.view(dtype=float32), roots, short * long)
+    draft, afterwards = in_order(y.view(columns.shape), (0, 2, 1))
+    yield from _along_rows((yield from transposed(halfway, (0, 2, 1))), draft)
+    yield from afterwards
+
+
 @plans("FFT")
 def _along_rows(x: Operand, y: Operand) -> Actions:
     length, rows = x.shape[-1], math.prod(x.shape[:-1])
-    if x.dtype != complex64 or is_small(rows, _FEWEST_ROWS):
+    if x.dtype != complex64:
+        raise NoKernel
+    if length > _LONGEST_WHOLE:
+        short = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
+        if short >= LANES:
+            yield from _in_four_steps(x, y, rows, short, length // short)
+            return
+    if is_small(rows, _FEWEST_ROWS):
         raise NoKernel
     stages, points = _stages(length), Scratch(float32, length * _POINT)
     yield _transform.over(ceil_div(rows, LANES), cost=length * _POINT * (stages.depth + 1))(

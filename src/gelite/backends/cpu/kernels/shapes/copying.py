@@ -1,4 +1,4 @@
-"""Strided copies: joining, tiling, reversing and filling."""
+"""Strided copies: joining, splitting, tiling, reversing and filling."""
 
 import math
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ from gelite.ops.shapes.reordering import reversed_axes
 # NumPy copies as fast as one thread of ours, and needs no compiling.
 _WORTH_SHARING = 4 * FEW_ELEMENTS
 _MOST_PARTS = 256  # each is a launch
+_NARROW, _BAND = 7, 64
 
 
 class _Side(NamedTuple):
@@ -65,7 +66,8 @@ def _copy_run(target: Pointer, step: int, source: Pointer, stride: int, count: i
 def _copy_strided(
     start: int, stop: int, x: _Side, y: _Side, planes: Pointer, height: int, width: int
 ) -> None:
-    """An item is an element of the walk, which goes through planes of rows."""
+    """An item is an element of the walk, which goes through planes of rows. Narrow rows go a band
+    at a time, column by column."""
     while start < stop:
         plane = start // (height * width)
         row, column = divmod(start - plane * height * width, width)
@@ -74,6 +76,13 @@ def _copy_strided(
         while row < height and start < stop:
             count = min(width - column, stop - start)
             to, origin = row * y.down + column * y.across, row * x.down + column * x.across
+            rows = min(height - row, _BAND) if count == width <= _NARROW else 1
+            if rows > 1 and start + rows * width <= stop:
+                for i in range(width):
+                    first, second = target + (to + i * y.across), source + (origin + i * x.across)
+                    _copy_run(first, y.down, second, x.down, rows)
+                start, row = start + rows * width, row + rows
+                continue
             _copy_run(target + to, y.across, source + origin, x.across, count)
             start, row, column = start + count, row + 1, 0
 
@@ -142,6 +151,28 @@ def _concat(x: Sequence[Operand], axis: Operand, y: Operand, **_: int) -> Action
 @plans("Pack")
 def _pack(x: Sequence[Operand], y: Operand, *, axis: int, **_: int) -> Actions:
     return _join(x, axis % y.rank, y)
+
+
+def _cut(x: Operand, axis: int, parts: Sequence[Operand]) -> Actions:
+    """Along the first axis, the parts stay views."""
+    require_large(x)
+    outer, offset = math.prod(x.shape[: axis % x.rank]), 0
+    if outer == 1 or len(parts) > _MOST_PARTS:
+        raise NoKernel
+    for y in parts:
+        shape = (outer, y.size // outer)
+        yield from copy_view(x, View(shape, (x.size // outer, 1), offset), y)
+        offset += shape[1]
+
+
+@plans("Split")
+def _split(axis: Operand, x: Operand, *parts: Operand, num_split: int) -> Actions:
+    return _cut(x, axis.spec.ints()[0], parts)
+
+
+@plans("SplitV")
+def _split_v(x: Operand, sizes: Operand, axis: Operand, *parts: Operand, num_split: int) -> Actions:
+    return _cut(x, axis.spec.ints()[0], parts)
 
 
 @plans("Tile")
