@@ -43,6 +43,7 @@ from gelite.core.tensor_spec import Shape
 _SHORT_PLANE = 2 * LANES
 _SHORT_ROW = 16 * LANES
 _ROWS_TOGETHER = 4  # that share one reading of the tables
+_MOST_CACHED, _AHEAD = 1 << 22, 512  # elements
 _USES_OF_A_SPREAD_ROW = 8  # the fewest that repay making it
 
 
@@ -163,14 +164,16 @@ def _rows(
     tables: _Tables,
     alpha: float | None,
     width: int,
+    is_cached: int,
 ) -> None:
+    """What must come from memory does so fastest a row at a time."""
     shift, factor, offset = tables
     for segment in range(start // length, (stop + length - 1) // length):
         first, end = max(segment * length, start), min((segment + 1) * length, stop)
         row = segment % blocks * width
         origin = first - first % length % width
         while origin < end:
-            together = origin >= first and origin + _ROWS_TOGETHER * width <= end
+            together = is_cached and origin >= first and origin + _ROWS_TOGETHER * width <= end
             for at in spans(max(origin, first), min(origin + width, end)):
                 own = at + (row - origin)
                 a, b, c = _entry(shift, own), _entry(factor, own), _entry(offset, own)
@@ -183,6 +186,8 @@ def _rows(
                         prefetch(y, ahead + i * LANES)
                     for i in range(1, _ROWS_TOGETHER):
                         y[at + i * width] = _affine(x[at + i * width], a, b, c, alpha)
+                else:
+                    prefetch(x, offset_of(at) + _AHEAD), prefetch(y, offset_of(at) + _AHEAD)
             origin += (_ROWS_TOGETHER if together else 1) * width
 
 
@@ -211,4 +216,4 @@ def transform(
         short = segments.length < _SHORT_ROW
         yield _planes.over(x.size, multiple=segments.length if short else 1)(*arguments, int(short))
     else:
-        yield _rows.over(x.size)(*arguments, segments.width)
+        yield _rows.over(x.size)(*arguments, segments.width, int(x.size <= _MOST_CACHED))
