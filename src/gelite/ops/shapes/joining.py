@@ -154,8 +154,8 @@ def _unpack_infer(x: TensorSpec, *, num: int, axis: int) -> list[TensorSpec]:
 )
 def unpack(x: Array, *, num: int, axis: int) -> list[Array]:
     """The `num` slices of `x` along `axis`, each without that axis: the inverse of Pack."""
-    slices = np.moveaxis(x, axis, 0)
-    return [slices[index, ...] for index in range(num)]
+    before = (slice(None),) * (axis % x.ndim)
+    return [x[(*before, index, ...)] for index in range(num)]
 
 
 def _part_sizes(sizes: Ints, total: int) -> Ints:

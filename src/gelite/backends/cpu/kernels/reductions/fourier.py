@@ -23,6 +23,7 @@ from gelite.backends.cpu.simd import (
     interleave,
     span,
     transpose_square,
+    zeros,
 )
 from gelite.core.dtypes import complex64, float32, int64
 from gelite.core.rules import ceil_div
@@ -73,17 +74,41 @@ def _join_fours(old: Pointer, new: Pointer, done: int, rest: int, roots: Pointer
 
 
 @inline
-def _join(old: Pointer, new: Pointer, radix: int, done: int, rest: int, stages: _Stages) -> None:
-    for frequency in range(done * radix):
-        first = frequency % done * radix * rest
+def _join_twos(old: Pointer, new: Pointer, done: int, rest: int, roots: Pointer) -> None:
+    for j in range(done):
         for k in range(rest):
-            (real, imag), root = _turned(old, first + k, stages.roots, 0), 0
-            for part in range(1, radix):
-                root += frequency * rest
-                root -= stages.length if root >= stages.length else 0
-                term = _turned(old, first + part * rest + k, stages.roots, root)
-                real, imag = real + term[0], imag + term[1]
-            _put(new, frequency * rest + k, real, imag)
+            ar, ai = _turned(old, 2 * j * rest + k, roots, 0)
+            br, bi = _turned(old, (2 * j + 1) * rest + k, roots, j * rest)
+            _put(new, j * rest + k, ar + br, ai + bi)
+            _put(new, (j + done) * rest + k, ar - br, ai - bi)
+
+
+@inline
+def _join_odd(old: Pointer, new: Pointer, radix: int, done: int, rest: int, roots: Pointer) -> None:
+    """Opposite parts meet conjugate roots, so their sum and difference serve two frequencies."""
+    apart = done * rest
+    for j in range(done):
+        for k in range(rest):
+            source, target = radix * j * rest + k, j * rest + k
+            first = total = _turned(old, source, roots, 0)
+            for part in range(1, radix // 2 + 1):
+                near, far = source + part * rest, source + (radix - part) * rest
+                ar, ai = _turned(old, near, roots, part * j * rest)
+                br, bi = _turned(old, far, roots, (radix - part) * j * rest)
+                _put(old, near, ar + br, ai + bi), _put(old, far, ar - br, ai - bi)
+                total = total[0] + (ar + br), total[1] + (ai + bi)
+            _put(new, target, total[0], total[1])
+            for frequency in range(1, radix // 2 + 1):
+                (ar, ai), br, bi, turn = first, zeros(old), zeros(old), 0
+                for part in range(1, radix // 2 + 1):
+                    turn += frequency - (radix if turn + frequency >= radix else 0)
+                    cos, sin = roots[2 * turn * apart], roots[2 * turn * apart + 1]
+                    sums = _turned(old, source + part * rest, roots, 0)
+                    gaps = _turned(old, source + (radix - part) * rest, roots, 0)
+                    ar, ai = fma(sums[0], cos, ar), fma(sums[1], cos, ai)
+                    br, bi = fma(gaps[0], sin, br), fma(gaps[1], sin, bi)
+                _put(new, target + frequency * apart, ar - bi, ai + br)
+                _put(new, target + (radix - frequency) * apart, ar + bi, ai - br)
 
 
 @kernel
@@ -107,10 +132,13 @@ def _transform(
         done = 1
         for stage in range(stages.depth):
             radix = stages.radices[stage]
+            rest = stages.length // (radix * done)
             if radix == 4:
-                _join_fours(old, new, done, stages.length // (4 * done), stages.roots)
+                _join_fours(old, new, done, rest, stages.roots)
+            elif radix == 2:
+                _join_twos(old, new, done, rest, stages.roots)
             else:
-                _join(old, new, radix, done, stages.length // (radix * done), stages)
+                _join_odd(old, new, radix, done, rest, stages.roots)
             old, new, done = new, old, done * radix
         for i in range(0, width, LANES):
             transpose_square(
