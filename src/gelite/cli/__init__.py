@@ -1,5 +1,7 @@
 """The `gelite` command: argument parsing and printing only."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -74,6 +76,7 @@ def main() -> None:
     """Exit with 0 on success, 1 if a comparison failed, and 2 on bad usage or input."""
     warnings.showwarning = show_warning
     parallel_compile.allowed = True
+    atexit.register(gc.freeze)  # a last collection would take a fifth of a short run
     try:
         app(prog_name="gelite")
     except BrokenPipeError:
