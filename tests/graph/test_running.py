@@ -269,6 +269,11 @@ def chain_beside_a_chain_of_scalars(length):
     return nodes
 
 
+def wide_split(width):
+    split = op("parts", "SplitD", "x:0", split_dim=0, num_split=width)
+    return [data("x", (width,)), split, net_output(*(f"parts:{i}" for i in range(width)))]
+
+
 def open_inputs(count):
     nodes = [data(f"x{i}", (-1,)) for i in range(count)]
     nodes += [op(f"y{i}", "Softmax", f"x{i}:0") for i in range(count)]
@@ -276,7 +281,7 @@ def open_inputs(count):
 
 
 @pytest.mark.parametrize(
-    "nodes", [chain, fan_of_broadcasts, chain_beside_a_chain_of_scalars, open_inputs]
+    "nodes", [chain, fan_of_broadcasts, chain_beside_a_chain_of_scalars, wide_split, open_inputs]
 )
 def test_work_grows_in_proportion_to_the_nodes(tmp_path, nodes):
     def load_and_run(path):

@@ -308,7 +308,10 @@ def _deactivate_if_unused(first: Step | None) -> None:
     pending = [first]
     while pending:
         step = pending.pop()
-        if step and step.active and not step.pinned and not any(x.uses for x in step.outputs):
+        if not (step and step.active) or step.pinned:
+            continue
+        # Passes replace outputs in order, so the last of a wide Split is the one to ask first.
+        if not any(x.uses for x in reversed(step.outputs)):
             step.active = False
             for position, value in enumerate(step.inputs):
                 if value:
