@@ -125,3 +125,8 @@ def test_a_plugin_skeleton_needs_only_its_arithmetic(two_obstacles, tmp_path):
     finally:
         forget_custom_operators()
     assert (results["m"] == 6.5).all()
+
+
+def test_a_malformed_edge_beside_a_missing_operator_is_a_problem_of_its_own(tmp_path):
+    path = write(tmp_path, data("x", (1,)), op("y", "Foo", "x:0"), net_output("y:0", "x:k"))
+    assert "'x:k' is dangling" in inspect(path)

@@ -89,6 +89,13 @@ def test_a_result_too_large_for_the_machine(tmp_path):
         load(tmp_path, *nodes, net_output("y:0")).run()
 
 
+def test_a_shape_that_no_tensor_can_have(tmp_path):
+    nodes = [const("dims", [2**30] * 3, "int64"), const("one", 1)]
+    nodes += [op("all", "Fill", "dims:0", "one:0"), op("y", "Shape", "all:0")]
+    with pytest.raises(gelite.Error, match=r"node 'y': .*no tensor can have the shape"):
+        load(tmp_path, *nodes, net_output("y:0")).run()
+
+
 def test_missing_constants_can_be_given_as_weights(tmp_path):
     weights = {"y": np.float32([3])}
     graph = load(tmp_path, op("y", "Const"), net_output("y:0"), weights=weights)

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 from gelite.graph.model.binding import MissingOperator, port_names
 from gelite.graph.model.flow import Flow
-from gelite.graph.model.ir import Descriptor, Node, output_index, producer_name, tensor_name
+from gelite.graph.model.ir import (
+    Descriptor,
+    Node,
+    is_tensor_name,
+    output_index,
+    producer_name,
+    tensor_name,
+)
 from gelite.graph.model.undeclared import own_attrs
 
 
@@ -39,7 +46,7 @@ def missing_interfaces(flow: Flow, tensors: Mapping[str, Descriptor]) -> list[In
                 node = each.nodes[problem.node or ""]
                 found.setdefault(node.type, []).append(node)
         for tensor in (*each.outputs, *(x for node in each.order for x in node.inputs if x)):
-            if producer := each.nodes.get(producer_name(tensor)):
+            if is_tensor_name(tensor) and (producer := each.nodes.get(producer_name(tensor))):
                 read[producer.type] = max(read.get(producer.type, 1), output_index(tensor) + 1)
     return [_interface(nodes, read.get(name, 1), tensors) for name, nodes in found.items()]
 

@@ -10,7 +10,7 @@ import numpy as np
 from gelite.backends import REFERENCE
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array
-from gelite.core.errors import blaming
+from gelite.core.errors import ArgumentError, blaming
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.compile.symbolic import evaluate_open, is_shape_tensor
@@ -62,6 +62,8 @@ def _evaluate(call: Call) -> list[Array]:
 
 def _data(spec: TensorSpec) -> Array:
     """The value, or a stand-in for an operator that reads only the shape."""
-    return (
-        np.broadcast_to(np.zeros((), spec.dtype), spec.shape) if spec.value is None else spec.value
-    )
+    if spec.value is not None:
+        return spec.value
+    if spec.size * spec.dtype.itemsize >= 2**63:
+        raise ArgumentError(f"no tensor can have the shape {spec.shape}")
+    return np.broadcast_to(np.zeros((), spec.dtype), spec.shape)

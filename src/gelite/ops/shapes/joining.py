@@ -154,7 +154,7 @@ def _unpack_infer(x: TensorSpec, *, num: int, axis: int) -> list[TensorSpec]:
 )
 def unpack(x: Array, *, num: int, axis: int) -> list[Array]:
     """The `num` slices of `x` along `axis`, each without that axis: the inverse of Pack."""
-    before = (slice(None),) * (axis % x.ndim)
+    before: tuple[Any, ...] = (slice(None),) * (axis % x.ndim)
     return [x[(*before, index, ...)] for index in range(num)]
 
 
