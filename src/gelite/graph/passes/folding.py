@@ -16,7 +16,7 @@ from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.compile.symbolic import evaluate_open, is_shape_tensor
 
 _ALWAYS_FOLDED_ELEMENTS = 1 << 20
-_LARGEST_COPIED_BYTES = 256 << 10
+_LARGEST_COPIED_BYTES = 64 << 10
 
 
 def fold_constants(program: Program) -> None:

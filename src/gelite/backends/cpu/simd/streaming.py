@@ -6,21 +6,16 @@ from numba import types
 from gelite.backends.cpu.simd.access import address, read_span
 from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
 from gelite.backends.cpu.simd.values import (
-    I8,
     I16,
-    I32,
     I64,
     IR,
     Emitter,
     Typed,
     VectorType,
-    always,
     primitive,
     vector_ir,
 )
 from gelite.core.dtypes import bfloat16
-
-_LINE = 64  # bytes
 
 # AVX2 widens bfloat16 in one instruction, not two, if no lane leaves its half of the register.
 _UNCROSSED = [*range(4), *range(8, 12), *range(4, 8), *range(12, 16)]
@@ -38,13 +33,3 @@ def load_like(e: Emitter, pointer: Typed, offset: Typed, matrix: Typed) -> IR:
         return e.b.bitcast(zipped, vector_ir(types.float32))
     vector = read_span(e, pointer, e.scalar(offset), I64(LANES))
     return e.shuffle(vector, vector, _UNCROSSED) if reorders else vector
-
-
-@primitive(always(types.none))
-def prefetch_four(e: Emitter, pointer: Typed) -> None:
-    """`prefetch_far` for each cache line of four vectors."""
-    first = address(e, pointer, I64(0), I8)
-    for line in range(0, 4 * LANES * pointer.type.storage.itemsize, _LINE):
-        e.call(
-            "llvm.prefetch.p0", ir.VoidType(), e.b.gep(first, [I64(line)]), I32(0), I32(2), I32(1)
-        )

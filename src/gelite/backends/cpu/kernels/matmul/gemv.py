@@ -16,14 +16,15 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     zeros,
 )
-from gelite.backends.cpu.simd.streaming import load_like, prefetch_four
+from gelite.backends.cpu.simd.streaming import load_like
 from gelite.core.dtypes import float32
 from gelite.core.rules import ceil_div
 from gelite.core.settings import get_num_threads
 
 MOST_ROWS = 4  # with more, packing the matrix pays
 _MOST_COLUMNS = 2048  # whose two rows of sums stay in the first-level cache
-_COLUMNS_AHEAD, _BLOCKS_PER_THREAD = 8, 3
+_AHEAD, _SHORTEST_BLOCK = 256, 1 << 18  # elements
+_BLOCKS_PER_THREAD = 3
 _DOT_DEPTH = 4 * BLOCK_DEPTH  # each lane sums only its share of them
 
 
@@ -61,20 +62,20 @@ def _weigh_rows(
 def _dot_columns(
     sums: Pointer, v: Pointer, matrix: Pointer, across: int, depth: int, width: int
 ) -> None:
-    """Four columns at a time, while four later ones are fetched in the order in which they lie."""
-    whole = depth - depth % LANES
-    for j in range(0, width, 4):
-        a, b = matrix + j * across, matrix + min(j + 1, width - 1) * across
-        c, d = matrix + min(j + 2, width - 1) * across, matrix + min(j + 3, width - 1) * across
+    """A column from each quarter at a time: four long streams keep more cache lines in flight than
+    four neighbouring columns do."""
+    whole, quarter, last = depth - depth % LANES, (width + 3) // 4, width - 1
+    for j0 in range(quarter):
+        j1, j2 = min(j0 + quarter, last), min(j0 + 2 * quarter, last)
+        j3 = min(j0 + 3 * quarter, last)
+        a, b = matrix + j0 * across, matrix + j1 * across
+        c, d = matrix + j2 * across, matrix + j3 * across
         t0 = t1 = t2 = t3 = 0.0
-        coming, along = a + _COLUMNS_AHEAD * across, 0
         for k in range(0, depth, _DOT_DEPTH):
             s0 = s1 = s2 = s3 = zeros(sums)
             for i in range(k, min(k + _DOT_DEPTH, whole), LANES):
-                prefetch_four(coming + along)
-                along += 4 * LANES
-                if along >= depth:
-                    coming, along = coming + across, along - depth
+                prefetch(a, i + _AHEAD), prefetch(b, i + _AHEAD)
+                prefetch(c, i + _AHEAD), prefetch(d, i + _AHEAD)
                 x = load_like(v, i, a)
                 s0, s1 = fma(load_like(a, i, a), x, s0), fma(load_like(b, i, a), x, s1)
                 s2, s3 = fma(load_like(c, i, a), x, s2), fma(load_like(d, i, a), x, s3)
@@ -83,7 +84,7 @@ def _dot_columns(
                 s2, s3 = fma(c[at], v[at], s2), fma(d[at], v[at], s3)
             t0, t1 = t0 + sum_lanes(s0), t1 + sum_lanes(s1)
             t2, t3 = t2 + sum_lanes(s2), t3 + sum_lanes(s3)
-        sums[j], sums[j + 1], sums[j + 2], sums[j + 3] = t0, t1, t2, t3
+        sums[j0], sums[j1], sums[j2], sums[j3] = t0, t1, t2, t3
 
 
 @inline
@@ -128,8 +129,10 @@ def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Laun
     share = ceil_div(batches * size.columns, get_num_threads())
     if right.down > 1:
         widest = min(share, _MOST_COLUMNS // size.rows)
-    else:  # each block starts with nothing fetched, so a lone row takes few
-        widest = share // _BLOCKS_PER_THREAD if size.rows == 1 else 2 * LANES
+    elif size.rows == 1:  # each block starts with nothing fetched, so they are few and long
+        widest = min(share, max(share // _BLOCKS_PER_THREAD, _SHORTEST_BLOCK // size.depth))
+    else:
+        widest = 2 * LANES
     block = even_block(size.columns, max(widest, LANES), LANES)
     items, cost = batches * ceil_div(size.columns, block), size.rows * size.depth * block
     sums, part = Scratch(float32, block), Scratch(float32, block)
