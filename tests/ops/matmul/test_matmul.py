@@ -1,6 +1,7 @@
 """Matrix products, and the recorded answers for every operator that rests on them."""
 
 from itertools import permutations, product
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -8,10 +9,12 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.backends.cpu.kernels.matmul import packing
+from gelite.backends.cpu.kernels.matmul import gemv, packing
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
 from gelite.core.dtypes import bfloat16, float16
+from tests.guarded import guarded_copy
+from tests.kernels import run_afresh
 from tests.ops.data import whole
 from tests.recorded.record_matrix import CASES, PATH
 from tests.support import as_tuple, assert_close, error_in_ulps
@@ -82,6 +85,31 @@ def test_single_rows_in_a_batch_with_their_own_matrix_or_a_shared_one():
     a = whole(3, 1, 70)
     for b in (whole(3, 70, 65), whole(70, 65)):
         np.testing.assert_array_equal(ops.BatchMatMul(a, b), a @ b)
+
+
+@pytest.mark.parametrize("sizes", [(1, 385, 683), (3, 1001, 1031), (1, 390, 16_401)])
+def test_few_rows_split_by_depth_give_the_same_bits_on_any_number_of_threads(sizes):
+    rows, depth, columns = sizes
+    a, b = RNG.random((rows, depth), np.float32), RNG.random((depth, columns), np.float32)
+    b, results = guarded_copy(b, "end", writable=False), []
+    for threads in (1, 2, 13):
+        with (
+            mock.patch.object(gemv, "get_num_threads", return_value=threads),
+            mock.patch.object(gemv, "_split_by_depth", wraps=gemv._split_by_depth) as split,
+        ):
+            results += run_afresh("MatMul", {"x1": a, "x2": b})
+        assert split.called
+    assert error_in_ulps(results[0], (a.astype(np.float64) @ b).astype(np.float32)) <= 6
+    assert all(np.array_equal(y, results[0]) for y in results)
+
+
+def test_one_row_of_an_open_depth():
+    builder = gelite.GraphBuilder()
+    row, matrix = builder.input("a", (1, -1), "float32"), builder.input("b", (-1, 701), "float32")
+    graph = builder.build(ops.MatMul(row, matrix))
+    for depth in (400, 401, 767, 769, 383, 2000):
+        a, b = whole(1, depth), whole(depth, 701)
+        np.testing.assert_array_equal(graph.run({"a": a, "b": b})["output0"], a @ b)
 
 
 def test_integers_are_exact_and_wrap_around(backend):

@@ -1,10 +1,18 @@
 """GEMV: a few rows times a matrix. Memory sets the pace, so the matrix is read once, where it lies
-and as narrow as it is."""
+and as narrow as it is.
+
+Both loops take a line from each quarter of their share at a time. Four long streams keep more cache
+lines in flight than four neighbouring lines do, and read a third faster.
+"""
+
+import math
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, Extent, Left, Target, even_block
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.runtime.launch import Launch, Scratch, kernel
+from gelite.backends.cpu.kernels.rows import fill_row
+from gelite.backends.cpu.runtime.launch import Scratch, kernel
+from gelite.backends.cpu.runtime.planning import Actions, temporary
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -18,13 +26,14 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.backends.cpu.simd.streaming import load_like
 from gelite.core.dtypes import float32
-from gelite.core.rules import ceil_div
+from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 
 MOST_ROWS = 4  # with more, packing the matrix pays
 _MOST_COLUMNS = 2048  # whose two rows of sums stay in the first-level cache
 _AHEAD, _SHORTEST_BLOCK = 256, 1 << 18  # elements
-_BLOCKS_PER_THREAD = 3
+_LONGEST_ROW = 1 << 14  # whose sums stay in the second-level cache
+_BLOCKS_PER_THREAD, _EVEN_PIECES = 3, 4
 _DOT_DEPTH = 4 * BLOCK_DEPTH  # each lane sums only its share of them
 
 
@@ -32,16 +41,17 @@ _DOT_DEPTH = 4 * BLOCK_DEPTH  # each lane sums only its share of them
 def _add_rows(
     part: Pointer, v: Pointer, matrix: Pointer, down: int, depth: int, width: int
 ) -> None:
-    fours = depth - depth % 4
-    for k in range(0, fours, 4):
-        row, v0, v1, v2, v3 = matrix + k * down, v[k], v[k + 1], v[k + 2], v[k + 3]
+    quarter, rows_ahead = depth // 4, 1 if down == width else 2
+    for k in range(quarter):
+        v0, v1, v2, v3 = v[k], v[k + quarter], v[k + 2 * quarter], v[k + 3 * quarter]
+        row, apart = matrix + k * down, quarter * down
         for at in spans(width):
-            ahead = row + (4 * down + offset_of(at))
-            prefetch(ahead, 0), prefetch(ahead, down)
-            prefetch(ahead, 2 * down), prefetch(ahead, 3 * down)
-            total = fma(row[at + down], v1, row[at] * v0)
-            part[at] += fma(row[at + 3 * down], v3, fma(row[at + 2 * down], v2, total))
-    for k in range(fours, depth):
+            ahead = row + (rows_ahead * down + offset_of(at))
+            prefetch(ahead, 0), prefetch(ahead, apart)
+            prefetch(ahead, 2 * apart), prefetch(ahead, 3 * apart)
+            total = fma(row[at + apart], v1, row[at] * v0)
+            part[at] += fma(row[at + 3 * apart], v3, fma(row[at + 2 * apart], v2, total))
+    for k in range(4 * quarter, depth):
         for at in spans(width):
             part[at] = fma(matrix[at + k * down], v[k], part[at])
 
@@ -62,8 +72,6 @@ def _weigh_rows(
 def _dot_columns(
     sums: Pointer, v: Pointer, matrix: Pointer, across: int, depth: int, width: int
 ) -> None:
-    """A column from each quarter at a time: four long streams keep more cache lines in flight than
-    four neighbouring columns do."""
     whole, quarter, last = depth - depth % LANES, (width + 3) // 4, width - 1
     for j0 in range(quarter):
         j1, j2 = min(j0 + quarter, last), min(j0 + 2 * quarter, last)
@@ -123,9 +131,73 @@ def _gemv(
             finish_rows(y.operand, origin, y.rows + i, sums, 0, 1, width, j, epilogue)
 
 
-def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Launch:
+@kernel
+def _weigh_pieces(
+    start: int,
+    stop: int,
+    left: Left,
+    right: Right,
+    size: Extent,
+    piece: Extent,
+    partial: Pointer,
+) -> None:
+    """An item is a piece of the one matrix. `partial` is [rows, pieces of the depth, columns]."""
+    pieces = (size.depth + piece.depth - 1) // piece.depth
+    for item in range(start, stop):
+        index, block = divmod(item, (size.columns + piece.columns - 1) // piece.columns)
+        k, j = index * piece.depth, block * piece.columns
+        height, width = min(piece.depth, size.depth - k), min(piece.columns, size.columns - j)
+        matrix = right.operand + (right.batches[0] + k * right.down + j)
+        for i in range(size.rows):
+            part = partial + ((i * pieces + index) * size.columns + j)
+            fill_row(part, 0, width)
+            v = left.operand + (left.batches[0] + left.rows[i] + k)
+            _add_rows(part, v, matrix, right.down, height, width)
+
+
+@kernel
+def _add_pieces(
+    start: int,
+    stop: int,
+    partial: Pointer,
+    pieces: int,
+    size: Extent,
+    y: Target,
+    epilogue: Epilogue,
+) -> None:
+    """An item is a column."""
+    for i in range(size.rows):
+        sums = partial + (i * pieces * size.columns + start)
+        for index in range(1, pieces):
+            for at in spans(stop - start):
+                sums[at] += sums[at + index * size.columns]
+        origin = y.batches[0] + start
+        finish_rows(y.operand, origin, y.rows + i, sums, 0, 1, stop - start, start, epilogue)
+
+
+def _split_by_depth(left: Left, right: Right, y: Target, size: Extent, finish: Finish) -> Actions:
+    """Threads that share a matrix's rows read memory in order. The pieces of the depth, and so the
+    bits, depend on the shape alone."""
+    depth = ceil_div(size.depth, round_up(ceil_div(size.depth, BLOCK_DEPTH), _EVEN_PIECES))
+    pieces = ceil_div(size.depth, depth)
+    widest = _MOST_COLUMNS // size.rows if size.rows > 1 else _LONGEST_ROW
+    share = ceil_div(size.columns, ceil_div(get_num_threads(), pieces))
+    piece = Extent(size.rows, depth, even_block(size.columns, min(share, widest), LANES))
+    partial = temporary((size.rows, pieces, size.columns), float32)
+    items = pieces * ceil_div(size.columns, piece.columns)
+    yield _weigh_pieces.over(items, cost=math.prod(piece))(left, right, size, piece, partial)
+    yield _add_pieces.over(size.columns, cost=size.rows * pieces, multiple=LANES)(
+        partial, pieces, size, y, finish.epilogue(y.operand)
+    )
+
+
+def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Actions:
     """`contract`, for floats, contiguous rows, and a matrix contiguous along either axis."""
     batches, size = y.batches.size, Extent(y.rows.size, left.inner.size, right.columns)
+    is_large = size.depth >= 2 * BLOCK_DEPTH and size.depth * size.columns >= _SHORTEST_BLOCK
+    if batches == 1 and right.down > 1 and is_large:
+        yield from _split_by_depth(left, right, y, size, finish)
+        return
     share = ceil_div(batches * size.columns, get_num_threads())
     if right.down > 1:
         widest = min(share, _MOST_COLUMNS // size.rows)
@@ -137,4 +209,4 @@ def vector_products(left: Left, right: Right, y: Target, finish: Finish) -> Laun
     items, cost = batches * ceil_div(size.columns, block), size.rows * size.depth * block
     sums, part = Scratch(float32, block), Scratch(float32, block)
     epilogue = finish.epilogue(y.operand)
-    return _gemv.over(items, cost=cost)(left, right, y, size, block, sums, part, epilogue)
+    yield _gemv.over(items, cost=cost)(left, right, y, size, block, sums, part, epilogue)

@@ -156,7 +156,7 @@ def multiply(a: Matrices, b: Matrices, y: Matrices, finish: Finish) -> Actions:
             left, tiny, right, b.shape[-2], stored(target, finish), RowGroups()
         )
     elif a.strides[-1] == 1 and _is_vector_product(left, right):
-        yield vector_products(left, right, target, finish)
+        yield from vector_products(left, right, target, finish)
     else:
         yield from contract(left, right, target, finish)
     yield from afterwards
