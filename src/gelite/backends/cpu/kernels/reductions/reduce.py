@@ -144,38 +144,48 @@ def _last_lanes(row: Pointer, count: int, identity: float) -> Vector:
     return select(lane_numbers() >= -count % LANES, row[span(count - LANES)], identity)
 
 
+@inline
+def _reduce_row(source: Pointer, count: int, like: Pointer, fold: _Fold) -> Any:
+    """`like` has the type in which to combine."""
+    identity, combine, across_lanes, term, _ = fold
+    a = b = c = d = cast(identity, like)
+    unrolled = count - count % (4 * LANES)
+    for i in range(0, unrolled, 4 * LANES):
+        a = combine(a, term(cast(source[span(i)], like)))
+        b = combine(b, term(cast(source[span(i + LANES)], like)))
+        c = combine(c, term(cast(source[span(i + 2 * LANES)], like)))
+        d = combine(d, term(cast(source[span(i + 3 * LANES)], like)))
+    if unrolled:
+        a = combine(combine(a, b), combine(c, d))
+    whole = count - count % LANES
+    for i in range(unrolled, whole, LANES):
+        a = combine(a, term(cast(source[span(i)], like)))
+    if whole < count:
+        a = combine(a, term(cast(_last_lanes(source, count, identity), like)))
+    return across_lanes(a)
+
+
 @kernel
 def _reduce_rows(
     start: int,
     stop: int,
     x: Pointer,
     y: Pointer,
-    like: Pointer,
+    results: Pointer,
     length: int,
     piece: int,
     fold: _Fold,
 ) -> None:
-    """An item is a piece of a row. `like` has the type in which to combine."""
-    identity, combine, across_lanes, term, scale = fold
+    """An item is a piece of a row. `results` wait to be rounded and stored a vector at a time."""
     row, first = divmod(start * piece, (length + piece - 1) // piece * piece)
-    for item in range(start, stop):
-        source, count = x + (row * length + first), min(piece, length - first)
-        a = b = c = d = cast(identity, like)
-        unrolled = count - count % (4 * LANES)
-        for i in range(0, unrolled, 4 * LANES):
-            a = combine(a, term(cast(source[span(i)], like)))
-            b = combine(b, term(cast(source[span(i + LANES)], like)))
-            c = combine(c, term(cast(source[span(i + 2 * LANES)], like)))
-            d = combine(d, term(cast(source[span(i + 3 * LANES)], like)))
-        if unrolled:
-            a = combine(combine(a, b), combine(c, d))
-        whole = count - count % LANES
-        for i in range(unrolled, whole, LANES):
-            a = combine(a, term(cast(source[span(i)], like)))
-        if whole < count:
-            a = combine(a, term(cast(_last_lanes(source, count, identity), like)))
-        y[item] = across_lanes(a) * scale
-        row, first = (row, first + piece) if first + piece < length else (row + 1, 0)
+    for top in range(start, stop, _STRIP):
+        height = min(_STRIP, stop - top)
+        for i in range(height):
+            source, count = x + (row * length + first), min(piece, length - first)
+            results[i] = _reduce_row(source, count, results, fold)
+            row, first = (row, first + piece) if first + piece < length else (row + 1, 0)
+        for at in spans(height):
+            y[at + top] = results[at] * fold.scale
 
 
 @kernel
