@@ -166,3 +166,12 @@ def test_group_norm_refuses_channels_last_unless_that_is_the_default():
         ops.GroupNorm(X, C, C, num_groups=1, data_format="NDHWC")
     with pytest.raises(gelite.Error, match=r"^GroupNormGrad: data_format must .* got 'NHWC'"):
         ops.GroupNormGrad(X, statistics, statistics, X, C, num_groups=1, data_format="NHWC")
+
+
+def test_group_norm_of_channels_without_cells():
+    x, gamma, beta = normal(90, 3 * 37) + 1000, normal(3 * 37), normal(3 * 37)
+    groups = x.astype(np.float64).reshape(90, 3, 37)
+    centred = groups - groups.mean(-1, keepdims=True)
+    expected = (centred / np.sqrt(groups.var(-1, keepdims=True) + 1e-5)).reshape(x.shape)
+    y = ops.GroupNormV2(x, gamma, beta, num_groups=3, eps=1e-5)[0]
+    np.testing.assert_allclose(y, expected * gamma + beta, rtol=0, atol=4e-6)

@@ -12,9 +12,10 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.functions import relu, sigmoid
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, even_block, offsets
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, even_block
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, packed
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype, widened
+from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, tanh

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,10 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
+
+_TABLES_KEPT, _LONGEST_KEPT = 256, 4096
 
 
 class Axis(NamedTuple):
@@ -50,6 +54,23 @@ def table_of(axes: Sequence[Axis]) -> Array:
     """What `offset_at` reads: the number of axes, their sizes, then each array's strides."""
     columns = zip(*((axis.size, *axis.strides) for axis in reversed(axes)), strict=True)
     return np.array([len(axes), *(entry for column in columns for entry in column)], np.int64)
+
+
+@opaque
+def offsets(shape: Shape, strides: Ints) -> Array:
+    """Where each element of a strided array lies, in row-major order. It must not be changed."""
+    short = math.prod(shape) <= _LONGEST_KEPT
+    return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
+
+
+def _offsets(shape: Shape, strides: Ints) -> Array:
+    steps = [np.arange(size) * stride for size, stride in zip(shape, strides, strict=True)]
+    table: Array = reduce(np.add.outer, steps).ravel() if steps else np.zeros(1, np.int64)
+    table.flags.writeable = False
+    return table
+
+
+_kept_offsets = lru_cache(_TABLES_KEPT)(_offsets)  # a model's layers ask for the same ones
 
 
 @inline

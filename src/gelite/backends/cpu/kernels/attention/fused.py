@@ -27,10 +27,10 @@ from gelite.backends.cpu.kernels.attention.quads import (
     store_scores,
 )
 from gelite.backends.cpu.kernels.attention.records import MOST_AHEAD, Cache, Heads
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, offsets, wanted_items
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, wanted_items
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
-from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.kernels.strides import offsets, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import LANES, Pointer, inline, mask_to_bits, span, spans

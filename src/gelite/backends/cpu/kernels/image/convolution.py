@@ -18,7 +18,7 @@ from gelite.backends.cpu.kernels.image.depthwise import (
 )
 from gelite.backends.cpu.kernels.image.depthwise_planes import convolve_planes, suits_planes
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.staging import (
@@ -30,7 +30,7 @@ from gelite.backends.cpu.kernels.matmul.staging import (
 )
 from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.rows import copy_row, fill_row
-from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.kernels.strides import offsets, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.image.depthwise import is_depthwise
-from gelite.backends.cpu.kernels.matmul.gemm import offsets
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.kernels.rows import copy_row
 from gelite.backends.cpu.kernels.shapes.copying import constant
+from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, temporary

@@ -12,22 +12,22 @@ shared out does not touch it, so any number of threads gives the same bits.
 """
 
 import math
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, packed
+from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array, DType
-from gelite.core.rules import Ints, ceil_div, round_up
+from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
-from gelite.core.tensor_spec import Shape
 
 # Longer blocks would gather more rounding error than other libraries' sums do.
 BLOCK_DEPTH = 192
@@ -38,8 +38,8 @@ _THIN = 4
 _CACHED_ELEMENTS = 1 << 16
 _FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
 _ITEMS_PER_THREAD = 16
+_BLOCKS_KEPT = 256
 _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
-_TABLES_KEPT, _LONGEST_KEPT = 256, 4096
 
 # How the kernel finds the right factor. Constants keep their dtype, so as to take no more memory
 # than in their file, and a piece at a time is widened.
@@ -72,26 +72,9 @@ class Extent(NamedTuple):
 
 
 @opaque
-def offsets(shape: Shape, strides: Ints) -> Array:
-    """Where each element of a strided array lies, in row-major order. It must not be changed."""
-    short = math.prod(shape) <= _LONGEST_KEPT
-    return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
-
-
-@opaque
 def side_by_side(*tables: Array) -> Array:
     """Tables of one length, as the columns of one."""
     return np.array(tables).T.copy()
-
-
-def _offsets(shape: Shape, strides: Ints) -> Array:
-    steps = [np.arange(size) * stride for size, stride in zip(shape, strides, strict=True)]
-    table: Array = reduce(np.add.outer, steps).ravel() if steps else np.zeros(1, np.int64)
-    table.flags.writeable = False
-    return table
-
-
-_kept_offsets = lru_cache(_TABLES_KEPT)(_offsets)  # a model's layers ask for the same ones
 
 
 @inline
@@ -208,7 +191,7 @@ def _form(rows: int, depth: int, right: Right, dtype: DType) -> int:
 
 
 @opaque
-@lru_cache(_TABLES_KEPT)
+@lru_cache(_BLOCKS_KEPT)
 def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
     rows, depth, columns = size
     height = even_block(rows, _PACKED_ROWS if form == _PANELS else _MOST_ROWS, TILE_ROWS)

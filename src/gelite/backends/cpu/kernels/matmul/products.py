@@ -4,7 +4,7 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, offsets, stacked
+from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, stacked
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, vector_products
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
@@ -15,7 +15,7 @@ from gelite.backends.cpu.kernels.matmul.words import (
     multiply_words,
     terms_per_word,
 )
-from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.kernels.strides import offsets, strides_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Action, Actions, plans

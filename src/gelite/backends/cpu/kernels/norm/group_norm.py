@@ -66,7 +66,10 @@ def _normalize_groups(
         mean, variance = _moments(x, channels * cells)
         rstd, centre = 1 / math.sqrt(variance + eps), np.float32(mean)
         t.mean[item], t.spread[item] = mean, rstd if gives_rstd else variance
-        for channel in range(channels):
+        for at in spans(channels if cells == 1 else 0):  # a lane for each channel
+            factors = t.gamma[at + first] * rstd
+            y[at] = fma(x[at] - centre, factors, fma(factors, centre - mean, t.beta[at + first]))
+        for channel in range(channels if cells > 1 else 0):
             factor = t.gamma[first + channel] * rstd
             # The offset makes up for what the mean loses in float32.
             offset = t.beta[first + channel] + (centre - mean) * factor

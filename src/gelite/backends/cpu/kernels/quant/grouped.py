@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Target, offsets
+from gelite.backends.cpu.kernels.matmul.gemm import Target
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS
 from gelite.backends.cpu.kernels.matmul.pieces import (
     RowGroups,
@@ -19,6 +19,7 @@ from gelite.backends.cpu.kernels.matmul.products import Matrices, word_factors
 from gelite.backends.cpu.kernels.matmul.words import multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.quant.products import scaled, staged_scaling
 from gelite.backends.cpu.kernels.quant.weights import float_rows, multiply_codes, staged_codes
+from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plan_steps, temporary

@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.rows import as_bits, copy_row, fill_row
-from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
+from gelite.backends.cpu.kernels.strides import (
+    Axis,
+    merged_axes,
+    offset_at,
+    offsets,
+    strides_of,
+    table_of,
+)
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
@@ -31,6 +38,7 @@ from gelite.ops.shapes.reordering import reversed_axes
 _WORTH_SHARING = 4 * FEW_ELEMENTS
 _MOST_PARTS = 256  # each is a launch
 _NARROW, _BAND = 7, 64
+_SMALL_PLANE, _LONGEST_TABLE = 32, 1024
 
 
 class _Side(NamedTuple):
@@ -87,6 +95,29 @@ def _copy_strided(
             start, row, column = start + count, row + 1, 0
 
 
+@kernel
+def _copy_by_table(
+    start: int, stop: int, x: _Side, y: _Side, blocks: Pointer, sources: Pointer, width: int
+) -> None:
+    """An item is a block of `width` elements, which are neighbours in `y`."""
+    for block in range(start, stop):
+        source = x.data + (x.offset + offset_at(blocks, block, 0))
+        target = y.data + (y.offset + offset_at(blocks, block, 1))
+        for i in range(width):
+            target[i] = source[sources[i]]
+
+
+def _copy_small_planes(x: _Side, y: _Side, axes: list[Axis]) -> Actions:
+    """Finding each plane would take longer than copying it, so a table spans many."""
+    first = len(axes) - 2
+    while first and math.prod(axis.size for axis in axes[first - 1 :]) <= _LONGEST_TABLE:
+        first -= 1
+    sizes = tuple(axis.size for axis in axes[first:])
+    sources = offsets(sizes, tuple(axis.strides[0] for axis in axes[first:]))
+    count, width = math.prod(axis.size for axis in axes[:first]), math.prod(sizes)
+    yield _copy_by_table.over(count, cost=2 * width)(x, y, table_of(axes[:first]), sources, width)
+
+
 def whole(shape: Shape) -> View:
     return View(shape, strides_of(shape), 0)
 
@@ -97,10 +128,14 @@ def copy_view(x: Operand, source: View, y: Operand, target: View | None = None) 
     if x.dtype == y.dtype:
         x, y = as_bits(x), as_bits(y)
     *planes, rows, columns = merged_axes(source.shape, [source.strides, target.strides], at_least=2)
-    sides = map(_Side, (x, y), (source.offset, target.offset), rows.strides, columns.strides)
-    yield _copy_strided.over(math.prod(source.shape))(
-        *sides, table_of(planes), rows.size, columns.size
-    )
+    starts = source.offset, target.offset
+    x_side, y_side = map(_Side, (x, y), starts, rows.strides, columns.strides)
+    if planes and rows.size * columns.size <= _SMALL_PLANE and target == whole(source.shape):
+        yield from _copy_small_planes(x_side, y_side, [*planes, rows, columns])
+    else:
+        yield _copy_strided.over(math.prod(source.shape))(
+            x_side, y_side, table_of(planes), rows.size, columns.size
+        )
 
 
 def copy_all(x: Operand, y: Operand) -> Actions:
