@@ -298,8 +298,9 @@ def _gradients(
                 for at in spans(width):
                     gradient = cast(dy[at + first], for_gamma)
                     normalized = cast(x[at + first] - mean, for_gamma) * rstd
-                    for_gamma[at] = fma(gradient, normalized, for_gamma[at])
-                    for_beta[at] += gradient
+                    # Both loads go first: one would wait for a store that is whole pages away.
+                    sums = fma(gradient, normalized, for_gamma[at]), for_beta[at] + gradient
+                    for_gamma[at], for_beta[at] = sums
 
 
 @kernel
