@@ -14,6 +14,7 @@ from gelite.backends.cpu.simd import LANES
 from gelite.core.dtypes import bfloat16, float16, int4, int8, round_to
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.answers.quant import double, quant_matmul
+from tests.kernels import run_afresh
 from tests.ops.test_memory_safety import run_guarded
 from tests.support import assert_close, assert_matches_reference, run_sample
 
@@ -149,6 +150,44 @@ def test_many_rows_meet_the_rounded_weights(form):
             x, *given, antiquant_group_size=40, transpose_weight=flipped
         )
         np.testing.assert_array_equal(y, oracle(x, *given, None, 40, flipped))
+
+
+@pytest.fixture
+def by_pairs(monkeypatch):
+    monkeypatch.setattr(words, "uses_pairs", True)
+    with mock.patch.object(planners, "in_words", wraps=words.in_words) as spy:
+        yield
+    assert spy.called
+
+
+@pytest.mark.usefixtures("by_pairs")
+@pytest.mark.parametrize("form", FORMS)
+def test_pairs_of_bfloat16_are_the_rounded_weights(form):
+    sizes = [(8, 8, 0), (1080, 200, 40), (72, 1032, 32)]
+    sizes += [] if form == "along K" else [(9, 24, 0), (531, 72, 7)]
+    for (depth, columns, group), flipped in product(sizes, [False, True]):
+        codes = FORMS[form](RNG.integers(-8, 8, (depth, columns)))
+        scale, offset = RNG.normal(size=(2, -(-depth // (group or depth)), columns))
+        scale[-1, -1] = 2.0**-130  # the instruction would flush these weights
+        given = [codes, scale.astype(bfloat16), offset.astype(bfloat16)]
+        given = [each.T.copy() if flipped else each for each in given]
+        x = np.eye(depth, dtype=bfloat16)[RNG.permutation(depth)]
+        arguments = dict(zip(["weight", "antiquant_scale", "antiquant_offset"], given, strict=True))
+        arguments |= {"x": x.T.copy() if flipped else x, "transpose_x": flipped}
+        arguments |= {"antiquant_group_size": group, "transpose_weight": flipped}
+        (y,) = run_guarded(WEIGHT_QUANT, arguments, "end")
+        np.testing.assert_array_equal(y, oracle(x, *given, None, group, flipped))
+
+
+@pytest.mark.usefixtures("by_pairs")
+def test_quantised_experts_by_pairs():
+    codes, x = RNG.integers(-4, 5, (3, 71, 90)), RNG.integers(-4, 5, (200, 71))
+    scale, counts = 2.0 ** RNG.integers(-2, 2, (3, 90)), [1, 0, 199]
+    arguments = {"x": [x.astype(bfloat16)], "weight": [codes.astype(int8)], "group_list": counts}
+    arguments |= {"antiquant_scale": [scale.astype(bfloat16)], "group_list_type": 1}
+    (y,) = run_afresh("GroupedMatmul", arguments | {"group_type": 0, "split_item": 3})
+    weights = np.repeat(codes * scale[:, None], counts, axis=0)
+    np.testing.assert_array_equal(y, np.einsum("rk,rkn->rn", x, weights).astype(bfloat16))
 
 
 @pytest.mark.parametrize("exported_as", ["Transpose", "Bitcast"])

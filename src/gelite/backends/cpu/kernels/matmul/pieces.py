@@ -298,23 +298,27 @@ def multiply_pieces(
     sum_dtype: DType,
     groups: RowGroups,
     tiny: Operand | None = None,
+    *,
+    is_compressed: bool = False,
 ) -> Actions:
     """`tiny` comes with a left factor of words, whose panels are words too. They take no more room
-    than the matrix, and so may be made whole."""
+    than the matrix, and so may be made whole, unless that `is_compressed`. Its `pack` then gets
+    twice the room of its words, to expand the terms in."""
     batches, right = ending.y.batches.size, factor.right
     rows, depth, columns = size = Extent(ending.y.rows.size, left.inner.size, right.columns)
     dtype, steps = (sum_dtype, BLOCK_DEPTH) if tiny is None else (uint32, _MOST_STEPS)
     is_reused = right.operand.value is not None or (not groups.batches and rows > _MOST_ROWS)
-    is_packed = tiny is not None and is_reused
+    is_packed = tiny is not None and is_reused and not is_compressed
     if is_packed:
         factor = yield from _packed(factor, depth, dtype)
     usual = size._replace(rows=ceil_div(2 * rows, groups.batches + 1)) if groups.batches else size
     block = _block(batches, usual, steps, is_packed, right.across == 1, wanted_items())
     items = groups.bands(batches, rows, block.rows) * ceil_div(columns, block.columns)
     cost = block.rows * depth * block.columns // _PRODUCTS_PER_ELEMENT + 4 * LANES
+    staging = 0 if is_packed else (block.depth + 1) * block.columns * (1 + is_compressed)
     yield _multiply_pieces.over(items, cost=cost)(
         *(left, NOT_TINY if tiny is None else tiny, factor, int(is_packed), ending, groups),
-        *(size, block, Scratch(dtype, 0 if is_packed else (block.depth + 1) * block.columns)),
+        *(size, block, Scratch(dtype, staging)),
         Scratch(sum_dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
     )
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels
+from gelite.backends.cpu.kernels.matmul.words import pair_up
 from gelite.backends.cpu.kernels.quant.spreads import Spread, row_of, values_at
 from gelite.backends.cpu.simd import (
     LANES,
@@ -125,3 +126,23 @@ def pack_codes(
         width = in_vectors(min(TILE_COLUMNS, columns - panel))
         strip = panels + (panel * room + row * width + j - panel)
         _dequantise_strip(factor, strip, width, batch, (k, first + j), (depth, columns - j))
+
+
+@inline
+def pack_code_pairs(
+    factor: Codes,
+    panels: Pointer,
+    room: int,
+    row: int,
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+) -> None:
+    """`pack_codes` for a product of bfloat16 words, where a step is two rows."""
+    floats, k, columns = view(panels, np.float32), 2 * corner[0], piece[1]
+    depth = min(2 * piece[0], factor.depth - k)
+    pack_codes(factor, floats, 2 * room, 2 * row, batch, (k, corner[1]), (depth, columns))
+    for j in range(0, columns, TILE_COLUMNS):
+        width = in_vectors(min(TILE_COLUMNS, columns - j))
+        start = j * room + row * width
+        pair_up(panels + start, floats + 2 * start, depth, width)

@@ -84,7 +84,7 @@ def _product(
     if scale := expert.antiquant_scale:
         layout = (depth, group_size(scale.shape[stacked:], depth, transposed), transposed)
         codes = yield from staged_codes(weight, scale, expert.antiquant_offset, *layout)
-        yield from multiply_codes((yield from float_rows(a)).as_left(batch), codes, ending, groups)
+        yield from multiply_codes(a, batch, codes, ending, groups)
     elif weight.dtype == int8 or (terms_per_word(weight.dtype) and not is_thin):
         a, tiny, b = yield from word_factors(a, b)
         yield from multiply_words(a.as_left(batch), tiny, b.as_right(batch), depth, ending, groups)

@@ -4,7 +4,6 @@ from collections.abc import Generator
 from typing import Any
 
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left
 from gelite.backends.cpu.kernels.matmul.packing import shared
 from gelite.backends.cpu.kernels.matmul.pieces import (
     RowGroups,
@@ -15,15 +14,23 @@ from gelite.backends.cpu.kernels.matmul.pieces import (
 )
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.matmul.staging import widened
+from gelite.backends.cpu.kernels.matmul.words import in_words, terms_per_word
 from gelite.backends.cpu.kernels.quant import gemv_across, gemv_down
 from gelite.backends.cpu.kernels.quant.bitcast import pack_nibbles
-from gelite.backends.cpu.kernels.quant.codes import Codes, pack_codes, to_bfloat16, to_float16
+from gelite.backends.cpu.kernels.quant.codes import (
+    Codes,
+    pack_code_pairs,
+    pack_codes,
+    to_bfloat16,
+    to_float16,
+)
 from gelite.backends.cpu.kernels.quant.spreads import Spread, columns_last
 from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Action, Actions, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.target import HAS_AVX512
 from gelite.core.dtypes import float16, float32, int4, int8, int32
+from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.weights import PER_WORD, is_flipped
 
@@ -31,6 +38,7 @@ gemv = gemv_down if HAS_AVX512 else gemv_across
 
 # With more rows than these, it pays to dequantise each piece just once.
 _MOST_ROWS_OF_NIBBLES, _MOST_ROWS_OF_BYTES = 6, 2
+_MOST_ROWS_OF_FLOATS = 6  # with more, it also pays to pair up bfloat16 weights
 
 
 def float_rows(a: Matrices) -> Generator[Action, None, Matrices]:
@@ -88,7 +96,7 @@ def staged_codes(
     )
 
 
-def _in_words(codes: Codes) -> Codes | None:
+def _bytes_in_words(codes: Codes) -> Codes | None:
     """With bytes four to a word, and strides that count words; None if the sizes do not suit."""
     right = codes.right
     if codes.depth % LANES or codes.group % LANES or right.columns % PER_WORD:
@@ -100,9 +108,22 @@ def _in_words(codes: Codes) -> Codes | None:
     return codes._replace(right=right._replace(down=right.down // 4), wide=4)
 
 
-def multiply_codes(left: Left, codes: Codes, ending: Any, groups: RowGroups) -> Actions:
+def multiply_codes(
+    a: Matrices, batch: Shape, codes: Codes, ending: Any, groups: RowGroups
+) -> Actions:
+    rows = a.shape[-2]
+    if terms_per_word(a.operand.dtype) and not groups.are_thin(rows, _MOST_ROWS_OF_FLOATS):
+        a = (yield from a.copied()) if a.order[-1] != a.operand.rank - 1 else a
+        pairs, tiny = yield from in_words(a.operand)
+        left, factor = (
+            Matrices.of(pairs, a.order).as_left(batch),
+            codes._replace(pack=pack_code_pairs),
+        )
+        yield from multiply_pieces(left, factor, ending, float32, groups, tiny, is_compressed=True)
+        return
+    left = (yield from float_rows(a)).as_left(batch)
     most = _MOST_ROWS_OF_NIBBLES if codes.bits == 4 else _MOST_ROWS_OF_BYTES
-    if groups.are_thin(left.rows.size, most) and (words := _in_words(codes)):
+    if groups.are_thin(rows, most) and (words := _bytes_in_words(codes)):
         factor = gemv.reading(words, compiled_in((words.deep, words.wide, words.bits)))
         yield multiply_rows(left, factor, ending, float32, groups, gemv.WORK, gemv_down.SIDE)
     else:
@@ -125,8 +146,8 @@ def _weight_quant_matmul(
     antiquant_group_size: int,
     **_: int,
 ) -> Actions:
-    a = yield from float_rows(Matrices.of(x, matrix_order(2, transpose_x)))
+    a = Matrices.of(x, matrix_order(2, transpose_x))
     layout = (a.shape[1], antiquant_group_size, transpose_weight)
     codes = yield from staged_codes(weight, scale, offset, *layout)
     ending = stored(Matrices.of(y, ()).as_target(()), (yield from Finish(bias).staged()))
-    yield from multiply_codes(a.as_left(()), codes, ending, RowGroups())
+    yield from multiply_codes(a, (), codes, ending, RowGroups())
