@@ -27,6 +27,8 @@ from gelite.core.dtypes import Array, DType
 
 Measures: TypeAlias = Sequence[Any]  # what each entry of a tape comes to in one run
 
+# An entry's slot, its function, the slots of two arguments or None for all, and if it is a guard.
+_Step: TypeAlias = tuple[int, Callable[..., Any], int | None, int, bool]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -41,7 +43,7 @@ class Tape:
         self.hints: list[Any] = list(sizes)
         self.inputs = [Size(self, slot) for slot in range(len(sizes))]
         self._entries: dict[Hashable, Size] = {}
-        self._steps: list[tuple[Callable[[Measures], Any], bool, Any]] = []
+        self._steps: list[_Step] = []
         self._attempting = False
 
     def record(
@@ -49,20 +51,39 @@ class Tape:
     ) -> "Size":
         """An entry that `compute` finds from earlier ones. Equal keys share an entry."""
         if key not in self._entries:
-            self.hints.append(compute(self.hints))
-            self._steps.append((compute, guard, self.hints[-1]))
-            self._entries[key] = Size(self, len(self.hints) - 1)
+            slot = self._enter(key, compute(self.hints)).slot
+            self._steps.append((slot, compute, None, 0, guard))
         return self._entries[key]
+
+    def apply(
+        self, function: Callable[[Any, Any], Any], first: "Size", second: "Size", *, guard: bool
+    ) -> "Size":
+        """`record` for plain arithmetic, which is most of a tape and replays without a closure."""
+        if (key := (function, first.slot, second.slot)) not in self._entries:
+            slot = self._enter(key, function(first.hint, second.hint)).slot
+            self._steps.append((slot, function, first.slot, second.slot, guard))
+        return self._entries[key]
+
+    def constant(self, number: float) -> "Size":
+        key: Hashable = (type(number) is int, number)
+        return self._entries[key] if key in self._entries else self._enter(key, number)
+
+    def _enter(self, key: Hashable, hint: Any) -> "Size":
+        self._entries[key] = entry = Size(self, len(self.hints))
+        self.hints.append(hint)
+        return entry
 
     def replay(self, sizes: Sequence[int]) -> Measures | None:
         """The measures for other open sizes, or None if they fail a guard."""
-        measures = list(sizes)
-        for compute, guard, hint in self._steps:
-            measure = compute(measures)
-            if guard and measure != hint:
+        at = self.hints.copy()
+        at[: len(sizes)] = sizes
+        for slot, function, first, second, guard in self._steps:
+            measure = function(at) if first is None else function(at[first], at[second])
+            if not guard:
+                at[slot] = measure
+            elif measure != at[slot]:
                 return None
-            measures.append(measure)
-        return measures
+        return at
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -70,12 +91,14 @@ class Tape:
 
         It is for code that works on ints, and that the caller can do without.
         """
-        length, outer, self._attempting = len(self.hints), self._attempting, True
+        length, steps = len(self.hints), len(self._steps)
+        outer, self._attempting = self._attempting, True
         try:
             yield
         except Exception:
+            del self._steps[steps:]
             while len(self.hints) > length:
-                self.hints.pop(), self._steps.pop(), self._entries.popitem()
+                self.hints.pop(), self._entries.popitem()
         finally:
             self._attempting = outer
 
@@ -93,25 +116,18 @@ def _method(
     compares: bool = False,
 ) -> Callable[["Size", Any], Any]:
     def method(self: "Size", other: Any) -> Any:
-        own, key = self.slot, (function, swapped, self.slot)
         if type(other) is Size:
             if compares and other is self:
                 return function(0, 0)
-            second = other.slot
-            entry = self.tape.record(
-                (*key, second), lambda at: function(at[own], at[second]), guard=compares
-            )
         elif type(other) is int or isinstance(other, Real):
             number: Any = other.item() if isinstance(other, np.generic) else other
             if type(number) is int and number == neutral:
                 return self
-            entry = self.tape.record(
-                (*key, number, type(number) is int),
-                lambda at: function(number, at[own]) if swapped else function(at[own], number),
-                guard=compares,
-            )
+            other = self.tape.constant(number)
         else:
             return NotImplemented
+        first, second = (other, self) if swapped else (self, other)
+        entry = self.tape.apply(function, first, second, guard=compares)
         return entry.hint if compares else entry
 
     return method
@@ -189,19 +205,14 @@ def opaque(function: _Function) -> _Function:
         gather = _gatherer(arguments)
         entry = tape.record((function, _key(arguments)), lambda at: function(*gather(at)))
         if isinstance(result := entry.hint, tuple):
-            return _like(result, [_item(entry, index) for index in range(len(result))])
+            return tuple.__new__(type(result), [_item(entry, i) for i in range(len(result))])
         return OpenArray(entry) if isinstance(result, np.ndarray) else entry
 
     return cast(_Function, call)
 
 
 def _item(entry: Size, index: int) -> Size:
-    slot = entry.slot
-    return entry.tape.record((slot, "item", index), lambda at: at[slot][index])
-
-
-def _like(example: tuple[Any, ...], items: list[Any]) -> Any:
-    return tuple.__new__(type(example), items)
+    return entry.tape.apply(operator.getitem, entry, entry.tape.constant(index), guard=False)
 
 
 def _tape_within(items: tuple[Any, ...]) -> Tape | None:
@@ -224,13 +235,19 @@ def _key(item: Any) -> Any:
 
 
 def _gatherer(item: Any) -> Callable[[Measures], Any]:
-    """A function that gives `item` with the measures of a run in the place of what is open."""
+    """A function that gives `item`, which is open or holds what is, with the measures of a run."""
     if isinstance(item, Size | OpenArray):
         return operator.itemgetter((item if isinstance(item, Size) else item.entry).slot)
-    if isinstance(item, tuple) and _tape_within(item):
-        parts = list(map(_gatherer, item))
-        return lambda at: _like(item, [part(at) for part in parts])
-    return lambda at: item
+    kind = type(item)
+    parts = [(index, _gatherer(x)) for index, x in enumerate(item) if _tape_within((x,))]
+
+    def gather(at: Measures) -> Any:
+        items = list(item)
+        for index, part in parts:
+            items[index] = part(at)
+        return tuple(items) if kind is tuple else tuple.__new__(kind, items)
+
+    return gather
 
 
 def is_open(item: object) -> bool:
