@@ -65,7 +65,7 @@ class Tape:
         return self._entries[key]
 
     def constant(self, number: float) -> "Size":
-        key: Hashable = (type(number) is int, number)
+        key = repr(number)  # 1 and 1.0 are equal, as are 0.0 and -0.0
         return self._entries[key] if key in self._entries else self._enter(key, number)
 
     def _enter(self, key: Hashable, hint: Any) -> "Size":
