@@ -155,7 +155,7 @@ def test_many_rows_meet_the_rounded_weights(form):
 @pytest.fixture
 def by_pairs(monkeypatch):
     monkeypatch.setattr(words, "uses_pairs", True)
-    with mock.patch.object(planners, "in_words", wraps=words.in_words) as spy:
+    with mock.patch.object(planners, "word_rows", wraps=planners.word_rows) as spy:
         yield
     assert spy.called
 

@@ -114,16 +114,22 @@ def goes_by_words(a: Matrices, b: Matrices) -> bool:
     )
 
 
+def word_rows(a: Matrices) -> Generator[Action, None, tuple[Matrices, Operand]]:
+    """A left factor in words, and its flag for tiny terms."""
+    if a.order[-1] != a.operand.rank - 1:
+        a = yield from a.copied()
+    words, tiny = yield from in_words(a.operand)
+    return Matrices.of(words, a.order), tiny
+
+
 def word_factors(
     a: Matrices, b: Matrices
 ) -> Generator[Action, None, tuple[Matrices, Operand, Matrices]]:
     """`a` in words, its flag for tiny terms, and `b` in a layout that can be packed."""
-    if a.order[-1] != a.operand.rank - 1:
-        a = yield from a.copied()
     if not can_pack(b.operand.dtype, b.shape[-2], b.strides[-2], b.strides[-1]):
         b = yield from b.copied()
-    words, tiny = yield from in_words(a.operand)
-    return Matrices.of(words, a.order), tiny, b
+    a, tiny = yield from word_rows(a)
+    return a, tiny, b
 
 
 def plain_factors(a: Matrices, b: Matrices) -> Generator[Action, None, tuple[Matrices, Matrices]]:

@@ -184,13 +184,13 @@ def _summarise_pairs(panel: Pointer, steps: int, width: int) -> None:
 def pair_up(panel: Pointer, floats: Pointer, depth: int, width: int) -> None:
     """A panel of pairs, with its header, from rows of float32 that hold bfloat16 values. They may
     lie further on in the same memory."""
-    bits, least = view(floats, panel), ~zeros(panel)
+    bits = view(floats, panel)
     for k in range(0, depth, 2):
         for j in range(0, width, LANES):
             at = span(k * width + j)
-            pairs = bits[at] >> 16 | (bits[at + width] if k + 1 < depth else zeros(panel))
-            panel[span(k // 2 * width + j)], least = pairs, smaller(least, _magnitudes(pairs))
-    panel[-width] = min_lanes(least) < _TINY
+            second = bits[at + width] if k + 1 < depth else zeros(panel)
+            panel[span(k // 2 * width + j)] = bits[at] >> 16 | second
+    _summarise_pairs(panel, (depth + 1) // 2, width)
 
 
 @inline

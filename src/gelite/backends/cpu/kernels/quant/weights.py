@@ -12,9 +12,9 @@ from gelite.backends.cpu.kernels.matmul.pieces import (
     multiply_rows,
     stored,
 )
-from gelite.backends.cpu.kernels.matmul.products import Matrices
+from gelite.backends.cpu.kernels.matmul.products import Matrices, word_rows
 from gelite.backends.cpu.kernels.matmul.staging import widened
-from gelite.backends.cpu.kernels.matmul.words import in_words, terms_per_word
+from gelite.backends.cpu.kernels.matmul.words import terms_per_word
 from gelite.backends.cpu.kernels.quant import gemv_across, gemv_down
 from gelite.backends.cpu.kernels.quant.bitcast import pack_nibbles
 from gelite.backends.cpu.kernels.quant.codes import (
@@ -113,12 +113,8 @@ def multiply_codes(
 ) -> Actions:
     rows = a.shape[-2]
     if terms_per_word(a.operand.dtype) and not groups.are_thin(rows, _MOST_ROWS_OF_FLOATS):
-        a = (yield from a.copied()) if a.order[-1] != a.operand.rank - 1 else a
-        pairs, tiny = yield from in_words(a.operand)
-        left, factor = (
-            Matrices.of(pairs, a.order).as_left(batch),
-            codes._replace(pack=pack_code_pairs),
-        )
+        a, tiny = yield from word_rows(a)
+        left, factor = a.as_left(batch), codes._replace(pack=pack_code_pairs)
         yield from multiply_pieces(left, factor, ending, float32, groups, tiny, is_compressed=True)
         return
     left = (yield from float_rows(a)).as_left(batch)
