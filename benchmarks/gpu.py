@@ -71,7 +71,7 @@ def measure(case: Case, moved: int) -> Timing:
     with gelite.use_backend("gpu"):
         ours = seconds(case.ours, *case.inputs)
     torch.compiler.reset()
-    compiled = torch.compile(case.theirs, dynamic=False)
+    compiled = torch.compile(case.formula or case.theirs, dynamic=False)
     return Timing(ours, seconds(case.theirs, *case.inputs), seconds(compiled, *case.inputs), moved)
 
 

@@ -16,13 +16,18 @@ SEEDS = {"seed": 1, "seed2": 2}
 
 
 class Case(NamedTuple):
-    """Both functions get the inputs. A `random` result cannot be compared with PyTorch's."""
+    """One piece of work. Each function gets the inputs.
+
+    A `random` result cannot be compared with PyTorch's. `torch.compile` gets `formula`, if there
+    is one, in place of `theirs`.
+    """
 
     name: str
     inputs: tuple[Tensor, ...]
     ours: Callable[..., Any]
     theirs: Callable[..., Any]
     random: bool = False
+    formula: Callable[..., Any] | None = None
 
 
 def cases(elements: int, dtype: torch.dtype, device: str) -> Iterator[Case]:
@@ -145,6 +150,11 @@ def _adamw(x: Tensor, g: Tensor) -> Iterator[Case]:
         torch._fused_adamw_(*lists, **rates, amsgrad=False, maximize=False)
         return var
 
+    def formula(var: Tensor, m: Tensor, v: Tensor, grad: Tensor) -> Tensor:
+        m.lerp_(grad, 0.125)
+        v.lerp_(grad * grad, 0.03125)
+        return var.mul_(1 - 0.125 * 0.0625).sub_(m / ((v * 32).sqrt() + 1e-3))
+
     yield Case(
         "ApplyAdamW",
         (x.clone(), g / 2, x.abs(), g),
@@ -152,6 +162,7 @@ def _adamw(x: Tensor, g: Tensor) -> Iterator[Case]:
             var, m, v, 1, 1, 0.125, 0.0625, 0.875, 0.96875, 1e-3, grad
         ),
         fused,
+        formula=formula,
     )
 
 

@@ -120,8 +120,9 @@ def test_channels_that_span_several_blocks(shape, small_tiles):
     )
 
 
-def test_partial_sums_that_span_several_blocks(small_tiles):
-    x = Draw(0, float32).tensor((65 * 64 + 1,))
+@pytest.mark.parametrize("blocks", [65, 150], ids=["one round", "many rounds"])
+def test_partial_sums_that_span_several_blocks(blocks, small_tiles):
+    x = Draw(0, float32).tensor((blocks * 64 + 1,))
     assert_gpu_matches_reference("MseLoss", {"predict": x, "label": x * x})
 
 

@@ -1,7 +1,6 @@
 """Eager calls: find the plan for these arguments, or check them and make it; then run it."""
 
 import copy
-import pickle
 from collections import namedtuple
 from collections.abc import Callable, Hashable
 from functools import cache, partial
@@ -10,7 +9,8 @@ from typing import Any
 from numpy import ndarray
 
 from gelite.backends import BACKENDS, gpu
-from gelite.core.arguments import accept_inputs
+from gelite.core.arguments import accept_inputs, is_literal
+from gelite.core.attributes import attrs_key
 from gelite.core.backend import Backend
 from gelite.core.call import ByPort, flatten, resolve, specs_of
 from gelite.core.errors import ArgumentError, Error
@@ -72,6 +72,23 @@ class Dispatcher:
         accepted = self._accept(inputs, storage)
         plan = self._plan_for(backend, accepted, attrs)
         return self._run(plan, backend, storage.operands(flatten(accepted)), out, state)
+
+    def repeatable(
+        self, backend: Backend, inputs: Tensors, attrs: Tensors
+    ) -> Callable[[Tensors, Any], Tensors]:
+        """`run_on` as a function of the inputs and the state, for the same literals and for
+        tensors of these shapes and dtypes. The operator must have one tensor to a port."""
+        accepted = self._accept(inputs, backend.storage)
+        plan = self._plan_for(backend, accepted, attrs)
+        literals = [(i, accepted[i]) for i, x in enumerate(inputs) if is_literal(x)]
+
+        def run(inputs: Tensors, state: Any) -> Tensors:
+            operands = list(inputs)
+            for position, array in literals:
+                operands[position] = array
+            return self._run(plan, backend, tuple(operands), None, state)
+
+        return run
 
     def specialised(self, arrays: Tensors, attrs: Tensors) -> Callable[..., Any]:
         """The call as a function of its inputs alone, for arrays of these shapes and dtypes on the
@@ -149,14 +166,6 @@ class Dispatcher:
 @cache
 def dispatcher_of(operator: Operator) -> Dispatcher:
     return Dispatcher(operator)
-
-
-def attrs_key(attrs: Tensors) -> Hashable:
-    """Unlike the values themselves, a pickle tells 1 from 1.0 and True, and takes lists."""
-    try:
-        return pickle.dumps(attrs) if attrs else None
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return object()
 
 
 def _foreign_handler(inputs: Tensors) -> Callable[..., Any] | None:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.attributes import attrs_key
 from gelite.core.errors import ArgumentTypeError
 from gelite.core.lru import LRU
 from gelite.core.operator import Generation, Operator
 from gelite.core.pages import page
 from gelite.core.schema import Schema, python_name
 from gelite.core.settings import current_backend
-from gelite.eager.dispatch import PLANS_PER_OPERATOR, attrs_key, dispatcher_of
+from gelite.eager.dispatch import PLANS_PER_OPERATOR, dispatcher_of
 
 # Written out and compiled, because Python binds arguments several times faster than code could.
 # It accepts anything, so that a wrong call is refused with a gelite.Error like every other.

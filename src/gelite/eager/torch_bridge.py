@@ -4,7 +4,7 @@ The bridge finds the device. CPU tensors go back to the dispatcher as arrays ove
 and the others as they are, for the gpu backend.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,8 +13,10 @@ import torch
 from gelite.backends import GPU, gpu
 from gelite.backends.torch_views import array_view, tensor_view
 from gelite.core.arguments import is_literal
+from gelite.core.attributes import attrs_key
 from gelite.core.backend import Backend
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, blaming
+from gelite.core.lru import LRU
 from gelite.core.operator import Operator
 from gelite.core.plan import Tensors
 from gelite.core.schema import Input, Schema
@@ -22,6 +24,9 @@ from gelite.core.settings import current_backend
 
 _HOST = torch.device("cpu")
 _OUT = Input("out", mutable=True)
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+# Calls on CUDA tensors that have passed every check: those take longer than a small kernel does.
+_repeats: LRU[Callable[[Tensors, Any], Tensors]] = LRU(4096)
 
 
 class Dispatcher(Protocol):
@@ -37,6 +42,10 @@ class Dispatcher(Protocol):
         self, backend: Backend, inputs: Tensors, attrs: Tensors, out: Any, state: Any
     ) -> Tensors: ...
 
+    def repeatable(
+        self, backend: Backend, inputs: Tensors, attrs: Tensors
+    ) -> Callable[[Tensors, Any], Tensors]: ...
+
 
 def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, state: Any) -> Any:
     """`Dispatcher.call`, for arguments among which there may be tensors."""
@@ -44,6 +53,14 @@ def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, stat
     usual = out is None and backend != "gpu" and not dispatcher.operator.stateful
     if usual and (arrays := _plain_arrays(inputs)):
         return dispatcher.package(_as_tensors(schema, dispatcher.call(arrays, attrs)))
+    key = None
+    if out is None and backend != "reference" and (signature := _cuda_signature(schema, inputs)):
+        key = dispatcher.operator, attrs_key(attrs), signature
+        if repeat := _repeats.peek(key):
+            results = repeat(inputs, state)
+            if dispatcher.operator.mutates:
+                torch.autograd.graph.increment_version(results)
+            return dispatcher.package(results)
     with blaming(schema.name):
         inputs = tuple(map(_accepted, schema.inputs, inputs))
         targets = _targets(schema, inputs, _accepted(_OUT, out))
@@ -53,12 +70,38 @@ def call(dispatcher: Dispatcher, inputs: Tensors, attrs: Tensors, out: Any, stat
             raise UnsupportedError(f"the reference backend takes CPU tensors, got some on {device}")
     if on_gpu:
         results = _run_on_gpu(dispatcher, inputs, attrs, out, state, device)
+        if key:
+            _repeats.put(key, dispatcher.repeatable(GPU, inputs, attrs))
     else:
         results = _run_on_arrays(dispatcher, inputs, attrs, out, state)
     if targets:
         # Autograd must notice if a tensor that it saved has been overwritten.
         torch.autograd.graph.increment_version([x for x in targets if isinstance(x, torch.Tensor)])
     return dispatcher.package(results)
+
+
+def _cuda_signature(schema: Schema, inputs: Tensors) -> Hashable:
+    """All that a call depends on, if it has only Python numbers and plain tensors on the current
+    CUDA device, and one of those at least. Otherwise None."""
+    signature: list[Any] = []
+    devices = set()
+    for port, x in zip(schema.inputs, inputs, strict=True):
+        if type(x) in _PLAIN_TENSORS:
+            if not x.is_cuda or port.by_value or (x.requires_grad and torch.is_grad_enabled()):
+                return None
+            if x.layout is not torch.strided or x.is_nested or x.is_neg():
+                return None
+            try:
+                x.data_ptr()
+            except RuntimeError:  # the batched tensors of vmap have no memory
+                return None
+            devices.add(x.get_device())
+            signature += x.shape, x.dtype
+        elif x is None or type(x) in (int, float):
+            signature.append(repr(x))  # tells 1 from 1.0, and 0.0 from -0.0
+        else:
+            return None
+    return tuple(signature) if devices and devices == {torch.cuda.current_device()} else None
 
 
 def _plain_arrays(inputs: Tensors) -> Tensors | None:

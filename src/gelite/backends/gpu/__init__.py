@@ -55,7 +55,8 @@ class GpuBackend(Backend):
     def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
         with requiring_extra():
             from gelite.backends.gpu.runtime.storage import allocate
-        return partial(allocate, shape, dtype)
+            from gelite.backends.torch_views import torch_dtype
+        return partial(allocate, shape, torch_dtype(dtype))
 
     def in_place(self, plan: Plan) -> Plan:
         from gelite.backends.gpu.runtime.planning import UpdatingPlan

@@ -9,6 +9,7 @@ from gelite.backends.gpu.runtime.language import (
     Pointer,
     Sizes,
     Values,
+    backwards,
     block_at,
     extent,
     groups_of,
@@ -36,7 +37,7 @@ def peak_and_total(
     peak, total = tl.full(group.shape, _LOWEST, tl.float32), tl.zeros(group.shape, tl.float64)
     for start in range(0, extent(groups, TILE), TILE.block):
         at, live, _along = block_at(start, group, groups, TILE)
-        values = load(x + at, live, -INFINITY)
+        values = load(x + at, live, -INFINITY, "" if TILE.whole else "evict_last")
         higher = tl.maximum(peak, tl.max(values, TILE.axis, keep_dims=True))
         total = total * tl.exp(peak - higher) + sum_along(tl.exp(values - higher), TILE)
         peak = higher
@@ -50,10 +51,11 @@ def _softmax_kernel(
     group = groups_of(program(), TILE)
     peak, total = peak_and_total(x, group, groups, TILE)
     scale = tl.log(total) if LOG else tl.div_rn(1.0, total)
+    EVICT: tl.constexpr = "" if TILE.whole else "evict_first"
     for start in range(0, extent(groups, TILE), TILE.block):
-        at, live, _along = block_at(start, group, groups, TILE)
-        shifted = load(x + at, live, -INFINITY) - peak
-        store(y + at, shifted - scale if LOG else tl.exp(shifted) * scale, live)
+        at, live, _along = block_at(backwards(start, groups, TILE), group, groups, TILE)
+        shifted = load(x + at, live, -INFINITY, EVICT) - peak
+        store(y + at, shifted - scale if LOG else tl.exp(shifted) * scale, live, EVICT)
 
 
 @launches("SoftmaxV2")

@@ -27,12 +27,15 @@ _LOG2_E = tl.constexpr(1.4426950408889634)
 _LN2_HIGH, _LN2_LOW = tl.constexpr(0.693145751953125), tl.constexpr(1.4286068203094173e-06)
 _UNDERFLOW = tl.constexpr(-104.0)
 _INTERPRETED = tl.constexpr(launching.INTERPRETED)
+_USUAL = tl.constexpr("")  # eviction policy; Triton 3.6 takes no bare string as a default
 
 
 @triton.jit
-def load(pointer: Pointer, live: Values, fill: tl.constexpr = 0.0) -> Values:
+def load(
+    pointer: Pointer, live: Values, fill: tl.constexpr = 0.0, EVICT: tl.constexpr = _USUAL
+) -> Values:
     """Float32 values, with `fill` where `live` is false."""
-    values = tl.load(pointer, live)
+    values = tl.load(pointer, live, eviction_policy=EVICT)
     if values.dtype == tl.bfloat16:
         values = (values.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(
             tl.float32, bitcast=True
@@ -41,7 +44,7 @@ def load(pointer: Pointer, live: Values, fill: tl.constexpr = 0.0) -> Values:
 
 
 @triton.jit
-def store(pointer: Pointer, values: Values, live: Values) -> None:
+def store(pointer: Pointer, values: Values, live: Values, EVICT: tl.constexpr = _USUAL) -> None:
     """Round to nearest even, by way of float32."""
     values = values.to(tl.float32)
     if _INTERPRETED and pointer.dtype.element_ty == tl.bfloat16:  # the interpreter's cast truncates
@@ -49,7 +52,7 @@ def store(pointer: Pointer, values: Values, live: Values) -> None:
         rounded = tl.where(values == values, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, 0x7FC0)
         tl.store(pointer, rounded.to(tl.uint16).to(tl.bfloat16, bitcast=True), live)
     else:
-        tl.store(pointer, values, live)
+        tl.store(pointer, values, live, eviction_policy=EVICT)
 
 
 @triton.jit
@@ -108,6 +111,12 @@ def extent(groups: Sizes, TILE: tl.constexpr) -> Number:
 
 
 @triton.jit
+def backwards(start: Number, groups: Sizes, TILE: tl.constexpr) -> Number:
+    """The start of a block in a second pass, which begins with what the cache still holds."""
+    return start if TILE.whole else (groups.length - 1) // TILE.block * TILE.block - start
+
+
+@triton.jit
 def share(groups: Sizes, TILE: tl.constexpr) -> tuple[Number, Number, Number]:
     """The start, end and step of this part's walk, under `tiling.streaming`."""
     start, step = tl.program_id(1) * TILE.block, tl.num_programs(1) * TILE.block
@@ -134,6 +143,17 @@ def average(total: Values, count: Number) -> Values:
 def inverse_root(values: Values) -> Values:
     """`1 / sqrt(values)`. Triton's plain division and root are approximations."""
     return tl.div_rn(1.0, tl.sqrt_rn(values))
+
+
+@triton.jit
+def rough_log(x: Values) -> Values:
+    """`log(x)` in two instructions, within 2**-22 absolutely or 2 ulp: for 16-bit results."""
+    if _INTERPRETED:
+        result = tl.log(x)
+    else:
+        log2 = tl.inline_asm_elementwise("lg2.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+        result = log2 * (1 / _LOG2_E)
+    return result
 
 
 @triton.jit

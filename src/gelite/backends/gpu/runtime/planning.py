@@ -6,6 +6,7 @@ keyword. It launches kernels that fill the outputs, also when some tensors are e
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any, TypeVar
 
@@ -13,13 +14,15 @@ import numpy as np
 import torch
 
 from gelite.backends.gpu.runtime.launching import DEVICE
-from gelite.backends.gpu.runtime.storage import TENSORS
+from gelite.backends.gpu.runtime.recording import Recording
+from gelite.backends.gpu.runtime.storage import TENSORS, are_apart
 from gelite.backends.torch_views import tensor_view
 from gelite.core.call import Call
 from gelite.core.dtypes import DEVICE_FLOATS, DTypes, listed
 from gelite.core.errors import OutOfMemoryError, UnsupportedError
 from gelite.core.plan import Plan, Tensors
 from gelite.core.registry import lookup
+from gelite.core.schema import Input
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
@@ -29,22 +32,27 @@ class Launcher:
     function: Callable[..., None]
     dtypes: DTypes
     as_given: Sequence[str]
+    scalars: Sequence[str]
 
 
 LAUNCHERS: dict[str, Launcher] = {}
 
 
 def launches(
-    *labels: str, dtypes: DTypes = DEVICE_FLOATS, as_given: Sequence[str] = ()
+    *labels: str,
+    dtypes: DTypes = DEVICE_FLOATS,
+    as_given: Sequence[str] = (),
+    scalars: Sequence[str] = (),
 ) -> Callable[[_Function], _Function]:
     """Register a launcher, for the `dtypes` of the first output.
 
     Inputs that are `by_value` or named in `as_given` come unchanged, as tensors or arrays.
+    `scalars` come as Python numbers, unless they lie on the device: neither makes the host wait.
     """
 
     def register(function: _Function) -> _Function:
         for label in labels:
-            LAUNCHERS[lookup(label).label] = Launcher(function, dtypes, as_given)
+            LAUNCHERS[lookup(label).label] = Launcher(function, dtypes, as_given, scalars)
         return function
 
     return register
@@ -60,31 +68,59 @@ class KernelPlan(Plan):
         launcher, dtype = LAUNCHERS[call.operator.label], call.outputs[0].dtype
         if dtype not in launcher.dtypes:
             raise UnsupportedError(f"the GPU kernel takes {listed(launcher.dtypes)}, got {dtype}")
-        self._launch = launcher.function
+        self._launch = partial(launcher.function, **call.keywords)
         self._allocators = allocators
-        self._keywords = call.keywords
-        self._as_given = [
-            port.by_value or port.name in launcher.as_given for port in call.operator.schema.inputs
+        ports = call.operator.schema.inputs
+        self._conversions = [_conversion(port, launcher) for port in ports]
+        self._constant = [
+            *(port.by_value or spec is None for port, spec in zip(ports, call.inputs, strict=True)),
+            *(False for _ in call.outputs),
         ]
+        self._recording: Recording | None = None
+        self._recorded = False
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
-        keywords = self._keywords if state is None else {**self._keywords, "state": state}
         try:
             operands = [
-                x if stays or x is None else _on_device(x)
-                for x, stays in zip(inputs, self._as_given, strict=True)
+                x if x is None or convert is None else convert(x)
+                for x, convert in zip(inputs, self._conversions, strict=True)
             ]
-            outputs = outputs or tuple(allocate() for allocate in self._allocators)
-            self._launch(*operands, *outputs, **keywords)
+            outputs = outputs or tuple([allocate() for allocate in self._allocators])
+            operands += outputs
+            if state is not None:
+                self._launch(*operands, state=state)
+            else:
+                self._replay_or_launch(operands)
         except torch.OutOfMemoryError as error:
             raise OutOfMemoryError(str(error)) from None
         return outputs
+
+    def _replay_or_launch(self, operands: list[Any]) -> None:
+        if not self._recorded:
+            self._recording = Recording.of(self._launch, operands, self._constant)
+            self._recorded = True
+        if self._recording:
+            self._recording.replay(operands)
+        else:
+            self._launch(*operands)
+
+
+def _conversion(port: Input, launcher: Launcher) -> Callable[[Any], Any] | None:
+    if port.by_value or port.name in launcher.as_given:
+        return None
+    return _as_scalar if port.name in launcher.scalars else _on_device
+
+
+def _as_scalar(operand: Any) -> torch.Tensor | float:
+    if isinstance(operand, torch.Tensor) and operand.device.type == DEVICE:
+        return operand
+    return float(operand.item())
 
 
 def _on_device(operand: Any) -> torch.Tensor:
     if isinstance(operand, np.ndarray):
         operand = tensor_view(np.require(operand, requirements=["C", "W"]))
-    return operand.to(DEVICE).contiguous()
+    return (operand if operand.is_cuda else operand.to(DEVICE)).contiguous()
 
 
 class UpdatingPlan(Plan):
@@ -99,6 +135,8 @@ class UpdatingPlan(Plan):
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         updated = list(compress(inputs, self._mutable))
+        if are_apart(updated, inputs):
+            return self._plan.run(inputs, tuple(updated), state)
         read = tuple(x for x, mutable in zip(inputs, self._mutable, strict=True) if not mutable)
         targets = TENSORS.destinations(self._names, updated, self._plan)
         return TENSORS.run_into(targets, self._plan, inputs, read, state)

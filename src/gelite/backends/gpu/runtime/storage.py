@@ -2,13 +2,14 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 
 from gelite.backends.gpu.runtime.launching import DEVICE, INTERPRETED
-from gelite.backends.torch_views import array_view, dtype_of, torch_dtype
+from gelite.backends.torch_views import array_view, dtype_of
 from gelite.core.dtypes import DType
 from gelite.core.errors import ArgumentTypeError, OutOfMemoryError, UnsupportedError
 from gelite.core.plan import Tensors, require_separate_elements
@@ -68,10 +69,18 @@ class DeviceStorage(Storage):
 TENSORS = DeviceStorage()
 
 
-def allocate(shape: Shape, dtype: DType) -> torch.Tensor:
+def are_apart(targets: list[Any], inputs: Tensors) -> bool:
+    """Whether `targets` are contiguous CUDA tensors, and no two such inputs share any memory."""
+    if not all(isinstance(x, torch.Tensor) and x.is_cuda and x.is_contiguous() for x in targets):
+        return False
+    spans = sorted([_addresses(x) for x in inputs if isinstance(x, torch.Tensor)])
+    return all(end <= start for (_, end), (start, _) in pairwise(spans))
+
+
+def allocate(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
     """An uninitialised tensor on the current device."""
     try:
-        return torch.empty(shape, dtype=torch_dtype(dtype), device=DEVICE)
+        return torch.empty(shape, dtype=dtype, device=DEVICE)
     except RuntimeError as error:
         raise OutOfMemoryError(f"a result of shape {shape} cannot be made: {error}") from None
 

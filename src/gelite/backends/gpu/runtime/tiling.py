@@ -4,8 +4,8 @@ A reduction sees its tensor as (outer, length, inner). A group is the `length` v
 and one inner index: a row if `inner` is 1, and otherwise a column. A program takes a tile of
 neighbouring groups, and walks along them a block at a time.
 
-The sizes follow from an H100's registers and cache lines, not from measurement. None depends on the
-device at hand, and no kernel uses atomics, so the order of every sum is fixed by the shapes.
+The sizes were measured on an H100 with `benchmarks.gpu`. None depends on the device at hand, and no
+kernel uses atomics, so the order of every sum is fixed by the shapes.
 """
 
 import math
@@ -18,11 +18,20 @@ from gelite.core.rules import Ints, ceil_div
 
 HELD_VALUES = 16384  # the largest tile that stays in registers, for one or two tensors
 STEP_VALUES = 8192  # the tile for groups longer than that
-USUAL_VALUES = 2048  # the tile for short groups, and for streaming
+USUAL_VALUES = 2048  # the tile for short groups
+STREAM_VALUES = 1024  # the tile of a kernel that passes once
+ROUNDS = 16
+STAGES = 1
+STREAM_WARP_VALUES = 512
+PERSISTENT_WARP_VALUES = 512
+PERSISTENT = 264
 FLAT_VALUES = 1024  # the block of an element-by-element kernel
+WARP_VALUES = 1024
+MOST_WARPS = 16
+FLAT_WARPS = 4
 NEIGHBOURS = 32  # columns in a tile: 128 bytes of float32
 VECTOR_MULTIPLE = 16  # Triton loads vectors only where a size is a multiple of this
-PROGRAMS = 1056  # eight for each of 132 multiprocessors
+PROGRAMS = 528  # four for each of 132 multiprocessors
 
 
 class Groups(NamedTuple):
@@ -49,6 +58,7 @@ class Tile(NamedTuple):
     block: int
     axis: int  # the one along a group
     whole: bool  # whether one block covers a group
+    stages: int = 1  # how many tiles a persistent program has in flight
 
 
 class Tiling(NamedTuple):
@@ -56,6 +66,7 @@ class Tiling(NamedTuple):
 
     groups: Groups
     tile: Tile
+    warps: int
     parts: int = 1
 
     @property
@@ -64,9 +75,8 @@ class Tiling(NamedTuple):
 
     def launch(self, kernel: Any, *arguments: Any, programs: int | None = None) -> None:
         """Run a kernel whose first parameters are `groups` and `TILE`."""
-        grid = (self.tiles if programs is None else programs, self.parts)
-        warps = min(max(self.tile.groups * self.tile.block // 512, 1), 16)
-        launch(kernel, grid, warps, self.groups, self.tile, *arguments)
+        grid = (self.tiles if programs is None else programs, self.parts, 1)
+        launch(kernel, grid, self.warps, self.groups, self.tile, *arguments)
 
 
 def holding(groups: Groups, crowded: bool = False) -> Tiling:
@@ -75,28 +85,38 @@ def holding(groups: Groups, crowded: bool = False) -> Tiling:
     A `crowded` kernel keeps twice as much for each value.
     """
     share = 2 if crowded else 1
-    return Tiling(groups, _tile(groups, HELD_VALUES // share, STEP_VALUES // share))
+    tile = _tile(groups, HELD_VALUES // share, STEP_VALUES // share, USUAL_VALUES)
+    return Tiling(groups, tile, _warps(tile, WARP_VALUES // share))
 
 
 def streaming(groups: Groups) -> Tiling:
     """For kernels that pass once, and so can split a few long groups among many programs."""
-    tile = _tile(groups, USUAL_VALUES, USUAL_VALUES)
-    wanted = ceil_div(PROGRAMS, max(Tiling(groups, tile).tiles, 1))
-    return Tiling(groups, tile, max(min(wanted, ceil_div(groups.length, tile.block)), 1))
+    tile = _tile(groups, STREAM_VALUES, STREAM_VALUES, STREAM_VALUES)
+    wanted = ceil_div(PROGRAMS, max(ceil_div(groups.total, tile.groups), 1))
+    parts = max(min(wanted, ceil_div(groups.length, tile.block)), 1)
+    return Tiling(groups, tile, _warps(tile, STREAM_WARP_VALUES), parts)
 
 
-def persistent_programs(tiling: Tiling) -> int:
-    """How many programs to start where each takes many tiles, and leaves one partial sum."""
-    return min(tiling.tiles, PROGRAMS // 2)
+def persistent(tiling: Tiling) -> tuple[Tiling, int]:
+    """The tiling and the number of programs, where each takes many tiles and leaves one sum."""
+    tile = tiling.tile._replace(stages=STAGES)
+    return Tiling(tiling.groups, tile, _warps(tile, PERSISTENT_WARP_VALUES)), min(
+        tiling.tiles, PERSISTENT
+    )
 
 
-def flat_programs(size: int) -> int:
-    return ceil_div(size, FLAT_VALUES)
+def flat_programs(size: int, rounds: int = 1) -> int:
+    return ceil_div(size, FLAT_VALUES * rounds)
 
 
-def launch_flat(kernel: Any, size: int, *arguments: Any) -> None:
+def summing_rounds(size: int) -> int:
+    """How many blocks a program takes in turn if it sums them, so as to leave few partial sums."""
+    return ROUNDS if flat_programs(size, ROUNDS) >= 2 * PROGRAMS else 1
+
+
+def launch_flat(kernel: Any, size: int, *arguments: Any, rounds: int = 1) -> None:
     """Run a kernel whose first parameters are `size` and `BLOCK` over that many elements."""
-    launch(kernel, (flat_programs(size),), 4, size, FLAT_VALUES, *arguments)
+    launch(kernel, (flat_programs(size, rounds), 1, 1), FLAT_WARPS, size, FLAT_VALUES, *arguments)
 
 
 def launch_along(
@@ -123,13 +143,17 @@ def launch_along(
     output.copy_(result.movedim(last, axes))
 
 
-def _tile(groups: Groups, held: int, step: int) -> Tile:
+def _tile(groups: Groups, held: int, step: int, usual: int) -> Tile:
     fewest = min(_power_of_two(groups.inner), NEIGHBOURS)
     block = _power_of_two(groups.length)
     whole = block * fewest <= held
     block = block if whole else step // fewest
-    count = max(min(USUAL_VALUES // block, _power_of_two(groups.total)), fewest)
+    count = max(min(usual // block, _power_of_two(groups.total)), fewest)
     return Tile(count, block, int(groups.inner == 1), whole)
+
+
+def _warps(tile: Tile, values_each: int) -> int:
+    return min(max(tile.groups * tile.block // values_each, 1), MOST_WARPS)
 
 
 def _power_of_two(at_least: int) -> int:

@@ -1,6 +1,6 @@
 """MseLoss, NLLLoss and their gradients."""
 
-import torch
+import numpy as np
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -22,7 +22,7 @@ from gelite.backends.gpu.runtime.language import (
     span,
     store,
 )
-from gelite.backends.gpu.runtime.launching import expanded, temporary
+from gelite.backends.gpu.runtime.launching import expanded, temporary_pair
 from gelite.backends.gpu.runtime.planning import launches
 from gelite.backends.gpu.runtime.tiling import (
     Groups,
@@ -34,18 +34,18 @@ from gelite.backends.gpu.runtime.tiling import (
 
 
 @triton.jit
-def _square(p: Values, t: Values, _unused: Number) -> Values:
+def _square(p: Values, t: Values, _unused: Number, NARROW: tl.constexpr) -> Values:
     return (p - t) * (p - t)
 
 
 @launches("MseLoss")
 def _mse(predict: Tensor, label: Tensor, y: Tensor, *, reduction: str) -> None:
-    predict, label = (x.contiguous() for x in torch.broadcast_tensors(predict, label))
-    apply(_square, predict, label, y, reduction=reduction)
+    shape = np.broadcast_shapes(predict.shape, label.shape)
+    apply(_square, expanded(predict, shape), expanded(label, shape), y, reduction=reduction)
 
 
 @triton.jit
-def _square_slope(p: Values, t: Values, weight: Number) -> Values:
+def _square_slope(p: Values, t: Values, weight: Number, NARROW: tl.constexpr) -> Values:
     return (p - t) * (2.0 * weight)
 
 
@@ -117,9 +117,9 @@ def _nll(
     ignore_index: int,
 ) -> None:
     rows, each = target.numel(), y if reduction == "none" else None
-    sums = temporary(y, 2, flat_programs(rows))
+    sums = temporary_pair(y, flat_programs(rows))
     launch_flat(_nll_kernel, rows, x, target, weight, x.shape[-1], ignore_index, each, *sums)
-    tiling = holding(Groups(1, sums.shape[1]), crowded=True)
+    tiling = holding(Groups(1, flat_programs(rows)), crowded=True)
     tiling.launch(_nll_totals_kernel, *sums, y, total_weight, reduction)
 
 

@@ -1,7 +1,8 @@
 """Losses that compare two tensors element by element, and their gradients.
 
 Each is a formula of the two values and one parameter. One kernel applies any of them, multiplies by
-up to two factors (a weight, an incoming gradient), and stores or sums the result.
+up to two factors (a weight, an incoming gradient), and stores or sums the result. With `NARROW`,
+the tensors have 16 bits, so a formula may use the device's quick logarithm.
 """
 
 from typing import Any
@@ -12,7 +13,6 @@ from torch import Tensor
 
 from gelite.backends.gpu.kernels.sums import add_up
 from gelite.backends.gpu.runtime.language import (
-    INFINITY,
     Number,
     Pointer,
     Values,
@@ -20,13 +20,13 @@ from gelite.backends.gpu.runtime.language import (
     load,
     load_factor,
     program,
+    rough_log,
     scalar,
-    span,
     store,
 )
 from gelite.backends.gpu.runtime.launching import expanded_unless_single, temporary
 from gelite.backends.gpu.runtime.planning import launches
-from gelite.backends.gpu.runtime.tiling import flat_programs, launch_flat
+from gelite.backends.gpu.runtime.tiling import flat_programs, launch_flat, summing_rounds
 from gelite.ops.loss.pointwise import LOG_FLOOR, VARIANCE_FLOOR
 
 _LOG_FLOOR, _VARIANCE_FLOOR = tl.constexpr(LOG_FLOOR), tl.constexpr(VARIANCE_FLOOR)
@@ -46,15 +46,23 @@ def _pointwise_kernel(
     SINGLE_WEIGHT: tl.constexpr,
     result: Pointer,
     SUMMED: tl.constexpr,
+    ROUNDS: tl.constexpr,
 ) -> None:
-    at, live = span(size, BLOCK)
-    values = FORMULA(load(predict + at, live), load(target + at, live), scalar(parameter))
-    values *= load_factor(dout, at, live, SINGLE_DOUT)
-    values *= load_factor(weight, at, live, SINGLE_WEIGHT)
+    NARROW: tl.constexpr = predict.dtype.element_ty.primitive_bitwidth == 16
+    lanes = tl.zeros((BLOCK,), tl.float32)
+    for block in range(ROUNDS):
+        at = (program() * ROUNDS + block) * BLOCK + tl.arange(0, BLOCK)
+        live = at < size
+        p, t = load(predict + at, live), load(target + at, live)
+        values = FORMULA(p, t, scalar(parameter), NARROW)
+        values *= load_factor(dout, at, live, SINGLE_DOUT)
+        values *= load_factor(weight, at, live, SINGLE_WEIGHT)
+        if SUMMED:
+            lanes += tl.where(live, values, 0.0)
+        else:
+            store(result + at, values, live)
     if SUMMED:
-        tl.store(result + program(), tl.sum(tl.where(live, values, 0.0)))
-    else:
-        store(result + at, values, live)
+        tl.store(result + program(), tl.sum(lanes))
 
 
 def apply(
@@ -70,10 +78,10 @@ def apply(
 ) -> None:
     size, summed = predict.numel(), reduction != "none"
     factors = [part for x in (dout, weight) for part in expanded_unless_single(x, predict.shape)]
-    values = temporary(result, flat_programs(size)) if summed else result
-    launch_flat(
-        _pointwise_kernel, size, formula, predict, target, parameter, *factors, values, summed
-    )
+    rounds = summing_rounds(size) if summed else 1
+    values = temporary(result, flat_programs(size, rounds)) if summed else result
+    arguments = formula, predict, target, parameter, *factors, values, summed, rounds
+    launch_flat(_pointwise_kernel, size, *arguments, rounds=rounds)
     if summed:
         add_up(values, result, size if reduction == "mean" else 1)
 
@@ -89,16 +97,21 @@ def _at_least(values: Values, floor: Number) -> Values:
 
 
 @triton.jit
-def _log1p(x: Values) -> Values:
-    """The logarithm of the rounded sum, corrected by what the rounding lost."""
+def _log1p(x: Values, NARROW: tl.constexpr) -> Values:
+    """`log(1 + x)` for `|x| <= 1`."""
     rounded = 1.0 + x
-    correction = (x - (rounded - 1.0)) / rounded
-    return tl.log(rounded) + tl.where((rounded > 0) & (rounded < INFINITY), correction, 0.0)
+    if NARROW:
+        series = x + x * x * (x * (1 / 3) - 0.5)
+        result = tl.where(tl.abs(x) < 2.0**-5, series, rough_log(rounded))
+    else:
+        # What the rounding lost, times the slope: it matters only near 0, so needs no division.
+        result = tl.log(rounded) + (x - (rounded - 1.0)) * (1.0 - 0.5 * x)
+    return result
 
 
 @triton.jit
-def _sigmoid_loss(p: Values, t: Values, _unused: Number) -> Values:
-    return _at_least(p, 0.0) - p * t + _log1p(exp_nonpositive(-tl.abs(p)))
+def _sigmoid_loss(p: Values, t: Values, _unused: Number, NARROW: tl.constexpr) -> Values:
+    return _at_least(p, 0.0) - p * t + _log1p(exp_nonpositive(-tl.abs(p)), NARROW)
 
 
 @launches("SigmoidCrossEntropyWithLogits")
@@ -107,7 +120,7 @@ def _sigmoid(predict: Tensor, target: Tensor, loss: Tensor) -> None:
 
 
 @triton.jit
-def _sigmoid_slope(p: Values, t: Values, _unused: Number) -> Values:
+def _sigmoid_slope(p: Values, t: Values, _unused: Number, NARROW: tl.constexpr) -> Values:
     # For a positive logit, 1 - t and the small tail keep the digits that sigmoid(p) would lose.
     small = exp_nonpositive(-tl.abs(p))
     tail = small / (1.0 + small)
@@ -120,7 +133,7 @@ def _sigmoid_grad(predict: Tensor, target: Tensor, dout: Tensor, gradient: Tenso
 
 
 @triton.jit
-def _smooth_l1_loss(p: Values, t: Values, sigma: Number) -> Values:
+def _smooth_l1_loss(p: Values, t: Values, sigma: Number, NARROW: tl.constexpr) -> Values:
     distance = tl.abs(p - t)
     return tl.where(distance < sigma, 0.5 * distance * (distance / sigma), distance - 0.5 * sigma)
 
@@ -131,7 +144,7 @@ def _smooth_l1(predict: Tensor, label: Tensor, loss: Tensor, *, sigma: float) ->
 
 
 @triton.jit
-def _smooth_l1_slope(p: Values, t: Values, sigma: Number) -> Values:
+def _smooth_l1_slope(p: Values, t: Values, sigma: Number, NARROW: tl.constexpr) -> Values:
     return tl.where(p - t > sigma, 1.0, _at_least((p - t) / sigma, -1.0))
 
 
@@ -143,10 +156,9 @@ def _smooth_l1_grad(
 
 
 @triton.jit
-def _binary_loss(x: Values, y: Values, _unused: Number) -> Values:
-    return (
-        0.0 - y * _at_least(tl.log(x), _LOG_FLOOR) - (1.0 - y) * _at_least(_log1p(-x), _LOG_FLOOR)
-    )
+def _binary_loss(x: Values, y: Values, _unused: Number, NARROW: tl.constexpr) -> Values:
+    log = _at_least(rough_log(x) if NARROW else tl.log(x), _LOG_FLOOR)
+    return 0.0 - y * log - (1.0 - y) * _at_least(_log1p(-x, NARROW), _LOG_FLOOR)
 
 
 @launches("BinaryCrossEntropy")
@@ -155,7 +167,7 @@ def _binary(x: Tensor, y: Tensor, weight: Tensor | None, loss: Tensor, *, reduct
 
 
 @triton.jit
-def _binary_slope(x: Values, y: Values, share: Number) -> Values:
+def _binary_slope(x: Values, y: Values, share: Number, NARROW: tl.constexpr) -> Values:
     return tl.div_rn(x - y, _at_least(x * (1.0 - x), _VARIANCE_FLOOR)) * share
 
 

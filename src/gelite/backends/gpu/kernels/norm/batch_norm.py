@@ -23,7 +23,7 @@ from gelite.backends.gpu.runtime.language import (
     store,
     sum_along,
 )
-from gelite.backends.gpu.runtime.launching import temporary
+from gelite.backends.gpu.runtime.launching import temporary, temporary_pair
 from gelite.backends.gpu.runtime.planning import launches
 from gelite.backends.gpu.runtime.tiling import Groups, holding, streaming
 from gelite.core.rules import Ints
@@ -118,7 +118,8 @@ def _normalize_kernel(
     alpha: Number,
     y: Pointer,
 ) -> None:
-    group = groups_of(program(), TILE)
+    # The last tiles come first, as the pass for the moments has left them in the cache.
+    group = groups_of(tl.num_programs(0) - 1 - program(), TILE)
     exists, channel = group < groups.total, group % channels
     mean, offset = load(means + channel, exists), load(offsets + channel, exists) * alpha
     rest = 0.0 if rests is None else load(rests + channel, exists)
@@ -145,7 +146,7 @@ def _measure(x: Tensor, axes: Ints, mean: Tensor, variance: Tensor, running: _Ru
     """Fill `mean` and `variance`, and return what `mean` has lost to rounding."""
     channels, tiling = mean.numel(), streaming(_groups(x, axes))
     origins, rests = temporary(x, channels, dtype=torch.float64), temporary(x, channels)
-    moments = temporary(x, 2, tiling.parts, tiling.groups.total, dtype=torch.float64)
+    moments = temporary_pair(x, tiling.parts, tiling.groups.total, dtype=torch.float64)
     tiling.launch(_moments_kernel, x, channels, origins, *moments)
     count = x.numel() // max(channels, 1)
     holding(columns_of(moments[0], channels), crowded=True).launch(
@@ -196,6 +197,6 @@ def _legacy(
     scale, offset, mean, variance, y = tensors
     rests = None
     if not use_global_stats:
-        mean, variance = temporary(x, 2, x.shape[1])
+        mean, variance = temporary_pair(x, x.shape[1])
         rests = _measure(x, (1,), mean, variance, _Running())
     _normalize(x, (1,), scale, offset, mean, rests, variance, epsilon, alpha, y)

@@ -27,9 +27,9 @@ from gelite.backends.gpu.runtime.language import (
     store,
     sum_along,
 )
-from gelite.backends.gpu.runtime.launching import expanded, temporary
+from gelite.backends.gpu.runtime.launching import expanded, temporary_pair
 from gelite.backends.gpu.runtime.planning import launches
-from gelite.backends.gpu.runtime.tiling import Groups, holding, persistent_programs, streaming
+from gelite.backends.gpu.runtime.tiling import Groups, holding, persistent, streaming
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
 from gelite.ops.norm.layer_norm import GRADIENT_EPSILON, first_normalized_axis
@@ -161,7 +161,7 @@ def _input_gradient_kernel(
     for_gamma = tl.full((TILE.groups, TILE.block), 0.0, tl.float32)
     for_beta = tl.full((TILE.groups, TILE.block), 0.0, tl.float32)
     tiles = (tl.cast(rows.total, tl.int64) + TILE.groups - 1) // TILE.groups
-    for tile in range(program(), tiles, tl.num_programs(0)):
+    for tile in tl.range(program(), tiles, tl.num_programs(0), num_stages=TILE.stages):
         row = groups_of(tl.cast(tile, tl.int64), TILE)
         mean = load(means + row, row < rows.total)
         rstd = _load_rstd(spreads + row, row < rows.total, RSTD)
@@ -242,15 +242,15 @@ def _backward(
         tiling, gamma = holding(rows, crowded=True), _over_rows(gamma, x, first_axis)
         programs = tiling.tiles
         if tiling.tile.whole and count == rows.length > 0:
-            programs = persistent_programs(tiling)
-            sums = temporary(x, 2, programs, count)
+            tiling, programs = persistent(tiling)
+            sums = temporary_pair(x, programs, count)
         arguments = gamma, _period(gamma, rows), pd_x, *((None, None) if sums is None else sums)
         tiling.launch(_input_gradient_kernel, *saved, rstd, *arguments, programs=programs)
     if not count:
         return
     if sums is None:
         tiling = streaming(Groups(count, x.numel() // count, count))
-        sums = temporary(x, 2, tiling.parts, count)
+        sums = temporary_pair(x, tiling.parts, count)
         one_row = count == rows.length
         tiling.launch(_parameter_gradient_kernel, *saved, rstd, rows.length, one_row, *sums)
     for partials, gradient in zip(sums, pd_parameters, strict=True):

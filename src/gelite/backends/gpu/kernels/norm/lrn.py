@@ -30,13 +30,13 @@ def _window_sums(
     live: Values,
     channel: Values,
     groups: Sizes,
-    radius: Number,
+    RADIUS: tl.constexpr,
     SQUARED: tl.constexpr,
 ) -> Values:
     """Neighbours come from the cache. A running sum would be cheaper, but it cancels."""
     middle = load(centre, live)
     sums = middle * middle if SQUARED else middle
-    for distance in range(1, radius + 1):
+    for distance in range(1, RADIUS + 1):
         offset = tl.cast(distance, tl.int64) * groups.inner
         below = load(centre - offset, live & (channel >= distance))
         above = load(centre + offset, live & (channel + distance < groups.length))
@@ -45,14 +45,15 @@ def _window_sums(
 
 
 @triton.jit
-def _inverse_power(n: Values, BETA: tl.constexpr) -> Values:
-    """`n ** -BETA`, by roots for the usual exponents."""
+def _inverse_power(n: Values, BETA: tl.constexpr, NARROW: tl.constexpr) -> Values:
+    """`n ** -BETA`, by roots for the usual exponents: quick ones, for a `NARROW` result."""
     if BETA == 0:
         result = tl.full(n.shape, 1.0, tl.float32)
     elif BETA == 0.5:
-        result = inverse_root(n)
+        result = tl.rsqrt(n) if NARROW else inverse_root(n)
     elif BETA == 0.75:
-        result = inverse_root(n) * tl.sqrt_rn(inverse_root(n))
+        root = tl.rsqrt(n) if NARROW else inverse_root(n)
+        result = root * (tl.sqrt(root) if NARROW else tl.sqrt_rn(root))
     elif BETA == 1:
         result = tl.div_rn(1.0, n)
     elif BETA % 1 == 0:
@@ -66,7 +67,7 @@ def _inverse_power(n: Values, BETA: tl.constexpr) -> Values:
 def _lrn_kernel(
     groups: Sizes,
     TILE: tl.constexpr,
-    radius: Number,
+    RADIUS: tl.constexpr,
     bias: Number,
     alpha: Number,
     BETA: tl.constexpr,
@@ -80,19 +81,20 @@ def _lrn_kernel(
 
     `other` is the output of LRN for the stage "ratios", and those ratios for the stage "gradient".
     """
+    NARROW: tl.constexpr = x.dtype.element_ty.primitive_bitwidth == 16
     pixel = groups_of(program(), TILE)
     first, end, step = share(groups, TILE)
     for start in range(first, end, step):
         at, live, channel = block_at(start, pixel, groups, TILE)
         centre = load(x + at, live)
-        n = bias + alpha * _window_sums(x + at, live, channel, groups, radius, True)
+        n = bias + alpha * _window_sums(x + at, live, channel, groups, RADIUS, True)
         if STAGE == "forward":
-            values = centre * _inverse_power(n, BETA)
+            values = centre * _inverse_power(n, BETA, NARROW)
         elif STAGE == "ratios":
             values = load(grads + at, live) * load(other + at, live) / n
         else:
-            spread = _window_sums(other + at, live, channel, groups, radius, False)
-            values = load(grads + at, live) * _inverse_power(n, BETA)
+            spread = _window_sums(other + at, live, channel, groups, RADIUS, False)
+            values = load(grads + at, live) * _inverse_power(n, BETA, NARROW)
             values -= 2.0 * alpha * BETA * centre * spread
         store(result + at, values, live)
 

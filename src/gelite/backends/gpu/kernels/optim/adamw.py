@@ -7,7 +7,6 @@ import triton.language as tl
 from torch import Tensor
 
 from gelite.backends.gpu.runtime.language import Number, Pointer, Record, load, scalar, span, store
-from gelite.backends.gpu.runtime.launching import DEVICE
 from gelite.backends.gpu.runtime.planning import launches
 from gelite.backends.gpu.runtime.tiling import launch_flat
 
@@ -64,11 +63,9 @@ def _adamw_kernel(
     store(new.v + at, square, live)
 
 
-@launches("ApplyAdamW", as_given=_Rates._fields)
+@launches("ApplyAdamW", scalars=_Rates._fields)
 def _adamw(*tensors: Any, amsgrad: bool, maximize: bool) -> None:
     old, new = _State(*tensors[:3]), _State(*tensors[-3:])
     *scalars, grad, max_grad_norm = tensors[3:-3]
-    # A scalar on the host goes by value, and one on the device is read there: neither waits.
-    passed = (x if isinstance(x, Tensor) and x.device.type == DEVICE else x.item() for x in scalars)
     ceiling = max_grad_norm if amsgrad else None
-    launch_flat(_adamw_kernel, grad.numel(), old, new, _Rates(*passed), grad, ceiling, maximize)
+    launch_flat(_adamw_kernel, grad.numel(), old, new, _Rates(*scalars), grad, ceiling, maximize)

@@ -25,6 +25,9 @@ from gelite.ops.random.plain import BLOCKS_PER_TRUNCATED_VALUE, TRUNCATION
 from gelite.ops.random.stream import BLOCKS_PER_VALUE, Stream, reserved
 
 _SMALLEST_UNIFORM, _TURN = tl.constexpr(SMALLEST_UNIFORM), tl.constexpr(2 * math.pi)
+# pi / 2 in three parts, the first two so short that their products with 0 to 4 are exact.
+_QUARTER_HIGH, _QUARTER_MIDDLE = tl.constexpr(1.5703125), tl.constexpr(2029 / 2**22)
+_QUARTER_LOW = tl.constexpr(math.pi / 2 - 1.5703125 - 2029 / 2**22)
 _TRUNCATION = tl.constexpr(TRUNCATION)
 _BLOCKS_PER_FOUR = tl.constexpr(4 * BLOCKS_PER_TRUNCATED_VALUE)
 
@@ -37,10 +40,26 @@ def _uniforms(bits: Values, DIGITS: tl.constexpr) -> Values:
 
 
 @triton.jit
+def _sine_and_cosine(angle: Values) -> tuple[Values, Values]:
+    """Both within 2 ulp for an angle in [0, 2 pi], by one reduction and two Taylor series."""
+    quarters = tl.floor(angle * (4 / _TURN) + 0.5)
+    r = angle - quarters * _QUARTER_HIGH - quarters * _QUARTER_MIDDLE - quarters * _QUARTER_LOW
+    s = r * r
+    sine = r + r * s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880))))
+    cosine = 1 + s * (-1 / 2 + s * (1 / 24 + s * (-1 / 720 + s * (1 / 40320 - s * (1 / 3628800)))))
+    quadrant = quarters.to(tl.int32)
+    odd = (quadrant & 1) != 0
+    sine, cosine = tl.where(odd, cosine, sine), tl.where(odd, -sine, cosine)
+    sign = tl.where((quadrant & 2) != 0, -1.0, 1.0)
+    return sine * sign, cosine * sign
+
+
+@triton.jit
 def _normals(first: Values, second: Values) -> tuple[Values, Values]:
     radius = tl.sqrt_rn(-2.0 * tl.log(tl.maximum(_uniforms(first, 23), _SMALLEST_UNIFORM)))
     angle = (_uniforms(second, 23).to(tl.float64) * tl.full((), _TURN, tl.float64)).to(tl.float32)
-    return radius * tl.sin(angle), radius * tl.cos(angle)
+    sine, cosine = _sine_and_cosine(angle)
+    return radius * sine, radius * cosine
 
 
 @random_kernel
