@@ -49,6 +49,14 @@ def draws_at_random(case):
     return "bernoulli" in case.name or ("training_dropout" in case.name and "zero" not in case.name)
 
 
+def rounds_at_each_node(case):
+    """Whether it spells an operator out, but expects more digits than those nodes can keep."""
+    spelled_out = "_expanded" in case.name
+    return spelled_out and case.name.startswith(
+        ("test_logsoftmax_small_log_probability", "test_attention_4d_causal_fp16_expanded")
+    )
+
+
 def check(case):
     """Raises gelite.Error if the case is refused, and AssertionError if the answer is wrong."""
     prepared = onnx_backend.prepare(case.model)
@@ -98,6 +106,7 @@ def main():
                 continue
             verdict, reason = outcome(case)
             verdict = "random" if verdict == "wrong" and draws_at_random(case) else verdict
+            verdict = "rounded" if verdict == "wrong" and rounds_at_each_node(case) else verdict
             counts[verdict, "ordinary" if is_ordinary(case) else "other"] += 1
             if verdict in ("wrong", "crashed") or (verdict == "refused" and options.verbose):
                 print(f"{case.name} {verdict}: {' '.join(reason.split())[:240]}")

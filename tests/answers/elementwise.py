@@ -63,7 +63,7 @@ for name, function in {
     "Reciprocal": lambda x: whole(torch.reciprocal(inexact(x)), x),
     "SquaredDifference": lambda a, b: torch.square(a - b),
     "Adds": lambda x, value: whole(inexact(x) + value, x),
-    "Muls": lambda x, value: whole(inexact(x) * value, x),
+    "Muls": lambda x, value: whole((x if x.itemsize <= 4 else inexact(x)) * float(value), x),
     "Axpy": lambda a, b, alpha: a + whole(inexact(b) * alpha, a),
     "AxpyV2": torch.addcmul,
     "Sxpy": partial(torch.addcmul, value=-1),
@@ -82,8 +82,8 @@ for name, function in {
     "BitwiseOr": torch.bitwise_or,
     "BitwiseXor": torch.bitwise_xor,
     "Invert": torch.bitwise_not,
-    "LeftShift": torch.bitwise_left_shift,
-    "RightShift": torch.bitwise_right_shift,
+    "LeftShift": lambda x, y: x << y.clamp_min(0),
+    "RightShift": lambda x, y: x >> y.clamp_min(0),
     "SelectV2": torch.where,
     "Select": lambda c, a, b: torch.where(c[(..., *[None] * (a.ndim - c.ndim))], a, b),
     "MaskedFill": lambda x, mask, value: torch.where(mask, value, x),
@@ -105,7 +105,6 @@ for name, function in {
     "Elu": lambda x, alpha, scale, input_scale: aten.elu(x, alpha, scale, input_scale),
     "Celu": lambda x, alpha1, alpha2, alpha3: aten.elu(x, alpha1 / alpha3, alpha3, 1 / alpha2),
     "CeluV2": lambda x, alpha: F.celu(x, alpha),
-    "PRelu": aten._prelu_kernel,
     "Shrink": lambda x, lambd, bias: (kept := F.hardshrink(x, lambd)) - bias * kept.sign(),
     "ThresholdV2": lambda x, threshold, value: torch.where(x > threshold, x, value),
     "GLU": lambda x, dim: F.glu(x, dim),
@@ -151,8 +150,19 @@ def hard_sigmoid_gradient(grads, input_x, alpha, beta):
     return aten.hardsigmoid_backward(grads, input_x)
 
 
+def by_channel(x, weight):
+    return weight.ndim == 1 and x.ndim > 2 and len(weight) == x.shape[1]
+
+
+@answer("PRelu")
+def prelu(x, weight):
+    return torch.prelu(x, weight) if by_channel(x, weight) else aten._prelu_kernel(x, weight)
+
+
 @answer("PReluGrad")
 def prelu_gradient(grads, features, weights):
+    if by_channel(features, weights):
+        return torch.func.vjp(torch.prelu, features, weights)[1](grads)
     dx, terms = aten._prelu_kernel_backward(grads, features, weights)
     return dx, terms.sum_to_size(weights.shape)
 

@@ -172,3 +172,70 @@ def grid_sample(x, grid, interpolation_mode, padding_mode, align_corners, data_f
 def grid_sample_gradient(grad, x, grid, **attrs):
     y = grid_sample(x.requires_grad_(), grid.requires_grad_(), **attrs)
     return torch.autograd.grad(y, (x, grid), grad)
+
+
+@answer("MaxPool3D")
+def max_pool_3d(x, ksize, strides, pads, dilation, ceil_mode, data_format):
+    if any(pad > size // 2 for pad, size in zip(pads[::2], ksize, strict=True)):
+        raise NoAnswer
+    y = F.max_pool3d(
+        arranged(x, data_format, "NCDHW"), ksize, strides, pads[::2], dilation, bool(ceil_mode)
+    )
+    return arranged(y, "NCDHW", data_format)
+
+
+@answer("AvgPool3D")
+def average_pool_3d(
+    x, ksize, strides, pads, ceil_mode, count_include_pad, divisor_override, data_format
+):
+    window = ksize, strides, pads[::2], ceil_mode, count_include_pad, divisor_override or None
+    return arranged(F.avg_pool3d(arranged(x, data_format, "NCDHW"), *window), "NCDHW", data_format)
+
+
+@answer("Col2im")
+def fold(x, output_size, kernel_size, dilation, padding, stride):
+    return F.fold(x.flatten(1, 2), output_size.tolist(), kernel_size, dilation, padding, stride)
+
+
+@answer("ROIAlign")
+def roi_align(
+    features, rois, rois_n, spatial_scale, pooled_height, pooled_width, sample_num, roi_end_mode
+):
+    """The mean of bilinear samples from `grid_sample`. Those beyond the image count as 0."""
+    images, corners = (rois[:, 0], rois[:, 1:]) if rois_n is None else (rois_n, rois)
+    ends = (corners + torch.tensor([0, 0, 1, 1]) * (roi_end_mode == 1)) * spatial_scale
+    pooled = []
+    for image, box in zip(
+        images.long(), (ends - 0.5 * (roi_end_mode == 2)).view(-1, 2, 2), strict=True
+    ):
+        lengths = (box[1] - box[0]).clamp_min(-math.inf if roi_end_mode == 2 else 1)
+        points, counts = [], []
+        for start, length, bins in zip(box[0], lengths, (pooled_width, pooled_height), strict=True):
+            counts.append(sample_num or math.ceil(length / bins))
+            steps = torch.arange(bins * counts[-1], dtype=torch.float64)
+            points.append(start + (steps + 0.5) * length / len(steps))
+        grid = torch.stack(torch.meshgrid(*points, indexing="xy"), -1)
+        sizes = torch.tensor(features.shape[:1:-1])
+        seen = F.grid_sample(
+            features[image, None],
+            (2 * grid / (sizes - 1) - 1)[None],
+            padding_mode="border",
+            align_corners=True,
+        )
+        pooled.append(F.avg_pool2d(seen * (grid <= sizes).all(-1), counts[::-1]))
+    return torch.cat(pooled)
+
+
+@answer("NonMaxSuppression")
+def suppress(boxes, scores, max_output_size, iou_threshold):
+    low, high = boxes.view(-1, 2, 2).aminmax(dim=1)
+    shared = (
+        (torch.minimum(high, high[:, None]) - torch.maximum(low, low[:, None]))
+        .clamp_min(0)
+        .prod(-1)
+    )
+    overlaps = shared / (shared.diag() + shared.diag()[:, None] - shared)
+    kept = []
+    for box in scores.argsort(descending=True, stable=True).tolist():
+        kept += [box] * (not (overlaps[box, kept] > iou_threshold).any())
+    return torch.tensor(kept[: int(max_output_size)])

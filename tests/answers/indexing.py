@@ -128,3 +128,9 @@ def view_copy(
     return dst.as_strided_scatter(
         source, listed(dst_size), listed(dst_stride), int(dst_storage_offset)
     )
+
+
+@answer("Unique")
+def distinct(x):
+    firsts = list(dict.fromkeys(x.tolist()))
+    return torch.tensor(firsts), torch.tensor([firsts.index(value) for value in x.tolist()])

@@ -1,6 +1,5 @@
 """Reading and writing graph files."""
 
-import gc
 import json
 import struct
 import sys
@@ -174,18 +173,14 @@ def test_file_constants_are_found(external):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_mapped_weights_hold_no_descriptor_and_go_with_their_graph(tmp_path):
+def test_weight_files_are_not_held_open(tmp_path):
     names = [f"w{index}" for index in range(8)]
     for index, name in enumerate(names):
         np.full(1 << 18, index, np.float32).tofile(tmp_path / name)
     nodes = [op(x, "FileConstant", shape=(1 << 18,), dtype=0, file_path=x) for x in names]
     graph = gelite.load(write(tmp_path, *nodes, net_output(*(f"{x}:0" for x in names))))
     assert [x[-1] for x in graph.run().values()] == list(range(8))
-    assert Path("/proc/self/maps").read_text().count(str(tmp_path)) == 8
     assert not [x for x in Path("/proc/self/fd").iterdir() if x.resolve().parent == tmp_path]
-    del graph
-    gc.collect()
-    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
 
 
 def test_weight_files_outside_the_folder_need_leave(external, tmp_path):

@@ -30,7 +30,7 @@ PRETRAINED = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet50": "m
 def assert_repeats(graph, feeds):
     """From its second run on, a graph here launches its kernels in batches."""
     if current_backend.get() == "cpu":
-        with mock.patch.object(executor, "_RUNS_BEFORE_BATCHING", 1):
+        with mock.patch.object(executor, "_RUNS_BEFORE_CHAINING", 1):
             batched = graph.run(feeds)
         stepwise = graph.run(feeds, observer=lambda timing: None)
         assert [x.tobytes() for x in batched.values()] == [x.tobytes() for x in stepwise.values()]

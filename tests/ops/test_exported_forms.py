@@ -177,3 +177,25 @@ REFUSALS = [
 def test_refusals(name, inputs, attrs, message):
     with pytest.raises(gelite.Error, match=f"^{name}: {message}"):
         getattr(ops, name)(*inputs, **attrs)
+
+
+def test_corners_that_follow_the_vendors_kernels(backend):
+    assert ops.Muls(np.int32([10, 100, 16777217]), value=0.7).tolist() == [7, 70, 11744051]
+    assert ops.Muls(np.int32([16777217]), value=1.0).tolist() == [16777216]
+    for shift in (ops.LeftShift, ops.RightShift):
+        assert shift(np.int32([100, -100]), np.int32([-1, -50])).tolist() == [100, -100]
+    for size in (4, 1 << 16):
+        assert ops.LpNormV2(np.zeros(size, np.float16), epsilon=1e-12) == np.float16(1e-7)
+        assert ops.LpNormV2(np.zeros(size, np.float16), epsilon=0.0) == 0
+
+
+def test_a_vector_of_slopes_lies_along_the_channels(backend):
+    x, slopes = -np.ones((1, 2, 1, 2), np.float32), np.float32([2, 3])
+    assert ops.PRelu(x, slopes).ravel().tolist() == [-2, -2, -3, -3]
+    assert ops.PRelu(x, slopes, data_format="NHWC").ravel().tolist() == [-2, -3, -2, -3]
+
+
+def test_a_float_bias_is_refused_for_an_int32_result():
+    codes = np.ones((2, 2), np.int8)
+    with pytest.raises(gelite.Error, match="bias must be int32 for an int32 result"):
+        ops.QuantBatchMatmulV3(codes, codes, [1.0], None, np.ones(2, np.float32), dtype=3)

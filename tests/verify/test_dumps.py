@@ -10,7 +10,7 @@ from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump, replay
-from gelite.verify.hunting.matching import Matching
+from gelite.verify.dumps.matching import Matching
 from tests.support import ROOT, shared
 from tests.verify.device import START, VIEWS, run_on_device, stored, with_attrs, write_kernel
 

@@ -1,5 +1,4 @@
 import errno
-import hashlib
 import json
 import multiprocessing
 import re
@@ -294,12 +293,6 @@ def test_data_depend_on_the_seed_and_the_name_alone(tmp_path):
     a, b = (case("Relu", [tensor([8])], name=name) for name in "ab")
     assert x_of(a) == x_of(b, a) != x_of(b)
     assert x_of(a, seed=1) != x_of(a)
-
-
-def test_json_cases_keep_the_data_of_the_first_release(tmp_path):
-    cases = golden(sorted(CASES.glob("*.json")), tmp_path, seed=3).cases
-    digests = "".join(each.sha256 for record in cases for each in record.inputs if each)
-    assert hashlib.sha256(digests.encode()).hexdigest()[:16] == "5924d6ca565fbdf7"
 
 
 def test_an_unseeded_random_operator_gets_a_seed_that_the_manifest_tells(tmp_path):

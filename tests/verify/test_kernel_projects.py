@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite import verify
 from gelite.core import registry
 from gelite.formats.tensors.tensor_files import read_tensors
 from gelite.verify import compare, golden
@@ -99,3 +100,38 @@ def test_the_code_in_a_pt_file_is_not_run(tmp_path):
     with pytest.raises(gelite.FormatError, match=r"holds Python objects .*mkdir"):
         compare(tmp_path / "x.pt", X)
     assert not (tmp_path / "ran").exists()
+
+
+def project_of(folder, **files):
+    (folder / "output").mkdir()
+    for name, array in files.items():
+        array.tofile(folder / "output" / f"{name}.bin")
+    return folder
+
+
+@pytest.mark.parametrize("golden", ["output_golden_y", "output_golden", "golden1", "y_expected"])
+@pytest.mark.parametrize("result", ["output_y", "out", "npu_y", None])
+def test_the_scripts_file_is_never_taken_for_a_result(tmp_path, golden, result):
+    values = np.linspace(1, 2, 16, dtype=np.float32)
+    project = project_of(tmp_path, **{golden: values}, **({result: values} if result else {}))
+    assert verify.compare(project, dtype="float32").passed == bool(result)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float16", "int8", "bool"])
+def test_an_output_of_another_dtype_does_not_pass_as_float32(tmp_path, dtype):
+    rng = np.random.default_rng(0)
+    values, right = rng.normal(size=256).astype("f4"), (rng.normal(size=256) * 40).astype(dtype)
+    right = abs(right) if dtype in ("int32", "int64") else right
+    right[:4] = 1
+    wrong = np.r_[np.zeros(1, dtype), right[1:]]
+    files = {"golden_y": values, "output_y": values * np.float32(1 + 1e-6), "golden_i": right}
+    project = project_of(tmp_path, **files, output_i=wrong)
+    verdicts = verify.compare(project, dtype="float32").tensors
+    assert verdicts["output_y"].passed and not verdicts["output_i"].passed
+    assert not verify.compare(project, dtype={"": "float32", "i": dtype}).passed
+    right.tofile(project / "output/output_i.bin")
+    assert verify.compare(project, dtype="float32").passed
+    assert (
+        run_command("compare", project, "--dtype", "float32", "--dtype", f"i={dtype}").returncode
+        == 0
+    )

@@ -16,7 +16,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.formats.atc.precision_files import read_keep_dtype, read_mixlist
+from gelite.atc.precision_files import read_keep_dtype, read_mixlist
 from gelite.formats.cases import Case, read_cases
 from gelite.formats.tensors.tensor_files import read_tensors, write_tensors
 from gelite.verify import apply_aipp, compare, compare_dump, convert_dump, golden

@@ -8,7 +8,7 @@ import pytest
 import gelite
 from gelite.formats.models import read_model
 from gelite.verify import compare_dump
-from gelite.verify.hunting.kernel_names import Spellings
+from gelite.verify.dumps.kernel_names import Spellings
 from tests.support import run_command, shared
 from tests.verify.device import stored, write_kernel
 from tests.verify.onnx_models import onnx_file

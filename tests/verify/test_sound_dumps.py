@@ -9,6 +9,7 @@ import gelite
 from gelite import ops
 from gelite.core.layouts import to_device
 from gelite.verify import compare_dump, convert_dump
+from tests.graph.support import data, net_output, op, write
 from tests.support import shared
 from tests.verify.device import START, run_on_device, stored, write_kernel
 
@@ -176,16 +177,18 @@ def test_an_underflow_is_a_fault_only_if_it_shows(tmp_path, gain, at_fault):
     )
 
 
-@pytest.mark.filterwarnings("ignore:the group")
 @pytest.mark.parametrize("skip", [(), ("HcomAllReduce",)], ids=["dumped", "not dumped"])
 def test_a_sum_over_other_ranks_is_not_blamed_and_hides_no_later_fault(tmp_path, skip):
-    builder = gelite.GraphBuilder()
-    x = builder.input("x", (4, 8, 8), "float32")
-    total = ops.HcomAllReduce(ops.Neg(x), reduction="sum", group="shards")
-    graph = builder.build(ops.Tanh(ops.Abs(total)))
+    nodes = [data("x", (4, 8, 8)), op("Neg", "Neg", "x:0")]
+    nodes += [op("HcomAllReduce", "HcomAllReduce", "Neg:0", reduction="sum", group="shards")]
+    nodes += [op("Abs", "Abs", "HcomAllReduce:0"), op("Tanh", "Tanh", "Abs:0")]
+    (tmp_path / "model").mkdir()
+    path = write(tmp_path / "model", *nodes, net_output("Tanh:0"))
+    graph, tmp_path = gelite.load(path, single_rank=True), tmp_path / "dump"
+    tmp_path.mkdir()
     faults = dict.fromkeys(["HcomAllReduce", "Tanh"], lambda _, __, outputs: [outputs[0] * 2])
     run_on_device(graph, SCORES, tmp_path, faults=faults, skip=skip)
-    assert compare_dump(tmp_path, graph, SCORES).at_fault == ["Tanh"]
+    assert compare_dump(tmp_path, path, SCORES).at_fault == ["Tanh"]
     del faults["Tanh"]
     run_on_device(graph, SCORES, tmp_path, faults=faults, skip=skip)
-    assert compare_dump(tmp_path, graph, SCORES).at_fault == []
+    assert compare_dump(tmp_path, path, SCORES).at_fault == []

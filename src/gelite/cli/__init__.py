@@ -15,6 +15,7 @@ from gelite.backends.cpu.runtime import parallel_compile
 from gelite.cli import audit, catalogue, compare, convert, golden, inspect, run, warmup
 from gelite.cli.console import EXIT_BAD_INPUT, complain, show_warning
 from gelite.core.errors import Error
+from gelite.formats.destinations import protecting_inputs
 
 
 class _PlainFlags:
@@ -78,7 +79,8 @@ def main() -> None:
     parallel_compile.allowed = True
     atexit.register(gc.freeze)  # a last collection would take a fifth of a short run
     try:
-        app(prog_name="gelite")
+        with protecting_inputs():
+            app(prog_name="gelite")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError, MemoryError) as error:

@@ -9,6 +9,7 @@ import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag, err, printable
 from gelite.cli.progress import compile_notice, progress_bar
+from gelite.formats.destinations import require_destination
 
 
 def audit(
@@ -58,6 +59,7 @@ def audit(
     ] = None,
     backend: Annotated[str, typer.Option(help="For the lowered runs: cpu or reference.")] = "cpu",
     allow_outside_paths: options.OutsidePathsFlag = False,
+    single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
     csv: reports.CsvOption = None,
     html: reports.HtmlOption = None,
@@ -66,11 +68,17 @@ def audit(
 ) -> None:
     """Find where a lower precision breaks a graph, and which nodes to keep in float32."""
     from gelite import verify
+    from gelite.atc.precision_files import KEEP_DTYPE
     from gelite.cli.feeds import gather_feeds
 
-    graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
+    graph = gelite.load(
+        model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
+    )
     files = [*(inputs or ()), *(more_inputs or ())]
     feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=aipp)
+    reports.require_destinations(csv, html)
+    if write_keep_dtype:
+        require_destination(write_keep_dtype, KEEP_DTYPE)
     with gelite.use_backend(backend), compile_notice(), progress_bar("auditing") as progress:
         found = verify.audit(
             graph,

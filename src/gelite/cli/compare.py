@@ -27,7 +27,12 @@ def compare(
     rule: Annotated[
         str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is scaled.")
     ] = None,
-    dtype: Annotated[str | None, typer.Option(help="That of raw files, such as float16.")] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TYPE", help="That of raw files, such as float16; or of one, as indices=int32."
+        ),
+    ] = None,
     shape: Annotated[
         list[str] | None,
         typer.Option(
@@ -68,6 +73,7 @@ def compare(
 
     if more_inputs and not inputs:
         raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
+    reports.require_destinations(csv, html)
     if expected and _is_graph(expected, actual):
         from gelite.cli.feeds import gather_feeds
 
@@ -88,7 +94,7 @@ def compare(
         actual,
         expected,
         rule or "scaled",
-        dtype=dtype,
+        dtype={name: kind for name, _, kind in (x.rpartition("=") for x in dtype or ())},
         shape=shapes.pop("", None),
         layout=layout,
         op=op,

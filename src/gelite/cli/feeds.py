@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gelite.atc.aipp import stages_for
 from gelite.cli.options import parse_shape
 from gelite.core import memory
 from gelite.core.dtypes import Array, bool_, float32, is_integer, string
@@ -15,7 +16,6 @@ from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.feeds import accept_feeds
-from gelite.verify.aipp import stages_for
 
 
 def gather_feeds(

@@ -39,6 +39,7 @@ def inspect(
     ] = None,
     weights: options.WeightsOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
+    single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -48,7 +49,9 @@ def inspect(
     from gelite.formats.plugin_skeleton import write_plugin_skeleton
     from gelite.graph.summary import summarise
 
-    summary = summarise(read_model(model, weights, allow_outside_paths=allow_outside_paths))
+    summary = summarise(
+        read_model(model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank)
+    )
     onnx = None
     if holds_onnx(model):
         from gelite.cli.inspect_onnx import OnnxFile

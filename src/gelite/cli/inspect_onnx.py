@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gelite.atc.onnx_checks.findings import BASIS, Finding, atc_findings
 from gelite.cli.console import out, printable
 from gelite.core.errors import blaming, file_errors
-from gelite.formats.onnx.atc.survey import BASIS, Finding, atc_findings
 from gelite.formats.onnx.reader import Contents, contents_of, read_proto
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.problems import some_of

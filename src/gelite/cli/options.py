@@ -81,3 +81,9 @@ AippOption: TypeAlias = Annotated[
         "--aipp", metavar="FILE", help="A static AIPP configuration; its inputs take uint8 images."
     ),
 ]
+
+
+SingleRankFlag: TypeAlias = Annotated[
+    bool,
+    typer.Option("--single-rank", help="The model is not a shard, so its collectives are copies."),
+]

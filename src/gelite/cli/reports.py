@@ -7,6 +7,8 @@ import typer
 from rich.table import Table
 
 from gelite.cli.console import EXIT_MISMATCH, out, print_json, printable
+from gelite.core.errors import ArgumentError
+from gelite.formats.destinations import require_destination
 
 if TYPE_CHECKING:
     from gelite.verify.reports.report import Report
@@ -40,10 +42,22 @@ _HEADINGS = {
 }
 
 
+def require_destinations(csv: Path | None, html: Path | None) -> None:
+    """Refuse a bad name for either file before the work is done, or the other one written."""
+    from gelite.verify.reports.report import CSV, HTML
+
+    for path, format in ((csv, CSV), (html, HTML)):
+        if path:
+            require_destination(path, format)
+    if csv and html and csv.resolve() == html.resolve():
+        raise ArgumentError(f"{csv}: --csv and --html need a file each")
+
+
 def deliver(
     report: "Report", as_json: bool, csv: Path | None, html: Path | None, every_row: bool
 ) -> None:
     """Write the files, print the report, and exit with 1 unless it passed."""
+    require_destinations(csv, html)
     if csv:
         report.write_csv(csv)
     if html:

@@ -60,12 +60,17 @@ def run(
     ] = None,
     training: Annotated[bool, _option("--training", "Let Dropout nodes drop.")] = False,
     allow_outside_paths: options.OutsidePathsFlag = False,
+    single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a graph; save its outputs, or compare them with expected ones."""
     from gelite.cli.feeds import gather_feeds
-    from gelite.formats.tensors.tensor_files import open_tensors, write_tensors
+    from gelite.formats.tensors.tensor_files import (
+        open_tensors,
+        require_tensor_destination,
+        write_tensors,
+    )
     from gelite.verify.judge.comparison import compare_tensors
     from gelite.verify.judge.rules import parse_rule
 
@@ -77,10 +82,14 @@ def run(
         "training": training,
         "seed": seed,
     }
-    graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
+    graph = gelite.load(
+        model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
+    )
     files = [*(inputs or ()), *(more_inputs or ())]
     feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0, aipp=aipp)
     expected = None if expect is None else open_tensors(expect)
+    if output:
+        require_tensor_destination(output)
     fetch = fetch or []
     timings: list[Timing] = []
     with gelite.use_backend(backend), compile_notice():
@@ -137,15 +146,15 @@ def _run_and_dump(
     from gelite.graph.compile.construction import Mode
     from gelite.graph.graph import flow_of
     from gelite.graph.model.ir import tensor_name
-    from gelite.graph.model.origins import Origins
+    from gelite.graph.model.origins import FileNodes
     from gelite.graph.run.walk import Visit, walk
 
-    origins = Origins(flow_of(graph))
+    file_nodes = FileNodes(flow_of(graph))
     with tensor_folder(folder) as write, progress_bar("dumping") as advance:
 
         def visit(seen: Visit) -> None:
             for at, array in enumerate(seen.outputs):
-                if (index := origins.position(tensor_name(seen.node.name, at))) is not None:
+                if (index := file_nodes.position(tensor_name(seen.node.name, at))) is not None:
                     write(seen.node.label, index, array)
             advance(seen.index + 1, seen.total)
 

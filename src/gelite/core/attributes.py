@@ -1,8 +1,9 @@
 """Typed attributes, and the checks that can be made on one alone."""
 
 import numbers
+import pickle
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
 from typing import Any
@@ -163,3 +164,11 @@ def _convert_scalar(kind: Kind, value: Any) -> int | float | str | DType:
         case Kind.TYPE:
             return as_dtype(value)
     raise TypeError
+
+
+def attrs_key(attrs: tuple[Any, ...]) -> Hashable:
+    """A key for attribute values. A pickle tells 1 from 1.0 and True, and takes lists."""
+    try:
+        return pickle.dumps(attrs) if attrs else None
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()

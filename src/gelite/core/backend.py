@@ -16,7 +16,7 @@ from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, Translated
 from gelite.core.storage import ARRAYS, Storage
 from gelite.core.tensor_spec import Shape
 
-_PLANS_PER_LATE_CALL = 64
+_PLANS_PER_DEFERRED_CALL = 64
 
 
 class Placed(NamedTuple):
@@ -61,7 +61,7 @@ class Backend(ABC):
         """A context for making many plans, and doing nothing else."""
         return nullcontext()
 
-    def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
+    def chained(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
         """Plans that are `only_launches`, as one function of the `varying` C-contiguous arrays."""
         raise NotImplementedError
 
@@ -84,13 +84,13 @@ class Backend(ABC):
         return CheckedPlan(plan, operator.check) if operator.check else plan
 
 
-class LatePlan(Plan):
+class DataDependentPlan(Plan):
     """Plans when the data arrives, for a call that lacks a shape or some `by_value` data."""
 
     def __init__(self, call: Call, plan: Callable[[Call], Plan]) -> None:
         super().__init__(call)
         self._plan = plan
-        self._plans: LRU[Plan] = LRU(_PLANS_PER_LATE_CALL)
+        self._plans: LRU[Plan] = LRU(_PLANS_PER_DEFERRED_CALL)
         self._by_value = [i for i, p in enumerate(call.operator.schema.inputs) if p.by_value]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
@@ -123,7 +123,9 @@ class ComposedPlan(Plan):
         composition = composition or composition_of(call)
         self.parts = [
             (
-                backend.plan(part.call) if part.call.ready else LatePlan(part.call, backend.plan),
+                backend.plan(part.call)
+                if part.call.ready
+                else DataDependentPlan(part.call, backend.plan),
                 part,
             )
             for part in composition.parts

@@ -1,6 +1,6 @@
 """A use of an operator, checked as far as it can be without data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
@@ -49,9 +49,9 @@ class Call:
         )
 
     @property
-    def open(self) -> bool:
-        """Whether it holds open sizes."""
-        return any(spec and spec.tape for spec in (*flatten(self.inputs), *self.outputs))
+    def symbolic(self) -> bool:
+        """Whether it holds symbolic dimensions."""
+        return any(spec and spec.shape_env for spec in (*flatten(self.inputs), *self.outputs))
 
     @property
     def updated_inputs(self) -> list[int | None]:
@@ -103,6 +103,14 @@ def flatten(by_port: Iterable[Any]) -> tuple[Any, ...]:
     for port in by_port:
         flat += port if isinstance(port, tuple) else (port,)
     return tuple(flat)
+
+
+def map_inputs(function: Callable[[Any], Any], by_port: Iterable[Any]) -> tuple[Any, ...]:
+    """The same ports, with `function` of each input that is present."""
+    return tuple(
+        tuple(map(function, x)) if isinstance(x, tuple) else None if x is None else function(x)
+        for x in by_port
+    )
 
 
 def specs_of(schema: Schema, inputs: ByPort[Array]) -> ByPort[TensorSpec]:

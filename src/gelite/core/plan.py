@@ -18,11 +18,11 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError, Error, OutOfMemoryError
 from gelite.core.rules import shapes_agree
-from gelite.core.sizes import Measures
-from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
+from gelite.core.sizes import Bindings
+from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 
 Tensors: TypeAlias = tuple[Any, ...]
-Binder: TypeAlias = Callable[[Measures], "Plan"]
+Binder: TypeAlias = Callable[[Bindings], "Plan"]
 
 
 class Plan(ABC):
@@ -34,7 +34,7 @@ class Plan(ABC):
     # The flat positions of the inputs whose memory the one output may take, if it has their spec.
     may_overwrite: tuple[int, ...] = ()
     runs_reference = False
-    # True if `run` does nothing but launch kernels, so that `Backend.batched` takes it. It then
+    # True if `run` does nothing but launch kernels, so that `Backend.chained` takes it. It then
     # has a source of arrays for each output.
     only_launches = False
     allocators: Sequence[Callable[[], Array]] = ()
@@ -54,8 +54,8 @@ class Plan(ABC):
         """
 
     def binder(self) -> "Binder | None":
-        """A plan that was made for open sizes cannot run. This gives one that can, from what those
-        come to; or is None if each set of sizes must be planned for."""
+        """For a plan made with symbolic dimensions, which cannot run: a function from their
+        bindings to one that can. None if each set of sizes must be planned for."""
         return None
 
 
@@ -103,7 +103,7 @@ class FunctionPlan(Plan):
             raise OutOfMemoryError(f"out of memory: {error}") from None
 
     def binder(self) -> Binder:
-        return lambda at: changed(self, _specs=tuple([x.measured(at) for x in self._specs]))
+        return lambda at: changed(self, _specs=tuple([x.evaluated(at) for x in self._specs]))
 
     def _as_inferred(self, returned: Any) -> Tensors:
         specs = self._specs
@@ -158,6 +158,12 @@ class CheckedPlan(Plan):
         self.unchecked = plan
         self._check = check
         self._keywords = plan.call.keywords
+        self._bindings: Bindings = ()
+
+    @property
+    def input_specs(self) -> list[TensorSpec | None]:
+        """The flat inputs at this plan's sizes. Those of `call` may be symbolic."""
+        return [spec and spec.evaluated(self._bindings) for spec in flatten(self.call.inputs)]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         self.check(inputs)
@@ -168,7 +174,7 @@ class CheckedPlan(Plan):
 
     def binder(self) -> Binder | None:
         bind = self.unchecked.binder()
-        return bind and (lambda at: changed(self, unchecked=bind(at)))
+        return bind and (lambda at: changed(self, unchecked=bind(at), _bindings=at))
 
 
 class InPlacePlan(Plan):

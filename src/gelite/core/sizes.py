@@ -1,16 +1,16 @@
 """Sizes that vary from run to run, and the record of what was concluded from them.
 
-Note: open sizes
-----------------
+Note: symbolic dimensions
+-------------------------
 A graph is compiled once, for the sizes that it first meets, but with a `Size` for each dimension
-that its file leaves open. Shape rules and passes take one for an int. Arithmetic on it is written
-on a `Tape` and gives another `Size`. A comparison answers for the present sizes, and is written
-down as a guard. Other sizes can use the same program if the tape, replayed on them, passes every
-guard; it then also gives each tensor's shape.
+that its file leaves open. Shape rules and passes take one for an int. Arithmetic on it is recorded
+in a `ShapeEnv`, the shape environment, and gives another `Size`. A comparison answers for the
+present sizes, and is recorded as a guard. Other sizes can use the same program if the record,
+replayed on them, passes every guard. The replay gives the bindings: a number for each `Size`.
 
 Whatever needs a real int (`range`, NumPy, a hash) pins the size: a guard that it stays as it is.
-That is always right but costs a compilation for each size, so `Tape.attempt` undoes it instead.
-Arithmetic that compares much, or makes arrays, goes into a function marked `@opaque`: the tape
+That is always right but costs a compilation for each size, so `ShapeEnv.attempt` undoes it instead.
+Arithmetic that compares much, or makes arrays, goes into a function marked `@opaque`: the record
 then holds one call of that, and no guards.
 """
 
@@ -25,7 +25,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType
 
-Measures: TypeAlias = Sequence[Any]  # what each entry of a tape comes to in one run
+Bindings: TypeAlias = Sequence[Any]  # what each entry of a shape environment comes to in one run
 
 # An entry's slot, its function, the slots of two arguments or None for all, and if it is a guard.
 _Step: TypeAlias = tuple[int, Callable[..., Any], int | None, int, bool]
@@ -36,8 +36,8 @@ class _Pinned(Exception):
     """An attempt needed the value of a size."""
 
 
-class Tape:
-    """`inputs` are the open sizes, and `hints` the measures of the run that is being compiled."""
+class ShapeEnv:
+    """A record of arithmetic on `inputs`. `hints` are the bindings while it is being made."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.hints: list[Any] = list(sizes)
@@ -47,7 +47,7 @@ class Tape:
         self._attempting = False
 
     def record(
-        self, key: Hashable, compute: Callable[[Measures], Any], *, guard: bool = False
+        self, key: Hashable, compute: Callable[[Bindings], Any], *, guard: bool = False
     ) -> "Size":
         """An entry that `compute` finds from earlier ones. Equal keys share an entry."""
         if key not in self._entries:
@@ -58,7 +58,7 @@ class Tape:
     def apply(
         self, function: Callable[[Any, Any], Any], first: "Size", second: "Size", *, guard: bool
     ) -> "Size":
-        """`record` for plain arithmetic, which is most of a tape and replays without a closure."""
+        """`record` for plain arithmetic, which is most entries, and replays without a closure."""
         if (key := (function, first.slot, second.slot)) not in self._entries:
             slot = self._enter(key, function(first.hint, second.hint)).slot
             self._steps.append((slot, function, first.slot, second.slot, guard))
@@ -73,8 +73,8 @@ class Tape:
         self.hints.append(hint)
         return entry
 
-    def replay(self, sizes: Sequence[int]) -> Measures | None:
-        """The measures for other open sizes, or None if they fail a guard."""
+    def replay(self, sizes: Sequence[int]) -> Bindings | None:
+        """The bindings for other symbolic dimensions, or None if they fail a guard."""
         at = self.hints.copy()
         at[: len(sizes)] = sizes
         for slot, function, first, second, guard in self._steps:
@@ -87,7 +87,7 @@ class Tape:
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Leave the block, with no trace on the tape, if it pins a size or fails in any way.
+        """Leave the block, and undo its entries, if it pins a size or fails in any way.
 
         It is for code that works on ints, and that the caller can do without.
         """
@@ -123,28 +123,28 @@ def _method(
             number: Any = other.item() if isinstance(other, np.generic) else other
             if type(number) is int and number == neutral:
                 return self
-            other = self.tape.constant(number)
+            other = self.shape_env.constant(number)
         else:
             return NotImplemented
         first, second = (other, self) if swapped else (self, other)
-        entry = self.tape.apply(function, first, second, guard=compares)
+        entry = self.shape_env.apply(function, first, second, guard=compares)
         return entry.hint if compares else entry
 
     return method
 
 
 class Size:
-    """An entry of a tape: mostly a dimension, but any number that follows from dimensions."""
+    """An entry of a `ShapeEnv`: mostly a dimension, but any number that follows from some."""
 
-    __slots__ = ("slot", "tape")
+    __slots__ = ("shape_env", "slot")
 
-    def __init__(self, tape: Tape, slot: int) -> None:
-        self.tape = tape
+    def __init__(self, shape_env: ShapeEnv, slot: int) -> None:
+        self.shape_env = shape_env
         self.slot = slot
 
     @property
     def hint(self) -> Any:
-        return self.tape.hints[self.slot]
+        return self.shape_env.hints[self.slot]
 
     __add__ = __radd__ = _method(operator.add, neutral=0)
     __mul__ = __rmul__ = _method(operator.mul, neutral=1)
@@ -164,16 +164,16 @@ class Size:
         return bool(self != 0)
 
     def __index__(self) -> int:
-        return operator.index(self.tape.pin(self))
+        return operator.index(self.shape_env.pin(self))
 
     def __hash__(self) -> int:
-        return hash(self.tape.pin(self))
+        return hash(self.shape_env.pin(self))
 
     def __repr__(self) -> str:
         return f"<size {self.slot}>"
 
 
-class OpenArray:
+class SymbolicArray:
     """An array that an opaque function makes anew for each run's sizes."""
 
     __slots__ = ("entry",)
@@ -188,7 +188,7 @@ class OpenArray:
     @property
     def size(self) -> Size:
         slot = self.entry.slot
-        return self.entry.tape.record((slot, "size"), lambda at: at[slot].size)
+        return self.entry.shape_env.record((slot, "size"), lambda at: at[slot].size)
 
 
 def opaque(function: _Function) -> _Function:
@@ -199,49 +199,51 @@ def opaque(function: _Function) -> _Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        tape = _tape_within(arguments)
-        if tape is None:
+        shape_env = _shape_env_within(arguments)
+        if shape_env is None:
             return function(*arguments)
         gather = _gatherer(arguments)
-        entry = tape.record((function, _key(arguments)), lambda at: function(*gather(at)))
+        entry = shape_env.record((function, _key(arguments)), lambda at: function(*gather(at)))
         if isinstance(result := entry.hint, tuple):
             return tuple.__new__(type(result), [_item(entry, i) for i in range(len(result))])
-        return OpenArray(entry) if isinstance(result, np.ndarray) else entry
+        return SymbolicArray(entry) if isinstance(result, np.ndarray) else entry
 
     return cast(_Function, call)
 
 
 def _item(entry: Size, index: int) -> Size:
-    return entry.tape.apply(operator.getitem, entry, entry.tape.constant(index), guard=False)
+    return entry.shape_env.apply(
+        operator.getitem, entry, entry.shape_env.constant(index), guard=False
+    )
 
 
-def _tape_within(items: tuple[Any, ...]) -> Tape | None:
+def _shape_env_within(items: tuple[Any, ...]) -> ShapeEnv | None:
     for item in items:
         if type(item) is int:
             continue
-        if type(item) is Size or type(item) is OpenArray:
-            return (item if type(item) is Size else item.entry).tape  # type: ignore[union-attr]
-        if isinstance(item, tuple) and (tape := _tape_within(item)):
-            return tape
+        if type(item) is Size or type(item) is SymbolicArray:
+            return (item if type(item) is Size else item.entry).shape_env  # type: ignore[union-attr]
+        if isinstance(item, tuple) and (shape_env := _shape_env_within(item)):
+            return shape_env
     return None
 
 
 def _key(item: Any) -> Any:
     if isinstance(item, tuple):
         return tuple(map(_key, item))
-    if isinstance(item, Size | OpenArray):
+    if isinstance(item, Size | SymbolicArray):
         return Size, (item if isinstance(item, Size) else item.entry).slot
     return type(item), id(item) if isinstance(item, np.ndarray) else item
 
 
-def _gatherer(item: Any) -> Callable[[Measures], Any]:
-    """A function that gives `item`, which is open or holds what is, with the measures of a run."""
-    if isinstance(item, Size | OpenArray):
+def _gatherer(item: Any) -> Callable[[Bindings], Any]:
+    """A function that gives `item`, which is open or holds what is, with the bindings of a run."""
+    if isinstance(item, Size | SymbolicArray):
         return operator.itemgetter((item if isinstance(item, Size) else item.entry).slot)
     kind = type(item)
-    parts = [(index, _gatherer(x)) for index, x in enumerate(item) if _tape_within((x,))]
+    parts = [(index, _gatherer(x)) for index, x in enumerate(item) if _shape_env_within((x,))]
 
-    def gather(at: Measures) -> Any:
+    def gather(at: Bindings) -> Any:
         items = list(item)
         for index, part in parts:
             items[index] = part(at)
@@ -250,17 +252,17 @@ def _gatherer(item: Any) -> Callable[[Measures], Any]:
     return gather
 
 
-def is_open(item: object) -> bool:
+def is_symbolic(item: object) -> bool:
     return type(item) is Size
 
 
-def measured(item: Any, measures: Measures) -> Any:
+def evaluated(item: Any, bindings: Bindings) -> Any:
     """A size as the number that it is in one run; any other number as it is."""
-    return measures[item.slot] if type(item) is Size else item
+    return bindings[item.slot] if type(item) is Size else item
 
 
-def tape_of(items: Iterable[Any]) -> Tape | None:
-    return next((item.tape for item in items if type(item) is Size), None)
+def shape_env_of(items: Iterable[Any]) -> ShapeEnv | None:
+    return next((item.shape_env for item in items if type(item) is Size), None)
 
 
 def array_of_sizes(items: Any, dtype: DType) -> Array:
@@ -268,4 +270,4 @@ def array_of_sizes(items: Any, dtype: DType) -> Array:
     if isinstance(items, np.ndarray) and items.dtype.kind != "O":
         return items.astype(dtype)
     array = np.array(items, object)
-    return array if tape_of(array.flat) else np.array(items, dtype)
+    return array if shape_env_of(array.flat) else np.array(items, dtype)

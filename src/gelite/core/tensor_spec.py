@@ -10,7 +10,7 @@ import numpy as np
 
 from gelite.core.dtypes import Array, DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.sizes import Measures, Tape, is_open, measured, tape_of
+from gelite.core.sizes import Bindings, ShapeEnv, evaluated, is_symbolic, shape_env_of
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -30,8 +30,8 @@ class TensorSpec:
     `value` holds the data where it is known: for constants, and for inputs that fix a shape.
     """
 
-    # Only while a graph is compiled: the shape or the value holds open sizes, which are on this.
-    tape: ClassVar[Tape | None] = None
+    # Only while a graph is compiled: that of the symbolic dimensions in the shape or the value.
+    shape_env: ClassVar[ShapeEnv | None] = None
 
     shape: Shape
     dtype: DType
@@ -41,8 +41,8 @@ class TensorSpec:
         try:
             dims = tuple(shape)
             if not _INTS.issuperset(map(type, dims)):
-                dims = tuple(dim if is_open(dim) else operator.index(dim) for dim in dims)
-                vars(self)["tape"] = tape_of(dims)
+                dims = tuple(dim if is_symbolic(dim) else operator.index(dim) for dim in dims)
+                vars(self)["shape_env"] = shape_env_of(dims)
         except TypeError:
             raise ArgumentTypeError(f"a shape must be a list of ints, got {shape!r}") from None
         if _any_below(dims, UNKNOWN) and dims != UNKNOWN_RANK:
@@ -50,7 +50,7 @@ class TensorSpec:
         if value is not None and value.shape != dims:
             raise ArgumentError(f"the value must have shape {dims}, got {value.shape}")
         if value is not None and value.dtype.kind == "O":
-            vars(self)["tape"] = tape_of(value.flat)
+            vars(self)["shape_env"] = shape_env_of(value.flat)
         vars(self).update(shape=dims, dtype=as_dtype(dtype), value=value)
 
     @staticmethod
@@ -81,19 +81,19 @@ class TensorSpec:
         """The flattened value of an input such as `axes`, for a rule that cannot do without it."""
         if self.value is None:
             raise NotKnownYet
-        return tuple(item if is_open(item) else int(item) for item in self.value.flat)
+        return tuple(item if is_symbolic(item) else int(item) for item in self.value.flat)
 
-    def measured(self, measures: Measures) -> "TensorSpec":
-        """With the numbers of one run in the place of open sizes."""
-        if self.tape is None:
+    def evaluated(self, bindings: Bindings) -> "TensorSpec":
+        """With the numbers of one run in the place of symbolic dimensions."""
+        if self.shape_env is None:
             return self
         value = self.value
         if value is not None:
-            numbers = np.array([measured(item, measures) for item in value.flat])
-            value = (numbers if tape_of(numbers) else numbers.astype(self.dtype)).reshape(
+            numbers = np.array([evaluated(item, bindings) for item in value.flat])
+            value = (numbers if shape_env_of(numbers) else numbers.astype(self.dtype)).reshape(
                 value.shape
             )
-        return TensorSpec([measured(dim, measures) for dim in self.shape], self.dtype, value)
+        return TensorSpec([evaluated(dim, bindings) for dim in self.shape], self.dtype, value)
 
     def __repr__(self) -> str:
         return f"TensorSpec({self.shape}, {self.dtype.name!r})"
@@ -107,7 +107,7 @@ def element_count(shape: Shape) -> int:
 
 
 def _any_below(dims: Shape, limit: int) -> bool:
-    for dim in dims:  # noqa: SIM110 (faster than `any`; `min` would rank open sizes)
+    for dim in dims:  # noqa: SIM110 (faster than `any`; `min` would rank symbolic dimensions)
         if dim < limit:
             return True
     return False

@@ -10,9 +10,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
-PathLike: TypeAlias = str | os.PathLike[str]
+from gelite.formats.destinations import PathLike, require_unread
 
 _UNFINISHED = ".gelite-unfinished-"
 
@@ -21,6 +21,7 @@ _UNFINISHED = ".gelite-unfinished-"
 def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
     """A binary stream whose content replaces `path` if the block ends without an exception."""
     path = Path(path)
+    require_unread(path)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         with _naming(path), path.open("wb") as stream:
             yield stream
@@ -63,6 +64,8 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
 def discard_folder(path: Path) -> None:
     """Delete a folder, if it exists, without ever leaving a part of it under its name."""
     if path.exists():
+        for file in path.iterdir():
+            require_unread(file)
         shutil.rmtree(path.rename(_draft_for(path)))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gelite.core.errors import ArgumentError
 from gelite.core.schema import python_name
 from gelite.formats.atomic import write_text
+from gelite.formats.destinations import require_destination
 from gelite.graph.custom.missing import Interface, SeenPort
 from gelite.graph.summary import tensor_text
 
@@ -39,6 +40,7 @@ def write_plugin_skeleton(path: Path, interfaces: Sequence[Interface]) -> None:
     named = [each for each in interfaces if each.type.isidentifier()]
     if not named:
         raise ArgumentError("the graph lacks no operator that a plugin could define")
+    require_destination(path, "Python code")
     if path.exists():
         raise ArgumentError(f"{path}: the file exists, and may hold work; name a new one")
     write_text(path, _HEAD + "".join(map(_declaration, named)))

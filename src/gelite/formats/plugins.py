@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 from gelite.core.errors import ArgumentError, Error, file_errors
+from gelite.formats.destinations import note_read
 
 _loaded: set[Path] = set()
 
@@ -14,6 +15,7 @@ _loaded: set[Path] = set()
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Run the Python file at `path`, once in a process, so that its operators are registered."""
     file = Path(path).resolve()
+    note_read(file)
     if file in _loaded:
         return
     if not file.is_file():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from gelite.core.dtypes import Array, DType, bool_, int4, string
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
+
+_BYTES_PER_READ = 1 << 20
 
 
 def require_shape(shape: Sequence[int], dtype: DType) -> None:
@@ -41,3 +44,11 @@ def from_bytes(data: Array, shape: Shape, dtype: DType) -> Array:
     if dtype == int4:
         return nibbles.unpacked(data, math.prod(shape)).reshape(shape)
     return np.require(data.view(dtype), requirements="A").reshape(shape)
+
+
+def read_into(target: Array, stream: Any) -> None:
+    """Fill a vector of uint8, in pieces, as an archive's stream makes a copy of what it reads."""
+    for start in range(0, target.size, _BYTES_PER_READ):
+        piece = target[start : start + _BYTES_PER_READ]
+        if stream.readinto(piece.data) != piece.size:
+            raise FormatError("the file is cut short")

@@ -7,6 +7,7 @@ from typing import Any
 import charset_normalizer
 
 from gelite.core.errors import ArgumentError, FormatError
+from gelite.formats.destinations import note_read
 
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 1024
@@ -31,6 +32,7 @@ def decode(content: bytes, encoding: str | None = None, errors: str = "strict") 
 
 def read_limited(path: Path, what: str, megabytes: int) -> bytes:
     """The content of a file that `what` names in the refusal, as in "a case file"."""
+    note_read(path)
     with path.open("rb") as stream:
         content = stream.read((megabytes << 20) + 1)
     if len(content) > megabytes << 20:

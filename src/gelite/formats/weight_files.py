@@ -4,11 +4,12 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from gelite.core.dtypes import Array, DType
+from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import FormatError
+from gelite.core.memory import require_allocatable
 from gelite.core.tensor_spec import Shape
-from gelite.formats.mapping import SMALLEST_MAPPED, map_file
-from gelite.formats.raw import from_bytes, require_bytes, stored_bytes
+from gelite.formats.destinations import note_read
+from gelite.formats.raw import from_bytes, read_into, require_bytes, stored_bytes
 
 
 class WeightFiles:
@@ -17,23 +18,34 @@ class WeightFiles:
     def __init__(self, folder: Path, allow_outside: bool) -> None:
         self._folder = folder.resolve()
         self._allow_outside = allow_outside
-        self._contents: dict[Path, Array | bytes] = {}
+        self._arrays: dict[tuple[Path, int, Shape, DType], Array] = {}
 
     def read(
         self, location: str, shape: Shape, dtype: DType, *, offset: object, length: object
     ) -> Array:
-        """A `length` of 0 is the whole file, or from an `offset`, as much as the shape takes."""
-        if not isinstance(offset, int) or not isinstance(length, int) or min(offset, length) < 0:
+        """A copy of a constant: one that was mapped would change, or vanish, with its file.
+
+        A `length` of None is the whole file, or from an `offset`, as much as the shape takes.
+        """
+        counts = [offset, 0 if length is None else length]
+        if not isinstance(offset, int) or not all(isinstance(x, int) and x >= 0 for x in counts):
             raise FormatError(f"offset and length must count bytes, got {offset!r} and {length!r}")
-        size = stored_bytes(shape, dtype)
-        content = self._content(self._find(location))
-        require_bytes(shape, dtype, length or (size if offset else len(content)))
-        if offset + size > len(content):
-            raise FormatError(
-                f"{location} is cut short: the constant ends at byte {offset + size}, "
-                f"but the file has {len(content)}"
-            )
-        return from_bytes(np.frombuffer(content, np.uint8, size, offset), shape, dtype)
+        size, path = stored_bytes(shape, dtype), self._find(location)
+        note_read(path)
+        try:
+            available = path.stat().st_size
+            stated = length if isinstance(length, int) else size if offset else available
+            require_bytes(shape, dtype, stated)
+            if offset + size > available:
+                raise FormatError(
+                    f"{location} is cut short: the constant ends at byte {offset + size}, "
+                    f"but the file has {available}"
+                )
+            if (key := (path, offset, shape, dtype)) not in self._arrays:
+                self._arrays[key] = from_bytes(_bytes_at(path, offset, size), shape, dtype)
+        except OSError as error:
+            raise FormatError(f"{path}: {error.strerror}") from None
+        return self._arrays[key]
 
     def _find(self, location: str) -> Path:
         # torchair stores the path as it was typed at the export, so the file may well have moved
@@ -57,12 +69,11 @@ class WeightFiles:
             )
         raise FormatError(f"the weight file {location!r} is not in {self._folder}")
 
-    def _content(self, path: Path) -> Array | bytes:
-        if path not in self._contents:
-            try:
-                small = path.stat().st_size < SMALLEST_MAPPED
-                content = path.read_bytes() if small else map_file(path, writable=False)
-                self._contents[path] = content
-            except OSError as error:
-                raise FormatError(f"{path}: {error.strerror}") from None
-        return self._contents[path]
+
+def _bytes_at(path: Path, offset: int, size: int) -> Array:
+    require_allocatable((size,), uint8)
+    data = np.empty(size, uint8)
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        read_into(data, stream)
+    return data

@@ -2,26 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from gelite.backends import REFERENCE
 from gelite.core.arguments import accept_inputs, from_literal, is_literal
 from gelite.core.arrays import as_array
-from gelite.core.call import ByPort, flatten
+from gelite.core.call import ByPort, Call, flatten, map_inputs
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
 from gelite.core.operator import Operator
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.core.tracing import Traced
 from gelite.eager.dispatch import Dispatcher
-from gelite.graph.compile.inference import infer_outputs
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.symbolic import resolve_leniently
+from gelite.graph.frontend.tracer import GraphTracer, edge, small_results
 from gelite.graph.graph import Graph
 from gelite.graph.model.assign import ASSIGN
-from gelite.graph.model.binding import map_inputs
-from gelite.graph.model.description import node_of
 from gelite.graph.model.ir import Descriptor, Model, Node, producer_name, tensor_name
-from gelite.graph.model.weights import constant_node
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,16 +26,16 @@ class SymbolicTensor:
     """A tensor of a graph that is being built. Its `name` is the one to `fetch` it by."""
 
     name: str
-    _value: Value
+    _traced: Traced
     _builder: "GraphBuilder"
 
     @property
     def shape(self) -> Shape:
-        return self._value.spec.shape
+        return self._traced.spec.shape
 
     @property
     def dtype(self) -> DType:
-        return self._value.spec.dtype
+        return self._traced.spec.dtype
 
     def __repr__(self) -> str:
         return f"<SymbolicTensor {self.name}: {self.dtype.name}, shape {self.shape}>"
@@ -65,6 +62,18 @@ class _Accesses:
     readers: list[str] = field(default_factory=list)
 
 
+class _BuilderTracer(GraphTracer):
+    """Refuses a mistake at the call that makes it, unless only a run can tell that it is one."""
+
+    def resolve(
+        self, operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]
+    ) -> Call:
+        return resolve_leniently(operator, inputs, attrs)
+
+    def folded(self, call: Call) -> list[TensorSpec]:
+        return small_results(call)
+
+
 class GraphBuilder:
     """Records the operators that are called on its tensors.
 
@@ -76,16 +85,16 @@ class GraphBuilder:
 
     def __init__(self, name: str = "graph") -> None:
         self._name = name
-        self._nodes: dict[str, Node] = {}
+        self._names: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._accesses: dict[str, _Accesses] = {}
-        self._program = Program(REFERENCE)
+        self._tracer = _BuilderTracer()
 
     def input(self, name: str, shape: Iterable[int], dtype: Any) -> SymbolicTensor:
         """A tensor that each run is fed. A dimension of -1 takes any size."""
         spec = TensorSpec(shape, dtype)
-        attrs = {"index": self._counts["Data"]}
-        tensor = self._source(Node(name, "Data", attrs=attrs), Value(spec))
+        self._require_unused(name)
+        tensor = self._named(name, [self._tracer.input(spec, index=self._counts["Data"])])[0]
         self._counts["Data"] += 1
         return tensor
 
@@ -93,13 +102,17 @@ class GraphBuilder:
         """A copy of `value`. Arrays that are passed to an operator become constants unasked."""
         array = _owned(value, dtype)
         array.flags.writeable = False
-        node = constant_node(self._unused("Const") if name is None else name, array)
-        return self._source(node, Value(TensorSpec.of(array, keep_value=True)))
+        name = self._unused("Const") if name is None else name
+        self._require_unused(name)
+        return self._named(name, [self._tracer.constant(array)])[0]
 
     def variable(self, name: str, value: Any, dtype: Any = None) -> SymbolicTensor:
         """A tensor that starts as `value`, and keeps what is assigned to it from run to run."""
         array = _owned(value, dtype)
-        return self._source(Node(name, "Variable", value=array), Value(TensorSpec.of(array)))
+        self._require_unused(name)
+        desc = Descriptor(array.shape, array.dtype, name="y")
+        node = Node("", "Variable", value=array, output_descs=(desc,))
+        return self._named(name, self._tracer.add(node, (), [TensorSpec.of(array)]))[0]
 
     def assign(self, ref: SymbolicTensor, value: Any) -> SymbolicTensor:
         """Write `value` to `ref`. Operators called on `ref` afterwards see the new value."""
@@ -109,15 +122,15 @@ class GraphBuilder:
                 value = self.constant(value, ref.dtype if is_literal(value) else None)
             value = self._own("value", value)
         name = self._unused("Assign")
-        step = Step(
-            Node(name, ASSIGN.name),
-            ASSIGN,
-            (value._value,),
-            {"shape": ref.shape, "dtype": ref.dtype},
-        )
+        with blaming(f"node {name!r}"):
+            like = {"shape": ref.shape, "dtype": ref.dtype}
+            (spec,) = resolve_leniently(ASSIGN, (value._traced.spec,), like).outputs
         descs = (_desc(ref, "ref"), _desc(value, "value"))
-        node = Node(name, "Assign", input_descs=descs, output_descs=descs[:1])
-        return self._record(node, [ref, value], [ref], [step.output])[0]
+        node = Node("", "Assign", input_descs=descs, output_descs=descs[:1])
+        outputs = self._tracer.add(
+            node, [ref._traced, value._traced], [spec.with_shape(spec.shape)]
+        )
+        return self._named(name, outputs, [ref])[0]
 
     def build(self, *outputs: SymbolicTensor | Sequence[SymbolicTensor]) -> Graph:
         """The graph of everything so far, whose `output0`, `output1`, ... are `outputs`."""
@@ -125,7 +138,7 @@ class GraphBuilder:
         names = tuple(tensor.name for tensor in tensors)
         descs = tuple(_desc(tensor, f"input{i}") for i, tensor in enumerate(tensors))
         end = Node(self._unused("NetOutput"), "NetOutput", names, input_descs=descs)
-        return Graph(Model(self._name, (*self._nodes.values(), end), names))
+        return Graph(Model(self._name, (*self._tracer.nodes(), end), names))
 
     def _accept(self, port: str, value: Any) -> Any:
         return (
@@ -145,29 +158,20 @@ class GraphBuilder:
     ) -> tuple[SymbolicTensor, ...]:
         schema, inputs = operator.schema, map_inputs(self._symbolic, given)
         written = [x for port, x in zip(schema.inputs, inputs, strict=True) if port.mutable]
-        stated = attrs.get("num_split", attrs.get("num"))  # all there is to go by at unknown rank
-        count = stated if isinstance(stated, int) else 0
-        unwired = Node(self._unused(operator.name), operator.name)
-        step = Step(unwired, operator, map_inputs(lambda x: x._value, inputs), attrs, count)
-        values = infer_outputs(self._program, step)
-        with blaming(operator.name):
-            node = node_of(step.call, [value.spec for value in values], unwired.name)
-        return self._record(node, flatten(inputs), written, values)
+        name = self._unused(operator.name)
+        with blaming(f"node {name!r}"):
+            outputs = self._tracer.call(operator, map_inputs(lambda x: x._traced, inputs), attrs)
+        return self._named(name, outputs, [x for x in flatten(written) if x is not None])
 
-    def _record(
-        self,
-        node: Node,
-        inputs: Sequence[SymbolicTensor | None],
-        written: Sequence[SymbolicTensor],
-        outputs: Sequence[Value],
+    def _named(
+        self, name: str, outputs: Sequence[Traced], written: Sequence[SymbolicTensor] = ()
     ) -> tuple[SymbolicTensor, ...]:
-        edges = tuple(None if x is None else x.name for x in inputs)
-        after = self._order(node.name, edges, [x.name for x in written])
-        self._nodes[node.name] = replace(node, inputs=edges, after=after)
-        return tuple(
-            SymbolicTensor(tensor_name(node.name, index), value, self)
-            for index, value in enumerate(outputs)
-        )
+        """Name the node that has just been recorded, and return its outputs."""
+        draft = self._tracer.drafts[-1]
+        edges = [edge(x) if x else None for x in draft.inputs]
+        draft.update(name=name, after=self._order(name, edges, [x.name for x in written]))
+        self._names.add(name)
+        return tuple(SymbolicTensor(edge(x), x, self) for x in outputs)
 
     def _order(self, name: str, read: Sequence[str | None], written: list[str]) -> tuple[str, ...]:
         """The control edges that keep reads and writes in the order in which Python made them."""
@@ -183,17 +187,15 @@ class GraphBuilder:
         implied = {name, *map(producer_name, filter(None, read))}
         return tuple(dict.fromkeys(x for x in after if x and x not in implied))
 
-    def _source(self, node: Node, value: Value) -> SymbolicTensor:
-        if not isinstance(node.name, str) or not node.name or node.name in self._nodes:
-            raise ArgumentError(f"a name must be a string that no node has yet, got {node.name!r}")
-        desc = Descriptor(value.spec.shape, value.spec.dtype, name="y")
-        return self._record(replace(node, output_descs=(desc,)), (), (), [value])[0]
+    def _require_unused(self, name: str) -> None:
+        if not isinstance(name, str) or not name or name in self._names:
+            raise ArgumentError(f"a name must be a string that no node has yet, got {name!r}")
 
     def _unused(self, stem: str) -> str:
         while True:
             count = self._counts[stem]
             name = f"{stem}_{count}" if count else stem
-            if name not in self._nodes:
+            if name not in self._names:
                 return name
             self._counts[stem] += 1
 

@@ -1,10 +1,9 @@
 """The graph that users hold: it checks feeds, keeps plans and state, and runs."""
 
 import difflib
-import threading
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -14,6 +13,7 @@ from gelite.backends import BACKENDS
 from gelite.core.backend import Backend
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, FormatError, UnsupportedError
+from gelite.core.locks import ForkSafeLock
 from gelite.core.settings import current_backend
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode
@@ -21,17 +21,18 @@ from gelite.graph.compile.inference import infer_specs
 from gelite.graph.control.operation import bind_control
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Model, is_tensor_name, producer_name, tensor_name
+from gelite.graph.model.migration import with_complete_origins
 from gelite.graph.model.problems import refuse, some_of
 from gelite.graph.passes import PASS_NAMES
 from gelite.graph.run.cache import ProgramCache, Request
-from gelite.graph.run.executor import Observer
+from gelite.graph.run.executor import Donation, Observer
 from gelite.graph.run.feeds import accept_feeds, accept_names, accept_tensor
 from gelite.graph.session import Session, carried_outputs
 
 PASSES = PASS_NAMES  # as `gelite.PASSES`: what `Graph.run` takes in `passes`, in running order
 
 _FETCHES_KEPT = 16
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 
 
 class Graph:
@@ -51,22 +52,24 @@ class Graph:
         }
         self._cache = ProgramCache(flow)
         self._output_names = tuple(output_names(flow))
+        self._outputs: dict[str, TensorSpec] | None = None
         self._fetched = lru_cache(_FETCHES_KEPT)(partial(accept_fetches, flow))
         stateful = flow.variables or any(x.operator.new_state for x in flow.operations.values())
-        self._running = threading.RLock() if stateful else nullcontext()
+        self._running = ForkSafeLock() if stateful else nullcontext()
 
     @property
     def inputs(self) -> Mapping[str, TensorSpec]:
         """What `run` must be fed, in the graph's order. A dimension of -1 takes any size."""
         return MappingProxyType(self._flow.inputs)
 
-    @cached_property
+    @property  # Python 3.11's cached_property holds a lock that a fork could leave taken
     def outputs(self) -> Mapping[str, TensorSpec]:
         """What `run` returns, as far as the declared shapes of the inputs tell."""
-        specs, problems = infer_specs(self._flow)
-        refuse(problems)
-        names = output_names(self._flow)
-        return MappingProxyType({name: specs[tensor] for name, tensor in names.items()})
+        if self._outputs is None:
+            specs, problems = infer_specs(self._flow)
+            refuse(problems)
+            self._outputs = {name: specs[x] for name, x in output_names(self._flow).items()}
+        return MappingProxyType(self._outputs)
 
     def run(
         self,
@@ -85,7 +88,7 @@ class Graph:
         The feeds are never modified, and the results belong to the caller.
         """
         return self._run(
-            feeds, fetch, (), passes=passes, training=training, seed=seed, observer=observer
+            feeds, fetch, None, passes=passes, training=training, seed=seed, observer=observer
         )
 
     def session(self, carry: Mapping[str, str] | None = None) -> Session:
@@ -103,12 +106,13 @@ class Graph:
         self,
         feeds: Mapping[str, Any] | None,
         fetch: Iterable[str],
-        donated: tuple[str, ...],
+        donation: Donation | None,
         *,
         passes: bool | Collection[str] = True,
         training: bool = False,
         seed: int | None = None,
         observer: Observer | None = None,
+        borrow: bool = False,
     ) -> dict[str, Array]:
         flow = self._flow
         arrays = accept_feeds(flow.inputs, {} if feeds is None else feeds)
@@ -120,7 +124,8 @@ class Graph:
         tensors = (*flow.outputs, *self._fetched(fetched), *flow.updates.values())
         with self._running:
             arrays |= accept_variables(flow, self.variables)
-            results = self._cache.run(Request(tensors, mode, backend, donated), arrays, observer)
+            request = Request(tensors, mode, backend, donation.inputs if donation else ())
+            results = self._cache.run(request, arrays, observer, donation, borrow=borrow)
             names = [*self._output_names, *fetched]
             self.variables.update(zip(flow.updates, results[len(names) :], strict=True))
         return dict(zip(names, results, strict=False))
@@ -140,7 +145,8 @@ class Graph:
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
             raise FormatError("the graph was pickled by a later release of gelite")
-        Graph.__init__(self, state["model"])
+        model = state["model"]
+        Graph.__init__(self, with_complete_origins(model) if state["version"] == 1 else model)
         self.variables = dict(state["variables"])
         self._cache.states.update(state["states"])
 

@@ -1,6 +1,5 @@
 """Runs of a graph that hand tensors on from one to the next, as a decoder does its KV caches."""
 
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 from gelite.core import memory
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.core.locks import ForkSafeLock
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of
+from gelite.graph.run.executor import Donation
 from gelite.graph.run.feeds import accept_tensor
 
 
@@ -22,7 +23,8 @@ class Session:
         self.carried = dict(carried)
         self._flow, self._run = flow, run
         self._state: dict[str, Array] = {}
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
+        self._donation = Donation(tuple(carried))
 
     def reset(self, state: Mapping[str, Any] | None = None) -> None:
         """Begin again, from copies of these tensors, and from zeros for the kept inputs that
@@ -42,11 +44,12 @@ class Session:
             fresh[name] = memory.empty(source.shape, source.dtype)
             np.copyto(fresh[name], source)
         with self._lock:
-            self._state = fresh
+            self._state, self._donation.overwritten = fresh, False
 
     def state(self) -> dict[str, Array]:
         """Copies of the kept tensors, for `reset` to come back to."""
         with self._lock:
+            self._require_whole_state()
             return {name: array.copy() for name, array in self._state.items()}
 
     def run(
@@ -54,7 +57,8 @@ class Session:
     ) -> dict[str, Array]:
         """`Graph.run`, without the kept inputs and their outputs.
 
-        Kept tensors are updated in place, so a run that fails may have updated some of them.
+        Kept tensors are updated in place, so if a run fails or is interrupted after that has
+        begun, the session refuses to go on until `reset`. After any other failure, it is as before.
         """
         feeds = {} if feeds is None else feeds
         if not isinstance(feeds, Mapping):
@@ -62,9 +66,18 @@ class Session:
         if kept := [name for name in feeds if name in self.carried]:
             raise ArgumentError(f"the session keeps {some_of(kept)}; set that with reset()")
         with self._lock:
-            results = self._run({**feeds, **self._state}, fetch, tuple(self.carried), **options)
+            self._require_whole_state()
+            results = self._run({**feeds, **self._state}, fetch, self._donation, **options)
             self._state = {name: results.pop(output) for name, output in self.carried.items()}
+            self._donation.overwritten = False
         return results  # type: ignore[no-any-return]
+
+    def _require_whole_state(self) -> None:
+        if self._donation.overwritten:
+            raise ArgumentError(
+                "the last run stopped while it was updating the session's state, which may now be "
+                "partly old and partly new; call reset(), with a copy from state() if you have one"
+            )
 
 
 def carried_outputs(

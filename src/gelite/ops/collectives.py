@@ -1,9 +1,7 @@
 """Collective communication in a group of one rank, where every collective is a copy."""
 
 import math
-import warnings
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,28 +18,28 @@ from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 _GROUP = Attr("group", Kind.STRING)
 _RANK_SIZE = Attr("rank_size", Kind.INT, check=one_of(1))
 _REDUCTION = Attr("reduction", Kind.STRING, check=one_of("sum", "prod", "max", "min"))
-_ONE_RANK = "The group is taken to have one rank."
+_STATED_SIZE = Attr("rank_size", Kind.INT, None, one_of(1), from_context=True)
+_ONE_RANK = "The prototype does not give the size of the group, so `rank_size=1` must say it."
 
 
 def _fusion(default: int) -> list[Attr]:
     return [Attr("fusion", Kind.INT, default), Attr("fusion_id", Kind.INT, -1)]
 
 
-@cache  # so that each group is named once
-def _warn_of(group: str) -> None:
-    warnings.warn(
-        f"the group {group!r} is taken to have one rank; "
-        "if this is one shard of a parallel model, its results are only a part of the whole",
-        stacklevel=1,
-    )
+def _require_one_rank(group: str, rank_size: int | None) -> None:
+    if rank_size is None:
+        raise UnsupportedError(
+            f"the size of the group {group!r} is not recorded, and one shard of a parallel model "
+            "would give only a part of the result. If the group has one rank, say so: "
+            "--single-rank, gelite.load(..., single_rank=True), or rank_size=1 in a call"
+        )
 
 
 def _copying(name: str, summary: str, attrs: Sequence[Attr]) -> None:
     sized = _RANK_SIZE in attrs
 
-    def infer(x: TensorSpec, *, group: str, **others: Any) -> TensorSpec:
-        if not sized:
-            _warn_of(group)
+    def infer(x: TensorSpec, *, group: str, rank_size: int | None, **_: Any) -> TensorSpec:
+        _require_one_rank(group, rank_size)
         return x.with_shape(x.shape)
 
     def copy(x: Array, **attrs: Any) -> Array:
@@ -52,15 +50,13 @@ def _copying(name: str, summary: str, attrs: Sequence[Attr]) -> None:
         name,
         inputs=[Input("x", REALS)],
         outputs=[Output("y", like="x")],
-        attrs=attrs,
+        attrs=attrs if sized else [*attrs, _STATED_SIZE],
         infer=infer,
         widen=False,
         unchanged=first_input,
         collective=True,
         grade=Grade.CONFIRMED,
-        choices=[]
-        if sized
-        else [f"{_ONE_RANK} A warning says so, as no attribute gives its size."],
+        choices=[] if sized else [_ONE_RANK],
     )(copy)
 
 
@@ -74,12 +70,19 @@ _copying(
 _copying("HcomAllToAll", "Sends each rank its part of `x`.", [_GROUP])
 
 
+def _broadcast_infer(
+    x: tuple[TensorSpec, ...], *, group: str, rank_size: int | None, **_: Any
+) -> list[TensorSpec]:
+    _require_one_rank(group, rank_size)
+    return [each.with_shape(each.shape) for each in x]
+
+
 @operator(
     "HcomBroadcast",
     inputs=[Input("x", REALS, dynamic=True)],
     outputs=[Output("y", like="x", dynamic=True)],
-    attrs=[Attr("root_rank", Kind.INT, check=one_of(0)), _GROUP, *_fusion(0)],
-    infer=lambda x, **attrs: [each.with_shape(each.shape) for each in x],
+    attrs=[Attr("root_rank", Kind.INT, check=one_of(0)), _GROUP, *_fusion(0), _STATED_SIZE],
+    infer=_broadcast_infer,
     widen=False,
     collective=True,
     grade=Grade.CONFIRMED,
@@ -94,7 +97,7 @@ _LISTS = ("send_counts", "send_displacements", "recv_counts", "recv_displacement
 _START = Bounds((0, math.inf), (0, 0), whole=True)
 
 
-def _all_to_all_v_infer(send_data: TensorSpec, *lists: TensorSpec, group: str) -> TensorSpec:
+def _all_to_all_v_infer(send_data: TensorSpec, *lists: TensorSpec, **_: Any) -> TensorSpec:
     for name, spec in zip(_LISTS, lists, strict=True):
         if spec.size not in (1, UNKNOWN):
             raise UnsupportedError(f"{name} must have one entry, for one rank, got {spec.size}")
@@ -130,14 +133,14 @@ def _whole_tensor(s: Situation) -> Array:
         ),
     ],
     outputs=[Output("recv_data", like="send_data")],
-    attrs=[_GROUP],
+    attrs=[_GROUP, _STATED_SIZE],
     infer=_all_to_all_v_infer,
     widen=False,
     collective=True,
     grade=Grade.CONFIRMED,
     choices=["The result is flat, ends with what was received, and has zeros before that."],
 )
-def _all_to_all_v(send_data: Array, *lists: Array, group: str) -> Array:
+def _all_to_all_v(send_data: Array, *lists: Array, **_: Any) -> Array:
     """Sends each rank its own count of elements. With one rank, `send_counts[0]` elements go from
     `send_displacements[0]` to `recv_displacements[0]`."""
     count, source, _, target = (each.item() for each in lists)

@@ -4,25 +4,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "goldens.golden": ("GoldenRun", "golden"),
-    "judge.comparison": ("Comparison", "Verdict"),
-    "results.comparing": ("compare",),
-    "hunting.dump_comparison": ("compare_dump",),
-    "hunting.report": ("DumpComparison",),
-    "hunting.conversion": ("Conversion", "convert_dump"),
-    "auditing.audit": ("audit",),
-    "auditing.report": ("Audit",),
-    "aipp": ("apply_aipp",),
+    "verify.goldens.golden": ("GoldenRun", "golden"),
+    "verify.judge.comparison": ("Comparison", "Verdict"),
+    "verify.results.comparing": ("compare",),
+    "verify.dumps.dump_comparison": ("compare_dump",),
+    "verify.dumps.report": ("DumpComparison",),
+    "verify.dumps.conversion": ("Conversion", "convert_dump"),
+    "verify.auditing.audit": ("audit",),
+    "verify.auditing.report": ("Audit",),
+    "atc.aipp": ("apply_aipp",),
 }
 
 if TYPE_CHECKING:
-    from gelite.verify.aipp import apply_aipp
+    from gelite.atc.aipp import apply_aipp
     from gelite.verify.auditing.audit import audit
     from gelite.verify.auditing.report import Audit
+    from gelite.verify.dumps.conversion import Conversion, convert_dump
+    from gelite.verify.dumps.dump_comparison import compare_dump
+    from gelite.verify.dumps.report import DumpComparison
     from gelite.verify.goldens.golden import GoldenRun, golden
-    from gelite.verify.hunting.conversion import Conversion, convert_dump
-    from gelite.verify.hunting.dump_comparison import compare_dump
-    from gelite.verify.hunting.report import DumpComparison
     from gelite.verify.judge.comparison import Comparison, Verdict
     from gelite.verify.results.comparing import compare
 else:
@@ -30,7 +30,7 @@ else:
     def __getattr__(name):
         for module, names in _MODULES.items():
             if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return getattr(importlib.import_module(f"gelite.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

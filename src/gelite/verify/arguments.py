@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from gelite.formats.atomic import PathLike
+from gelite.formats.destinations import PathLike
 from gelite.formats.models import load
 from gelite.formats.tensors.tensor_files import read_tensors
 from gelite.graph.graph import Graph

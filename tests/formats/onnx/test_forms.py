@@ -17,10 +17,13 @@ from tests.formats.onnx.support import (
 )
 
 CASES = 20
-ANSWERED = ("MatMul", "MaxRoiPool", "Pool", "Resample", "Resize", "RNN", "RoiAlign")
+ANSWERED = ("MatMul", "MaxRoiPool", "Pool", "Resize", "RNN", "RoiAlign")
 
 
-@pytest.mark.answers("CommonLSTM", "CommonGRU", *(f"internal.Onnx{name}" for name in ANSWERED))
+@pytest.mark.answers(
+    "CommonLSTM", "CommonGRU", "Resize", "internal.Resample", "NonMaxSuppressionV6"
+)
+@pytest.mark.answers(*(f"internal.Onnx{name}" for name in ANSWERED))
 @pytest.mark.parametrize("name", FORMS)
 def test_the_reference_whatever_the_file_says_of_shapes(name):
     without_ranks = 0

@@ -1,7 +1,8 @@
 """The cases that the `onnx` package defines: each passes, or is refused by name."""
 
+import re
 import warnings
-from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx.backend.test
@@ -9,8 +10,16 @@ import pytest
 
 import gelite
 from gelite import onnx_backend
-from tools.onnx_cases import draws_at_random, is_ordinary, node_cases, operator_of, outcome
+from tools.onnx_cases import (
+    draws_at_random,
+    is_ordinary,
+    node_cases,
+    operator_of,
+    outcome,
+    rounds_at_each_node,
+)
 
+REFUSED = set(Path(__file__).with_name("refused_cases.txt").read_text().split())
 ANSWERED = ["Col2Im", "DeformConv", "DFT", "MaxPoolIndices", "MaxUnpool", "NonMaxSuppression"]
 ANSWERED += ["Reshape", "Unique"]
 
@@ -18,21 +27,41 @@ ANSWERED += ["Reshape", "Unique"]
 @pytest.mark.answers("Einsum", "MatrixDeterminant", "Cumprod", "SqueezeV3", "UnsqueezeV3")
 @pytest.mark.answers(*(f"internal.Onnx{x}" for x in ANSWERED))
 def test_every_case_on_the_reference():
-    verdicts = Counter()
     with gelite.use_backend("reference"):
         for case in node_cases():
-            verdict, reason = outcome(case)
-            assert verdict in ("passed", "refused") or draws_at_random(case), (case.name, reason)
-            assert verdict != "refused" or "node" in reason or "output" in reason, case.name
-            verdicts[verdict] += is_ordinary(case)
-    assert verdicts["passed"] >= 0.97 * verdicts.total()
+            assert_expected_outcome(case)
+
+
+def assert_expected_outcome(case):
+    verdict, reason = outcome(case)
+    if case.name in REFUSED:
+        assert verdict == "refused" and ("node" in reason or "output" in reason), case.name
+    elif draws_at_random(case) or rounds_at_each_node(case):
+        assert verdict in ("passed", "wrong"), (case.name, reason)
+    else:
+        assert verdict == "passed", (case.name, reason)
+
+
+def test_cases_that_round_at_each_node_give_what_the_nodes_give():
+    cases = [case for case in node_cases() if rounds_at_each_node(case)]
+    assert len(cases) == 19
+    for case in cases:
+        ((inputs, (whole,)),) = case.data_sets
+        with gelite.use_backend("reference"):
+            (result,) = onnx_backend.prepare(case.model).run(list(inputs))
+        if "attention" in case.name:
+            np.testing.assert_array_max_ulp(result, whole, 2)
+        else:
+            axis = int(re.search(r"axis_(-?\d)", case.name)[1])
+            shifted = inputs[0] - inputs[0].max(axis, keepdims=True)
+            expected = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+            np.testing.assert_array_max_ulp(result, expected, 1)
 
 
 def test_a_sample_on_the_cpu():
     last = {operator_of(x): x for x in node_cases() if is_ordinary(x) and "expanded" not in x.name}
     for case in list(last.values())[::4]:
-        verdict, reason = outcome(case)
-        assert verdict in ("passed", "refused") or draws_at_random(case), (case.name, reason)
+        assert_expected_outcome(case)
 
 
 def test_the_runner_of_onnx_accepts_the_backend():

@@ -95,3 +95,30 @@ def test_a_gradient_must_fit_the_convolution():
         ops.Conv2DBackpropInput([1, 5, 5, 4], whole(3, 3, 4, 6), whole(1, 4, 3, 6), **PLAIN)
     with pytest.raises(gelite.Error, match="filter_size must have no negative entry"):
         ops.Conv2DBackpropFilter(whole(1, 5, 5, 4), [3, 3, 4, -1], whole(1, 3, 3, 6), **PLAIN)
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+@pytest.mark.parametrize("channels", [1, 16])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("weight", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_spoils_only_the_cells_that_it_meets(
+    groups, channels, stride, weight
+):
+    channels = max(channels, groups)
+    weights, size = np.ones((16, channels // groups, 3, 3), np.float32), 16 // stride
+    weights[3, 0, 2, 0] = weight
+    window = {
+        "strides": [1, 1, stride, stride],
+        "pads": [1] * 4,
+        "groups": groups,
+        "data_format": "NCHW",
+    }
+    arguments = [1, channels, 16, 16], weights, np.ones((1, 16, size, size), np.float32)
+    builder = gelite.GraphBuilder()
+    grad = builder.input("grad", arguments[2].shape, "float32")
+    graph = builder.build(ops.Conv2DBackpropInput(*arguments[:2], grad, **window))
+    with gelite.use_backend("reference"):
+        expected = ops.Conv2DBackpropInput(*arguments, **window)
+    assert np.isfinite(expected[:, :, 0]).all() and not np.isfinite(expected).all()
+    np.testing.assert_array_equal(ops.Conv2DBackpropInput(*arguments, **window), expected)
+    np.testing.assert_array_equal(graph.run({"grad": arguments[2]})["output0"], expected)

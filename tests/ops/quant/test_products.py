@@ -13,12 +13,14 @@ from gelite.backends.cpu.kernels.quant import weights as planners
 from gelite.backends.cpu.simd import LANES
 from gelite.core.dtypes import bfloat16, float16, int4, int8, round_to
 from gelite.verify.samples import SAMPLERS, Draw
-from tests.answers.quant import double, quant_matmul
 from tests.kernels import run_afresh
 from tests.ops.test_memory_safety import run_guarded
 from tests.support import assert_close, assert_matches_reference, run_sample
 
 torch = pytest.importorskip("torch")
+
+from tests.answers.quant import double, quant_matmul  # noqa: E402
+
 RNG = np.random.default_rng(0)
 WEIGHT_QUANT = "WeightQuantBatchMatmulV2"
 

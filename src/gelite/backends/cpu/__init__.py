@@ -34,10 +34,10 @@ class CpuBackend(Backend):
     def planning(self) -> AbstractContextManager[None]:
         return planning_only()
 
-    def batched(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
-        from gelite.backends.cpu.runtime.batching import batched  # brings Numba
+    def chained(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
+        from gelite.backends.cpu.runtime.launch_chains import chained  # brings Numba
 
-        return batched(parts, varying)
+        return chained(parts, varying)
 
     def composes(self, operator: Operator) -> bool:
         return operator.decompose is not None and implementation_of(operator) is None

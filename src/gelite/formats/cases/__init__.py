@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from gelite.core.errors import FormatError, blaming
-from gelite.formats.atomic import PathLike
 from gelite.formats.cases.case import MAX_CASES, BadCase, Case, CaseTensor
 from gelite.formats.cases.csv_cases import read_csv_cases
 from gelite.formats.cases.json_cases import read_json_cases
+from gelite.formats.destinations import PathLike
 from gelite.formats.text import decode, read_limited
 
 __all__ = ["BadCase", "Case", "CaseTensor", "read_cases"]

@@ -170,5 +170,5 @@ def _from_file(attrs: Attrs, files: WeightFiles, shape: Shape, dtype: DType) -> 
             "the constant names no file (a file_id needs a table that the model lacks); "
             "give its value among the weights, under the node's name"
         )
-    offset, length = attrs.get("offset", 0), attrs.get("length", 0)
+    offset, length = attrs.get("offset", 0), attrs.get("length") or None
     return files.read(location, shape, dtype, offset=offset, length=length)

@@ -4,7 +4,9 @@ Fields that are left out, such as the compiler's bookkeeping, survive in binary 
 fields.
 """
 
+import copyreg
 from contextlib import suppress
+from typing import Any
 
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import Error
@@ -124,6 +126,14 @@ _classes = message_classes(
         "ListType": {f"VT_LIST_{name}": n for n, name in enumerate(_LIST_TYPES.split())},
     },
 )
+
+
+def _parsed(name: str, content: bytes) -> Any:
+    return _classes[name].FromString(content)
+
+
+for _class in _classes.values():  # a graph keeps its messages, and no module names their classes
+    copyreg.pickle(_class, lambda x: (_parsed, (x.DESCRIPTOR.name, x.SerializeToString())))
 
 ModelDef = _classes["ModelDef"]
 GraphDef = _classes["GraphDef"]

@@ -1,6 +1,7 @@
 """Writes graphs as `.air` files."""
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 
 from gelite.core.dtypes import Array, uint8
 from gelite.core.errors import ArgumentTypeError, blaming, file_errors
-from gelite.formats.atomic import PathLike, atomic_file
+from gelite.formats.atomic import atomic_file
+from gelite.formats.destinations import PathLike, require_destination
 from gelite.formats.ge import provenance
 from gelite.formats.ge.schema import ModelDef
 from gelite.formats.ge.values import Attrs, stored_form, write_attr, write_descriptor, write_tensor
@@ -45,6 +47,7 @@ def save(graph: Graph, path: PathLike) -> None:
     """
     if not isinstance(graph, Graph):
         raise ArgumentTypeError(f"graph must be a gelite.Graph, got {type(graph).__name__}")
+    require_destination(path, "a GE graph", binary=True)
     flow, path = flow_of(graph), Path(path)
     model = flow.model
     values = {"": flow.constants | accept_variables(flow, graph.variables)}
@@ -102,8 +105,9 @@ def _as_subgraph(name: str, model: Model) -> Sequence[Node]:
 def _write_node(op: Any, node: Node) -> None:
     if node.source is not None:
         op.CopyFrom(node.source)
-        if not isinstance(node.attrs, Attrs):  # binding weights renumbers the other inputs
-            write_attr(op.attr["index"], node.attrs["index"])
+        if isinstance(node.attrs, ChainMap):  # see `Node.with_attrs`
+            for name in {name for changes in node.attrs.maps[:-1] for name in changes}:
+                write_attr(op.attr[name], node.attrs[name])
         return
     op.name, op.type = node.name, node.type
     op.input.extend([*(edge or "" for edge in node.inputs), *(f"{x}:-1" for x in node.after)])

@@ -1,5 +1,6 @@
 """Nodes whose operator a plugin defines."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,21 +8,35 @@ from gelite.core.attributes import Kind
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Grade, Operator
 from gelite.core.registry import generations
-from gelite.formats.onnx.emitter import Tensor, current_emitter
+from gelite.core.tracing import Traced
 from gelite.formats.onnx.values import dtype_of
+from gelite.graph.frontend.tracer import graph_tracer
+from gelite.graph.model.ir import STRUCTURAL_TYPES
+from gelite.graph.model.nesting import FORMS
 
 
-def plugin_for(name: str) -> Operator | None:
-    """GE's operator of that name will not do: nothing says that the node means the same."""
-    return next((each for each in generations(name) if each.grade is Grade.CUSTOM), None)
+def plugin_for(domain: str, type: str) -> Operator | None:
+    """The plugin's operator for a node. GE's will not do: nothing says that it means the same."""
+    found = (each for name in (_qualified(domain, type), type) for each in generations(name))
+    return next((each for each in found if each.grade is Grade.CUSTOM), None)
+
+
+def plugin_name(domain: str, type: str) -> str:
+    """What a plugin should call a node's operator: with its domain, if gelite has the bare name."""
+    built_in = any(each.grade is not Grade.CUSTOM for each in generations(type))
+    return _qualified(domain, type) if built_in or type in {*FORMS, *STRUCTURAL_TYPES} else type
+
+
+def _qualified(domain: str, type: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", f"{domain or 'onnx'}_{type}")
 
 
 def lower_by_plugin(
     operator: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]
-) -> list[Tensor]:
+) -> list[Traced]:
     """Inputs go by position, and a dynamic port takes those that the others leave."""
     schema = operator.schema
-    if not all(x is None or isinstance(x, Tensor) for x in inputs):
+    if not all(x is None or isinstance(x, Traced) for x in inputs):
         raise UnsupportedError("a plugin's operator takes only tensors")
     given, rest = [], list(inputs)
     for position, port in enumerate(schema.inputs):
@@ -34,7 +49,7 @@ def lower_by_plugin(
         name: _as_kind(value, schema.attrs[name].kind) if name in schema.attrs else value
         for name, value in attrs.items()
     }
-    return list(current_emitter().call(operator, given, typed))
+    return list(graph_tracer().call(operator, given, typed))
 
 
 def _as_kind(value: Any, kind: Kind) -> Any:

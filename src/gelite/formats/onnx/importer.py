@@ -1,59 +1,38 @@
-"""From ONNX's graphs to a model of GE nodes.
+"""The ONNX front end: walks a model's graphs and functions, and lowers each node.
 
-Note: names
------------
-Of the GE nodes that an ONNX node becomes, the one that computes its first output has its name, the
-others have `<name>/<type>`, and all have it as their `origin`. Nodes without a name, and those of
-branches, are named as atc names them.
-
-Note: refusals
---------------
-A node that cannot be lowered stays as a node with a `fault`, and the import goes on, so that one
-message can name them all, even those whose results nothing reads. The types of its outputs are then
-guesses, and what goes wrong further on for want of them is not reported.
+Nodes without a name, and those of branches, are named as atc names them.
 """
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
-from gelite.core.dtypes import float32
-from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
+from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
 from gelite.core.families import import_all
-from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
+from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced
 from gelite.formats.onnx import schemas, values
-from gelite.formats.onnx.containers import tensors_in
-from gelite.formats.onnx.custom import lower_by_plugin, plugin_for
-from gelite.formats.onnx.emitter import Emitter, Part, Tensor, current_emitter, edge, ge
-from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
-from gelite.formats.onnx.structure import (
-    Names,
-    NodeNames,
-    all_nodes,
-    domain_of,
-    in_order,
-    opsets_of,
-)
+from gelite.formats.onnx.custom import lower_by_plugin, plugin_for, plugin_name
+from gelite.formats.onnx.ge_types import ge_types_of
+from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode, refusing_bad_values
+from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, in_order, opsets_of
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.frontend.sizes import rounding_once
+from gelite.graph.frontend.tracer import GraphTracer
+from gelite.graph.frontend.translation import SourceNode, Translation
 from gelite.graph.model.binding import MissingOperator
-from gelite.graph.model.ir import Descriptor, Model, Node
-
-KIND = "ONNX model"
-
-# What Python makes of a node that is nonsense in a way that no schema rules out.
-MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+from gelite.graph.model.ir import Model
 
 _DEEPEST_NESTING = 40
 # A function is lowered for each call, and a loop's body again if a rank changes. Nested, either
 # grows exponentially, so the work is held in proportion to the file.
 _MOST_GROWTH, _SPARE_NODES = 100, 100_000
-_UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
 
 
 class _TooManyNodes(Exception):
@@ -65,67 +44,52 @@ def import_model(
     files: WeightFiles | None = None,
     specs: dict[str, TensorSpec] | None = None,
 ) -> Model:
-    """`files` reads external data, and `specs` receives what is known of ONNX's tensors.
+    """The model as GE nodes. Whatever cannot be lowered is a node's `fault`.
 
-    Whatever cannot be lowered is a node's `fault`.
+    `files` reads external data, and `specs` receives what is known of ONNX's tensors.
     """
     import_all("gelite.formats.onnx.lowerings")
-    graph, emitter = proto.graph, Emitter()
+    graph, translation = proto.graph, Translation("onnx", "ONNX model")
     if not graph.output:
         raise FormatError("the graph has no outputs")
     functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
     bodies: list[GraphProto | FunctionProto] = [graph, *proto.functions]
     written = sum(len([*all_nodes(body)]) for body in bodies)
     limit = _MOST_GROWTH * written + _SPARE_NODES
-    shared = Shared(files, functions, NodeNames(graph), {} if specs is None else specs, limit)
-    scope = Scope(shared, opsets_of(proto.opset_import), ChainMap())
-    with emitter.recording():
-        scope.add_inputs(graph)
+    specs = {} if specs is None else specs
+    model = _ModelImport(translation, files, functions, NodeNames(graph), specs, limit)
+    main = _GraphImport(model, opsets_of(proto.opset_import), ChainMap())
+    with translation.recording():
+        main.add_inputs(graph)
         try:
-            scope.add_graph(graph)
+            main.add_graph(graph)
         except _TooManyNodes:
             raise UnsupportedError(
                 f"its {written} nodes expand to more than {limit} through functions and loops; "
                 "if that is meant, apply onnx.inliner first"
             ) from None
-        outputs = scope.outputs(graph)
-    name, end = values.text_of(graph.name) or "graph", shared.names.claim("NetOutput")
-    return replace(
-        _model(name, emitter, list(outputs.values()), end),
-        output_names=tuple(outputs),
-        aliases={name: edge(x) for name, x in scope.values.items() if isinstance(x, Tensor)},
-        subgraphs=shared.subgraphs,
-    )
-
-
-def _model(name: str, emitter: Emitter, outputs: Sequence[Tensor], end_name: str) -> Model:
-    nodes, edges = emitter.nodes(), tuple(map(edge, outputs))
-    descs = tuple(Descriptor(x.spec.shape, x.dtype) for x in outputs)
-    refused = tuple(node.name for node in nodes if node.fault)
-    end = Node(end_name, "NetOutput", edges, after=refused, input_descs=descs)
-    return Model(name, (*nodes, end), edges, KIND)
+        outputs = main.outputs(graph)
+    return translation.model(values.text_of(graph.name) or "graph", outputs, main.values)
 
 
 @dataclass
-class Shared:
+class _ModelImport:
     """What all the graphs and function calls of a model have in common."""
 
+    translation: Translation
     files: WeightFiles | None
     functions: Mapping[tuple[str, str, str], FunctionProto]
     node_names: NodeNames
     specs: dict[str, TensorSpec]
     nodes_left: int
-    names: Names = field(default_factory=Names)
-    graph_names: Names = field(default_factory=Names)
-    subgraphs: dict[str, Model] = field(default_factory=dict)
-    guessed: set[Part] = field(default_factory=set)  # refused nodes, and all that follows them
+    uint4_constants: set[Traced] = field(default_factory=set)  # which are held as uint8
 
 
 @dataclass(frozen=True)
-class Scope:
+class _GraphImport:
     """A graph or a call of a function. In a call, `arguments` has the caller's attributes."""
 
-    shared: Shared
+    model: _ModelImport
     opsets: Mapping[str, int]
     values: ChainMap[str, Any]
     prefix: str = ""
@@ -133,63 +97,46 @@ class Scope:
     depth: int = 0
 
     def add_inputs(self, graph: GraphProto) -> None:
-        """An input that has an initializer is a constant, as it is to atc."""
-        constants = {x.name for x in graph.initializer}
-        constants |= {x.values.name for x in graph.sparse_initializer}
-        for index, declared in enumerate(x for x in graph.input if x.name not in constants):
-            with self._source(declared.name) as name:
-                tensor = current_emitter().input(values.spec_of(declared.type))
-                tensor.part.node = replace(tensor.part.node, attrs={"index": index})
-                self.values[name] = tensor
+        def declare(declared: onnx.TypeProto, index: int, tracer: GraphTracer) -> Traced:
+            return tracer.input(values.spec_of(declared), index=index)
+
+        for index, each in enumerate(_true_inputs(graph)):
+            self._add_source(each.name, partial(declare, each.type, index))
 
     def add_graph(self, graph: GraphProto) -> None:
-        emitter, files = current_emitter(), self.shared.files
+        def read(reader: Callable[..., Any], stored: Any, tracer: GraphTracer) -> Traced:
+            return tracer.constant(reader(stored, self.model.files))
+
         for dense in graph.initializer:
-            with self._source(dense.name) as name:
-                self.values[name] = emitter.constant(values.read_tensor(dense, files))
+            tensor = self._add_source(dense.name, partial(read, values.read_initializer, dense))
+            if dense.data_type == onnx.TensorProto.UINT4:
+                self.model.uint4_constants.add(tensor)
         for sparse in graph.sparse_initializer:
-            with self._source(sparse.values.name) as name:
-                self.values[name] = emitter.constant(values.read_sparse_tensor(sparse, files))
+            self._add_source(sparse.values.name, partial(read, values.read_sparse_tensor, sparse))
         for proto in in_order(graph.node):
-            self._add_node(self.prefix + self.shared.node_names.of(proto), proto)
-            self._note(proto.output)
+            self._add_node(self.prefix + self.model.node_names.of(proto), proto)
 
-    def _note(self, names: Iterable[str]) -> None:
-        known = ((name, self.values.get(name)) for name in names)
-        self.shared.specs.update((name, x.spec) for name, x in known if isinstance(x, Tensor))
-
-    def outputs(self, graph: GraphProto) -> dict[str, Tensor]:
+    def outputs(self, graph: GraphProto) -> dict[str, Traced]:
         found = {}
         for name in (values.text_of(x.name) for x in graph.output):
             with blaming(f"output {name!r}"):
                 found[name] = self._read(name)
-                if not isinstance(found[name], Tensor):
+                if not isinstance(found[name], Traced):
                     raise UnsupportedError("gelite's graphs return no sequences or optionals")
         return found
 
     def inline(self, graph: GraphProto, inputs: Sequence[Any], prefix: str) -> list[Any]:
         """Lower a subgraph into the graph that is being recorded, and return its outputs."""
-        if len(inputs) != len(graph.input):
-            raise FormatError(
-                f"the subgraph must have {len(inputs)} inputs, got {len(graph.input)}"
-            )
-        bound = {x.name: value for x, value in zip(graph.input, inputs, strict=True)}
+        declared = graph.input if len(graph.input) == len(inputs) else _true_inputs(graph)
+        if len(inputs) != len(declared):
+            raise FormatError(f"the subgraph must have {len(inputs)} inputs, got {len(declared)}")
+        bound = {x.name: value for x, value in zip(declared, inputs, strict=True)}
         inner = self._nested(values=self.values.new_child(bound), prefix=prefix)
         inner.add_graph(graph)
         return [inner._read(x.name) for x in graph.output]
 
-    def new_graph_name(self, wanted: str) -> str:
-        return self.shared.graph_names.claim(wanted)
-
-    def add_subgraph(
-        self, name: str, origin: str, emitter: Emitter, outputs: Sequence[Tensor]
-    ) -> None:
-        claim = self.shared.names.claim
-        for part in (part for part in emitter.parts if not part.name):
-            part.name, part.origin = claim(f"{name}/{part.node.type}"), origin
-        self.shared.subgraphs[name] = _model(name, emitter, outputs, claim(f"{name}/NetOutput"))
-
     def expand(self, node: OnnxNode) -> list[Any]:
+        """The outputs of a node by ONNX's own function body."""
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         if not schemas.has_function_body(schema):
             raise UnsupportedError(f"opset {node.opset} does not define this form")
@@ -207,88 +154,67 @@ class Scope:
         )
         for proto in function.node:
             with blaming(f"in its definition, {proto.op_type}"):
+                inner._require_new(proto.output)
                 inner._bind(proto, inner._lower(node.name, proto))
         return [inner.values.get(name) for name in function.output]
 
-    def _nested(self, **changes: Any) -> "Scope":
+    def _nested(self, **changes: Any) -> "_GraphImport":
         if self.depth >= _DEEPEST_NESTING:
             raise FormatError(f"functions and subgraphs nest more than {_DEEPEST_NESTING} deep")
         return replace(self, depth=self.depth + 1, **changes)
 
-    @contextmanager
-    def _source(self, raw_name: str) -> Iterator[str]:
-        """Around the making of an input or a constant, which gets the name of its tensor."""
+    def _add_source(self, raw_name: str, make: Callable[[GraphTracer], Traced]) -> Traced:
+        """Add an input or a constant, whose node gets the name of its tensor."""
         name = values.text_of(raw_name)
         if not name or name in self.values.maps[0]:
             raise FormatError(f"each input and initializer needs a name of its own, got {name!r}")
-        try:
-            yield name
-        except Error as error:
-            (self.values[name],) = self._placeholder("Const", (), 1, error)
-        self.values[name].part.name = self.shared.names.claim(self.prefix + name)
-        self._note([name])
+        self.values[name] = tensor = self.model.translation.source(self.prefix + name, make)
+        self.model.specs[name] = tensor.spec
+        return tensor
 
     def _add_node(self, name: str, proto: NodeProto) -> None:
-        emitter = current_emitter()
-        first, guesses = len(emitter.parts), len(self.shared.guessed)
-        guessed = guesses > 0 and any(x.part in self.shared.guessed for x in self._tensors(proto))
-        kind = values.text_of(proto.op_type)
-        try:
-            with blaming(kind):
-                results = self._lower(name, proto)
-                # A node that only hands a tensor on should still be found under its name.
-                fresh = {part for part in emitter.parts[first:] if not part.name}
-                if results and isinstance(results[0], Tensor) and results[0].part not in fresh:
-                    results[0] = ge.Identity(results[0])
-        except Error as error:
-            excused = guessed and not isinstance(error, MissingOperator | FormatError)
-            fault = None if excused else error.with_traceback(None)
-            results = list(self._placeholder(kind, self._tensors(proto), len(proto.output), fault))
-            with suppress(Error):  # from these, `inspect` begins a plugin
-                attrs = self._read_attributes(dict(self._attributes(proto)) if fault else {})
-                results[0].part.node = replace(results[0].part.node, attrs=attrs)
-        self._bind(proto, results)
-        parts = [part for part in emitter.parts[first:] if not part.name]
-        main = results[0].part if results and isinstance(results[0], Tensor) else None
-        for part in parts:
-            part.origin, part.node = name, replace(part.node, origin_type=kind)
-            part.name = self.shared.names.claim(
-                name if part is main else f"{name}/{part.node.type}"
-            )
-        if guessed or len(self.shared.guessed) > guesses:  # or its subgraphs have such nodes
-            self.shared.guessed.update(parts)
+        with blaming(f"node {name!r}"):
+            self._require_new(proto.output)
+        kind, inputs = values.text_of(proto.op_type), list(map(self.values.get, proto.input))
 
-    def _tensors(self, proto: NodeProto) -> list[Tensor]:
-        return [x for name in proto.input for x in tensors_in(self.values.get(name))]
+        def for_plugin() -> tuple[str, dict[str, Any]]:
+            attrs = {}
+            with suppress(Error):
+                attrs = self._read_attributes(dict(self._attributes(proto)))
+            return plugin_name(domain_of(proto.domain), kind), attrs
 
-    def _placeholder(
-        self, kind: str, inputs: Sequence[Tensor], count: int, fault: Error | None
-    ) -> tuple[Tensor, ...]:
-        emitter = current_emitter()
-        if fault:
-            node = Node("", kind, output_descs=(Descriptor(UNKNOWN_RANK),) * count, fault=fault)
-            outputs = emitter.add(node, inputs, [_UNKNOWN] * max(count, 1))
-        else:  # it keeps the edges by which the faults behind it are found
-            outputs = emitter.add(Node("", "AddN"), inputs, [_UNKNOWN]) * max(count, 1)
-        self.shared.guessed.add(outputs[0].part)
-        return outputs
+        source = SourceNode(name, kind, inputs, len(proto.output), ge_types_of(kind), for_plugin)
+        self._bind(proto, self.model.translation.node(source, partial(self._lower, name, proto)))
+        known = ((tensor, self.values.get(tensor)) for tensor in proto.output)
+        self.model.specs.update((key, x.spec) for key, x in known if isinstance(x, Traced))
+
+    def _require_new(self, outputs: Iterable[str]) -> None:
+        seen: set[str] = set()
+        for name in filter(None, outputs):
+            if name in seen or self.values.maps[0].get(name) is not None:
+                raise FormatError(f"it writes the tensor {name!r}, which has a value already")
+            seen.add(name)
 
     def _bind(self, proto: NodeProto, results: Sequence[Any]) -> None:
         for name, result in zip(proto.output, results, strict=False):
             if name:
                 self.values[values.text_of(name)] = result
 
-    def _read(self, name: str) -> Any:
+    def _read(self, name: str, reader: str = "") -> Any:
         if name not in self.values:
             raise FormatError(f"nothing computes the tensor {name!r}")
-        return self.values[name]
+        value = self.values[name]
+        is_uint4 = isinstance(value, Traced) and value in self.model.uint4_constants
+        if is_uint4 and reader not in ("DequantizeLinear", "Cast"):
+            raise UnsupportedError("only DequantizeLinear and Cast may read a tensor of type uint4")
+        return value
 
     def _lower(self, name: str, proto: NodeProto) -> list[Any]:
-        self.shared.nodes_left -= 1
-        if self.shared.nodes_left < 0:
+        self.model.nodes_left -= 1
+        if self.model.nodes_left < 0:
             raise _TooManyNodes
         domain, kind = domain_of(proto.domain), values.text_of(proto.op_type)
-        function = self.shared.functions.get((proto.domain, kind, proto.overload))
+        function = self.model.functions.get((proto.domain, kind, proto.overload))
         if domain not in self.opsets and not (domain or function):
             raise FormatError("the model does not say which opset it uses")
         node = OnnxNode(
@@ -296,10 +222,11 @@ class Scope:
             kind,
             domain,
             opset=self.opsets.get(domain, 1),
-            inputs=tuple(self._read(x) if x else None for x in _trimmed(proto.input)),
+            inputs=tuple(self._read(x, kind) if x else None for x in _trimmed(proto.input)),
             outputs=tuple(map(values.text_of, proto.output)),
             attributes=dict(self._attributes(proto)),
-            scope=self,
+            graph=self,
+            translation=self.model.translation,
         )
         results = self._call(node, function) if function else self._lower_operator(node)
         for index in filter(node.wants, range(len(node.outputs))):
@@ -311,37 +238,28 @@ class Scope:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         function = LOWERINGS.get((node.domain, node.type))
         missing = function is None and not schemas.has_function_body(schema)
-        if (missing or node.domain) and (plugin := plugin_for(node.type)):
+        if (missing or node.domain) and (plugin := plugin_for(node.domain, node.type)):
             return lower_by_plugin(plugin, node.inputs, self._read_attributes(node.attributes))
         if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""
             raise MissingOperator(
                 f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
             )
-        if schema is not None:
-            schemas.check_node(node, schema)
+        if declared := schemas.nearest_schema(node.domain, node.type, node.opset):
+            schemas.check_node(node, declared)
         if function is None:
-            return self.expand(node)
-        schemas.check_signature(node, function)
+            return list(rounding_once(lambda *x: self.expand(replace(node, inputs=x)), node.inputs))
         attrs = self._read_attributes(node.attributes)
-        try:
-            with np.errstate(all="ignore"):
-                results = function(node, *node.inputs, **attrs)
-        except NotKnownYet as fact:
-            raise UnsupportedError(f"gelite must know {fact} before the model runs") from None
-        except Error:
-            raise
-        except MISFITS as error:
-            raise ArgumentError(
-                f"its inputs and attributes do not fit together: {error!r}"
-            ) from error
+        schemas.check_signature(node, function, attrs)
+        with refusing_bad_values():
+            results = function(node, *node.inputs, **attrs)
         return list(results) if isinstance(results, list | tuple) else [results]
 
     def _read_attributes(self, given: Mapping[str, AttributeProto]) -> dict[str, Any]:
         attrs = {}
         for key, attribute in given.items():
             with blaming(f"attribute {key}"):
-                attrs[key] = values.read_attribute(attribute, self.shared.files)
+                attrs[key] = values.read_attribute(attribute, self.model.files)
         return attrs
 
     def _attributes(self, proto: NodeProto) -> Iterator[tuple[str, AttributeProto]]:
@@ -361,3 +279,10 @@ def _trimmed(names: Sequence[str]) -> list[str]:
     while kept and not kept[-1]:
         kept.pop()
     return kept
+
+
+def _true_inputs(graph: GraphProto) -> list[onnx.ValueInfoProto]:
+    """The inputs without an initializer. One that has is a constant, as it is to atc."""
+    constants = {x.name for x in graph.initializer}
+    constants |= {x.values.name for x in graph.sparse_initializer}
+    return [x for x in graph.input if x.name not in constants]

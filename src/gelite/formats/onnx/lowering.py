@@ -3,29 +3,33 @@
 Note: writing a lowering
 ------------------------
     @lowering("LeakyRelu")
-    def leaky_relu(node: OnnxNode, x: Tensor, *, alpha: float = 0.01) -> Tensor:
-        return ge.LeakyRelu(x, negative_slope=alpha)
+    def leaky_relu(node: OnnxNode, x: Traced, *, alpha: float = 0.01) -> Traced:
+        return op.LeakyRelu(x, negative_slope=alpha)
 
 Inputs are positional, None where absent. Attributes are keywords under ONNX's names and with its
-defaults; a node that has any other is refused, so none goes unread. Both have been checked against
-ONNX's schema. The result is a tensor, or a sequence of them, in which those that `node.wants` not
+defaults; a node that has any other is refused, so none goes unread. Both are checked against the
+annotations, and against ONNX's schema.
+
+The result is a tensor, or a sequence of them, in which those that `node.wants` not
 may be None or missing. Lowerings are plain functions, and may call each other.
 
-`ge.Name(...)` adds a GE node and gives its first output; `ge.outputs` gives them all. Dtypes are
-always known, and ranks nearly always; sizes may be -1, and `gelite.formats.onnx.sizes` computes
-with those. What cannot be said that way belongs in an operator of `Generation.INTERNAL`, usually a
-composition. An operator without a lowering runs through ONNX's own function body, if it has one.
+`op` adds GE nodes; see `gelite.core.tracing`. Dtypes are always known, and ranks nearly always;
+sizes may be -1, and `gelite.graph.frontend.sizes` computes with those. A node of 16-bit floats
+rounds once, so a lowering of several steps uses `rounding_once`. Where GE has the operator, use
+GE's; what it lacks belongs in an operator of `Generation.INTERNAL`. An operator without a lowering
+runs through ONNX's own function body, if it has one.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import onnx
 
-from gelite.formats.onnx.emitter import Emitter, Tensor, constant, ge
-
-__all__ = ["LOWERINGS", "MICROSOFT", "OnnxNode", "Tensor", "constant", "ge", "lowering"]
+from gelite.core.errors import ArgumentError, Error
+from gelite.graph.frontend.translation import Translation
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -34,18 +38,12 @@ MICROSOFT = "com.microsoft"  # what ONNX Runtime's optimiser and quantiser write
 LOWERINGS: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
-class Surroundings(Protocol):
+class EnclosingGraph(Protocol):
     """What a node can ask of the graph that it stands in."""
 
     def expand(self, node: "OnnxNode") -> list[Any]: ...
 
     def inline(self, graph: onnx.GraphProto, inputs: Sequence[Any], prefix: str) -> list[Any]: ...
-
-    def new_graph_name(self, wanted: str) -> str: ...
-
-    def add_subgraph(
-        self, name: str, origin: str, emitter: Emitter, outputs: Sequence[Tensor]
-    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,8 @@ class OnnxNode:
     inputs: tuple[Any, ...]
     outputs: tuple[str, ...]
     attributes: Mapping[str, onnx.AttributeProto]
-    scope: Surroundings
+    graph: EnclosingGraph
+    translation: Translation
 
     def wants(self, index: int) -> bool:
         """Whether it has that optional output."""
@@ -67,7 +66,7 @@ class OnnxNode:
 
     def by_function_body(self) -> list[Any]:
         """The outputs by ONNX's own definition, for the forms that a lowering leaves to that."""
-        return self.scope.expand(self)
+        return self.graph.expand(self)
 
 
 def lowering(*types: str, domain: str = "") -> Callable[[_Function], _Function]:
@@ -80,3 +79,16 @@ def lowering(*types: str, domain: str = "") -> Callable[[_Function], _Function]:
         return function
 
     return declare
+
+
+@contextmanager
+def refusing_bad_values() -> Iterator[None]:
+    """Refuse a node whose numbers make no sense in a way that no schema rules out, such as a list
+    that is too short. A TypeError or an AttributeError is a bug of ours, and is not hidden."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ArithmeticError, IndexError, ValueError) as error:
+        if isinstance(error, Error):
+            raise
+        raise ArgumentError(f"its inputs and attributes do not fit together: {error}") from error

@@ -1,18 +1,21 @@
 """Holds a node to ONNX's schema of its operator, and finds the function body that defines it."""
 
 import inspect
+import reprlib
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import onnx
 from onnx import FunctionProto
 from onnx.defs import OpSchema
 
 from gelite.core.errors import FormatError, UnsupportedError
-from gelite.formats.onnx.containers import Listed, Packed
-from gelite.formats.onnx.lowering import OnnxNode, Tensor
+from gelite.core.tracing import Traced
+from gelite.formats.onnx.lowering import OnnxNode
 from gelite.formats.onnx.values import number_of
+from gelite.graph.frontend.containers import Listed, Packed
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = min(29, onnx.defs.onnx_opset_version())  # the lowerings know of no later changes
@@ -39,6 +42,15 @@ def schema_of(domain: str, name: str, opset: int) -> OpSchema | None:
     return schema
 
 
+@cache
+def nearest_schema(domain: str, name: str, opset: int) -> OpSchema | None:
+    """`schema_of`, or the first schema of an operator that is newer than the opset. ONNX Runtime's
+    optimiser writes such nodes."""
+    later = range(max(opset, OLDEST_OPSET), NEWEST_OPSET + 1)
+    first = next((each for each in later if onnx.defs.has(name, each, domain)), opset)
+    return schema_of(domain, name, opset) or schema_of(domain, name, first)
+
+
 def check_node(node: OnnxNode, schema: OpSchema) -> None:
     if len(node.inputs) > schema.max_input:
         raise FormatError(f"there are {schema.max_input} inputs at most, got {len(node.inputs)}")
@@ -50,27 +62,50 @@ def check_node(node: OnnxNode, schema: OpSchema) -> None:
         if least and (len(given) < least or any(x is None for x in given)):
             raise FormatError(f"input {port.name} is required")
         only_tensors = all(kind.startswith("tensor") for kind in port.types)
-        if only_tensors and not all(x is None or isinstance(x, Tensor) for x in given):
+        if only_tensors and not all(x is None or isinstance(x, Traced) for x in given):
             raise FormatError(f"input {port.name} must be a tensor")
+    check_attributes(node.attributes, schema)
+
+
+def check_attributes(given: Mapping[str, onnx.AttributeProto], schema: OpSchema) -> None:
     for name, declared in schema.attributes.items():
-        if name not in node.attributes and declared.required:
+        if name not in given and declared.required:
             raise FormatError(f"attribute {name} is required")
         wanted: Any = declared.type
-        if name in node.attributes and node.attributes[name].type != wanted.value:
+        if name in given and given[name].type != wanted.value:
             raise FormatError(f"attribute {name} must be of type {wanted.name}")
-    for name in node.attributes.keys() - schema.attributes.keys():
-        raise FormatError(f"there is no attribute {name!r} in opset {node.opset}")
+    for name in given.keys() - schema.attributes.keys():
+        raise FormatError(f"there is no attribute {name!r} in its opset")
 
 
-def check_signature(node: OnnxNode, function: Callable[..., Any]) -> None:
-    """Refuse an input or an attribute that the lowering would not read."""
+def check_signature(node: OnnxNode, function: Callable[..., Any], attrs: Mapping[str, Any]) -> None:
+    """Refuse an input or an attribute that the lowering would not read, or could not use."""
+    signature = _signature(function)
     try:
-        _signature(function).bind(node, *node.inputs, **node.attributes)
+        arguments = signature.bind(node, *node.inputs, **attrs).arguments
     except TypeError as error:
         raise UnsupportedError(f"gelite does not support this form: {error}") from None
+    for name, given in arguments.items():
+        parameter = signature.parameters[name]
+        values = given if parameter.kind is parameter.VAR_POSITIONAL else [given]
+        if not all(_is_instance(value, parameter.annotation) for value in values):
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                raise FormatError(f"attribute {name} has the wrong type: {reprlib.repr(given)}")
+            raise FormatError(f"input {name} must be given, and be a tensor")
 
 
 _signature = cache(inspect.signature)
+
+
+def _is_instance(value: Any, annotation: Any) -> bool:
+    kind, members = get_origin(annotation), get_args(annotation)
+    if annotation is Any:
+        return True
+    if kind in (UnionType, Union):
+        return any(_is_instance(value, member) for member in members)
+    if kind is tuple:
+        return isinstance(value, tuple) and all(_is_instance(x, members[0]) for x in value)
+    return isinstance(value, kind or annotation)
 
 
 def has_function_body(schema: OpSchema | None) -> bool:
@@ -108,7 +143,7 @@ def function_body(node: OnnxNode, schema: Any) -> FunctionProto:
 
 
 def _type_of(value: Any) -> onnx.TypeProto:
-    if isinstance(value, Tensor):
+    if isinstance(value, Traced):
         dims = [dim if dim >= 0 else None for dim in value.shape] if value.ranked else None
         return onnx.helper.make_tensor_type_proto(number_of(value.dtype), dims)
     if isinstance(value, Listed | Packed):

@@ -1,6 +1,6 @@
 """The order, the names and the nesting of an ONNX graph's nodes."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
@@ -75,18 +75,3 @@ class NodeNames:
             return text_of(node.name)
         number, _ = self._numbers.setdefault(id(node), (len(self._numbers), node))
         return f"{text_of(node.op_type)}_{number}"
-
-
-class Names:
-    """Hands out each name once."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-
-    def claim(self, wanted: str) -> str:
-        name = wanted
-        while self._counts[name]:
-            name = f"{wanted}_{self._counts[wanted]}"
-            self._counts[wanted] += 1
-        self._counts[name] = 1
-        return name

@@ -59,6 +59,16 @@ def text_of(raw: str | bytes) -> str:
         raise FormatError(f"the string {raw[:40]!r} is not UTF-8") from None
 
 
+def read_initializer(tensor: TensorProto, files: WeightFiles | None) -> Array:
+    """`read_tensor`, but uint4, which GE lacks, comes as uint8."""
+    if tensor.data_type == TensorProto.UINT4:
+        signed = TensorProto()
+        signed.CopyFrom(tensor)
+        signed.data_type = TensorProto.INT4
+        return np.asarray(read_tensor(signed, files).view(uint8) & 0xF)
+    return read_tensor(tensor, files)
+
+
 def read_tensor(tensor: TensorProto, files: WeightFiles | None) -> Array:
     dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
     require_shape(shape, dtype)
@@ -81,8 +91,8 @@ def _read_external(tensor: TensorProto, dtype: DType, files: WeightFiles | None)
         raise FormatError("the data lies in a file beside the model, so load the model by its path")
     if not entries.get("location"):
         raise FormatError("the data is said to be external, but no file is named")
-    offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0))
-    length = length or packed_bytes(math.prod(tensor.dims), dtype)
+    offset = int(entries.get("offset", 0))
+    length = int(entries.get("length", 0)) or packed_bytes(math.prod(tensor.dims), dtype)
     return files.read(entries["location"], tuple(tensor.dims), dtype, offset=offset, length=length)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gelite.core.errors import Error, FormatError, blaming, file_errors
 from gelite.core.schema import Schema
-from gelite.formats.atomic import PathLike
+from gelite.formats.destinations import PathLike
 from gelite.formats.prototypes import msopgen, op_def, reg_op
 from gelite.formats.text import decode, read_limited
 

@@ -20,6 +20,7 @@ from gelite.core.layouts import PLAIN_FORMATS, unpack_format
 from gelite.core.nibbles import packed_bytes
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
+from gelite.formats.destinations import note_read
 from gelite.formats.ge.schema import WIRE_DTYPES, WIRE_NAMES
 from gelite.formats.protobuf import Field, message_classes
 from gelite.formats.tensors.placement import Placement, usual_origin_format
@@ -150,6 +151,7 @@ def kernel_named(path: Path, file_name: str) -> DumpedKernel:
 
 
 def read_kernel(path: Path, file_name: str) -> DumpedKernel:
+    note_read(path)
     with blaming(str(path)), path.open("rb") as stream:
         length = int.from_bytes(stream.read(_LENGTH_BYTES), "little")
         available = path.stat().st_size - _LENGTH_BYTES

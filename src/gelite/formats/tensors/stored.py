@@ -1,4 +1,4 @@
-"""A tensor that is still in its file, to be mapped, loaded or read in pieces."""
+"""A tensor that is still in its file, to be loaded or read in pieces."""
 
 import math
 import tokenize
@@ -19,8 +19,7 @@ from gelite.core.dtypes import Array, DType, int4
 from gelite.core.errors import Error, FormatError, blaming
 from gelite.core.memory import require_allocatable
 from gelite.core.tensor_spec import Shape
-from gelite.formats.mapping import SMALLEST_MAPPED, map_file
-from gelite.formats.raw import require_shape
+from gelite.formats.raw import read_into, require_shape
 
 _ELEMENTS_PER_READ = 1 << 20
 _ELEMENTS_COMPARED = 1 << 15
@@ -33,15 +32,15 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class StoredTensor:
-    """A tensor that is still in its file. `mapped` maps that file, where it can be mapped."""
+    """A tensor that is still in its file."""
 
     source: str
     shape: Shape
     dtype: DType
     open: Callable[[], IO[bytes]]
     offset: int = 0
-    mapped: Callable[[], Array] | None = None
     strides: Shape | None = None  # in elements, unless it is in row-major order
+    shared: Callable[[], Array] | None = None  # its bytes, in memory that other views share
     precision: DType | None = None  # what it was computed in, if it has been widened since
     packed: bool = False  # int4, two to a byte
 
@@ -51,8 +50,8 @@ class StoredTensor:
         packed = dtype == int4
         with blaming(str(path)):
             require_room(shape, dtype, path.stat().st_size - offset, packed=packed)
-        opener, mapped = partial(open_file, path), None if packed else partial(map_file, path)
-        return StoredTensor(str(path), tuple(shape), dtype, opener, offset, mapped, packed=packed)
+        opener = partial(open_file, path)
+        return StoredTensor(str(path), tuple(shape), dtype, opener, offset, packed=packed)
 
     @property
     def size(self) -> int:
@@ -66,24 +65,27 @@ class StoredTensor:
         return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
 
     def load(self) -> Array:
-        """The array. A large one is mapped copy-on-write, so the file never changes."""
+        """The array, in memory of its own: a mapped one would change, or vanish, with its file."""
         if self.strides is not None and self.size:
             with blaming(self.source):
                 require_allocatable(self.shape, self.dtype)
-            flat = replace(self, shape=(self.span,), strides=None).load()
+            if self.shared:
+                flat = np.frombuffer(self.shared(), self.dtype, self.span)
+            else:
+                flat = replace(self, shape=(self.span,), strides=None).load()
             steps = zip(self.shape, self.strides, strict=True)
             strides = [step * flat.itemsize * (n > 1) for n, step in steps]
             return np.ndarray(self.shape, flat.dtype, flat, strides=strides)
-        large = self.size * self.dtype.itemsize >= SMALLEST_MAPPED
-        if self.mapped and large and self.offset % self.dtype.itemsize == 0:
-            with reading(self.source):
-                flat = np.frombuffer(self.mapped(), self.dtype, self.size, self.offset)
-        else:
-            with blaming(self.source):
-                require_allocatable(self.shape, self.dtype)
-            flat = np.empty(self.size, self.dtype)
+        with blaming(self.source):
+            require_allocatable(self.shape, self.dtype)
+        flat = np.empty(self.size, self.dtype)
+        if self.packed:
             for index, piece in enumerate(self._stream(_ELEMENTS_PER_READ)):
                 flat[index * _ELEMENTS_PER_READ :][: piece.size] = piece
+        else:
+            with reading(self.source), self.open() as stream:
+                stream.seek(self.offset)
+                read_into(flat.view(np.uint8), stream)
         array = flat.reshape(self.shape)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 

@@ -6,8 +6,7 @@ import math
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,8 +19,8 @@ from gelite.core import dtypes
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, FormatError, blaming
 from gelite.core.nibbles import bit_width, packed_bytes
-from gelite.formats.atomic import PathLike, atomic_file
-from gelite.formats.mapping import map_file
+from gelite.formats.atomic import atomic_file
+from gelite.formats.destinations import PathLike, note_read, require_unread
 from gelite.formats.tensors.numpy_files import open_npy, open_npz, write_npy
 from gelite.formats.tensors.stored import (
     StoredTensor,
@@ -64,6 +63,7 @@ def is_raw(path: PathLike) -> bool:
 def open_raw(path: PathLike, dtype: Any, shape: Sequence[int] | None = None) -> StoredTensor:
     """The file must be exactly as long as `shape` says; one -1 in it stands for the rest."""
     path, dtype = Path(path), as_dtype(dtype)
+    note_read(path)
     if dtype == dtypes.string:
         raise ArgumentError(f"{path}: a raw file cannot hold {dtype.name} elements")
     if _holds_text(path):
@@ -103,12 +103,13 @@ def open_tensors(path: PathLike, unnamed: DType | None = None) -> dict[str, Stor
     and one as `unnamed`.
     """
     path = Path(path)
+    note_read(path)
     with path.open("rb") as stream, reading(str(path)):
         start = stream.read(9)
         stream.seek(0)
         if start.startswith(npy.MAGIC_PREFIX):
-            tensor = open_npy(str(path), partial(open_file, path), path.stat().st_size, unnamed)
-            return {path.stem: replace(tensor, mapped=partial(map_file, path))}
+            opener, length = partial(open_file, path), path.stat().st_size
+            return {path.stem: open_npy(str(path), opener, length, unnamed)}
         if start[8:] == b"{" and start[4:8] == bytes(4):
             return _safetensors(path, stream)
         if start.startswith(b"PK"):
@@ -133,11 +134,16 @@ def open_only(path: PathLike, unnamed: DType | None = None) -> StoredTensor:
     return tensors.popitem()[1]
 
 
+def require_tensor_destination(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (*_WRITTEN, ".bin"):
+        raise ArgumentError(f"{path}: the name must end in {', '.join(_WRITTEN)} or .bin")
+    require_unread(path)
+
+
 def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
     """Write the format that the suffix names. An `.npy` or `.bin` file takes just one tensor."""
+    require_tensor_destination(path)
     suffix = Path(path).suffix.lower()
-    if suffix not in (*_WRITTEN, ".bin"):
-        raise ArgumentError(f"{path}: the name must end in {', '.join(_WRITTEN)} or .bin")
     if suffix in (".npy", ".bin") and len(tensors) != 1:
         raise ArgumentError(f"{path}: {suffix} holds one tensor, got {len(tensors)}; use .npz")
     with atomic_file(path) as stream:
@@ -160,11 +166,11 @@ def _as_safetensors(path: PathLike, tensors: Mapping[str, Array]) -> bytes:
 
 
 def _safetensors(path: Path, stream: IO[bytes]) -> dict[str, StoredTensor]:
-    # The library checks the file. It does not tell where a tensor lies, which mapping needs.
+    # The library checks the file. It does not tell where a tensor lies.
     with safetensors.safe_open(path, "numpy"):
         header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
     header.pop("__metadata__", None)
-    mapped, opener = cache(partial(map_file, path)), partial(open_file, path)
+    opener = partial(open_file, path)
     tensors = {}
     for name, entry in header.items():
         with blaming(name):
@@ -172,5 +178,5 @@ def _safetensors(path: Path, stream: IO[bytes]) -> dict[str, StoredTensor]:
             shape, (start, end) = tuple(entry["shape"]), entry["data_offsets"]
             require_room(shape, dtype, end - start)
         offset = stream.tell() + start
-        tensors[name] = StoredTensor(f"{path}: {name}", shape, dtype, opener, offset, mapped)
+        tensors[name] = StoredTensor(f"{path}: {name}", shape, dtype, opener, offset)
     return tensors

@@ -14,10 +14,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from gelite.core.dtypes import DType, as_dtype
+from gelite.core.dtypes import Array, DType, as_dtype, uint8
 from gelite.core.errors import FormatError
 from gelite.core.tensor_spec import Shape
-from gelite.formats.mapping import map_file
 from gelite.formats.raw import require_shape
 from gelite.formats.tensors.stored import StoredTensor, member_opener, open_file, require_room
 
@@ -71,7 +70,15 @@ def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, S
     root, tensors = pickle.removesuffix("data.pkl"), {}
     if f"{root}byteorder" in archive.namelist() and content(f"{root}byteorder", 9) != b"little":
         raise FormatError("it was saved on a big-endian machine")
-    mapped = cache(partial(map_file, path))
+
+    @cache
+    def storage(member: zipfile.ZipInfo) -> Array:
+        opener = member_opener(archive, member)
+        return StoredTensor(str(path), (member.file_size,), uint8, opener).load()
+
+    def storage_from(member: zipfile.ZipInfo, offset: int) -> Array:
+        return storage(member)[offset:]
+
     for name, view in _tensor_views(content(pickle, MAX_PICKLE_BYTES)).items():
         member, size = archive.getinfo(f"{root}data/{view.storage}"), view.dtype.itemsize
         require_shape(view.shape, view.dtype)
@@ -82,12 +89,13 @@ def open_torch(path: Path, archive: zipfile.ZipFile, pickle: str) -> dict[str, S
             member_opener(archive, member),
             offset=view.offset * size,
             strides=None if view.contiguous else view.strides,
+            shared=partial(storage_from, member, view.offset * size),
         )
         require_room((stored.span,), view.dtype, member.file_size - stored.offset)
         # Many views may share a storage, and zipfile would read all that lies before each.
         if member.compress_type == zipfile.ZIP_STORED:
             offset = _data_offset(path, member) + stored.offset
-            stored = replace(stored, open=partial(open_file, path), offset=offset, mapped=mapped)
+            stored = replace(stored, open=partial(open_file, path), offset=offset)
         tensors[name or path.stem] = stored
     return tensors
 

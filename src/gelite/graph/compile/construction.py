@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gelite.core.backend import Backend
-from gelite.core.call import flatten
+from gelite.core.call import flatten, map_inputs
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error
 from gelite.core.operator import Grade, Operator
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.compile.symbolic import tape_behind
-from gelite.graph.model.binding import Operation, map_inputs
+from gelite.graph.compile.symbolic import shape_env_behind
+from gelite.graph.model.binding import Operation
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import output_index, producer_name, tensor_name
 
@@ -53,7 +53,7 @@ class Specialiser:
         mode: Mode,
         shared: MutableMapping[bytes, Array] | None = None,
     ) -> None:
-        self.program = Program(backend, shared, tape_behind(feeds.values()))
+        self.program = Program(backend, shared, shape_env_behind(feeds.values()))
         self.program.constant_elements = sum(array.size for array in flow.constants.values())
         self.steps: dict[str, Step] = {}
         self._flow = flow

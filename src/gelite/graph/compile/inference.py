@@ -4,14 +4,13 @@ from gelite.backends import REFERENCE
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode, Specialiser
+from gelite.graph.compile.evaluation import LARGEST_SHAPE_ARITHMETIC
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Descriptor, tensor_name
 from gelite.graph.model.problems import Problem
 from gelite.graph.model.pytorch_names import hinted_spec
 from gelite.graph.passes.folding import folded
-
-LARGEST_FOLDED = 4096  # enough for the arithmetic of shapes
 
 
 def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
@@ -30,7 +29,7 @@ def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
             if specialiser.can_add(node.name):
                 specialiser.add(node.name)
             if step := specialiser.steps.get(node.name):
-                for index, value in enumerate(infer_outputs(specialiser.program, step)):
+                for index, value in enumerate(_outputs_of(specialiser.program, step)):
                     specs[tensor_name(node.name, index)] = value.spec.with_shape(value.spec.shape)
         except Error as error:
             if node.name in needed:
@@ -56,7 +55,7 @@ def _described_spec(desc: Descriptor) -> TensorSpec | None:
     return TensorSpec(desc.shape, desc.dtype) if desc.shape and desc.dtype else None
 
 
-def infer_outputs(program: Program, step: Step) -> tuple[Value, ...]:
+def _outputs_of(program: Program, step: Step) -> tuple[Value, ...]:
     """The outputs of a new step, after small constants have taken the place of those they can."""
-    step.outputs = tuple(folded(program, step, LARGEST_FOLDED)) or step.outputs
+    step.outputs = tuple(folded(program, step, LARGEST_SHAPE_ARITHMETIC)) or step.outputs
     return step.outputs

@@ -1,25 +1,19 @@
 """A graph, ready for the sizes of its inputs: what passes rewrite and the executor runs.
 
-Note: writing a pass
---------------------
-A pass is a function that takes a `Program`, listed in `gelite.graph.passes.PASSES`:
-
-    def fuse_relu(program):
-        for product in program.steps("MatMul"):
-            relu = product.output.only_consumer("Relu")
-            if relu:
-                fused = program.add("fused.MatMulRelu", product.by_port, product.attrs, like=relu)
-                program.replace(relu.output, fused.output)
+Note: rewriting a program
+-------------------------
+A pass takes a `Program`, and is listed in `gelite.graph.passes.PASSES`. Most are sets of rules; see
+the note in `gelite.graph.passes.rules`.
 
 A value never changes, and `replace` must put an equal one in its place. A step is part of the
 program for as long as something uses one of its outputs, so there is nothing to insert, order or
 delete. Outputs and fetched tensors count as uses: `only_consumer` never passes over one.
 
-A step is `late` if it can be planned only once the data is there. The look-ups below never give
-a late step, so a pass sees known shapes and the data of every `by_value` input. After the pass
+A step is `data_dependent` if it can be planned only once the data is there. The look-ups below
+never give one, so a pass sees known shapes and the data of every `by_value` input. After the pass
 `lower_variants` it sees base operators only: SoftmaxV2, and never Softmax.
 
-A dimension may be an open size (see the note in `gelite.core.sizes`). Compare and multiply those
+A dimension may be symbolic (see the note in `gelite.core.sizes`). Compare and multiply those
 freely, make constants of them with `numbers`, and keep them from NumPy.
 """
 
@@ -31,16 +25,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gelite.core.backend import Backend
-from gelite.core.call import ByPort, Call, flatten
+from gelite.core.call import ByPort, Call, flatten, map_inputs
 from gelite.core.dtypes import Array, DType
-from gelite.core.errors import Error, blaming
+from gelite.core.errors import blaming
 from gelite.core.operator import Operator
 from gelite.core.registry import lookup
-from gelite.core.sizes import Tape, array_of_sizes
-from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
+from gelite.core.sizes import ShapeEnv, array_of_sizes
+from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.digest import digest
-from gelite.graph.compile.symbolic import resolve_open, tape_behind
-from gelite.graph.model.binding import map_inputs
+from gelite.graph.compile.symbolic import resolve_leniently, shape_env_behind
 from gelite.graph.model.ir import Node
 
 _LARGEST_KEYED_BY_CONTENT = 4096
@@ -59,11 +52,11 @@ class Value:
     @property
     def constant(self) -> Array | None:
         """The data, if it is the same in every run."""
-        return None if self.spec.tape else self.spec.value
+        return None if self.spec.shape_env else self.spec.value
 
     @property
     def consumers(self) -> list["Step | None"]:
-        """The steps that read it, late ones too; None stands for the caller of the graph."""
+        """All the steps that read it. None stands for the caller of the graph."""
         return list(dict.fromkeys(step for step, _ in self.uses))
 
     def producer(self, *labels: str) -> "Step | None":
@@ -84,6 +77,9 @@ class Step:
     `node` is the one that it does all or part of, and that messages and profiles name.
     """
 
+    _call: Call
+    _data_dependent: bool
+
     def __init__(
         self,
         node: Node,
@@ -98,7 +94,7 @@ class Step:
         self.inputs: list[Value | None] = list(flatten(inputs))
         self._infer(operator, inputs, attrs)
         specs = self._call.outputs
-        if self._late and any(port.dynamic for port in operator.schema.outputs):
+        if self._data_dependent and any(port.dynamic for port in operator.schema.outputs):
             specs += specs[-1:] * (outputs_read - len(specs))
         self.outputs = tuple(Value(spec.with_shape(spec.shape), self) for spec in specs)
 
@@ -116,15 +112,15 @@ class Step:
         return self._call
 
     @property
-    def late(self) -> bool:
+    def data_dependent(self) -> bool:
         self._refresh()
-        return self._late
+        return self._data_dependent
 
     @property
-    def open(self) -> bool:
-        """Whether it depends on open sizes."""
+    def symbolic(self) -> bool:
+        """Whether it depends on symbolic dimensions."""
         self._refresh()
-        return self._open
+        return self._symbolic
 
     @property
     def output(self) -> Value:
@@ -139,7 +135,11 @@ class Step:
         return self.by_port[[each.name for each in self.operator.schema.inputs].index(port)]
 
     def matches(self, labels: Sequence[str]) -> bool:
-        return (not labels or self.operator.label in labels) and not self.late
+        return (not labels or self.operator.label in labels) and not self.data_dependent
+
+    def discard(self) -> None:
+        """Let go of the inputs of a step that is out of the program, and will never be back."""
+        self.inputs, self._call = [], replace(self._call, inputs=(), base=None, outputs=())
 
     def invalidate(self) -> None:
         """Infer again when next asked, because more is known of an input."""
@@ -150,7 +150,7 @@ class Step:
             return
         self._infer(self.operator, self.by_port, self.attrs)
         specs = self._call.outputs
-        if not self._late:
+        if not self._data_dependent:
             self.outputs += tuple(
                 Value(spec.with_shape(spec.shape), self) for spec in specs[len(self.outputs) :]
             )
@@ -162,19 +162,11 @@ class Step:
 
     def _infer(self, operator: Operator, inputs: ByPort[Value], attrs: Mapping[str, Any]) -> None:
         specs = map_inputs(lambda value: value.spec, inputs)
-        try:
-            with blaming(self.node.mention):
-                self._call = resolve_open(operator, specs, attrs)
-        except Error:
-            # The dtype that comes with an unknown rank is a guess, so the run has to judge.
-            vague = [spec for spec in flatten(specs) if spec and spec.shape == UNKNOWN_RANK]
-            if not vague:
-                raise
-            outputs = (replace(vague[0]),) * len(operator.schema.outputs)
-            self._call = Call(operator, specs, operator.schema.accept_attrs(attrs), outputs)
+        with blaming(self.node.mention):
+            self._call = resolve_leniently(operator, specs, attrs)
         self._stale = False
-        self._late = not self._call.ready
-        self._open = tape_behind(flatten(specs)) is not None
+        self._data_dependent = not self._call.ready
+        self._symbolic = shape_env_behind(flatten(specs)) is not None
 
     def __repr__(self) -> str:
         return f"<step {self.node.name}: {self.operator.label}>"
@@ -187,10 +179,10 @@ class Program:
         self,
         backend: Backend,
         shared: MutableMapping[bytes, Array] | None = None,
-        tape: Tape | None = None,
+        shape_env: ShapeEnv | None = None,
     ) -> None:
         self.backend = backend
-        self.tape = tape or Tape(())
+        self.shape_env = shape_env or ShapeEnv(())
         self.feeds: dict[str, Value] = {}
         self.results: list[Value] = []
         self.constant_elements = 0  # in all the constants of the original graph
@@ -202,7 +194,7 @@ class Program:
         return (step for step in self.schedule() if step.active and step.matches(labels))
 
     def schedule(self) -> list[Step]:
-        """Every step, late ones included, each after those that it reads from."""
+        """Every step, data-dependent ones included, each after those that it reads from."""
         roots = [step for step in self._ordered if step.active]
         roots += [value.source for value in self.results if value.source]
         order: list[Step] = []
@@ -243,7 +235,7 @@ class Program:
         return Value(TensorSpec.of(array, keep_value=True), key=key)
 
     def numbers(self, items: Any, dtype: DType) -> Value:
-        """A small constant, which may hold open sizes."""
+        """A small constant, which may hold symbolic dimensions."""
         array = array_of_sizes(items, dtype)
         if array.dtype.kind != "O":
             return self.constant(array)

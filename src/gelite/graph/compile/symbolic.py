@@ -1,7 +1,7 @@
-"""Inference and shape arithmetic on open sizes; see the note in `gelite.core.sizes`.
+"""Inference and shape arithmetic on symbolic dimensions; see the note in `gelite.core.sizes`.
 
 Each is first done on the present sizes, which gives any refusal its numbers, and then attempted on
-the open ones. If that fails, the tape gets the whole piece of work, to do again for other sizes.
+the symbols. If that fails, the whole piece of work is recorded, to be done again for other sizes.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -11,63 +11,79 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.call import ByPort, Call, flatten, resolve
+from gelite.core.call import ByPort, Call, flatten, map_inputs, resolve
 from gelite.core.dtypes import INDICES, Array, bool_
 from gelite.core.errors import Error
 from gelite.core.operator import Grade, Operator
 from gelite.core.plan import Tensors
-from gelite.core.sizes import Measures, Tape, array_of_sizes, is_open, tape_of
+from gelite.core.sizes import Bindings, ShapeEnv, array_of_sizes, is_symbolic, shape_env_of
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
-from gelite.graph.model.binding import map_inputs
 
 LONGEST_SHAPE_TENSOR = 64
 _EXACT_ON_INTS = (np.add, np.subtract, np.multiply, np.negative)
 
 
-def tape_behind(specs: Iterable[TensorSpec | None]) -> Tape | None:
-    return next((spec.tape for spec in specs if spec and spec.tape), None)
+def shape_env_behind(specs: Iterable[TensorSpec | None]) -> ShapeEnv | None:
+    return next((spec.shape_env for spec in specs if spec and spec.shape_env), None)
 
 
-def resolve_open(operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]) -> Call:
-    """`resolve`, for inputs that may have open sizes."""
-    tape = tape_behind(flatten(inputs))
-    if tape is None:
+def resolve_leniently(
+    operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]
+) -> Call:
+    """`resolve_symbolic`, but an input of unknown rank leaves a refusal to the run: the dtype that
+    comes with it is a guess."""
+    try:
+        return resolve_symbolic(operator, inputs, attrs)
+    except Error:
+        unranked = [spec for spec in flatten(inputs) if spec and spec.shape == UNKNOWN_RANK]
+        if not unranked:
+            raise
+        outputs = (replace(unranked[0]),) * len(operator.schema.outputs)
+        return Call(operator, inputs, operator.schema.accept_attrs(attrs), outputs)
+
+
+def resolve_symbolic(
+    operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]
+) -> Call:
+    """`resolve`, for inputs that may have symbolic dimensions."""
+    shape_env = shape_env_behind(flatten(inputs))
+    if shape_env is None:
         return resolve(operator, inputs, attrs)
-    present = resolve(operator, each_spec(inputs, tape.hints), attrs)
+    present = resolve(operator, each_spec(inputs, shape_env.hints), attrs)
     # A user's rule is promised ints. That of control flow catches refusals, unseen by any guard.
     if operator.grade is not Grade.CUSTOM and operator.plan is None:
-        with tape.attempt():
+        with shape_env.attempt():
             call = resolve(operator, inputs, attrs)
-            _require(tuple(x.measured(tape.hints) for x in call.outputs) == present.outputs)
+            _require(tuple(x.evaluated(shape_env.hints) for x in call.outputs) == present.outputs)
             return call
-    return Call(operator, inputs, present.attrs, _recorded_outputs(tape, present, inputs))
+    return Call(operator, inputs, present.attrs, _recorded_outputs(shape_env, present, inputs))
 
 
-def resolve_measured(call: Call, measures: Measures) -> Call:
+def resolve_bound(call: Call, bindings: Bindings) -> Call:
     """The call for the sizes of one run."""
-    return resolve(call.operator, each_spec(call.inputs, measures), call.attrs)
+    return resolve(call.operator, each_spec(call.inputs, bindings), call.attrs)
 
 
-def each_spec(specs: ByPort[TensorSpec], measures: Measures) -> Any:
-    """The specs, by port, with `measures` in the place of their open sizes."""
-    return map_inputs(lambda spec: spec.measured(measures), specs)
+def each_spec(specs: ByPort[TensorSpec], bindings: Bindings) -> Any:
+    """The specs, by port, with `bindings` in the place of their symbolic dimensions."""
+    return map_inputs(lambda spec: spec.evaluated(bindings), specs)
 
 
 def _recorded_outputs(
-    tape: Tape, present: Call, inputs: ByPort[TensorSpec]
+    shape_env: ShapeEnv, present: Call, inputs: ByPort[TensorSpec]
 ) -> tuple[TensorSpec, ...]:
     call = replace(present, inputs=inputs)
     key = _key(call)
-    inferred = tape.record(key, lambda at: resolve_measured(call, at).outputs).slot
+    inferred = shape_env.record(key, lambda at: resolve_bound(call, at).outputs).slot
     forms = ((key, "forms"), lambda at: [(x.rank, x.dtype) for x in at[inferred]])
-    tape.record(*forms, guard=True)
+    shape_env.record(*forms, guard=True)
     fixed: Tensors = ()
     with suppress(Error):
         fixed = resolve(call.operator, map_inputs(_with_unknown_sizes, inputs), call.attrs).outputs
 
     def dim(index: int, axis: int) -> Any:
-        size = tape.record((key, index, axis), lambda at: at[inferred][index].shape[axis])
+        size = shape_env.record((key, index, axis), lambda at: at[inferred][index].shape[axis])
         shape = fixed[index].shape if index < len(fixed) else UNKNOWN_RANK
         varies = size.hint >= 0 and (shape == UNKNOWN_RANK or shape[axis] == UNKNOWN)
         return size if varies else int(size)
@@ -78,28 +94,30 @@ def _recorded_outputs(
     )
 
 
-def evaluate_open(call: Call, evaluate: Callable[[Call], list[Array]]) -> list[Array]:
-    """The outputs of a call whose inputs are known but for open sizes, which they may hold too.
+def evaluate_symbolic(call: Call, evaluate: Callable[[Call], list[Array]]) -> list[Array]:
+    """The outputs of a call whose inputs are known, but for symbols among their values.
 
     `evaluate` does the same for a call that has none.
     """
-    tape = tape_behind(flatten(call.inputs))
-    assert tape is not None
+    shape_env = shape_env_behind(flatten(call.inputs))
+    assert shape_env is not None
     if all(spec.value is not None for spec in call.outputs):
         return [spec.value for spec in call.outputs if spec.value is not None]
-    present = evaluate(resolve_measured(call, tape.hints))
-    with tape.attempt():
+    present = evaluate(resolve_bound(call, shape_env.hints))
+    with shape_env.attempt():
         results = _on_objects(call)
         for spec, result, wanted in zip(call.outputs, results, present, strict=True):
-            found = TensorSpec(spec.shape, spec.dtype, result).measured(tape.hints)
+            found = TensorSpec(spec.shape, spec.dtype, result).evaluated(shape_env.hints)
             _require(np.array_equal(found.value, wanted))  # type: ignore[arg-type]
         return results
     key = (_key(call), "values")
-    computed = tape.record(key, lambda at: evaluate(resolve_measured(call, at))).slot
+    computed = shape_env.record(key, lambda at: evaluate(resolve_bound(call, at))).slot
 
     def element(index: int, position: int) -> Any:
-        size = tape.record((key, index, position), lambda at: at[computed][index].item(position))
-        return tape.pin(size) if present[index].dtype == bool_ else size
+        size = shape_env.record(
+            (key, index, position), lambda at: at[computed][index].item(position)
+        )
+        return shape_env.pin(size) if present[index].dtype == bool_ else size
 
     return [
         array_of_sizes([element(index, at) for at in range(x.size)], x.dtype).reshape(x.shape)
@@ -129,13 +147,13 @@ def _require(condition: bool) -> None:
 
 
 def _with_unknown_sizes(spec: TensorSpec) -> TensorSpec:
-    if spec.tape is None:
+    if spec.shape_env is None:
         return spec
-    return spec.with_shape(UNKNOWN if is_open(dim) else dim for dim in spec.shape)
+    return spec.with_shape(UNKNOWN if is_symbolic(dim) else dim for dim in spec.shape)
 
 
 def _key(call: Call) -> tuple[Operator, bytes]:
-    """Layers that are alike then share their entries on the tape."""
+    """Layers that are alike then share their entries on the shape environment."""
 
     def facts(spec: TensorSpec) -> Any:
         small = spec.value is not None and spec.value.size <= LONGEST_SHAPE_TENSOR
@@ -147,4 +165,4 @@ def _key(call: Call) -> tuple[Operator, bytes]:
 def is_shape_tensor(spec: TensorSpec) -> bool:
     """Whether it is small enough to be followed element by element."""
     numeric = spec.dtype.kind in "biuf"
-    return numeric and not tape_of(spec.shape) and 0 <= spec.size <= LONGEST_SHAPE_TENSOR
+    return numeric and not shape_env_of(spec.shape) and 0 <= spec.size <= LONGEST_SHAPE_TENSOR

@@ -15,7 +15,7 @@ class Graph(Protocol):
     """What a subgraph needs of `gelite.Graph`, which holds it and so cannot be imported here."""
 
     @property
-    def run(self) -> Callable[..., dict[str, Array]]: ...
+    def _run(self) -> Callable[..., dict[str, Array]]: ...
 
 
 GraphMaker: TypeAlias = Callable[[Model], Graph]
@@ -38,7 +38,7 @@ class CompiledSubgraph:
     def run(self, graphs: Graphs, arguments: Sequence[Array], **options: Any) -> list[Array]:
         """`graphs` keeps what is compiled. `options` are those of `Graph.run`."""
         feeds = {name: arguments[position] for name, position in self._fed.items()}
-        results = self._graph_for(graphs, feeds).run(feeds, **options)
+        results = self._graph_for(graphs, feeds)._run(feeds, (), None, borrow=True, **options)
         return self._subgraph.completed(list(results.values()), arguments)
 
     def _graph_for(self, graphs: Graphs, feeds: Mapping[str, Array]) -> Graph:

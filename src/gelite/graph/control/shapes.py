@@ -11,7 +11,8 @@ from gelite.core.dtypes import float32
 from gelite.core.errors import ArgumentTypeError, Error
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
-from gelite.graph.compile.inference import LARGEST_FOLDED, infer_specs
+from gelite.graph.compile.evaluation import LARGEST_SHAPE_ARITHMETIC
+from gelite.graph.compile.inference import infer_specs
 from gelite.graph.control.semantics import branch_taken, changed_dtype
 from gelite.graph.control.subgraph import Subgraph
 from gelite.graph.model.flow import Flow
@@ -57,7 +58,9 @@ def flow_with(subgraph: Subgraph, arguments: _Specs) -> Flow:
 
 def _outputs(subgraph: Subgraph, arguments: _Specs) -> _Specs:
     """Remembered, as each level of nested loops asks the next more than once."""
-    arguments = [x if x.size <= LARGEST_FOLDED else x.with_shape(x.shape) for x in arguments]
+    arguments = [
+        x if x.size <= LARGEST_SHAPE_ARITHMETIC else x.with_shape(x.shape) for x in arguments
+    ]
     key = digest([(spec, spec.value) for spec in arguments])
     outputs, problems = subgraph.inferred.get(key) or subgraph.inferred.put(
         key, _inferred(flow_with(subgraph, arguments))

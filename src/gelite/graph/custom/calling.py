@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.call import Call, flatten, resolve
+from gelite.core.call import Call, flatten, map_inputs, resolve
 from gelite.core.dtypes import (
     Array,
     DType,
@@ -24,7 +24,6 @@ from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Tensors
 from gelite.core.schema import Output, Schema, python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
-from gelite.graph.model.binding import map_inputs
 
 
 def checked_call(

@@ -1,6 +1,6 @@
 """From a node to the operator that it means, with inputs by port and checked attributes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,14 +53,6 @@ class Operation:
     inputs: ByPort[str]
     attrs: Mapping[str, Any]
     outputs_read: int = 0  # one more than the highest index that anything refers to
-
-
-def map_inputs(function: Callable[[Any], Any], by_port: Iterable[Any]) -> tuple[Any, ...]:
-    """The same ports, with `function` of each input that is present."""
-    return tuple(
-        tuple(map(function, x)) if isinstance(x, tuple) else None if x is None else function(x)
-        for x in by_port
-    )
 
 
 def is_dataflow_control(node: Node) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from gelite.core.call import flatten
+from gelite.core.call import flatten, map_inputs
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
 from gelite.core.registry import generations
@@ -20,7 +20,7 @@ from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model import ir
 from gelite.graph.model.assign import ASSIGN, bind_assign
-from gelite.graph.model.binding import Operation, bind, map_inputs
+from gelite.graph.model.binding import Operation, bind
 from gelite.graph.model.ir import Model, Node, output_index, producer_name, tensor_name
 from gelite.graph.model.nesting import FORMS, nesting_problems
 from gelite.graph.model.ordering import predecessors, running_order, wiring_problems

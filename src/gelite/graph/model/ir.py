@@ -3,8 +3,9 @@
 A tensor is named `node:k`, for output k of that node.
 """
 
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from gelite.core.dtypes import Array, DType
@@ -31,6 +32,21 @@ class Descriptor:
     name: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The node of a file that one or more GE nodes stand for.
+
+    `ge_types` are those that atc may make of it, the usual one first. `outputs` has the tensor at
+    each position, or an empty string where there is none.
+    """
+
+    format: str
+    node: str
+    type: str
+    ge_types: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
     """A node. Attributes are numbers, strings, arrays and tuples of them; None if left empty."""
@@ -46,20 +62,42 @@ class Node:
     value: Array | None = None  # of a constant
     fault: Error | None = None  # why the reader could not supply what the node needs
     source: Any = None  # the reader's own record, from which a writer restores the rest
-    origin: str = ""  # the imported node that this is all or part of
-    origin_type: str = ""  # its type in that file
+    origin: Origin | None = None  # if a front end made it
     pytorch_node: str = ""  # the one that torchair made it for, as `add_3 (aten.add.Tensor)`
+
+    def with_attrs(self, **changes: Any) -> "Node":
+        """The node with these attributes set. They stay apart from the file's, for a writer."""
+        maps = self.attrs.maps if isinstance(self.attrs, ChainMap) else [self.attrs]
+        return replace(self, attrs=ChainMap(changes, *maps))
 
     @property
     def label(self) -> str:
         """The name by which messages and reports know it."""
-        return self.origin or self.name
+        return self.origin.node if self.origin else self.name
 
     @property
     def mention(self) -> str:
         """How a message that blames it begins."""
         behind = f", from PyTorch's {self.pytorch_node}" if self.pytorch_node else ""
         return f"node {self.label!r}{behind}"
+
+
+def _node_state(node: Node) -> dict[str, Any]:
+    return {name: getattr(node, name) for name in _NODE_FIELDS}
+
+
+def _restore_node(node: Node, state: dict[str, Any] | list[Any]) -> None:
+    if isinstance(state, list):  # version 1 of pickled graphs; see `with_complete_origins`
+        *others, origin, origin_type, pytorch_node = state
+        record = Origin("onnx", origin, origin_type) if origin else None
+        state = dict(zip(_NODE_FIELDS, (*others, record, pytorch_node), strict=True))
+    for name, value in state.items():
+        object.__setattr__(node, name, value)
+
+
+# Set here, as a frozen dataclass with slots replaces these methods before Python 3.11.4.
+_NODE_FIELDS = tuple(each.name for each in fields(Node))
+Node.__getstate__, Node.__setstate__ = _node_state, _restore_node  # type: ignore
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,43 @@
 """Attributes that a node carries and its operator does not declare.
 
-Files are full of them, and nearly all mean nothing. But GE's importers pass on a few that override
-the prototype's own, and those must not be dropped in silence.
+Exporters leave notes of their own, which mean nothing. But an attribute that some operator or
+framework computes with must not be dropped in silence: it has to agree with the declared ones.
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
-from gelite.core.errors import UnsupportedError
-from gelite.core.operator import Operator
+from gelite.core.attributes import Attr, Kind
+from gelite.core.errors import Error, UnsupportedError
+from gelite.core.operator import Generation, Grade, Operator
+from gelite.core.registry import operators
+from gelite.graph.compile.digest import digest
 from gelite.graph.model.ir import Node
 
 _PADDING_RULES = ("padding", "auto_pad")
 _EXPLICIT = ("", "NOTSET", "CALCULATED", "EXPLICIT")
+_RESULT_TYPES = ("dtype", "dst_type", "out_type", "output_type", "out_idx")
+# How GE's operators and the frameworks spell the same attribute.
+_SPELLINGS = [
+    names.split()
+    for names in (
+        "axis axes dim dims dimension",
+        "keep_dims keepdims keepdim keep_dim",
+        "epsilon eps",
+        "transpose_x1 adj_x1 transpose_a adj_x transA",
+        "transpose_x2 adj_x2 transpose_b adj_y transB",
+        "negative_slope alpha",
+        "groups group",
+        "strides stride",
+        "dilations dilation",
+        "ksize kernel_size kernel_shape",
+        "pads pad paddings explicit_paddings",
+        "truncate Truncate",
+        "activation activation_type fused_activation",
+        " ".join(_RESULT_TYPES),
+    )
+]
 _PADS = ("pads", "pad", "paddings")
 
 # What exporters and GE's compiler note for their own use.
@@ -22,7 +47,7 @@ _BOOKKEEPING = frozenset(
     isCheckSupported t_in_datatype t_out_datatype output_alignment_vector output_memsize_vector
     workspace_reuse_flag continuous_input continuous_output fusion_scope imply_type tvm_blockdim
     tvm_magic tbe_op_atomic_output_index tbe_op_atomic_workspace_flag ub_atomic_params
-    need_fusion""".split()  # noqa: SIM905
+    need_fusion N index_type use_locking""".split()  # noqa: SIM905
 )
 
 
@@ -37,25 +62,58 @@ def ignored_attrs(node: Node, operator: Operator) -> list[str]:
 
 
 def refuse_undeclared(node: Node, operator: Operator, attrs: Mapping[str, Any]) -> None:
-    """`attrs` are the declared ones."""
-    for name in (*_PADDING_RULES, "allowzero", "data_format"):
-        value = None if name in attrs else node.attrs.get(name)
-        if value is not None and _changes_result(name, value, operator, attrs):
+    """Refuse an undeclared attribute that could change the result. `attrs` are the declared."""
+    if operator.grade is Grade.CUSTOM:
+        return  # a plugin's author has seen them, in `gelite inspect`
+    for name in ignored_attrs(node, operator):
+        value = node.attrs[name]
+        if value is not None and _changes_result(name, value, node, operator, attrs):
             raise UnsupportedError(
-                f"{name}={value!r} is no attribute of its prototype, and would change the result; "
+                f"{name}={value!r} is no attribute of its prototype, and could change the result; "
                 "gelite cannot obey it here"
             )
 
 
-def _changes_result(name: str, value: Any, operator: Operator, attrs: Mapping[str, Any]) -> bool:
+def _changes_result(
+    name: str, value: Any, node: Node, operator: Operator, attrs: Mapping[str, Any]
+) -> bool:
     if name == "data_format":
         return _other_layout(value, operator.layout)
     if name == "allowzero":
         takes_shape = "shape" in (*attrs, *(port.name for port in operator.schema.inputs))
         return operator.view and takes_shape and not (isinstance(value, int) and value)
-    if operator.layout and len(attrs.get("pads", ())) == 4:  # written as [1, h, w, 1]
-        attrs = {**attrs, "pads": attrs["pads"][1:3]}
-    return _other_padding(value, attrs)
+    if name in _PADDING_RULES:
+        if operator.layout and len(attrs.get("pads", ())) == 4:  # written as [1, h, w, 1]
+            attrs = {**attrs, "pads": attrs["pads"][1:3]}
+        return _other_padding(value, attrs)
+    spellings = next((group for group in _SPELLINGS if name in group), ())
+    if twin := next((each for each in spellings if each in attrs), None):
+        return not _same(operator.schema.attrs[twin], value, attrs[twin])
+    declared = _declarations().get(name, [])
+    if name in _RESULT_TYPES:
+        as_type = Attr(name, Kind.TYPE)
+        return not any(_same(as_type, value, desc.dtype) for desc in node.output_descs)
+    defaults = [_same(attr, value, attr.default) for attr in declared if not attr.required]
+    is_neutral = value is False or (isinstance(value, tuple | str) and not value)
+    return bool(declared or spellings) and not (is_neutral or (defaults and all(defaults)))
+
+
+@cache
+def _declarations() -> dict[str, list[Attr]]:
+    """The attributes of all built-in operators, by name."""
+    found: dict[str, list[Attr]] = {}
+    for operator in operators(fused=True):
+        if operator.grade is not Grade.CUSTOM and operator.generation is not Generation.FUSED:
+            for attr in operator.schema.attrs.values():
+                found.setdefault(attr.name, []).append(attr)
+    return found
+
+
+def _same(attr: Attr, stated: Any, value: Any) -> bool:
+    try:
+        return digest(attr.as_stored(attr.accept(stated))) == digest(attr.as_stored(value))
+    except Error:
+        return False
 
 
 def _other_layout(stated: Any, assumed: str | None) -> bool:

@@ -1,4 +1,4 @@
-"""The rewrites that make a program faster; the note in `gelite.graph.compile.program` shows how."""
+"""The rewrites that make a program faster; the note in `gelite.graph.passes.rules` shows how."""
 
 from collections.abc import Callable
 

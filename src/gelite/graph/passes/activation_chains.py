@@ -13,8 +13,10 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from gelite.core.dtypes import Array, float32
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Step, Value
 from gelite.graph.passes.chains import scalar_of
+from gelite.graph.passes.patterns import call, variables
+from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
 
 _ARITHMETIC = ("Add", "Adds", "Mul", "Muls", "RealDiv", "Div", "Square", "Pow")
 _LONGEST = 6  # the steps before the gate, or after it
@@ -40,15 +42,21 @@ _FORMS = {
 }
 
 
-def recognise_activations(program: Program) -> None:
-    for gate in program.steps(*_FORMS):
-        form, argument = _FORMS[gate.operator.label], gate.by_port[0]
-        if argument.spec.dtype != float32 or not _is_usual(gate):
-            continue
-        for x in _sources(argument, _LONGEST):
-            if _is_close(_expanded(argument, x, _LONGEST), form.p) and (end := _end(gate, x, form)):
-                program.replace(end.output, program.add(form.operator, [x], like=end).output)
-                break
+@rule(call(" ".join(_FORMS), *variables("argument")))
+def gated_activation(site: Site, argument: Value) -> Replacement:
+    gate = site.step
+    form = _FORMS[gate.operator.label]
+    require(argument.spec.dtype == float32, "it is not in float32")
+    require(_is_usual(gate), "HardSigmoid has other constants")
+    sources = _sources(argument, _LONGEST)
+    fitting = [x for x in sources if _is_close(_expanded(argument, x, _LONGEST), form.p)]
+    require(fitting, "the argument of the gate is another polynomial")
+    ends = ((x, end) for x in fitting if (end := _end(gate, x, form)))
+    x, end = require(next(ends, None), "the steps after the gate compute something else")
+    return Replacement(end.output, site._replace(step=end).add(form.operator, x))
+
+
+recognise_activations = Pass(gated_activation)
 
 
 def _is_usual(gate: Step) -> bool:

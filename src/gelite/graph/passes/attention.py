@@ -4,25 +4,26 @@ write. The step rounds wherever the graph does, so a 16-bit mask still swallows 
 import math
 from typing import Any
 
-from gelite.core.dtypes import DEVICE_FLOATS, float32
+from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32
 from gelite.core.tensor_spec import Shape
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Step, Value
 from gelite.graph.passes.chains import constant_factor, divides, other_input, scalar_of
 from gelite.graph.passes.matmul_operands import Factor, factor, through_transpose
+from gelite.graph.passes.patterns import call
+from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
 from gelite.graph.passes.views import after_reshapes, before_reshape, reshaped, same_matrices
 from gelite.ops.softmax import joint_axes
-
-
-def fuse_attention(program: Program) -> None:
-    for step in program.steps("BatchMatMulV2"):
-        if step.output.spec.dtype in DEVICE_FLOATS and step.output.spec.size and _is_plain(step):
-            _fuse_from(program, step)
 
 
 def _is_plain(product: Step) -> bool:
     """Whether it has no bias, and each matrix on the right serves a run of those on the left."""
     x1, x2, y = product.input("x1").spec, product.input("x2").spec, product.output.spec
-    if product.input("bias") or x1.dtype != y.dtype or min(x1.rank, x2.rank) < 2 or not x1.size:
+    if (
+        product.input("bias")
+        or x1.dtype != y.dtype
+        or min(x1.rank, x2.rank) < 2
+        or not (x1.size and y.size)
+    ):
         return False
     batch, right = y.shape[:-2], (1,) * (y.rank - x2.rank) + x2.shape[:-2]
     return x1.shape[:-2] == batch and _repeats_at_end(right, batch)
@@ -35,7 +36,7 @@ def _repeats_at_end(shape: Shape, target: Shape) -> bool:
 
 
 class _Softmax:
-    """Follows the products of queries and keys to their `weights`, which are None if it cannot.
+    """The steps from the products of queries and keys to their `weights`.
 
     `masks` and `attrs` are those of the fused step, and `shape` is that of the scores.
     """
@@ -46,15 +47,17 @@ class _Softmax:
         self._take_scale()
         self._end = after_reshapes(self._end)
         self.shape = self._end.spec.shape
+        require(self.shape[-2:] == products.spec.shape[-2:], "a reshape changes the score matrices")
         self.masks = [self._take_term(), self._take_selection(), self._take_term()]
-        self.weights = self._take_softmax() if self.shape[-2:] == products.spec.shape[-2:] else None
+        self.weights = self._take_softmax()
 
     def _next(self, *labels: str) -> Step | None:
         step = self._end.only_consumer(*labels)
         return step if step and step.outputs and step.output.spec == self._end.spec else None
 
-    def _spans_keys(self, mask: Value) -> bool:
-        return mask.spec.shape[-1:] == self.shape[-1:]
+    def _require_mask(self, mask: Value, dtype: DType) -> None:
+        require(mask.spec.dtype == dtype, "a mask has another dtype")
+        require(mask.spec.shape[-1:] == self.shape[-1:], "a mask lacks an entry for each key")
 
     def _take_scale(self) -> None:
         if not (step := self._next()):
@@ -70,8 +73,7 @@ class _Softmax:
         if not (step := self._next("Add")):
             return None
         term = other_input(step, self._end)
-        if term.spec.dtype != step.output.spec.dtype or not self._spans_keys(term):
-            return None
+        self._require_mask(term, step.output.spec.dtype)
         self._end = step.output
         return term
 
@@ -82,33 +84,35 @@ class _Softmax:
         if step.matches(["MaskedFill"]):
             otherwise, condition, then = step.by_port
         fill = scalar_of(otherwise if then is self._end else then, self._end)
-        if fill is None or condition.spec.dtype != bool or not self._spans_keys(condition):
-            return None
+        require(fill is not None, "masked scores are not set to one number")
+        self._require_mask(condition, bool_)
         self.attrs |= {"fill": fill, "fill_where": then is not self._end}
         self._end = step.output
         return condition  # type: ignore[no-any-return]
 
-    def _take_softmax(self) -> Value | None:
-        """One in float32 between two casts rounds just as one in 16 bits does."""
+    def _take_softmax(self) -> Value:
+        """The weights. A softmax in float32 between two casts rounds as one in 16 bits does."""
         spec, widening = self._end.spec, self._end.only_consumer("Cast")
         scores = widening.output if widening else self._end
-        softmax = scores.only_consumer("SoftmaxV2")
-        if not softmax or joint_axes(softmax.attrs["axes"], spec.rank) != (spec.rank - 1,):
-            return None
+        softmax = require(scores.only_consumer("SoftmaxV2"), "no softmax alone reads the scores")
+        axes = joint_axes(softmax.attrs["axes"], spec.rank)
+        require(axes == (spec.rank - 1,), "the softmax is not over the keys")
+        require(scores.spec.dtype in (spec.dtype, float32), "the softmax has another precision")
         weights = _without_nan(softmax.output)
         self.attrs["nan_as_zero"] = weights is not softmax.output
-        if weights.spec != spec:
-            narrowing = weights.only_consumer("Cast")
-            if not narrowing or weights.spec.dtype != float32 or narrowing.attrs.get("truncate"):
-                return None
+        narrowing = weights.only_consumer("Cast")
+        is_widened = weights.spec != spec and weights.spec.dtype == float32
+        if is_widened and narrowing and not narrowing.attrs.get("truncate"):
             weights = narrowing.output
-        exact = scores.spec.dtype in (spec.dtype, float32)
-        return weights if exact and weights.spec == spec else None
+        require(weights.spec == spec, "the weights are not rounded to the dtype of the scores")
+        return weights
 
 
 def _without_nan(weights: Value) -> Value:
     """PyTorch's exporter clears the rows that are wholly masked."""
-    steps = {step.operator.label: step for step in weights.consumers if step and not step.late}
+    steps = {
+        step.operator.label: step for step in weights.consumers if step and not step.data_dependent
+    }
     if len(weights.uses) != 2 or steps.keys() != {"IsNan", "SelectV2"}:
         return weights
     condition, zero, rest = steps["SelectV2"].by_port
@@ -116,12 +120,13 @@ def _without_nan(weights: Value) -> Value:
     return steps["SelectV2"].output if guards and scalar_of(zero, weights) == 0 else weights
 
 
-def _second_product(weights: Value) -> Step | None:
+def _second_product(weights: Value) -> Step:
     flat = after_reshapes(weights)
-    product = flat.only_consumer("BatchMatMulV2")
-    if not product or product.input("x1") is not flat or product.attrs["adj_x1"]:
-        return None
-    return product if same_matrices(flat.spec, weights.spec) and _is_plain(product) else None
+    product = require(flat.only_consumer("BatchMatMulV2"), "no product alone reads the weights")
+    by_rows = product.input("x1") is flat and not product.attrs["adj_x1"]
+    require(by_rows and same_matrices(flat.spec, weights.spec), "the weights are read by columns")
+    require(_is_plain(product), "the second product has a bias, or broadcasts its weights")
+    return product
 
 
 def _under_reshape(value: Value) -> Value:
@@ -129,7 +134,7 @@ def _under_reshape(value: Value) -> Value:
     return source if same_matrices(source.spec, value.spec) else value
 
 
-def _shared(program: Program, value: Value, swapped: bool, like: Step) -> Factor:
+def _shared(site: Site, value: Value, swapped: bool) -> Factor:
     """Keys or values as they were before any copy that made one for each head of a group."""
     found = factor(_under_reshape(value), swapped)
     shape, rank = found.value.spec.shape, found.value.spec.rank
@@ -143,27 +148,29 @@ def _shared(program: Program, value: Value, swapped: bool, like: Step) -> Factor
         matrix = math.prod(shape[-2:])
         if math.prod(own[end:]) == matrix and _repeats_at_end(own[:end], repeated[:end]):
             stack = (math.prod(own[:end]), *shape[-2:])
-            source = reshaped(program, before_reshape(once), stack, like)
+            source = reshaped(site, before_reshape(once), stack)
     if source is _under_reshape(value):
         return found
-    return _shared(program, source, found.perm[-1] != rank - 1, like)
+    return _shared(site, source, found.perm[-1] != rank - 1)
 
 
-def _fuse_from(program: Program, first: Step) -> None:
+@rule(call("BatchMatMulV2"))
+def attention(site: Site) -> Replacement:
+    first = site.step
+    require(first.output.spec.dtype in DEVICE_FLOATS, "the kernel lacks the dtype")
+    require(_is_plain(first), "the first product has a bias, or broadcasts its queries")
     softmax = _Softmax(first.output)
-    second = softmax.weights and _second_product(softmax.weights)
-    if not second or not second.output.spec.size:
-        return
-    given = first.input("x1")
-    queries = reshaped(program, given, (*softmax.shape[:-2], *given.spec.shape[-2:]), second)
+    second = _second_product(softmax.weights)
+    site, given = site._replace(step=second), first.input("x1")
+    queries = reshaped(site, given, (*softmax.shape[:-2], *given.spec.shape[-2:]))
     query = factor(queries, first.attrs["adj_x1"])
-    key, value = (
-        _shared(program, x.input("x2"), x.attrs["adj_x2"], second) for x in (first, second)
-    )
+    key, value = (_shared(site, x.input("x2"), x.attrs["adj_x2"]) for x in (first, second))
     y, perm_y = through_transpose(second.output, (*softmax.shape[:-1], value.shape[-1]))
     perms = {"perm_query": query.perm, "perm_key": key.perm, "perm_value": value.perm}
     inputs = [query.value, key.value, value.value, *softmax.masks]
-    attrs = {**perms, "perm_y": perm_y, **softmax.attrs}
-    fused = program.add("fused.Attention", inputs, attrs, like=second)
+    fused = site.add("fused.Attention", *inputs, **perms, perm_y=perm_y, **softmax.attrs)
     y = after_reshapes(y)
-    program.replace(y, reshaped(program, fused.output, y.spec.shape, second))
+    return Replacement(y, reshaped(site, fused, y.spec.shape))
+
+
+fuse_attention = Pass(attention)

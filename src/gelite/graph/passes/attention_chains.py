@@ -1,23 +1,28 @@
 """Brings attention, as ONNX's exporters spell it, into the form that `fuse_attention` takes."""
 
 from gelite.core.dtypes import float32
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Program, Value
 from gelite.graph.passes.chains import other_input, scalar_of
-from gelite.graph.passes.views import before_reshape, order_of, same_matrices, transposed
+from gelite.graph.passes.patterns import ANYTHING, call, variables
+from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
+from gelite.graph.passes.views import before_reshape, order_of, same_matrices, step_of, transposed
 from gelite.ops.matmul.products import matrix_order, permuted
 
-
-def tidy_attention(program: Program) -> None:
-    for step in program.steps("BatchMatMulV2"):
-        for position in (0, 1):
-            _scale_before_transposing(program, step.by_port[position], step)
-        if step.output.spec.dtype == float32:
-            _join_masks(program, step.output)
-            _clear_rows_afterwards(program, step)
+FIRST, SECOND, CONDITION, VALUES = variables("first second condition values")
+_PRODUCT = call("BatchMatMulV2")
 
 
-def _scale_before_transposing(program: Program, factor: Value, like: Step) -> None:
+@rule(_PRODUCT)
+def scale_before_transposing(site: Site) -> Value:
     """The product can then read through the transpose, and the one before it can do the scaling."""
+    product = site.step
+    given, rest = product.by_port[:2], product.by_port[2:]
+    factors = tuple(_scaled_first(site, x) for x in given)
+    require(factors != given, "no factor is scaled or reshaped after a transpose")
+    return site.add(product.operator, *factors, *rest, **product.attrs)
+
+
+def _scaled_first(site: Site, factor: Value) -> Value:
     scaling = factor.producer("Mul")
     numbers = [x for x in scaling.by_port if scalar_of(x, factor) is not None] if scaling else []
     given = other_input(scaling, numbers[0]) if scaling and numbers else factor
@@ -27,10 +32,10 @@ def _scale_before_transposing(program: Program, factor: Value, like: Step) -> No
     if transpose := x.producer("Transpose"):
         x, order = transpose.input("x"), permuted(order_of(transpose), order)
     if x is given or not (numbers or unflattened):
-        return
-    if numbers:
-        x = program.add("Mul", [x, numbers[0]], like=scaling or like).output
-    program.replace(factor, transposed(program, x, order, like))
+        return factor
+    if scaling and numbers:
+        x = site._replace(step=scaling).add("Mul", x, numbers[0])
+    return transposed(site, x, order)
 
 
 def _unflattened(y: Value) -> Value | None:
@@ -43,30 +48,42 @@ def _unflattened(y: Value) -> Value | None:
     return x if fits and same_matrices(x.spec, swap.input("x").spec) else None
 
 
-def _join_masks(program: Program, product: Value) -> None:
+_SCALED = _PRODUCT.unshared() * ANYTHING | call("Muls RealDiv Div", _PRODUCT.unshared())
+_SCORES = (_PRODUCT | _SCALED).unshared().named("scores")
+
+
+@rule(call("SoftmaxV2", ((_SCORES + FIRST).unshared() + SECOND).unshared().named("total")))
+def join_masks(site: Site, scores: Value, first: Value, second: Value, total: Value) -> Replacement:
     """Two terms, such as a position bias and a mask, become one."""
-    scaling = product.only_consumer("Mul", "Muls", "RealDiv", "Div")
-    scores = scaling.output if scaling else product
-    first = scores.only_consumer("Add")
-    second = first.output.only_consumer("Add") if first else None
-    if not (first and second and second.output.only_consumer("SoftmaxV2")):
-        return
-    terms = [other_input(first, scores), other_input(second, first.output)]
-    if all(term.constant is not None for term in terms):  # constants are never merged
-        return
-    both = program.add("Add", terms, like=first).output
-    program.replace(second.output, program.add("Add", [scores, both], like=second).output)
+    require(scores.spec.dtype == float32, "it is not in float32")
+    require(first.constant is None or second.constant is None, "constants are never merged")
+    site = site._replace(step=step_of(total))
+    return Replacement(total, site.add("Add", scores, site.add("Add", first, second)))
 
 
-def _clear_rows_afterwards(program: Program, product: Step) -> None:
+_CLEARED = call("SelectV2", CONDITION, ANYTHING.named("zero"), call("SoftmaxV2").named("weights"))
+
+
+@rule(call("BatchMatMulV2", _CLEARED.unshared().named("cleared"), VALUES))
+def clear_rows_afterwards(
+    site: Site, condition: Value, zero: Value, weights: Value, cleared: Value, values: Value
+) -> Value:
     """ONNX's Attention clears whole rows of the weights, which clears those of the result."""
-    weights, others = product.by_port[0], product.by_port[1:]
-    clearing = weights.producer("SelectV2")
-    if not clearing or product.attrs["adj_x1"] or product.input("bias") or len(weights.uses) > 1:
-        return
-    condition, zero, rest = clearing.by_port
-    by_row = condition.spec.shape[-1:] == (1,) and rest.spec == weights.spec
-    if by_row and rest.producer("SoftmaxV2") and scalar_of(zero, weights) == 0:
-        y = program.add(product.operator, [rest, *others], product.attrs, like=product).output
-        cleared = program.add("SelectV2", [condition, zero, y], like=clearing)
-        program.replace(product.output, cleared.output)
+    product = site.step
+    require(product.output.spec.dtype == float32, "it is not in float32")
+    require(not (product.attrs["adj_x1"] or product.input("bias")), "the product mixes its rows")
+    by_row = condition.spec.shape[-1:] == (1,) and weights.spec == cleared.spec
+    require(by_row, "the condition is not one for each row")
+    require(scalar_of(zero, cleared) == 0, "the rows are not set to 0")
+    y = site.add(product.operator, weights, values, **product.attrs)
+    return site._replace(step=step_of(cleared)).add("SelectV2", condition, zero, y)
+
+
+# A rule that applies ends the turn of its step, and a product may need two.
+_MOVE_SCALES = Pass(scale_before_transposing)
+_MOVE_MASKS = Pass(join_masks, clear_rows_afterwards)
+
+
+def tidy_attention(program: Program) -> None:
+    _MOVE_SCALES(program)
+    _MOVE_MASKS(program)

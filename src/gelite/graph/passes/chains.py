@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.dtypes import Array, float32, float64
+from gelite.core.rules import Ints, normalize_axes
 from gelite.graph.compile.program import Step, Value
 
 _LARGEST_FACTOR = 1e30  # so that folding constants cannot overflow where the steps would not
@@ -60,3 +61,11 @@ def constant_term(step: Step, value: Value) -> float | None:
 
 def divides(step: Step, divisor: Value) -> bool:
     return step.matches(["RealDiv", "Div"]) and step.inputs[1] is divisor
+
+
+def kept_axes(reduction: Step) -> Ints:
+    """The axes of a reduction, or none unless it keeps them."""
+    axes = reduction.input("axes").spec
+    if not reduction.attrs["keep_dims"] or not axes.size:
+        return ()
+    return normalize_axes(axes.ints(), reduction.output.spec.rank)

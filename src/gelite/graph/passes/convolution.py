@@ -1,10 +1,14 @@
 """Moves a batch normalisation, a residual and an activation into an NHWC convolution, and
 chooses its algorithm."""
 
+from typing import Any
+
 from gelite.core.dtypes import DEVICE_FLOATS, float32
-from gelite.graph.compile.program import Program
+from gelite.graph.compile.program import Step, Value
 from gelite.graph.passes.chains import is_tame
 from gelite.graph.passes.epilogue import Epilogue
+from gelite.graph.passes.patterns import call, variables
+from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
 from gelite.ops.image.convolution import convolution
 from gelite.ops.image.fused import suits_winograd
 
@@ -12,38 +16,39 @@ from gelite.ops.image.fused import suits_winograd
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 128
 
 
-def fuse_convolutions(program: Program) -> None:
-    for step in program.steps("Conv2D"):
-        spec = step.output.spec
-        if step.attrs["data_format"] != "NHWC" or spec.dtype not in DEVICE_FLOATS or spec.size == 0:
-            continue
-        epilogue = Epilogue(program, step.output, step.input("bias"))
-        if epilogue.end is not step.output:
-            inputs = [step.input("x"), step.input("filter"), *epilogue.inputs(spec.shape, step)]
-            attrs = {name: value for name, value in step.attrs.items() if name != "offset_x"}
-            attrs["activation"] = epilogue.activation
-            epilogue.replace_by(program.add("fused.Conv2D", inputs, attrs, like=step))
+@rule(call("Conv2D"))
+def convolution_with_epilogue(site: Site) -> Replacement:
+    step, spec = site.step, site.step.output.spec
+    require(step.attrs["data_format"] == "NHWC", "the channels are not last")
+    require(spec.dtype in DEVICE_FLOATS, "the kernel lacks the dtype")
+    require(spec.size, "the tensor is empty")
+    epilogue = Epilogue(site, step.output, step.input("bias"))
+    require(epilogue.end is not step.output, "there is nothing to move into it")
+    inputs = [step.input("x"), step.input("filter"), *epilogue.inputs(spec.shape)]
+    fused = site.add("fused.Conv2D", *inputs, **_window(step), activation=epilogue.activation)
+    return epilogue.replaced_by(fused)
 
 
-def use_winograd(program: Program) -> None:
+@rule(call("Conv2D fused.Conv2D", *variables("x weights")))
+def winograd(site: Site, x: Value, weights: Value) -> Value:
     """Only in float32, where it may about double the rounding error of a sum."""
-    for step in program.steps("Conv2D", "fused.Conv2D"):
-        x, weights, bias, *rest = step.by_port
-        if (
-            x.spec.dtype != float32
-            or weights.constant is None
-            or step.attrs["data_format"] != "NHWC"
-        ):
-            continue
-        attrs = {name: value for name, value in step.attrs.items() if name != "offset_x"}
-        window = {name: value for name, value in attrs.items() if name != "activation"}
-        sizes = convolution(x.spec.shape, weights.spec.shape, **window)
-        wide = suits_winograd(sizes) and min(sizes.inputs, sizes.outputs) >= _FEWEST_CHANNELS
-        if (
-            wide
-            and step.output.spec.size >= _FEWEST_PIXELS * sizes.outputs
-            and is_tame(weights.constant)
-        ):
-            finishing = [bias, *rest] if "activation" in attrs else [bias]
-            faster = program.add("fused.Winograd", [x, weights, *finishing], attrs, like=step)
-            program.replace(step.output, faster.output)
+    step, window = site.step, _window(site.step)
+    require(x.spec.dtype == float32, "it is not in float32")
+    require(weights.constant is not None, "the filter is not a constant")
+    require(window["data_format"] == "NHWC", "the channels are not last")
+    sizes = convolution(x.spec.shape, weights.spec.shape, **window)
+    require(suits_winograd(sizes), "the window is not a plain 3x3 one")
+    require(min(sizes.inputs, sizes.outputs) >= _FEWEST_CHANNELS, "there are too few channels")
+    require(step.output.spec.size >= _FEWEST_PIXELS * sizes.outputs, "there are too few pixels")
+    require(is_tame(weights.constant), "a weight is huge or not finite")
+    if "activation" not in step.attrs:
+        return site.add("fused.Winograd", x, weights, step.input("bias"), **window)
+    return site.add("fused.Winograd", *step.by_port, **step.attrs)
+
+
+def _window(step: Step) -> dict[str, Any]:
+    return {name: x for name, x in step.attrs.items() if name not in ("offset_x", "activation")}
+
+
+fuse_convolutions = Pass(convolution_with_epilogue)
+use_winograd = Pass(winograd)

@@ -4,8 +4,9 @@ import numpy as np
 
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.tensor_spec import Shape
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Step, Value
 from gelite.graph.passes.chains import constant_factor, is_tame, other_input
+from gelite.graph.passes.rules import Replacement, Site
 from gelite.graph.passes.views import after_reshapes, reshaped
 from gelite.ops.matmul.fused import ACTIVATIONS
 from gelite.ops.norm.batch_norm import channel_axes
@@ -28,8 +29,8 @@ class Epilogue:
     Each step keeps its own place in the epilogue, and so its rounding: constants are never merged.
     """
 
-    def __init__(self, program: Program, sums: Value, bias: Value | None) -> None:
-        self._program = program
+    def __init__(self, site: Site, sums: Value, bias: Value | None) -> None:
+        self._site, self._program = site, site.program
         self._channels = sums.spec.shape[-1]
         self.end = sums
         self._bias = bias
@@ -49,14 +50,13 @@ class Epilogue:
         if step and step.attrs == step.operator.schema.accept_attrs({}):
             self.end, self.activation = step.output, step.operator.label
 
-    def inputs(self, shape: Shape, like: Step) -> list[Value | None]:
+    def inputs(self, shape: Shape) -> list[Value | None]:
         """The bias, scale, shift and residual of a fused step whose result has `shape`."""
-        residual = self._residual and reshaped(self._program, self._residual, shape, like)
+        residual = self._residual and reshaped(self._site, self._residual, shape)
         return [self._bias, self._scale, self._shift, residual]
 
-    def replace_by(self, fused: Step) -> None:
-        result = reshaped(self._program, fused.output, self.end.spec.shape, fused)
-        self._program.replace(self.end, result)
+    def replaced_by(self, fused: Value) -> Replacement:
+        return Replacement(self.end, reshaped(self._site, fused, self.end.spec.shape))
 
     def _next(self, *labels: str) -> tuple[Step | None, Value]:
         """The one step that reads the result so far, if it keeps its spec, and what it reads."""

@@ -60,8 +60,13 @@ def _inlined(program: Program, step: Step) -> Sequence[Value]:
 
 def _composition(program: Program, step: Step) -> Composition | None:
     operator = step.operator
-    if step.late or operator.check or operator.stateful or not program.backend.composes(operator):
+    if (
+        step.data_dependent
+        or operator.check
+        or operator.stateful
+        or not program.backend.composes(operator)
+    ):
         return None
-    with program.tape.attempt():
+    with program.shape_env.attempt():
         return composition_of(step.call)
     return None

@@ -3,71 +3,71 @@
 Every rule is exact. So `x + 0.0` stays, because it turns -0.0 into 0.0.
 """
 
-from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.views import ints, order_of, transposed
+from dataclasses import replace
+
+from gelite.graph.compile.program import Step, Value
+from gelite.graph.passes.patterns import ANYTHING, call, variables
+from gelite.graph.passes.rules import Pass, Site, require, rule
+from gelite.graph.passes.views import ints, order_of, step_of, transposed
 from gelite.ops.matmul.products import permuted
 
 _MOST_INPUTS_TRIED = 8  # each try infers the whole step again
 
-
-def remove_no_ops(program: Program) -> None:
-    for step in program.steps():
-        if len(step.outputs) != 1:
-            continue
-        label = step.operator.label
-        if simpler := _unchanged_input(step):
-            program.replace(step.output, simpler)
-        elif step.operator.view and step.output.spec.size:
-            program.replace(step.output, _one_reshape(program, step))
-        elif label == "Transpose":
-            program.replace(step.output, _one_transpose(program, step))
-        elif step.operator.broadcasts:
-            program.replace(step.output, _without_broadcasts(program, step))
+(X,) = variables("x")
+_SINGLE = ANYTHING.where(lambda value: len(step_of(value).outputs) == 1)
 
 
-def merge_reshapes(program: Program) -> None:
-    """Those that fusions have left side by side."""
-    for step in program.steps("Reshape"):
-        if step.output.spec.size:
-            program.replace(step.output, _unchanged_input(step) or _one_reshape(program, step))
+@rule(_SINGLE.where(lambda y: step_of(y).operator.view or step_of(y).operator.unchanged))
+def copy(site: Site) -> Value:
+    step = site.step
+    unchanged = step.operator.unchanged
+    position = unchanged(*step.call.inputs, **step.call.keywords) if unchanged else 0
+    x = require(None if position is None else step.inputs[position], "it changes the values")
+    require(x.spec == step.output.spec, "it changes the shape or the dtype")
+    return x
 
 
-def _unchanged_input(step: Step) -> Value | None:
-    operator, call = step.operator, step.call
-    position = 0 if operator.view else None
-    if operator.unchanged:
-        position = operator.unchanged(*call.inputs, **call.keywords)
-    candidate = None if position is None else step.inputs[position]
-    return candidate if candidate and candidate.spec == step.output.spec else None
-
-
-def _one_reshape(program: Program, step: Step) -> Value:
-    x: Value = step.by_port[0]
+@rule(_SINGLE.where(lambda y: step_of(y).operator.view))
+def one_reshape(site: Site) -> Value:
+    step, x = site.step, site.step.by_port[0]
+    require(step.output.spec.size, "the tensor is empty")
     if (inner := x.producer()) and inner.operator.view:
         x = inner.by_port[0]
-    elif step.operator.label == "Reshape":
-        return step.output
+    else:
+        require(step.operator.label != "Reshape", "it is one Reshape already")
     if x.spec == step.output.spec:
-        return x
-    return program.add("Reshape", [x, ints(program, step.output.spec.shape)], like=step).output
+        return x  # type: ignore[no-any-return]
+    return site.add("Reshape", x, ints(site, step.output.spec.shape))
 
 
-def _one_transpose(program: Program, step: Step) -> Value:
-    x: Value = step.by_port[0]
-    order = order_of(step)
-    if inner := x.producer("Transpose"):
-        x, order = inner.by_port[0], permuted(order_of(inner), order)
+@rule(call("Transpose", call("Transpose", X).named("inner") | X))
+def one_transpose(site: Site, x: Value, inner: Value | None) -> Value:
+    order = order_of(site.step)
+    order = permuted(order_of(step_of(inner)), order) if inner else order
     if list(order) == sorted(order):
         return x
-    return transposed(program, x, order, step) if inner else step.output
+    require(inner, "it is one Transpose already")
+    return transposed(site, x, order)
 
 
-def _without_broadcasts(program: Program, step: Step) -> Value:
+@rule(_SINGLE.where(lambda y: _reads_broadcast(step_of(y))))
+def implicit_broadcast(site: Site) -> Value:
     """An elementwise step can broadcast for itself, if another input gives it the full shape."""
+    step = site.step
     for position, x in enumerate(step.inputs[:_MOST_INPUTS_TRIED]):
         if x and (widening := x.producer("BroadcastTo")):
             inputs = [*step.inputs[:position], widening.inputs[0], *step.inputs[position + 1 :]]
-            simpler = program.add(step.operator, step.call.by_port(inputs), step.attrs, like=step)
-            if simpler.output.spec == step.output.spec:
-                step = simpler
+            simpler = site.add(step.operator, *step.call.by_port(inputs), **step.attrs)
+            if simpler.spec == step.output.spec:
+                step = step_of(simpler)
+    require(step is not site.step, "no other input has the full shape")
     return step.output
+
+
+def _reads_broadcast(step: Step) -> bool:
+    return step.operator.broadcasts and any(x and x.producer("BroadcastTo") for x in step.inputs)
+
+
+remove_no_ops = Pass(copy, one_reshape, one_transpose, implicit_broadcast)
+# For the reshapes that fusions have left side by side.
+merge_reshapes = Pass(*(replace(each, pattern=call("Reshape")) for each in (copy, one_reshape)))

@@ -4,20 +4,26 @@ Language models widen a 16-bit tensor, normalise it, round it, and only then mul
 """
 
 from gelite.core.dtypes import HALVES, float32
-from gelite.graph.compile.program import Program, Value
+from gelite.graph.compile.program import Value
 from gelite.graph.passes.chains import other_input
+from gelite.graph.passes.patterns import call, variables
+from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
 
 
-def fuse_rms_norms(program: Program) -> None:
-    for norm in program.steps("RmsNorm"):
-        if norm.output.spec.dtype != float32 or norm.outputs[1].uses:
-            continue
-        gamma, y = _with_weight(norm.input("gamma"), norm.output)
-        x, y = _without_casts(norm.input("x"), y)
-        weight, y = _with_weight(gamma, y)
-        label = "RmsNorm" if weight is gamma else "fused.RmsNorm"
-        if y is not norm.output:
-            program.replace(y, program.add(label, [x, weight], norm.attrs, like=norm).output)
+@rule(call("RmsNorm", *variables("x gamma")))
+def rms_norm_with_neighbours(site: Site, x: Value, gamma: Value) -> Replacement:
+    norm = site.step
+    require(x.spec.dtype == float32, "it is not in float32")
+    require(not norm.outputs[1].uses, "its second output is read")
+    gamma, y = _with_weight(gamma, norm.output)
+    x, y = _without_casts(x, y)
+    weight, y = _with_weight(gamma, y)
+    require(y is not norm.output, "there is nothing to move into it")
+    label = "RmsNorm" if weight is gamma else "fused.RmsNorm"
+    return Replacement(y, site.add(label, x, weight, **norm.attrs))
+
+
+fuse_rms_norms = Pass(rms_norm_with_neighbours)
 
 
 def _with_weight(gamma: Value, y: Value) -> tuple[Value, Value]:

@@ -2,43 +2,38 @@
 
 from gelite.core.dtypes import DEVICE_FLOATS
 from gelite.core.rules import Ints
-from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.passes.chains import other_input
+from gelite.graph.compile.program import Value
+from gelite.graph.passes.patterns import call, variables
+from gelite.graph.passes.rules import Pass, Site, require, rule
 from gelite.graph.passes.views import order_of
 
-
-def fuse_rotary(program: Program) -> None:
-    for joining in program.steps("ConcatV2"):
-        x = _turned_input(joining)
-        with_sin = joining.output.only_consumer("Mul")
-        total = with_sin and with_sin.output.only_consumer("Add")
-        if not (x and with_sin and total and total.output.spec == x.spec):
-            continue
-        with_cos = other_input(total, with_sin.output).producer("Mul")
-        if not with_cos or x not in with_cos.inputs:
-            continue
-        tables = [other_input(with_cos, x), other_input(with_sin, joining.output)]
-        if all(
-            t.spec.dtype == x.spec.dtype and t.spec.shape[-1:] == x.spec.shape[-1:] for t in tables
-        ):
-            perm: Ints = ()
-            transpose = x.producer("Transpose")
-            if transpose and order_of(transpose)[-1] == x.spec.rank - 1:
-                x, perm = transpose.input("x"), order_of(transpose)
-            fused = program.add("fused.Rotary", [x, *tables], {"perm": perm}, like=total)
-            program.replace(total.output, fused.output)
+X, COS, SIN, FIRST, SECOND = variables("x cos sin first second")
+_TURNED = call("ConcatV2", -SECOND, FIRST).named("turned").unshared()
 
 
-def _turned_input(joining: Step) -> Value | None:
-    """`x`, if the step gives its second half, negated, and then its first."""
-    parts, spec = joining.input("x"), joining.output.spec
-    if len(parts) != 2 or spec.dtype not in DEVICE_FLOATS or not spec.size:
-        return None
-    negation, half = parts[0].producer("Neg"), (*spec.shape[:-1], spec.shape[-1] // 2)
-    if not negation or any(part.spec.shape != half for part in parts):
-        return None
-    (x, second), (same, first) = _cut_from(negation.input("x")), _cut_from(parts[1])
-    return x if x and x is same and x.spec == spec and (first, second) == (0, half[-1]) else None
+@rule(X * COS + (_TURNED * SIN).unshared())
+def rotary(
+    site: Site, x: Value, cos: Value, sin: Value, first: Value, second: Value, turned: Value
+) -> Value:
+    spec = x.spec
+    require(spec.dtype in DEVICE_FLOATS, "the kernel lacks the dtype")
+    require(spec.size and site.step.output.spec == spec, "the tensor is empty, or is broadcast")
+    half = (*spec.shape[:-1], spec.shape[-1] // 2)
+    halved = turned.spec == spec and first.spec.shape == second.spec.shape == half
+    require(halved, "the parts are not halves of the last axis")
+    in_order = (_cut_from(first), _cut_from(second)) == ((x, 0), (x, half[-1]))
+    require(in_order, "the parts are not the two halves of x")
+    tables = (table.spec for table in (cos, sin))
+    fitting = all(t.dtype == spec.dtype and t.shape[-1:] == spec.shape[-1:] for t in tables)
+    require(fitting, "a table has another dtype or width")
+    perm: Ints = ()
+    transpose = x.producer("Transpose")
+    if transpose and order_of(transpose)[-1] == spec.rank - 1:
+        x, perm = transpose.input("x"), order_of(transpose)
+    return site.add("fused.Rotary", x, cos, sin, perm=perm)
+
+
+fuse_rotary = Pass(rotary)
 
 
 def _cut_from(part: Value) -> tuple[Value | None, int]:

@@ -3,12 +3,19 @@
 from gelite.core.dtypes import int64
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.graph.compile.program import Program, Step, Value
+from gelite.graph.compile.program import Step, Value
+from gelite.graph.passes.rules import Site
 from gelite.ops.shapes.reordering import axis_order
 
 
-def ints(program: Program, values: Ints) -> Value:
-    return program.numbers(values, int64)
+def ints(site: Site, values: Ints) -> Value:
+    return site.program.numbers(values, int64)
+
+
+def step_of(value: Value) -> Step:
+    """The step that computes a value which a pattern has matched as a call."""
+    assert value.source is not None
+    return value.source
 
 
 def order_of(transpose: Step) -> Ints:
@@ -27,13 +34,13 @@ def after_reshapes(value: Value) -> Value:
     return value
 
 
-def reshaped(program: Program, value: Value, shape: Shape, like: Step) -> Value:
+def reshaped(site: Site, value: Value, shape: Shape) -> Value:
     if value.spec.shape == shape:
         return value
     source = before_reshape(value)
     if source.spec.shape == shape:
         return source
-    return program.add("Reshape", [source, ints(program, shape)], like=like).output
+    return site.add("Reshape", source, ints(site, shape))
 
 
 def same_matrices(first: TensorSpec, second: TensorSpec) -> bool:
@@ -41,5 +48,5 @@ def same_matrices(first: TensorSpec, second: TensorSpec) -> bool:
     return min(first.rank, second.rank) > 1 and first.shape[-2:] == second.shape[-2:]
 
 
-def transposed(program: Program, value: Value, order: Ints, like: Step) -> Value:
-    return program.add("Transpose", [value, ints(program, order)], like=like).output
+def transposed(site: Site, value: Value, order: Ints) -> Value:
+    return site.add("Transpose", value, ints(site, order))

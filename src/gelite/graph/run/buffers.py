@@ -30,14 +30,14 @@ _SEVERAL = -1  # in the place of a position
 class Buffers:
     """The values that live in each buffer, in turn, and the buffer of each.
 
-    By the time of their steps, `housed` has the outputs that get buffers, and `in_place` the
+    By the time of their steps, `placed` has the outputs that get buffers, and `in_place` the
     position of a donated feed that an output is written over.
     `fresh` says of each result whether it is in memory of its own, which the caller can keep.
     """
 
-    tenants: list[list[Value]] = field(default_factory=list)
-    homes: dict[Value, int] = field(default_factory=dict)
-    housed: dict[int, Sequence[Value]] = field(default_factory=dict)
+    values: list[list[Value]] = field(default_factory=list)
+    assigned: dict[Value, int] = field(default_factory=dict)
+    placed: dict[int, Sequence[Value]] = field(default_factory=dict)
     in_place: dict[int, int] = field(default_factory=dict)
     fresh: list[bool] = field(default_factory=list)
 
@@ -49,7 +49,7 @@ def assign_buffers(
     size_of: Callable[[Value], int] | None,
     donated: Collection[Value] = (),
 ) -> Buffers:
-    """Homes for the outputs of the steps that fill them; none without `size_of`.
+    """Buffers for the outputs of the steps that fill them; none without `size_of`.
 
     The sizes only guide the choice, so it holds for any others too.
     """
@@ -71,24 +71,24 @@ def assign_buffers(
         if writes[time].fills and kept.isdisjoint(step.outputs) and all(map(_plain, step.outputs)):
             given = {_Read(time, at): owners.get(step.inputs[at]) for at in writes[time].over}
             dying = next(
-                (x for read, x in given.items() if x in buffers.homes and last_reads[x] == read),
+                (x for read, x in given.items() if x in buffers.assigned and last_reads[x] == read),
                 None,
             )
-            buffers.housed[time] = step.outputs
+            buffers.placed[time] = step.outputs
             for value in step.outputs:
                 if dying:
-                    home = buffers.homes[dying]
-                    released_after[time].remove(home)
+                    buffer = buffers.assigned[dying]
+                    released_after[time].remove(buffer)
                 else:
-                    home = _take(free, sizes, size_of(value))
-                buffers.homes[value] = home
+                    buffer = _take(free, sizes, size_of(value))
+                buffers.assigned[value] = buffer
                 end = last_reads[value].time if value in last_reads else time
-                released_after.setdefault(end, []).append(home)
-        for home in released_after.pop(time, ()):
-            insort(free, (sizes[home], -time, home))
-    buffers.tenants = [[] for _ in sizes]
-    for value, home in buffers.homes.items():
-        buffers.tenants[home].append(value)
+                released_after.setdefault(end, []).append(buffer)
+        for buffer in released_after.pop(time, ()):
+            insort(free, (sizes[buffer], -time, buffer))
+    buffers.values = [[] for _ in sizes]
+    for value, buffer in buffers.assigned.items():
+        buffers.values[buffer].append(value)
     return buffers
 
 
@@ -98,9 +98,9 @@ def _take(free: list[tuple[int, int, int]], sizes: list[int], size: int) -> int:
     if position < len(free):
         return free.pop(position)[2]
     if free and 2 * free[-1][0] >= size:
-        home = free.pop()[2]
-        sizes[home] = size
-        return home
+        buffer = free.pop()[2]
+        sizes[buffer] = size
+        return buffer
     sizes.append(size)
     return len(sizes) - 1
 

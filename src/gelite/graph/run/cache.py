@@ -1,6 +1,5 @@
 """What a graph keeps between runs, so as to compile once and bind once for each set of sizes."""
 
-import threading
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -8,13 +7,14 @@ from weakref import WeakValueDictionary
 from gelite.core.backend import Backend
 from gelite.core.call import Call
 from gelite.core.dtypes import Array
+from gelite.core.locks import ForkSafeLock
 from gelite.core.lru import LRU
-from gelite.core.sizes import Tape
+from gelite.core.sizes import ShapeEnv
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.construction import Mode, Specialiser
 from gelite.graph.model.flow import Flow
 from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, PASSES
-from gelite.graph.run.executor import Executable, Observer, Workspace
+from gelite.graph.run.executor import Donation, Executable, Observer, Workspace
 from gelite.graph.run.schedule import Schedule
 
 PROGRAMS_KEPT = 16
@@ -42,12 +42,18 @@ class ProgramCache:
         self._executables: LRU[Executable] = LRU(PLANS_KEPT)
         self._constants: WeakValueDictionary[bytes, Array] = WeakValueDictionary()
         self._workspaces: list[Workspace] = []
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock()
 
     def run(
-        self, request: Request, arrays: Mapping[str, Array], observer: Observer | None
+        self,
+        request: Request,
+        arrays: Mapping[str, Array],
+        observer: Observer | None,
+        donation: Donation | None,
+        *,
+        borrow: bool,
     ) -> list[Array]:
-        """`arrays` has the inputs, and the variables that are set."""
+        """`arrays` has the inputs, and the variables that are set. See `Executable.run`."""
         variables = tuple((x, arrays[x].shape) for x in self._flow.variables if x in arrays)
         key = (request, variables, *[arrays[name].shape for name in self._varying])
         executable = self._executables.get(key)
@@ -60,7 +66,7 @@ class ProgramCache:
             workspace = self._workspaces.pop()
         except IndexError:
             workspace = Workspace()
-        results = executable.run(arrays, workspace, observer)
+        results = executable.run(arrays, workspace, observer, donation, borrow=borrow)
         self._workspaces.append(workspace)  # not after an interrupt: a kernel may still be writing
         return results
 
@@ -73,11 +79,11 @@ class ProgramCache:
         ]
         sizes = [arrays[name].shape[axis] for name, axis in axes]
         for _, (other, schedule) in self._schedules.items():
-            if other == kind and (measures := schedule.measure(sizes)) is not None:
+            if other == kind and (bindings := schedule.bindings_for(sizes)) is not None:
                 self._schedules.get(schedule)
-                return schedule.bind(measures)
-        tape = Tape(sizes)
-        opened: dict[tuple[str, int], Any] = dict(zip(axes, tape.inputs, strict=True))
+                return schedule.bind(bindings)
+        shape_env = ShapeEnv(sizes)
+        opened: dict[tuple[str, int], Any] = dict(zip(axes, shape_env.inputs, strict=True))
         specs = {
             name: TensorSpec.of(x).with_shape(
                 opened.get((name, axis), dim) for axis, dim in enumerate(x.shape)
@@ -86,7 +92,7 @@ class ProgramCache:
         }
         schedule = self._compile(request, specs)
         self._schedules.put(schedule, (kind, schedule))
-        return schedule.bind(tape.hints)
+        return schedule.bind(shape_env.hints)
 
     def _compile(self, request: Request, specs: Mapping[str, TensorSpec]) -> Schedule:
         results, mode, backend, donated = request

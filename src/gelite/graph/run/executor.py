@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -11,13 +12,13 @@ import numpy as np
 from gelite.core import memory
 from gelite.core.backend import Backend
 from gelite.core.dtypes import Array, DType, uint8
+from gelite.core.errors import Error
 from gelite.core.plan import Plan
-from gelite.core.sizes import Measures
 from gelite.core.tensor_spec import Shape
-from gelite.graph.run.batches import PlannedStep, in_batches
 from gelite.graph.run.instructions import Instruction, execute
+from gelite.graph.run.launch_chains import PlannedStep, in_launch_chains
 
-_RUNS_BEFORE_BATCHING = 8  # it costs what about ten runs then save
+_RUNS_BEFORE_CHAINING = 8  # it costs what about ten runs then save
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Timing:
 
 
 Observer: TypeAlias = Callable[[Timing], None]
+
+
+@dataclass
+class Donation:
+    """The inputs that a run may update in place, and whether it has begun to."""
+
+    inputs: tuple[str, ...]
+    overwritten: bool = False
 
 
 class Place(NamedTuple):
@@ -76,7 +85,6 @@ class Executable:
     reads: Sequence[Sequence[int]]
     places: Mapping[int, Sequence[Place]]
     in_place: Mapping[int, int]
-    measures: Measures
     backend: Backend
     workspace_bytes: int
     initial: list[Any]
@@ -84,20 +92,43 @@ class Executable:
     results: Sequence[tuple[int, bool]]
 
     def run(
-        self, feeds: Mapping[str, Array], workspace: Workspace, observer: Observer | None = None
+        self,
+        feeds: Mapping[str, Array],
+        workspace: Workspace,
+        observer: Observer | None = None,
+        donation: Donation | None = None,
+        *,
+        borrow: bool = False,
     ) -> list[Array]:
-        """The results, as arrays that nothing else refers to."""
+        """The results, as arrays that nothing else refers to. With `borrow`, they may share memory
+        with the feeds, with constants and with each other."""
         frame = workspace.frames.get(self) or self._new_frame(workspace)
-        if frame.runs == _RUNS_BEFORE_BATCHING:
+        if frame.runs == _RUNS_BEFORE_CHAINING:
             overwritten = map(self.in_place.get, range(len(self.plans)))
             members = list(map(PlannedStep, frame.steps, self.plans, self.reads, overwritten))
-            frame.fastest = list(in_batches(members, self.initial, self.measures, self.backend))
+            frame.fastest = list(in_launch_chains(members, self.initial, self.backend))
         frame.runs += 1
         tensors = self.initial.copy()
         for name, slot in self.feeds:
             tensors[slot] = feeds[name]
-        execute(_observed(frame.steps, observer) if observer else frame.fastest, tensors)
-        return [tensors[slot] if fresh else _copy(tensors[slot]) for slot, fresh in self.results]
+        listed = frame.steps if observer else frame.fastest
+        instructions = _observed(listed, observer) if observer else iter(listed)
+        if donation and self.in_place:
+            first = next(index for index, each in enumerate(listed) if each.overwrites)
+            execute(islice(instructions, first), tensors)
+            donation.overwritten = True
+            try:
+                execute(islice(instructions, 1), tensors)
+            except Error:  # an instruction refuses its data before it writes
+                donation.overwritten = False
+                raise
+        execute(instructions, tensors)
+        return [
+            tensors[slot]
+            if fresh or (borrow and not np.may_share_memory(tensors[slot], workspace.memory))
+            else _copy(tensors[slot])
+            for slot, fresh in self.results
+        ]
 
     def _new_frame(self, workspace: Workspace) -> _Frame:
         if workspace.memory.size < self.workspace_bytes:
@@ -108,7 +139,7 @@ class Executable:
         steps = list(self.instructions)
         for index, places in self.places.items():
             outputs = [np.ndarray(x.shape, x.dtype, workspace.memory, x.offset) for x in places]
-            run, gather, _, slots, dead, attribution = steps[index]
+            run, gather, _, slots, dead, attribution, _ = steps[index]
             steps[index] = Instruction(run, gather, tuple(outputs), slots, dead, attribution)
         frame = workspace.frames[self] = _Frame(steps, steps)
         return frame

@@ -18,7 +18,8 @@ class Attribution(NamedTuple):
 
 class Instruction(NamedTuple):
     """Tensors are kept in a list. `gather` takes the inputs from it, the outputs go to `slots`,
-    and the `dead` are then dropped. `outputs` is where to write, or None for new memory."""
+    and the `dead` are then dropped. `outputs` is where to write, or None for new memory.
+    One that `overwrites` updates a donated input in place."""
 
     run: Callable[..., Tensors]
     gather: Callable[[list[Any]], Tensors]
@@ -26,11 +27,12 @@ class Instruction(NamedTuple):
     slots: slice
     dead: tuple[int, ...]
     attribution: Attribution
+    overwrites: bool = False
 
 
 def execute(instructions: Iterable[Instruction], tensors: list[Any]) -> None:
     """To time the instructions, pass a generator."""
-    for run, gather, outputs, slots, dead, attribution in instructions:
+    for run, gather, outputs, slots, dead, attribution, _ in instructions:
         try:
             tensors[slots] = run(gather(tensors), outputs)
         except Error as error:

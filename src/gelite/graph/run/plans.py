@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from gelite.core import memory
-from gelite.core.backend import Backend, LatePlan
+from gelite.core.backend import Backend, DataDependentPlan
 from gelite.core.call import Call, flatten
 from gelite.core.errors import ArgumentError
 from gelite.core.lru import LRU
 from gelite.core.plan import Binder, Plan, Tensors
-from gelite.core.sizes import Measures, Size, Tape, measured
+from gelite.core.sizes import Bindings, ShapeEnv, Size, evaluated
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Step
-from gelite.graph.compile.symbolic import each_spec, resolve_measured
+from gelite.graph.compile.symbolic import each_spec, resolve_bound
 
 _TRACES_PER_STEP = 8
-_PLANS_PER_LATE_STEP = 64
+_PLANS_PER_DEFERRED_STEP = 64
 
 
 class Planner:
@@ -28,73 +28,79 @@ class Planner:
 
     Note: planning once for many sizes
     ----------------------------------
-    A backend's planner is first given open sizes, on a tape of the step's own. If it pins none,
-    then other sizes need only replay that tape, which takes a tenth of the time.
-    Sizes that fail a guard, such as one between small and large tensors, get another tape.
+    A backend's planner is first given symbolic dimensions, in a shape environment of the step's
+    own. If it pins none, then other sizes need only a replay, which takes a tenth of the time.
+    Sizes that fail a guard, such as one between small and large tensors, get another environment.
     """
 
-    def __init__(self, step: Step, backend: Backend, late_plans: LRU[Plan] | None) -> None:
-        self._step, self._backend, self._late_plans = step, backend, late_plans
-        self._slots = _open_slots(step.call) if step.open else []
+    def __init__(self, step: Step, backend: Backend, deferred_plans: LRU[Plan] | None) -> None:
+        self._step, self._backend, self._deferred_plans = step, backend, deferred_plans
+        self._slots = _symbol_slots(step.call) if step.symbolic else []
         operator = step.operator
         special = operator.plan or operator.base or operator.stateful
         self._traces_left = 0 if special else _TRACES_PER_STEP
-        self._traces: list[tuple[Tape, Binder | None]] = []
-        self.plan = self._late if step.late else self._view if operator.view else self._computed
+        self._traces: list[tuple[ShapeEnv, Binder | None]] = []
+        self.plan = (
+            self._data_dependent
+            if step.data_dependent
+            else self._view
+            if operator.view
+            else self._computed
+        )
 
-    def _late(self, measures: Measures) -> Plan:
-        assert self._late_plans is not None
-        return _LateStepPlan(self._step, self._backend, measures, self._late_plans)
+    def _data_dependent(self, bindings: Bindings) -> Plan:
+        assert self._deferred_plans is not None
+        return _DataDependentStepPlan(self._step, self._backend, bindings, self._deferred_plans)
 
-    def _view(self, measures: Measures) -> Plan:
+    def _view(self, bindings: Bindings) -> Plan:
         spec = self._step.output.spec
-        shape = tuple([measured(dim, measures) for dim in spec.shape])
+        shape = tuple([evaluated(dim, bindings) for dim in spec.shape])
         if 0 in shape:  # only then can a view be too large
             memory.require_allocatable(shape, spec.dtype)
         return ViewPlan(self._step.call, shape)
 
-    def _computed(self, measures: Measures) -> Plan:
+    def _computed(self, bindings: Bindings) -> Plan:
         call = self._step.call
-        if not self._step.open:
+        if not self._step.symbolic:
             return plan_call(call, self._backend)
-        sizes = [measures[slot] for slot in self._slots]
-        for tape, bind in self._traces:
-            if (found := tape.replay(sizes)) is not None:
-                return bind(found) if bind else self._afresh(measures)
+        sizes = [bindings[slot] for slot in self._slots]
+        for shape_env, bind in self._traces:
+            if (found := shape_env.replay(sizes)) is not None:
+                return bind(found) if bind else self._afresh(bindings)
         if not self._traces_left:
-            return self._afresh(measures)
-        plan = self._afresh(measures)  # first, as it gives any refusal its numbers
-        tape, bind = Tape(sizes), None
-        opened: Any = dict(zip(self._slots, tape.inputs, strict=True))
-        with tape.attempt():
+            return self._afresh(bindings)
+        plan = self._afresh(bindings)  # first, as it gives any refusal its numbers
+        shape_env, bind = ShapeEnv(sizes), None
+        opened: Any = dict(zip(self._slots, shape_env.inputs, strict=True))
+        with shape_env.attempt():
             inputs, outputs = (each_spec(x, opened) for x in (call.inputs, call.outputs))
             bind = self._backend.plan(Call(call.operator, inputs, call.attrs, outputs)).binder()
-        self._traces.append((tape, bind))
+        self._traces.append((shape_env, bind))
         self._traces_left -= 1
         return plan
 
-    def _afresh(self, measures: Measures) -> Plan:
-        return plan_call(resolve_measured(self._step.call, measures), self._backend)
+    def _afresh(self, bindings: Bindings) -> Plan:
+        return plan_call(resolve_bound(self._step.call, bindings), self._backend)
 
 
-def _open_slots(call: Call) -> list[int]:
-    """Where on the program's tape the open sizes of a call are."""
-    specs = [x for x in (*flatten(call.inputs), *call.outputs) if x and x.tape]
+def _symbol_slots(call: Call) -> list[int]:
+    """Where on the program's shape environment the symbolic dimensions of a call are."""
+    specs = [x for x in (*flatten(call.inputs), *call.outputs) if x and x.shape_env]
     items = (item for x in specs for item in (x.shape if x.value is None else x.value.flat))
     return list(dict.fromkeys(item.slot for item in items if isinstance(item, Size)))
 
 
-def late_plan_caches(steps: Iterable[Step]) -> dict[Step, LRU[Plan]]:
-    """A late plan follows from the data that arrives, so steps of one kind share a cache, and keep
-    it for all sizes of the feeds."""
+def deferred_plan_caches(steps: Iterable[Step]) -> dict[Step, LRU[Plan]]:
+    """A cache of plans for each data-dependent step. Its plan follows from the data that arrives,
+    so steps of one kind share a cache, and keep it for all sizes of the feeds."""
 
     def kind_of(step: Step) -> Hashable:
         ports = (len(x) if isinstance(x, tuple) else x is None for x in step.by_port)
         return step.operator, digest(step.attrs), *ports
 
-    kinds = {step: kind_of(step) for step in steps if step.late}
+    kinds = {step: kind_of(step) for step in steps if step.data_dependent}
     counts = Counter(kinds.values())
-    caches = {kind: LRU[Plan](count * _PLANS_PER_LATE_STEP) for kind, count in counts.items()}
+    caches = {kind: LRU[Plan](count * _PLANS_PER_DEFERRED_STEP) for kind, count in counts.items()}
     return {step: caches[kind] for step, kind in kinds.items()}
 
 
@@ -135,15 +141,15 @@ class _CopyingPlan(Plan):
         return self._plan.run(tuple(given), None, state)
 
 
-class _LateStepPlan(LatePlan):
-    """Holds a late step's outputs to what later steps were planned for, as those check nothing."""
+class _DataDependentStepPlan(DataDependentPlan):
+    """Holds the outputs to what later steps were planned for, as those check nothing."""
 
-    def __init__(self, step: Step, backend: Backend, measures: Measures, plans: LRU[Plan]) -> None:
+    def __init__(self, step: Step, backend: Backend, bindings: Bindings, plans: LRU[Plan]) -> None:
         super().__init__(step.call, partial(plan_call, backend=backend))
         self._plans = plans
         self._count = len(step.outputs)
         self._read = 1 + max((i for i, x in enumerate(step.outputs) if x.uses), default=-1)
-        specs = (x.spec.measured(measures) for x in step.outputs)
+        specs = (x.spec.evaluated(bindings) for x in step.outputs)
         self._promised = [(index, spec) for index, spec in enumerate(specs) if spec.known]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, op
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float64, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -20,6 +19,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.matmul.fused import result_shape
 from gelite.ops.matmul.products import transposed
 

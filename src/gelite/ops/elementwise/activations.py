@@ -233,16 +233,6 @@ elementwise(
     attrs=[Attr("alpha", Kind.FLOAT, 1.0, _NOT_ZERO)],
     grade=Grade.PEER,
 )
-elementwise(
-    "PRelu",
-    "x weight",
-    "`x` where it is positive, and `weight * x` elsewhere.",
-    lambda x, weight: np.where(x > 0, x, weight * x),
-    choices=[
-        "A vector of weights lies along the last axis; exports reshape it to the rank of `x`."
-    ],
-    grade=Grade.PEER,
-)
 elementwise("Mish", "x", "`x * tanh(Softplus(x))`.", mish, grade=Grade.PEER)
 elementwise("LogSigmoid", "x", "`log(Sigmoid(x))`.", lambda x: -_softplus(-x), grade=Grade.PEER)
 elementwise("Softsign", "x", "`x / (1 + |x|)`.", lambda x: x / (1 + np.abs(x)), grade=Grade.PEER)

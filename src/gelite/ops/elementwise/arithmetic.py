@@ -6,9 +6,21 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds
-from gelite.core.dtypes import BASIC, FLOATS, INDICES, NUMBERS, REALS, Array, bool_, is_integer
+from gelite.core.dtypes import (
+    BASIC,
+    FLOATS,
+    INDICES,
+    NUMBERS,
+    REALS,
+    Array,
+    bool_,
+    float32,
+    int32,
+    is_integer,
+    uint32,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.formula import fma, named
 from gelite.core.operator import Grade
@@ -16,6 +28,7 @@ from gelite.core.registry import operator, variant
 from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.elementwise.declaration import alike, elementwise, neutral
 from gelite.ops.operands import require_count
@@ -93,6 +106,12 @@ def _with_number(ufunc: np.ufunc, x: Array, value: float) -> Any:
     if value.is_integer():
         return ufunc(x, np.array(int(value) % 2**64, np.uint64).astype(x.dtype))
     return saturated(ufunc(x, value), x.dtype)
+
+
+def _times_number(x: Array, value: float) -> Any:
+    if is_integer(x.dtype) and x.dtype.itemsize <= 4:
+        return saturated(x.astype(float32) * np.float32(value), x.dtype)
+    return _with_number(np.multiply, x, value)
 
 
 elementwise(
@@ -227,18 +246,27 @@ elementwise(
     NUMBERS,
     grade=Grade.PEER,
 )
-for _name, _symbol, _ufunc in [("Adds", "+", np.add), ("Muls", "*", np.multiply)]:
-    elementwise(
-        _name,
-        "x",
-        f"`x {_symbol} value`.",
-        partial(_with_number, _ufunc),
-        NUMBERS,
-        attrs=[Attr("value", Kind.FLOAT)],
-        unchanged=(lambda x, value: 0 if value == 1 else None) if _name == "Muls" else None,
-        choices=[_FRACTIONS],
-        grade=Grade.PEER,
-    )
+elementwise(
+    "Adds",
+    "x",
+    "`x + value`.",
+    partial(_with_number, np.add),
+    NUMBERS,
+    attrs=[Attr("value", Kind.FLOAT)],
+    choices=[_FRACTIONS],
+    grade=Grade.PEER,
+)
+elementwise(
+    "Muls",
+    "x",
+    "`x * value`. Integers of up to 32 bits are multiplied in float32.",
+    _times_number,
+    NUMBERS,
+    attrs=[Attr("value", Kind.FLOAT)],
+    unchanged=lambda x, value: 0 if value == 1 and x.dtype not in (int32, uint32) else None,
+    choices=[_FRACTIONS],
+    grade=Grade.PEER,
+)
 elementwise(
     "Axpy",
     "x1 x2",

@@ -16,6 +16,10 @@ def _in_one_dtype(ufunc: np.ufunc, *inputs: Array) -> Any:
     return ufunc(*(x.astype(dtype, copy=False) for x in inputs))
 
 
+def _shifted(shift: np.ufunc, x: Array, y: Array) -> Any:
+    return _in_one_dtype(shift, x, np.maximum(y, y.dtype.type(0)))
+
+
 for _name, _symbol, _ufunc in [
     ("BitwiseAnd", "&", np.bitwise_and),
     ("BitwiseOr", "|", np.bitwise_or),
@@ -40,12 +44,14 @@ for _name, _doc, _shift in [
         _name,
         "x y",
         _doc,
-        partial(_in_one_dtype, _shift),
+        partial(_shifted, _shift),
         INTEGERS,
         mixed=INTEGERS,
         domains={"y": Bounds(ANY, (0, 7))},
         output="z",
-        formula=_shift,
-        choices=["A count that is negative, or the width or more, shifts every bit out."],
+        formula=None,
+        choices=[
+            "A negative count leaves `x` as it is. One of the width or more shifts every bit out."
+        ],
         grade=Grade.PEER,
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds, Domain, whole
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
@@ -28,6 +28,7 @@ from gelite.core.registry import lookup
 from gelite.core.rules import dims_agree, require_one_element, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
+from gelite.core.tracing import Traced, op
 
 _ITEMS = (*DEVICE_FLOATS, *INDICES, float64)
 _ROUNDINGS = {2: "Floor", 3: "Ceil", 4: "Round", 5: "Trunc"}
@@ -126,7 +127,8 @@ def _foreach(
             if port.dynamic:
                 columns.append([item.astype(dtype) for item in x])
             elif is_per_item(name, port.name):
-                columns.append(op.Unpack(op.Reshape(x.astype(dtype), [-1]), num=len(first)))
+                flat = op.Reshape(x.astype(dtype), [-1])
+                columns.append(list(op.outputs("Unpack", flat, num=len(first))))
             else:
                 columns.append([op.Reshape(x.astype(dtype), [])] * len(first))
         settings = [_value_of(x) for x in given[numeric:]]

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
-from gelite.core.composition import Composition, Part, Traced, composed, op
+from gelite.core.composition import Composition, Part, composed
 from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int4, int8, int32, uint8
 from gelite.core.errors import ArgumentError
 from gelite.core.formula import Formula
@@ -17,6 +17,7 @@ from gelite.core.registry import lookup
 from gelite.core.rules import broadcast_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 
 _Tensor = TypeVar("_Tensor", bound=Hashable)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, Array, float64, round_to
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -13,6 +13,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.activations import exact_gelu, gelu, swish
 from gelite.ops.operands import with_dim
 
@@ -43,7 +44,7 @@ def _half_of(x: TensorSpec, *, dim: int, **_: Any) -> TensorSpec:
 )
 def glu(x: Traced, *, dim: int) -> Any:
     """The first half of `x` along `dim`, times the sigmoid of the second half."""
-    first, second = op.Split(dim, x, num_split=2)
+    first, second = op.outputs("Split", dim, x, num_split=2)
     return first * op.Sigmoid(second)
 
 
@@ -65,7 +66,7 @@ def glu_gradient(y_grad: Traced, x: Traced, *, dim: int) -> Any:
 
     With `s = sigmoid(b)`, its own halves are `y_grad * s` and `y_grad * a * s * (1 - s)`.
     """
-    first, second = op.Split(dim, x, num_split=2)
+    first, second = op.outputs("Split", dim, x, num_split=2)
     gated = y_grad * op.Sigmoid(second)
     return op.ConcatV2([gated, gated * first * op.Sigmoid(-second)], dim)
 

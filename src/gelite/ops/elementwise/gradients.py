@@ -5,15 +5,11 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, above
-from gelite.core.composition import Traced, composed, op
 from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, FLOATS, REALS, Array
 from gelite.core.formula import fma
 from gelite.core.operator import Grade
-from gelite.core.rules import common_shape, require_broadcasts_to
-from gelite.core.schema import Output
-from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.activations import ELU_ATTRS, FAST_GELU_SLOPE, gelu_slope, sigmoid
-from gelite.ops.elementwise.declaration import alike, elementwise
+from gelite.ops.elementwise.declaration import elementwise
 
 
 def _conjugated(y: Array, complex_conj: bool) -> Array:
@@ -153,32 +149,3 @@ for _name, _formula, _reference in [
         attrs=[Attr("complex_conj", Kind.BOOL, False)],
         grade=Grade.PEER,
     )
-
-
-def _prelu_gradient_infer(
-    grads: TensorSpec, features: TensorSpec, weights: TensorSpec
-) -> tuple[TensorSpec, TensorSpec]:
-    shape = common_shape(grads=grads, features=features)
-    require_broadcasts_to("weights", weights, shape, "features")
-    return grads.with_shape(shape), grads.with_shape(weights.shape)
-
-
-@composed(
-    "PReluGrad",
-    inputs=alike("grads features weights", FLOATS),
-    outputs=[Output("dx", like="grads"), Output("da", like="grads")],
-    infer=_prelu_gradient_infer,
-    choices=["`da` is summed to the shape of `weights`, which broadcast as in PRelu."],
-    grade=Grade.PEER,
-)
-def prelu_gradient(grads: Traced, features: Traced, weights: Traced) -> Any:
-    """The gradients of PRelu's input `features` and of its `weights`.
-
-    Where `features` is positive, `dx` is `grads`. Elsewhere it is `weights * grads`, and `da` sums
-    `grads * features` over those places.
-    """
-    aligned = (1,) * (features.rank - weights.rank) + weights.shape
-    shared = np.flatnonzero([dim == 1 for dim in aligned])
-    terms = op.SelectV2(features > 0, 0, grads * features)
-    da = op.Reshape(op.ReduceSum(terms, shared), np.array(weights.shape, int))
-    return op.SelectV2(features > 0, grads, weights * grads), da

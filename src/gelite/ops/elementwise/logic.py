@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.dtypes import ALL, BASIC, REALS, bool_, string
 from gelite.core.operator import Grade
 from gelite.core.rules import common_shape, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import alike, elementwise
 
 _TRUTH = Output("y", (bool_,))

@@ -9,18 +9,18 @@ from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.image.resampling import InterpolationMatrix, resample_plane
 from gelite.ops.image.windows import entries, require_cells
 
 
-def bins(image: Shape, pooled: Shape) -> list[Mixing]:
+def bins(image: Shape, pooled: Shape) -> list[InterpolationMatrix]:
     """From the last two axes of one shape to those of the other."""
-    mixings = []
+    matrices = []
     for old, new in zip(image[-2:], pooled[-2:], strict=True):
         edges = np.arange(new + 1) * old
         starts, ends = edges[:-1] // max(new, 1), -(-edges[1:] // max(new, 1))
-        mixings.append(Mixing.of_windows(old, starts, ends, 1 / (ends - starts)))
-    return mixings
+        matrices.append(InterpolationMatrix.of_windows(old, starts, ends, 1 / (ends - starts)))
+    return matrices
 
 
 def _infer(x: TensorSpec, *, output_size: Ints) -> TensorSpec:
@@ -46,7 +46,7 @@ def adaptive_average(x: Array, *, output_size: Ints) -> Array:
     >>> ops.AdaptiveAvgPool2d([[[1.0, 3.0, 7.0]]], output_size=[1, 2])
     array([[[2., 5.]]], dtype=float32)
     """
-    return mixed(x, x.ndim - 2, bins(x.shape, (output_size[0], output_size[-1])))
+    return resample_plane(x, x.ndim - 2, bins(x.shape, (output_size[0], output_size[-1])))
 
 
 def _gradient_infer(input_grad: TensorSpec, *, orig_input_shape: Ints) -> TensorSpec:
@@ -67,4 +67,4 @@ def _gradient_infer(input_grad: TensorSpec, *, orig_input_shape: Ints) -> Tensor
 def adaptive_average_gradient(input_grad: Array, *, orig_input_shape: Ints) -> Array:
     """The gradient of AdaptiveAvgPool2d's `x`, of shape `orig_input_shape`, from its output's."""
     shares = [each.transposed() for each in bins(orig_input_shape, input_grad.shape)]
-    return mixed(input_grad, input_grad.ndim - 2, shares)
+    return resample_plane(input_grad, input_grad.ndim - 2, shares)

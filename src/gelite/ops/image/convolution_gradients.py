@@ -37,7 +37,6 @@ from gelite.ops.operands import index_input
 
 _SIZE = entries(4, least=0)
 _IMAGE_ATTRS = [*window_attrs("HW"), *extra_attrs("HW")]
-_SPOILT = "A weight that is not finite may also make NaN of the cells that it misses at the border."
 _INPUT_SIZE = index_input("input_size", domain=output_dims())
 
 
@@ -46,7 +45,9 @@ def _listed_sizes(name: str, spec: TensorSpec, data_format: str) -> Shape:
     return (UNKNOWN,) * len(data_format) if spec.value is None else shape_from_value(name, spec)
 
 
-def _spread(filter: Array, grad: Array, sizes: Convolution, bias: Array | None = None) -> Array:
+def spread_reference(
+    filter: Array, grad: Array, sizes: Convolution, bias: Array | None = None
+) -> Array:
     weights, grad = split_filter(filter, sizes), split_image(grad, sizes)
     depth, pixels = weights.shape[-2], pixels_of(grad)
     total = np.zeros((*grad.shape[:2], *(along.size for along in sizes.sweeps), depth), grad.dtype)
@@ -71,12 +72,11 @@ def _input_gradient_infer(
     outputs=[Output("y", (*DEVICE_FLOATS, int32), like="filter")],
     attrs=[Attr("input_size", Kind.INTS, check=_SIZE), *_IMAGE_ATTRS],
     infer=_input_gradient_infer,
-    choices=[_SPOILT],
     grade=Grade.PEER,
 )
 def input_gradient(filter: Array, out_backprop: Array, *, input_size: Shape, **attrs: Any) -> Array:
     """Conv2DBackpropInput, with `input_size` given by attribute. int8 gives int32."""
-    return _spread(filter, out_backprop, convolution(input_size, filter.shape, **attrs))
+    return spread_reference(filter, out_backprop, convolution(input_size, filter.shape, **attrs))
 
 
 def _filter_gradient_infer(
@@ -217,7 +217,7 @@ def _declare_for(axes: str) -> None:
         input_size: Array, x: Array, filter: Array, bias: Array | None, _: None, **attrs: Any
     ) -> Array:
         sizes = transposed_convolution(tuple(input_size.tolist()), x.shape, filter.shape, **attrs)
-        return _spread(filter, x, sizes, bias)
+        return spread_reference(filter, x, sizes, bias)
 
     of_input.__doc__ = _OF_INPUT.format(name)
     of_filter.__doc__ = _OF_FILTER.format(name)
@@ -228,7 +228,6 @@ def _declare_for(axes: str) -> None:
         outputs=[Output("y", like="filter")],
         attrs=attrs,
         infer=_backprop_input_infer,
-        choices=[_SPOILT],
         grade=Grade.PEER,
     )(of_input)
     operator(
@@ -254,7 +253,7 @@ def _declare_for(axes: str) -> None:
             *extra_attrs(axes),
         ],
         infer=_transposed_infer,
-        choices=[NO_OFFSETS, _SPOILT],
+        choices=[NO_OFFSETS],
         grade=Grade.PEER,
     )(transposed)
 

@@ -1,4 +1,4 @@
-"""ONNX's Col2Im and DeformConv, over any number of axes."""
+"""Operators on patches: GE's Col2im, and ONNX's Col2Im and DeformConv over any number of axes."""
 
 import math
 from itertools import product
@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.composition import composed
 from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import FLOATS, REALS, Array, int64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
 from gelite.core.rules import (
+    Ints,
     dims_agree,
     require_min_rank,
     require_rank,
@@ -21,8 +23,9 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
+from gelite.core.tracing import Traced, op
 from gelite.ops.image.onnx_windows import DILATIONS, PADS, STRIDES, sweeps
-from gelite.ops.image.windows import places_of, tap_slices
+from gelite.ops.image.windows import entries, places_of, tap_slices
 from gelite.ops.operands import index_input
 
 
@@ -60,6 +63,31 @@ def col2im(x: Array, image_shape: Array, block_shape: Array, **placement: Any) -
     for tap, at, cells in tap_slices(along):
         y[:, :, *cells] += blocks[:, :, *tap, *at]
     return y
+
+
+@composed(
+    "Col2im",
+    inputs=[Input("x", FLOATS), index_input("output_size", domain=POSITIVE)],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        Attr("kernel_size", Kind.INTS, check=entries(2, least=1)),
+        Attr("dilation", Kind.INTS, check=entries(2, least=1)),
+        Attr("padding", Kind.INTS, check=entries(2, least=0)),
+        Attr("stride", Kind.INTS, check=entries(2, least=1)),
+    ],
+    grade=Grade.PEER,
+)
+def fold(
+    x: Traced, size: Traced, *, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
+) -> Traced:
+    """PyTorch's `fold`: NCHW images of `output_size` that are the sums of the sliding blocks in
+    `x`, which is `[N, C, taps, blocks]`."""
+    require_shape("x", x.spec, (UNKNOWN, UNKNOWN, math.prod(kernel_size), UNKNOWN), "kernel_size")
+    require_shape("output_size", size.spec, (2,))
+    batch, channels, taps, blocks = x.shape
+    columns = op.Reshape(x, [batch, channels * taps, blocks])
+    window = {"strides": stride, "dilations": dilation, "pads": padding * 2}
+    return op("internal.OnnxCol2Im", columns, size, kernel_size, **window)
 
 
 def _deform_infer(

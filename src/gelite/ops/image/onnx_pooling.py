@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import NOT_NEGATIVE
 from gelite.core.dtypes import FLOATS, Array, float32, int8, int64, is_float, uint8
 from gelite.core.errors import ArgumentError, ArgumentTypeError
@@ -15,6 +15,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_shape, shape_from_value
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.image.onnx_windows import (
     KERNEL_SHAPE,
     PADS,
@@ -42,20 +43,19 @@ def _pool_infer(
     return x.with_shape((*x.shape[:2], *places_of(sweeps(x.shape[2:], **window))))
 
 
-def _cells(along: Sweep) -> Array:
+def cells_of(along: Sweep) -> Array:
     """The cell under each tap at each place."""
     starts = np.arange(along.places) * along.stride - along.before
     return np.add.outer(starts, np.arange(along.taps) * along.dilation)
 
 
-def _weights(along: Sweep, mode: str, count_include_pad: bool) -> Array | None:
-    if mode == "max":
-        return None
-    cells = _cells(along)
+def window_weights(along: Sweep, count_include_pad: bool) -> Array:
+    """The share of each tap in the mean at each place."""
+    cells = cells_of(along)
     low, high = (-along.before, along.size + along.after) if count_include_pad else (0, along.size)
     counted = (cells >= low) & (cells < high) | (count_include_pad and along.dilation > 1)
     counts = counted.sum(axis=1, keepdims=True)
-    return np.broadcast_to(1.0 if mode == "lp" else 1 / np.maximum(counts, 1), cells.shape).copy()
+    return np.broadcast_to(1 / np.maximum(counts, 1), cells.shape)
 
 
 @composed(
@@ -85,9 +85,11 @@ def pool(x: Traced, *, mode: str, p: int, count_include_pad: bool, **window: Any
         return op(found[0], y, **found[1])
     if mode == "lp":
         y = op.Pow(op.Abs(y), p)
+    taps = {}
     for axis, each in enumerate(along, 2):
-        cells = np.clip(_cells(each), -1, each.size)
-        y = resampled(y, axis, cells, _weights(each, mode, count_include_pad))
+        means = window_weights(each, count_include_pad)
+        taps[axis] = cells_of(each), {"average": means, "lp": np.ones(means.shape)}.get(mode)
+    y = resampled(y, taps)
     return op.Pow(y, 1 / p) if mode == "lp" else y
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import FRACTION, POSITIVE, whole
 from gelite.core.dtypes import (
     BASIC,
@@ -23,9 +23,11 @@ from gelite.core.dtypes import (
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.operator import Generation, Grade
+from gelite.core.registry import lookup, variant
 from gelite.core.rules import Ints, distinct_axes, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
+from gelite.core.tracing import Traced, constant, op
 from gelite.ops.image.resampling import SKIPPED, resampled
 from gelite.ops.operands import with_dim
 
@@ -220,18 +222,17 @@ def _as_bilinear_image(x: Traced, axes: list[Axis], transformation: str, kind: _
 
 
 def _picked(x: Traced, axes: list[Axis], cells: list[Array]) -> Traced:
+    if is_float(x.dtype):
+        pairs = zip(axes, cells, strict=True)
+        return resampled(x, {axis.number: (picked[:, None], None) for axis, picked in pairs})
     for axis, picked in zip(axes, cells, strict=True):
-        if is_float(x.dtype):
-            x = resampled(x, axis.number, picked[:, None])
-        else:
-            x = op.GatherV2(x, picked, axis.number)
+        x = op.GatherV2(x, picked, axis.number)
     return x
 
 
-def _mixed(x: Traced, axes: list[Axis], positions: list[Array], kind: _Filter) -> Traced:
+def _interpolated(x: Traced, axes: list[Axis], positions: list[Array], kind: _Filter) -> Traced:
     y = x if is_float(x.dtype) else x.astype(float64)
-    for axis, at in zip(axes, positions, strict=True):
-        y = resampled(y, axis.number, *kind.taps(axis, at))
+    y = resampled(y, {a.number: kind.taps(a, at) for a, at in zip(axes, positions, strict=True)})
     return y if is_float(x.dtype) else op.Round(y).astype(x.dtype)
 
 
@@ -288,7 +289,7 @@ def resize(
     for axis in described:
         shape = with_dim(shape, axis.number, axis.new)
     if 0 in shape:
-        return x.constant(np.empty(shape))
+        return constant(np.empty(shape), x.dtype)
     changed = [a for a in described if a != Axis(a.number, a.old, a.old, 1.0)]
     is_image = x.rank == 4 and [axis.number for axis in changed] == [2, 3] and is_float(x.dtype)
     if is_image and (y := _as_bilinear_image(x, changed, transformation, kind)):
@@ -302,14 +303,37 @@ def resize(
         y = is_image and _as_nearest_image(x, changed, list(cells.values()))
         y = y or _picked(x, order, [cells[axis] for axis in order])
     else:
-        y = _mixed(x, order, [at[axis] for axis in order], kind)
+        y = _interpolated(x, order, [at[axis] for axis in order], kind)
     for axis in changed if transformation == CROP else ():
         outside = (at[axis] < 0) | (at[axis] > axis.old - 1)
         if outside.any():
             where = outside.reshape(with_dim((1,) * x.rank, axis.number, axis.new))
-            filler = x.constant(extrapolation_value, float64).astype(x.dtype)
-            y = op.SelectV2(x.constant(where, bool_), filler, y)
-    return y if changed else op.Identity(x)  # type: ignore[no-any-return]
+            filler = constant(extrapolation_value, float64).astype(x.dtype)
+            y = op.SelectV2(constant(where, bool_), filler, y)
+    return y if changed else op.Identity(x)
+
+
+@variant(
+    "Resize",
+    of="internal.OnnxResize",
+    inputs=[Input("x", REALS), *lookup("internal.OnnxResize").schema.inputs[1:]],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        Attr("coordinate_transformation_mode", Kind.STRING, "half_pixel", one_of(*TRANSFORMATIONS)),
+        Attr("cubic_coeff_a", Kind.FLOAT, -0.75),
+        Attr("exclude_outside", Kind.INT, 0, one_of(0, 1)),
+        Attr("extrapolation_value", Kind.FLOAT, 0.0),
+        Attr("mode", Kind.STRING, "nearest", one_of("nearest", "linear", "cubic")),
+        Attr("nearest_mode", Kind.STRING, ROUNDINGS[0], one_of(*ROUNDINGS[:4])),
+    ],
+)
+def _ge_resize(*inputs: TensorSpec | None, exclude_outside: int, **attrs: Any) -> Any:
+    """ONNX's Resize of opset 13: `x` brought to `sizes`, or stretched by `scales`,
+
+    >>> ops.Resize([[0.0, 4.0]], None, None, [1, 4], mode="linear")
+    array([[0., 1., 3., 4.]], dtype=float32)
+    """
+    return inputs, {**attrs, "exclude_outside": bool(exclude_outside)}
 
 
 def described_axes(

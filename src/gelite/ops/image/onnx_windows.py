@@ -1,11 +1,11 @@
 """Windows as ONNX describes them: over any number of axes after N and C, and perhaps padded by a
 rule that depends on the sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.errors import ArgumentError
+from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import UNKNOWN, Shape
 from gelite.ops.image.windows import Sweep, entries, same_pads, sweep
@@ -18,6 +18,14 @@ AUTO_PAD = Attr(
     "auto_pad", Kind.STRING, "NOTSET", one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 )
 PLACEMENT = [STRIDES, DILATIONS, PADS, AUTO_PAD]
+
+
+def accept_window(given: Mapping[str, Any], *others: Attr) -> dict[str, Any]:
+    """The attributes of `PLACEMENT` and the `others`, checked, with their defaults."""
+    known = {attr.name: attr for attr in (*PLACEMENT, *others)}
+    if unknown := given.keys() - known.keys():
+        raise UnsupportedError(f"gelite does not support the attribute {min(unknown)}")
+    return {name: attr.accept(given.get(name, attr.default)) for name, attr in known.items()}
 
 
 def per_axis(name: str, values: Ints, count: int, default: int) -> Ints:

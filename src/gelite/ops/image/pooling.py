@@ -26,7 +26,7 @@ from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, ceil_div, require_rank, require_shape, shape_from_value
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
-from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.image.resampling import InterpolationMatrix, resample_plane
 from gelite.ops.image.windows import (
     FOUR_PADS,
     FOUR_STEPS,
@@ -189,16 +189,18 @@ def _avg_pool_v1(x: TensorSpec, *, padding: str, **attrs: Any) -> Any:
     return [x], {"padding_mode": padding, **attrs}
 
 
-def window_shares(sweeps: list[Sweep], exclusive: bool, divisor_override: int) -> list[Mixing]:
+def window_shares(
+    sweeps: list[Sweep], exclusive: bool, divisor_override: int
+) -> list[InterpolationMatrix]:
     """From AvgPoolV2's windows back to their cells, along H and along W."""
-    mixings = []
+    matrices = []
     for along, divisor in zip(sweeps, (divisor_override, 1), strict=True):
         starts = np.arange(along.places) * along.stride - along.before
         counts = along.counts(with_padding=not exclusive)
         scales = np.full(along.places, 1 / divisor) if divisor_override else 1 / counts
         bounds = np.maximum(starts, 0), np.minimum(starts + along.taps, along.size)
-        mixings.append(Mixing.of_windows(along.size, *bounds, scales).transposed())
-    return mixings
+        matrices.append(InterpolationMatrix.of_windows(along.size, *bounds, scales).transposed())
+    return matrices
 
 
 def _average_gradient_infer(
@@ -229,7 +231,7 @@ def avg_pool_gradient(
     """The gradient of AvgPoolV2's `x`, of shape `orig_input_shape`, from that of its output."""
     sweeps = pool_sweeps(tuple(orig_input_shape.tolist()), **attrs)
     shares = window_shares(sweeps, exclusive, divisor_override)
-    return mixed(input_grad, attrs["data_format"].index("H"), shares)
+    return resample_plane(input_grad, attrs["data_format"].index("H"), shares)
 
 
 def update_sweeps(

@@ -13,7 +13,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
-from gelite.ops.image.mixing import Mixing, mixed
+from gelite.ops.image.resampling import InterpolationMatrix, resample_plane
 from gelite.ops.image.windows import require_cells
 from gelite.ops.operands import constant_form, index_input
 
@@ -54,12 +54,14 @@ def _positions(old: int, new: int, align_corners: bool, offset: float, dtype: DT
     return positions
 
 
-def interpolation(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Mixing:
+def interpolation(
+    old: int, new: int, align_corners: bool, half_pixel_centers: bool
+) -> InterpolationMatrix:
     offset = 0.5 * half_pixel_centers
     at = np.clip(_positions(old, new, align_corners, offset, float64) - offset, 0, old - 1)
     before, between = at.astype(int), np.flatnonzero(at % 1)
     targets, sources = np.r_[:new, between], np.r_[before, before[between] + 1]
-    return Mixing(old, new, targets, sources, np.r_[1 - at % 1, at[between] % 1])
+    return InterpolationMatrix(old, new, targets, sources, np.r_[1 - at % 1, at[between] % 1])
 
 
 def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
@@ -68,9 +70,9 @@ def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: 
     return np.minimum(nearest, old - 1)
 
 
-def nearest_sums(old: int, new: int, **grid: bool) -> Mixing:
+def nearest_sums(old: int, new: int, **grid: bool) -> InterpolationMatrix:
     """From the new pixels back to the old."""
-    return Mixing.copying(old, nearest_pixels(old, new, **grid)).transposed()
+    return InterpolationMatrix.copying(old, nearest_pixels(old, new, **grid)).transposed()
 
 
 @operator(
@@ -100,8 +102,8 @@ def resize_bilinear(
     """
     rows = data_format.index("H")
     pairs = zip(x.shape[rows:], size.tolist(), strict=False)
-    mixings = [interpolation(*pair, align_corners, half_pixel_centers) for pair in pairs]
-    return mixed(x.astype(float64, copy=False), rows, mixings)
+    matrices = [interpolation(*pair, align_corners, half_pixel_centers) for pair in pairs]
+    return resample_plane(x.astype(float64, copy=False), rows, matrices)
 
 
 @operator(
@@ -140,7 +142,7 @@ def resize_nearest_gradient(grads: Array, size: Array, *, data_format: str, **gr
     """The gradient of ResizeNearestNeighborV2's `x`, whose height and width are `size`."""
     rows = data_format.index("H")
     pairs = zip(size.tolist(), grads.shape[rows:], strict=False)
-    return mixed(grads, rows, [nearest_sums(*pair, **grid) for pair in pairs])
+    return resample_plane(grads, rows, [nearest_sums(*pair, **grid) for pair in pairs])
 
 
 constant_form(

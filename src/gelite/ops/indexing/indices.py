@@ -25,7 +25,9 @@ def require_indices(
     if is_long and int(indices.view(f"u{indices.itemsize}").max()) < min(size, 2**31):
         return  # as negative ones are huge without their sign, one pass settles the usual case
     low = -size if from_end else 0
-    for extreme in () if 0 in indices.shape else (indices.min().item(), indices.max().item()):
+    if not isinstance(indices, np.ndarray):
+        indices = indices.cpu().numpy()  # labels on a device: one wait for it, and no kernel
+    for extreme in (indices.min().item(), indices.max().item()) if indices.size else ():
         if not low <= extreme < size:
             ending = hint if -size <= extreme < 0 else ""
             raise ArgumentError(f"{name} must lie in [{low}, {size}), got {extreme}{ending}")

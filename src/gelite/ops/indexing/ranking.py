@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import index_into
 from gelite.core.dtypes import (
     INDICES,
@@ -26,6 +26,7 @@ from gelite.core.registry import operator, variant
 from gelite.core.rules import normalize_axis, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER
 from gelite.ops.indexing.indices import require_indexable, require_indices
 from gelite.ops.operands import constant, index_input, one_int, unknown_dims, with_dim

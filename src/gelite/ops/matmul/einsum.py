@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.dtypes import (
     REALS,
     float32,
@@ -18,6 +18,7 @@ from gelite.core.operator import Grade
 from gelite.core.rules import broadcast_shape, dims_agree
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.operands import require_count
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.core.errors import ArgumentError
@@ -19,6 +19,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.norm.batch_norm import channel_axes
 from gelite.ops.operands import with_dim
 
@@ -144,8 +145,8 @@ def batch_norm_v3(
         return y, mean, variance, mean, _shaped(op.Rsqrt(variance + epsilon), mean)
     (axis,) = channel_axes(x.rank, data_format)
     planes = (math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]), 1)
-    y, new_mean, new_variance, _, biased = op.FusedBatchNormV2(
-        op.Reshape(x, planes), *vectors[:2], epsilon=epsilon, data_format="NCHW"
+    y, new_mean, new_variance, _, biased = op.outputs(
+        "FusedBatchNormV2", op.Reshape(x, planes), *vectors[:2], epsilon=epsilon, data_format="NCHW"
     )
     pairs = ((mean, new_mean), (variance, new_variance))
     running = (op.Lerp(old, _shaped(new, old), momentum) for old, new in pairs)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import FLOATS, Array, float32
 from gelite.core.errors import ArgumentError
@@ -16,6 +16,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import common_shape, dims_agree, require_min_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
+from gelite.core.tracing import Traced, op
 
 _GROUPS = Attr("num_groups", Kind.INT, check=at_least(1))
 _CHANNELS_FIRST = ("NCHW", "NCDHW", "NCL", "ND")

@@ -131,8 +131,9 @@ def _result_dtype(x: DType, expert: Expert[TensorSpec], has_token_scale: bool, c
         if not is_allowed if given else is_needed:
             rule = "left out" if given else "given"
             raise ArgumentError(f"{name} must be {rule} for {x.name} x and {weight.name} weight")
+    int8_biases = (int32,) if dtype == int32 else (int32, *DEVICE_FLOATS)
     for name, spec, allowed in (
-        ("bias", expert.bias, (int32, *DEVICE_FLOATS) if x == int8 else (x, float32)),
+        ("bias", expert.bias, int8_biases if x == int8 else (x, float32)),
         ("antiquant_scale", expert.antiquant_scale, (x,)),
         ("antiquant_offset", expert.antiquant_offset, (x,)),
     ):

@@ -17,7 +17,7 @@ from gelite.core.dtypes import (
     int32,
     int64,
 )
-from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_shape, shapes_agree
@@ -83,6 +83,11 @@ def quantised_product(
     return saturated(np.rint(t) + (0 if offset is None else rounded_offsets(offset)), int8)
 
 
+def require_bias_for(result: DType, bias: TensorSpec) -> None:
+    if result == int32 and bias.dtype != int32:
+        raise ArgumentTypeError(f"bias must be int32 for an int32 result, got {bias.dtype.name}")
+
+
 def _quant_matmul_infer(
     x1: TensorSpec,
     x2: TensorSpec,
@@ -104,6 +109,7 @@ def _quant_matmul_infer(
         if as_dtype(dtype) != int8 and scale.dtype not in PACKED:
             raise ArgumentError(f"offset is only for an int8 result, got {as_dtype(dtype).name}")
     if bias is not None:
+        require_bias_for(as_dtype(dtype), bias)
         wanted = (*batch, 1, columns) if bias.rank == 3 == len(shape) else (columns,)
         require_shape("bias", bias, wanted, to_match="the product")
     if pertoken_scale is not None:
@@ -152,7 +158,7 @@ def quant_matmul(
     An int32 `bias` joins the sums, and a float one is added last; it is `[N]` or `[batch, 1, N]`.
     `scale` is `[1]` or `[N]`, as floats or packed by TransQuantParamV2; `pertoken_scale` is `[M]`.
     An int8 result is rounded and then gets `offset`. An int32 result is the sums alone, with no
-    scale and no float `bias`.
+    scale, and takes only an int32 `bias`.
 
     >>> ops.QuantBatchMatmulV3([[1, 2]], [[3], [4]], [0.5], dtype=1)
     array([[5.5]], dtype=float16)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import ANY, POSITIVE, Bounds
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
@@ -24,6 +24,7 @@ from gelite.core.operator import Grade
 from gelite.core.rules import dims_agree, normalize_axis, require_broadcasts_to
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.quant.packed_scales import OFFSETS, SCALE_BITS, scales_or_words
 
 NARROW = (int8, int4)

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import FRACTION, POSITIVE, output_dims
 from gelite.core.dtypes import (
     BASIC,
@@ -32,6 +32,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, constant, op
 from gelite.ops.operands import index_input, one_int
 from gelite.ops.random.choosing import shuffled_range
 from gelite.ops.random.dropout import stateless_origin
@@ -52,7 +53,7 @@ def _require_seeds(seed: TensorSpec, offset: TensorSpec) -> None:
 def _uniform(shape: Shape, seed: Traced, offset: Traced, dtype: DType) -> Any:
     key, position = (op.Reshape(each.astype(int64).astype(uint64), [1]) for each in (seed, offset))
     counter = op.ConcatV2([position, np.zeros(1, uint64)], 0)
-    return op.StatelessRandomUniformV2(seed.constant(shape, int64), key, counter, 1, dtype=dtype)
+    return op.StatelessRandomUniformV2(constant(shape, int64), key, counter, 1, dtype=dtype)
 
 
 def _bernoulli_infer(
@@ -156,7 +157,7 @@ def multinomial(
     if not replacement:  # each class waits an exponential time, and the first to come are taken
         waits = -op.Log1p(-_uniform(x.shape, seed, offset, float64))
         times = op.SelectV2(weights > 0, waits / weights, np.inf)
-        return op.TopKV2(times, numsamples, largest=False)[1]
+        return op.outputs("TopKV2", times, numsamples, largest=False)[1]
     sums = op.Cumsum(weights, -1)
     shares = 1 - _uniform((*x.shape[:-1], numsamples), seed, offset, float64)
     return op.SearchSorted(sums, shares * op.ReduceMax(sums, -1, keep_dims=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.dtypes import (
     BASIC,
     COMPLEXES,
@@ -14,15 +14,19 @@ from gelite.core.dtypes import (
     NUMBERS,
     Array,
     DType,
+    compute_dtype,
+    float16,
     float32,
     float64,
     is_integer,
 )
 from gelite.core.operator import Grade
+from gelite.core.plan import widened
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_broadcasts_to
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input
 from gelite.ops.reductions.reduce import named_axes, reduce_infer, reduced
 
@@ -31,6 +35,7 @@ _KEEPDIM = Attr("keepdim", Kind.BOOL, False)
 _KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
 _DIM = Attr("dim", Kind.INTS, ())
 _CORRECTION = Attr("correction", Kind.INT, 1)
+_LEAST_FLOAT16 = 1e-7
 _INFINITE_ORDER = 2**31 - 1
 
 
@@ -38,11 +43,16 @@ def norm_order(p: float) -> float:
     return math.copysign(math.inf, p) if abs(p) >= _INFINITE_ORDER else p
 
 
+def least_norm(epsilon: float, dtype: DType) -> float:
+    return max(epsilon, _LEAST_FLOAT16) if dtype == float16 and epsilon > 0 else epsilon
+
+
 def _norm_in_parts(x: Traced, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Any:
     def fold(label: str, terms: Traced) -> Any:
         return op(label, terms, axes=named_axes(axes, x.rank), keep_dims=keepdim)
 
-    order = norm_order(p)
+    order, least = norm_order(p), least_norm(epsilon, x.dtype)
+    x = x.astype(compute_dtype(x.dtype))
     if math.isinf(order):
         norm = fold("ReduceMaxD" if order > 0 else "ReduceMinD", op.Abs(x))
     elif order == 0:
@@ -50,7 +60,7 @@ def _norm_in_parts(x: Traced, *, p: float, axes: Ints, keepdim: bool, epsilon: f
     else:  # the root would magnify the rounding of its own exponent
         total = fold("ReduceSumD", op.Pow(op.Abs(x), order)).astype(float64)
         norm = op.Pow(total, 1 / order).astype(x.dtype)
-    return op.Maximum(norm, epsilon)
+    return op.Maximum(norm, least)
 
 
 @operator(
@@ -65,7 +75,8 @@ def _norm_in_parts(x: Traced, *, p: float, axes: Ints, keepdim: bool, epsilon: f
     ],
     infer=lambda x, axes, keepdim, **_: reduced(x, named_axes(axes, x.rank), keepdim),
     decompose=_norm_in_parts,
-    choices=["`epsilon` is the least result. Exports set it to 0."],
+    widen=False,
+    choices=["`epsilon` is the least result, in float16 at least 1e-7. Exports set it to 0."],
     grade=Grade.PEER,
 )
 def lp_norm(x: Array, *, p: float, axes: Ints, keepdim: bool, epsilon: float) -> Any:
@@ -78,12 +89,12 @@ def lp_norm(x: Array, *, p: float, axes: Ints, keepdim: bool, epsilon: float) ->
     array([5.], dtype=float32)
     """
     order, over = norm_order(p), {"axis": named_axes(axes, x.ndim), "keepdims": keepdim}
-    sizes: Any = np.abs(x)
+    sizes: Any = np.abs(widened(x))
     if math.isinf(order):
         norm = sizes.max(initial=0, **over) if order > 0 else sizes.min(initial=np.inf, **over)
     else:
         norm = (sizes**order).sum(**over) ** (1 / order) if order else (sizes != 0).sum(**over)
-    return np.maximum(norm, epsilon)
+    return np.maximum(norm, least_norm(epsilon, x.dtype))
 
 
 def _log_sum_exp_infer(x: TensorSpec, axes: TensorSpec, *, keep_dims: bool) -> TensorSpec:

@@ -4,7 +4,6 @@ Such a sequence is two tensors: `data` has the elements of all its tensors in a 
 has the shape of one in each row. So the tensors of a sequence must have one rank.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
-from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
+from gelite.core.dtypes import BASIC, INDICES, Array, DType, float64, int64
 from gelite.core.errors import ArgumentError
 from gelite.core.memory import require_allocatable
 from gelite.core.operator import Generation, Grade
@@ -41,14 +40,44 @@ def _require_sequence(data: TensorSpec, shapes: TensorSpec, position: TensorSpec
         require_one_element("position", position)
 
 
-def _unpacked(data: Array, shapes: Array) -> list[Array]:
-    rows = shapes.tolist()
-    ends = np.cumsum([0, *map(math.prod, rows)], dtype=object).tolist()
+def _bounds(data: Array, shapes: Array) -> Array:
+    """Where in `data` each tensor starts, and where the last one ends."""
+    ends = np.concatenate([[0], shapes.prod(1, float64).cumsum()])  # floats cannot wrap round
     if shapes.min(initial=0) < 0 or ends[-1] != data.size:
         raise ArgumentError(f"shapes must account for the {data.size} elements of data")
-    for row in (row for row in rows if 0 in row):  # which may have any other sizes
-        require_allocatable(tuple(row), data.dtype)
-    return [data[a:b].reshape(row) for a, b, row in zip(ends, ends[1:], rows, strict=False)]
+    return ends.astype(int64)
+
+
+def _item(data: Array, shapes: Array, bounds: Array, place: int) -> Array:
+    shape = tuple(shapes[place].tolist())
+    if 0 in shape:  # it may then have any other sizes
+        require_allocatable(shape, data.dtype)
+    return data[bounds[place] : bounds[place + 1]].reshape(shape)
+
+
+def _unpacked(data: Array, shapes: Array) -> list[Array]:
+    bounds = _bounds(data, shapes)
+    return [_item(data, shapes, bounds, place) for place in range(len(shapes))]
+
+
+class _Store(np.ndarray[Any, Any]):
+    """Memory with room to spare. Of the arrays that view its start, the longest may grow."""
+
+    ends: dict[int, None]  # that one's length, which whoever extends it takes out atomically
+
+
+def _appended(data: Array, item: Array) -> Array:
+    """`data` and then `item`. No array changes, and a loop of appends takes linear time."""
+    store: Any = data.base
+    end = data.size + item.size
+    is_start = isinstance(store, _Store) and data.ctypes.data == store.ctypes.data
+    fits = is_start and data.flags.c_contiguous and store.dtype == data.dtype and end <= store.size
+    if not (fits and store.ends.pop(data.size, False) is None):
+        store = _Store((2 * end,), data.dtype)
+        store[: data.size] = data
+    store[data.size : end] = item.ravel()
+    store.ends = {end: None}
+    return np.ndarray((end,), data.dtype, store)
 
 
 def _packed(items: Sequence[Array], dtype: DType, rank: int) -> tuple[Array, Array]:
@@ -88,6 +117,10 @@ def _edit_infer(
 def edit(data: Array, shapes: Array, position: Array | None, item: Array | None) -> Any:
     """The sequence with `item` put in at `position`, or else without what is there; by default,
     at the end."""
+    is_last = item is not None and _place(position, len(shapes), spare=1) == len(shapes)
+    if item is not None and is_last and item.ndim == shapes.shape[1]:
+        _bounds(data, shapes)
+        return _appended(data, item), np.concatenate([shapes, np.array([item.shape], int64)])
     items = _unpacked(data, shapes)
     if item is None:
         del items[_place(position, len(items))]
@@ -110,7 +143,7 @@ def _at_infer(data: TensorSpec, shapes: TensorSpec, position: TensorSpec) -> Ten
 )
 def item_at(data: Array, shapes: Array, position: Array) -> Array:
     """The tensor at `position`."""
-    return _unpacked(data, shapes)[_place(position, len(shapes))]
+    return _item(data, shapes, _bounds(data, shapes), _place(position, len(shapes)))
 
 
 def _join_infer(data: TensorSpec, shapes: TensorSpec, *, axis: int, new_axis: bool) -> TensorSpec:

@@ -14,7 +14,7 @@ from gelite.core.rules import Ints, dims_agree, require_one_element
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import cast
-from gelite.ops.image.mixing import Mixing
+from gelite.ops.image.resampling import InterpolationMatrix
 from gelite.ops.operands import constant, constant_form, index_input, unknown_dims
 
 _X = Input("x", BASIC)
@@ -167,10 +167,14 @@ def _pad_gradient_infer(
     return x.with_shape(shape)
 
 
-def unpaddings(shape: Shape, pairs: list[tuple[int, int]], mode: str) -> dict[int, Mixing]:
+def unpaddings(
+    shape: Shape, pairs: list[tuple[int, int]], mode: str
+) -> dict[int, InterpolationMatrix]:
     """For each padded axis of PadV3Grad's input, the sums that take the padding back."""
     return {
-        axis: Mixing.copying(dim - sum(pair), pad_sources(dim - sum(pair), pair, mode)).transposed()
+        axis: InterpolationMatrix.copying(
+            dim - sum(pair), pad_sources(dim - sum(pair), pair, mode)
+        ).transposed()
         for axis, (dim, pair) in enumerate(zip(shape, pairs, strict=True))
         if any(pair)
     }
@@ -191,6 +195,6 @@ def pad_gradient(x: Array, paddings: Array, *, mode: str, paddings_contiguous: b
     array([10, 21, 30], dtype=int32)
     """
     pairs = pad_pairs(tuple(paddings.ravel().tolist()), paddings_contiguous)
-    for axis, mixing in unpaddings(x.shape, pairs, mode).items():
-        x = mixing.applied(x, axis)
+    for axis, matrix in unpaddings(x.shape, pairs, mode).items():
+        x = matrix.applied(x, axis)
     return x

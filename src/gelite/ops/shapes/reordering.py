@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.composition import Traced, composed, op
+from gelite.core.composition import composed
 from gelite.core.domains import output_dims
 from gelite.core.dtypes import ALL, BASIC, INDICES, Array, int16
 from gelite.core.errors import ArgumentError
@@ -22,6 +22,7 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec, element_count
+from gelite.core.tracing import Traced, op
 from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
 
 _X = Input("x", ALL)

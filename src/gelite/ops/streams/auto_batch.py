@@ -24,7 +24,7 @@ class AutoBatchNode(StreamNode):
         super().__init__()
         self._size, self._timeout, self._padding = batch_size, timeout, padding
         self._stride = slide_stride or batch_size
-        self._open = False
+        self._symbolic = False
 
     def _step(self, message: Message) -> None:
         if not message.tensors:
@@ -33,12 +33,12 @@ class AutoBatchNode(StreamNode):
         if self._padding:
             for x in message.tensors:
                 require_allocatable((self._size, *x.shape), x.dtype)
-        if self._timeout and (self._deadline is None or not self._open):
-            self._open, self._deadline = True, self._now + self._timeout
+        if self._timeout and (self._deadline is None or not self._symbolic):
+            self._symbolic, self._deadline = True, self._now + self._timeout
         self._held.append(message)
         if self.held == self._size:
             self._send()
-            self._open = False
+            self._symbolic = False
 
     def _fire(self) -> None:
         self._deadline = self._now + self._timeout if self._held else None

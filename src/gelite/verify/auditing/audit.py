@@ -6,26 +6,27 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from gelite.atc.chips import Chip, chip_named
+from gelite.atc.modes import DEFAULT_MODE, Coverage, PrecisionMode
+from gelite.atc.precision_files import TYPE_PREFIX, read_keep_dtype, read_mixlist
 from gelite.core.dtypes import as_dtype, bfloat16, float16
-from gelite.core.errors import ArgumentError, file_errors
+from gelite.core.errors import ArgumentError
 from gelite.core.settings import use_backend
-from gelite.formats.atc.precision_files import TYPE_PREFIX, read_keep_dtype, read_mixlist
-from gelite.formats.atomic import PathLike
+from gelite.formats.destinations import PathLike
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.walk import walk
 from gelite.verify.arguments import Feeds, Progress, as_feeds, as_graph
-from gelite.verify.auditing.chips import Chip, chip_named
-from gelite.verify.auditing.modes import DEFAULT_MODE, PrecisionMode, Scope
 from gelite.verify.auditing.nodes import NodeAuditor, Status
 from gelite.verify.auditing.remedy import MAX_TRIALS, smallest_remedy
 from gelite.verify.auditing.report import Audit
 from gelite.verify.auditing.simulation import Simulation, output_error
+from gelite.verify.reports.report import reporting
 
 _TOLERANCES = {float16: 0.01, bfloat16: 0.05}
 
 
-@file_errors()
+@reporting
 def audit(
     model: Graph | PathLike,
     feeds: Feeds = None,
@@ -52,8 +53,8 @@ def audit(
     if dtype not in _TOLERANCES:
         raise ArgumentError(f"precision must be float16 or bfloat16, got {dtype.name}")
     flagged = precision_mode or soc or keep_dtype or modify_mixlist or not weight_clip
-    mode = PrecisionMode(None, Scope.EVERY_TENSOR, dtype, Chip())
-    if flagged or (flow_of(graph).model.aliases and dtype == float16):
+    mode = PrecisionMode(None, Coverage.EVERY_TENSOR, dtype, Chip())
+    if flagged or (any(node.origin for node in flow_of(graph).order) and dtype == float16):
         mixlist = read_mixlist(modify_mixlist) if modify_mixlist else None
         mode = PrecisionMode.named(
             precision_mode or DEFAULT_MODE, chip_named(soc), mixlist, weight_clip
@@ -125,8 +126,8 @@ def _with_remedy(found: Audit, simulation: Simulation, progress: Progress | None
             progress(error_with.cache_info().currsize, MAX_TRIALS)
         return max(map(output_error, simulation.outputs(more.union(found.kept))))
 
-    units, maker = simulation.units, simulation.origins.maker
-    makers = {name: [*map(maker, unit.reads)] for name, unit in units.items()}
+    units, producer = simulation.units, simulation.file_nodes.producer
+    makers = {name: [*map(producer, unit.reads)] for name, unit in units.items()}
     suspects = [node.node for node in found.nodes if node.status is not Status.OK]
     remedy = smallest_remedy(
         makers, suspects, found.lossiest, lambda more: error_with(more) <= found.tolerance

@@ -10,6 +10,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from gelite.atc.modes import Treatment
+from gelite.atc.units import Unit
 from gelite.core.call import flatten
 from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error
@@ -17,9 +19,7 @@ from gelite.core.settings import current_backend, use_backend
 from gelite.graph.model.ir import tensor_name
 from gelite.graph.run.walk import Visit
 from gelite.verify.arguments import Progress
-from gelite.verify.auditing.modes import Treatment
 from gelite.verify.auditing.simulation import Simulation
-from gelite.verify.auditing.units import Unit
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.magnitudes import peak
@@ -112,7 +112,7 @@ class NodeAuditor:
         status, remarks = Status.OK, []
         if treatment.inputs and inherited:
             status = Status.INHERITED
-            remarks = [f"{simulation.origins.name_of(inherited[0])} is out of range already"]
+            remarks = [f"{simulation.file_nodes.name_of(inherited[0])} is out of range already"]
         elif breaches:
             # A tiny constant, such as an epsilon, may vanish without effect on the result.
             harmed = own.distance > self._negligible
@@ -131,8 +131,8 @@ class NodeAuditor:
 
     def _arrives_wide(self, tensor: str) -> bool:
         """Whether its reader is the first to round a tensor."""
-        maker = self._treatments.get(self._simulation.origins.maker(tensor))
-        return maker is None or not maker.outputs
+        producer = self._treatments.get(self._simulation.file_nodes.producer(tensor))
+        return producer is None or not producer.outputs
 
     def _alone(
         self, unit: Unit, inputs: Mapping[str, Array], outputs: Mapping[str, Array], excuse: bool
@@ -154,7 +154,7 @@ class NodeAuditor:
         simulation, mode = self._simulation, self._simulation.mode
         if not simulation.lowers(array) or not (largest := peak(array)):
             return None
-        info, name = ml_dtypes.finfo(mode.precision), simulation.origins.name_of(tensor)
+        info, name = ml_dtypes.finfo(mode.precision), simulation.file_nodes.name_of(tensor)
         if largest > float(info.max) and np.isinf(round_to(largest, mode.precision)):
             reach = f"{name} reaches {largest:.3g}"
             if mode.clips_weights and simulation.is_weight(tensor):

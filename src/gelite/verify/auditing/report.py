@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from gelite.atc.precision_files import write_keep_dtype
 from gelite.core.errors import ArgumentError, file_errors
-from gelite.formats.atc.precision_files import write_keep_dtype
-from gelite.formats.atomic import PathLike
+from gelite.formats.destinations import PathLike, protecting_inputs
 from gelite.graph.model.problems import some_of
 from gelite.verify.auditing.nodes import AuditedNode, Status
 from gelite.verify.reports.report import Report
@@ -58,12 +58,15 @@ class Audit(Report):
         """The file for atc's `--keep_dtype`, naming the nodes with which a run has passed."""
         if not self.passed and self.error_with_keep is None:
             raise ArgumentError(f"{path}: no choice of nodes passes, so there are none to write")
-        write_keep_dtype(path, self.kept if self.passed else self.keep)
+        with protecting_inputs(self._files_read):
+            write_keep_dtype(path, self.kept if self.passed else self.keep)
 
     def to_json(self) -> dict[str, Any]:
         head = {"version": 1, "passed": self.passed, "error": self.error}
         lists = {"out_of_range": self.out_of_range, "lossiest": self.lossiest[:_LOSSIEST_SHOWN]}
-        fields = {key: value for key, value in vars(self).items() if key != "nodes"}
+        fields = {
+            key: value for key, value in vars(self).items() if key != "nodes" and key[0] != "_"
+        }
         return head | lists | fields | {"nodes": [node.to_json() for node in self.nodes]}
 
     def sheet(self) -> Sheet:

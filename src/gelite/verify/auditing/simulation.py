@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from gelite.atc.modes import Coverage, PrecisionMode, Treatment
+from gelite.atc.units import units_of
 from gelite.core.dtypes import Array, as_dtype, float32, float64, is_float, round_to
 from gelite.core.errors import Error
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import producer_name, tensor_name
-from gelite.graph.model.origins import Origins
+from gelite.graph.model.origins import FileNodes
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.auditing.modes import PrecisionMode, Scope, Treatment
-from gelite.verify.auditing.units import units_of
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.magnitudes import saturated
@@ -30,7 +30,7 @@ class Simulation:
 
     def __init__(self, graph: Graph, feeds: Mapping[str, Array], mode: PrecisionMode) -> None:
         self.flow = flow = flow_of(graph)
-        self.mode, self.origins = mode, Origins(flow)
+        self.mode, self.file_nodes = mode, FileNodes(flow)
         self.sources: dict[str, Array] = {}
         self.expected: Mapping[str, Array] = {}
         dtypes = {}
@@ -42,7 +42,7 @@ class Simulation:
                 self.sources[tensor_name(step.node.name)] = step.outputs[0]
 
         walk(graph, feeds, note)
-        self.units = units_of(flow, self.origins, dtypes)
+        self.units = units_of(flow, self.file_nodes, dtypes)
         self.has_float32 = any(x == float32 for x in dtypes.values())
         self.shared = {*flow.outputs, *(x for unit in self.units.values() for x in unit.reads)}
         owners = {part for unit in self.units.values() for part in unit.parts}
@@ -50,13 +50,13 @@ class Simulation:
         self._rounded_sources: dict[str, Array] = {}
 
     def is_weight(self, tensor: str) -> bool:
-        unit = self.units.get(self.origins.maker(tensor))
-        folded = bool(unit and unit.folded) and self.mode.scope is not Scope.EVERY_TENSOR
+        unit = self.units.get(self.file_nodes.producer(tensor))
+        folded = bool(unit and unit.folded) and self.mode.coverage is not Coverage.EVERY_TENSOR
         return folded or producer_name(tensor) in self.flow.constants
 
     def lowers(self, array: Array) -> bool:
         """atc leaves float64 alone."""
-        spared = array.dtype == float64 and self.mode.scope is not Scope.EVERY_TENSOR
+        spared = array.dtype == float64 and self.mode.coverage is not Coverage.EVERY_TENSOR
         return is_float(array.dtype) and not spared
 
     def rounded(self, tensor: str, array: Array) -> Array:
@@ -76,7 +76,7 @@ class Simulation:
         """What a node does to the tensors that enter and leave it. Those inside it stay wide."""
 
         def entering(tensor: str, array: Array) -> Array:
-            if self.origins.maker(tensor) == name:
+            if self.file_nodes.producer(tensor) == name:
                 return array
             if treatment.inputs:
                 return self.rounded(tensor, array)

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 from gelite.core.errors import ArgumentError, Error, blaming, file_errors
 from gelite.core.operator import Grade
-from gelite.formats.atomic import PathLike
 from gelite.formats.cases import BadCase, Case, manifest, read_cases
 from gelite.formats.cases.manifest import CaseRecord
+from gelite.formats.destinations import PathLike, protecting_inputs
 from gelite.formats.plugins import load_plugin
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.case_files import Job, Settings, fingerprint, render
@@ -40,6 +40,7 @@ class GoldenRun:
 
 
 @file_errors()
+@protecting_inputs()
 def golden(
     cases: PathLike | Sequence[PathLike] = (),
     out: PathLike = "golden",

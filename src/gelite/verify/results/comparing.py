@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from gelite.core.dtypes import as_dtype
-from gelite.core.errors import ArgumentError, file_errors
+from gelite.core.errors import ArgumentError
 from gelite.verify.judge.comparison import Comparison
 from gelite.verify.judge.rules import DEFAULT_RULE, parse_rule
+from gelite.verify.reports.report import reporting
 from gelite.verify.results import golden_folders, kernel_projects
 from gelite.verify.results.tensor_sets import Reading, Source
 
 
-@file_errors()
+@reporting
 def compare(
     actual: Source,
     expected: Source | None = None,
@@ -29,6 +30,7 @@ def compare(
     """Judge `actual` against `expected`: arrays, dicts of them, tensor files or folders.
 
     A raw file takes `dtype` and `shape`, or else those of its name or of the other side.
+    `dtype` may be a dict by tensor, in which the key `""` stands for all the others.
     `layout`, such as `"NC1HWC0"` or `"FRACTAL_Z:HWCN"`, is the device layout of `actual`.
 
     Without `expected`, `actual` holds the `input` and `output` folders of an Ascend C project. Its
@@ -36,7 +38,9 @@ def compare(
     inputs, with `attrs`, and with `shapes` for those inputs that do not have `shape`.
     """
     parsed = parse_rule(rule)
-    reading = Reading(None if dtype is None else as_dtype(dtype), shape, layout)
+    given = dtype if isinstance(dtype, Mapping) else {} if dtype is None else {"": dtype}
+    dtypes = {name: as_dtype(each) for name, each in given.items()}
+    reading = Reading(dtypes.pop("", None), shape, layout, dtypes)
     paths = [Path(x) if isinstance(x, str | os.PathLike) else None for x in (actual, expected)]
     if (shapes or attrs) and not op:
         raise ArgumentError("attributes and the shapes of inputs need an operator: give --op")

@@ -1,6 +1,7 @@
 """The `input` and `output` folders that the scripts of an Ascend C project leave.
 
-They hold raw files: `input/input_<port>.bin`, `output/golden*.bin` and `output/output*.bin`.
+They hold raw files: `input/input_<port>.bin`, and in `output` the script's golden files, such as
+`golden.bin` or `output_golden_y.bin`, beside the kernel's results, such as `output_y.bin`.
 """
 
 import re
@@ -15,6 +16,12 @@ from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.results.tensor_sets import Item, Reading
+
+# Whatever has one of these words in its name was written by the script, and is never a result.
+_GOLDEN = re.compile(
+    r"_?(?:golden|expect(?:ed)?|(?<![a-z])(?:gold|ref|cpu)(?![a-z]))_?", re.IGNORECASE
+)
+_RESULT = re.compile(r"(?:output|out(?![a-z])|npu)_?", re.IGNORECASE)
 
 _Sides: TypeAlias = tuple[dict[str, Item], dict[str, Item]]  # the actual and the expected
 
@@ -88,15 +95,25 @@ def _output_of(folder: Path) -> Path:
     return folder.with_name("output") if folder.name == "input" else folder
 
 
-def _named(folder: Path, prefix: str) -> dict[str, Path]:
-    """The files whose names start with `prefix`, by the rest of the name."""
-    pattern = re.compile(rf"{prefix}_?(.*)\.(?:bin|npy|pt)")
-    matches = ((pattern.fullmatch(path.name), path) for path in sorted(folder.glob("*")))
+def _named(folder: Path, role: str) -> dict[str, Path]:
+    """The files that are an `input`, a `golden` or an `output`, by the rest of their names."""
     named: dict[str, Path] = {}
-    for match, path in matches:
-        if match and named.setdefault(match[1], path) != path:
-            raise ArgumentError(f"{named[match[1]]} and {path.name} claim to be one tensor")
+    for path in sorted(folder.glob("*")):
+        key = _key(path, role) if path.suffix.lower() in (".bin", ".npy", ".pt") else None
+        if key is not None and named.setdefault(key, path) != path:
+            raise ArgumentError(f"{named[key]} and {path.name} claim to be one tensor")
     return named
+
+
+def _key(path: Path, role: str) -> str | None:
+    stem, is_golden = _GOLDEN.subn("_", path.stem)
+    stem = stem.strip("_")
+    if role == "input":
+        return path.stem.removeprefix("input").removeprefix("_") if stem.startswith(role) else None
+    result = _RESULT.match(stem)
+    if is_golden:
+        return (stem[result.end() :] if result else stem) if role == "golden" else None
+    return stem[result.end() :] if result and role == "output" else None
 
 
 def _by_result(results: dict[str, Path], expected: dict[str, Item]) -> _Sides:

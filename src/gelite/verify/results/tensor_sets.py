@@ -4,8 +4,8 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, TypeAlias
@@ -17,17 +17,18 @@ from gelite.core.dtypes import DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, Error, blaming
 from gelite.core.layouts import default_c0
 from gelite.core.nibbles import packed_bytes
-from gelite.formats.atomic import PathLike
 from gelite.formats.cases import manifest
 from gelite.formats.cases.fields import as_format
+from gelite.formats.destinations import PathLike
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.dumps import real_file_names
 from gelite.formats.tensors.placement import Placement, usual_origin_format
-from gelite.formats.tensors.stored import StoredTensor
+from gelite.formats.tensors.stored import StoredTensor, same_bytes
 from gelite.graph.model.problems import some_of
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import Rule
 from gelite.verify.judge.metrics import Tensor
+from gelite.verify.results.raw_dtypes import likelier_contents
 
 Source: TypeAlias = PathLike | Mapping[str, Any] | np.ndarray[Any, Any] | np.generic
 Item: TypeAlias = Tensor | Path  # a path is a raw file, whose dtype and shape are still open
@@ -38,11 +39,12 @@ _DUMPED = re.compile(r"(.*\.\d+)\.(\d{10,})", re.ASCII)  # <node>.<index>.<times
 
 @dataclass(frozen=True)
 class Reading:
-    """What the caller said about the files."""
+    """What the caller said about the files. `dtypes` are by tensor, and go before `dtype`."""
 
     dtype: DType | None
     shape: Sequence[int] | None
     layout: str | None
+    dtypes: Mapping[str, DType] = field(default_factory=dict)
 
     def items(self, source: Source) -> dict[str, Item]:
         if isinstance(source, Mapping):
@@ -59,16 +61,36 @@ class Reading:
         return items
 
     def verdicts(self, got: dict[str, Item], wanted: dict[str, Item], rule: Rule) -> list[Verdict]:
-        if _LONE in (*got, *wanted):
+        lone = _LONE in (*got, *wanted)
+        if lone:
             if len(got) != 1 or len(wanted) != 1:
-                names = some_of([*filter(None, (*got, *wanted))]) or "none"
-                raise ArgumentError(f"one side is a single tensor, and the other has: {names}")
+                others = some_of([*filter(None, (*got, *wanted))]) or "none"
+                raise ArgumentError(f"one side is a single tensor, and the other has: {others}")
             name = next(filter(None, (*wanted, *got)), "tensor")
             got, wanted = {name: got.popitem()[1]}, {name: wanted.popitem()[1]}
-        return [
-            self._verdict(name, got.get(name), wanted.get(name), rule)
-            for name in dict.fromkeys([*wanted, *got])
-        ]
+        names = dict.fromkeys([*wanted, *got])
+        stated = {_tensor_called(key, names): dtype for key, dtype in self.dtypes.items()}
+        verdicts = []
+        for name in names:
+            reading = replace(self, dtype=stated.get(name, self.dtype))
+            verdict = reading._verdict(name, got.get(name), wanted.get(name), rule)
+            if verdict.passed and self.dtype is not None and not (lone or name in stated):
+                verdict = self._doubt(name, got[name], wanted[name]) or verdict
+            verdicts.append(verdict)
+        return verdicts
+
+    def _doubt(self, name: str, actual: Item, expected: Item) -> Verdict | None:
+        """A failure, if a pass rests on a dtype that was given for all and may not fit this."""
+        if not (isinstance(actual, Path) and isinstance(expected, Path)):
+            return None
+        result, golden = (tensor_files.open_raw(x, self.dtype) for x in (actual, expected))
+        if same_bytes(result, golden) or not (contents := likelier_contents(golden)):
+            return None
+        reason = (
+            f"it differs from what is expected, and seems to hold {contents}, not "
+            f"{golden.dtype.name}; give its type with --dtype {name}=TYPE"
+        )
+        return Verdict(name, (reason,))
 
     def _in_file(self, path: Path) -> dict[str, Item]:
         if tensor_files.is_raw(path):
@@ -113,6 +135,13 @@ class Reading:
         if found is None:
             raise ArgumentError(f"{path}: a raw file does not say what it holds; give --dtype")
         return canonical(found), shape if self.shape is None else self.shape
+
+
+def _tensor_called(key: str, names: Collection[str]) -> str:
+    for name in (key, f"output_{key}"):
+        if name in names:
+            return name
+    raise ArgumentError(f"--dtype: there is no tensor {key!r}; there are: {some_of([*names], 10)}")
 
 
 def _array(value: Any) -> Tensor:

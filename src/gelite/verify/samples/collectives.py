@@ -18,7 +18,7 @@ def _copying(draw: Draw) -> Arguments:
 @sampler("HcomBroadcast", dtypes=MOVED)
 def _broadcast(draw: Draw) -> Arguments:
     tensors = [draw.tensor(draw.shape()) for _ in range(draw.integer(1, 3))]
-    return {"x": tensors, "root_rank": 0, "group": _GROUP}
+    return {"x": tensors, "root_rank": 0, "group": _GROUP, "rank_size": 1}
 
 
 @sampler("HcomAllToAllV", dtypes=MOVED)

@@ -90,10 +90,20 @@ def _glu_gradient(draw: Draw) -> Arguments:
     return {**arguments, "y_grad": draw.tensor(half)}
 
 
+def _prelu_weights(draw: Draw, shape: Shape) -> Array:
+    return draw.tensor(draw.choice(draw.broadcastable(shape), shape[1:2]))
+
+
+@sampler("PRelu")
+def _prelu(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    return {"x": draw.tensor(shape), "weight": _prelu_weights(draw, shape)}
+
+
 @sampler("PReluGrad", dtypes=DEVICE_FLOATS, terms=largest_of("grads"))
 def _prelu_gradient(draw: Draw) -> Arguments:
     shape = draw.shape()
-    weights = draw.tensor(draw.broadcastable(shape))
+    weights = _prelu_weights(draw, shape)
     return {"grads": draw.tensor(shape), "features": draw.tensor(shape), "weights": weights}
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float16, int64
+from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float16, float32, int32, int64
 from gelite.core.tensor_spec import Shape
 from gelite.ops.operands import with_dim
 from gelite.verify.samples.draw import Arguments, Draw, largest, largest_of, sampler
@@ -268,3 +268,12 @@ def _view_copy(draw: Draw) -> Arguments:
     shape = draw.shape()
     (dst, target), (src, source) = _view(draw, shape, "dst_"), _view(draw, shape, "src_")
     return {"dst": draw.tensor(dst), **target, "src": draw.tensor(src), **source}
+
+
+@sampler("Unique", dtypes=(float32, int32))
+def _distinct(draw: Draw) -> Arguments:
+    count = 0 if draw.empty else draw.size(65)
+    return {
+        "x": draw.array(draw.integers((count,), -5, 5, int32)),
+        "out_idx": draw.choice(*INDICES),
+    }

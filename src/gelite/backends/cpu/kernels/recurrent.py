@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.functions import relu, sigmoid
+from gelite.backends.cpu.kernels.matmul.blocks import Left, Target, even_block
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, even_block
+from gelite.backends.cpu.kernels.matmul.gemm import contract
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, packed
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype, widened
 from gelite.backends.cpu.kernels.strides import offsets

@@ -33,7 +33,7 @@ from gelite.backends.cpu.simd.codegen import ABSOLUTE, IN_SCRATCH, Parameter, Re
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
-from gelite.core.sizes import Measures, OpenArray, Size, opaque
+from gelite.core.sizes import Bindings, Size, SymbolicArray, opaque
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count
 
 # A chunk is a few microseconds of work at least, which outweighs claiming it. Long jobs get
@@ -159,17 +159,17 @@ class Launch:
 
 
 class EncodedLaunch:
-    """The words of a job, some of which may be open sizes, and the arguments that they point to."""
+    """The words of a job, some of which may be symbolic, and the arguments that they point to."""
 
     def __init__(self, words: list[Any], relative: list[int], arguments: tuple[Any, ...]) -> None:
         self._words, self._relative, self._arguments = words, relative, arguments
-        self._open = [(at, word.slot) for at, word in enumerate(words) if type(word) is Size]
+        self._symbolic = [(at, word.slot) for at, word in enumerate(words) if type(word) is Size]
 
-    def job(self, measures: Measures) -> Job:
+    def job(self, bindings: Bindings) -> Job:
         words = self._words.copy()
-        for at, slot in self._open:
-            words[at] = measures[slot]
-        return Job(words, self._relative, (self._arguments, measures))
+        for at, slot in self._symbolic:
+            words[at] = bindings[slot]
+        return Job(words, self._relative, (self._arguments, bindings))
 
 
 class _ArgumentBlock:
@@ -192,7 +192,7 @@ class _ArgumentBlock:
                 self.relative.append(len(self.words))
                 self.words += (self._positions[buffer], 0)
             return argument.dtype
-        if isinstance(argument, np.ndarray | OpenArray):
+        if isinstance(argument, np.ndarray | SymbolicArray):
             self.words += (ABSOLUTE, _address_of(argument))
             return argument.dtype
         if isinstance(argument, Scratch):
@@ -208,7 +208,7 @@ class _ArgumentBlock:
             return float
         if is_record(argument):
             return Record(type(argument), tuple(map(self.add, argument)))
-        hash(argument)  # which pins any open size that is about to be compiled in
+        hash(argument)  # which pins any symbolic dimension that is about to be compiled in
         return argument if isinstance(argument, Static) else Static(argument)
 
 

@@ -3,8 +3,8 @@
 `@plans` is for operators whose work follows from shapes and attributes. The function runs once for
 each such combination. It gets an `Operand` for every input and then every output, and the
 attributes by keyword, and it yields the actions: launches, and `host` for a little NumPy. Running
-the plan then costs about a microsecond for each. In a graph with open sizes, the function may get
-those for ints; see the note in `gelite.core.sizes`.
+the plan then costs about a microsecond for each. In a graph, the function may get symbolic
+dimensions for ints; see the note in `gelite.core.sizes`.
 
 `@computes` is for the rest: outputs whose size depends on data, and state. The function is called
 like the reference on every run, with C-contiguous arrays in their own dtypes, calls `run` on its
@@ -29,7 +29,7 @@ from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array, DType
 from gelite.core.plan import Binder, FunctionPlan, Plan, Tensors, changed
 from gelite.core.registry import lookup
-from gelite.core.sizes import Measures, measured
+from gelite.core.sizes import Bindings, evaluated
 from gelite.core.tensor_spec import Shape
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -159,7 +159,7 @@ class KernelPlan(Plan):
             step.encoded(positions) if isinstance(step, Launch) else step.bind(positions)
             for step in steps
         ]
-        self._steps = [] if call.open else self._bound(())
+        self._steps = [] if call.symbolic else self._bound(())
         self.may_overwrite = (0,) * call.operator.updates
         self.only_launches = all(isinstance(step, Launch) for step in steps)
         self.temporary_bytes = [math.prod(x.shape) * x.dtype.itemsize for x in temporaries]
@@ -174,13 +174,13 @@ class KernelPlan(Plan):
         return lambda at: changed(
             self,
             _steps=self._bound(at),
-            allocators=[measured(allocate, at) for allocate in self.allocators],
-            _temporaries=[measured(allocate, at) for allocate in self._temporaries],
-            temporary_bytes=[measured(size, at) for size in self.temporary_bytes],
+            allocators=[evaluated(allocate, at) for allocate in self.allocators],
+            _temporaries=[evaluated(allocate, at) for allocate in self._temporaries],
+            temporary_bytes=[evaluated(size, at) for size in self.temporary_bytes],
         )
 
-    def _bound(self, measures: Measures) -> list[Job | _BoundHost]:
-        return [x.job(measures) if isinstance(x, EncodedLaunch) else x for x in self._encoded]
+    def _bound(self, bindings: Bindings) -> list[Job | _BoundHost]:
+        return [x.job(bindings) if isinstance(x, EncodedLaunch) else x for x in self._encoded]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         for position in self.read:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from gelite.formats.onnx.lowering import OnnxNode, Tensor, lowering
-from gelite.formats.onnx.sizes import widened
+from gelite.core.tracing import Traced
+from gelite.formats.onnx.lowering import OnnxNode, lowering
+from gelite.graph.frontend.sizes import widened
 
 
 @lowering("Attention")
-def attention(node: OnnxNode, *inputs: Tensor | None, **attrs: Any) -> list[Any]:
+def attention(node: OnnxNode, *inputs: Traced | None, **attrs: Any) -> list[Any]:
     """By ONNX's function body, but with 16-bit tensors rounded once, as by any one operator."""
     query, key, value = inputs[:3]
     results = replace(node, inputs=tuple(x and widened(x) for x in inputs)).by_function_body()

@@ -8,27 +8,28 @@ import numpy as np
 
 from gelite.core.dtypes import bool_, float64, int64, is_float
 from gelite.core.rules import Ints
-from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import input_or_attribute, scalar, size_of, widened
+from gelite.core.tracing import Traced, constant, op
+from gelite.formats.onnx.lowering import OnnxNode, lowering
+from gelite.graph.frontend.sizes import input_or_attribute, scalar, size_of, widened
 
 # Applies the GE reduction of that name to a tensor, over the axes of the node.
-_Reduce: TypeAlias = Callable[..., Tensor]
+_Reduce: TypeAlias = Callable[..., Traced]
 
 
-def _log_sum_exp(x: Tensor, reduce: _Reduce) -> Tensor:
-    def finite(peak: Tensor) -> Tensor:
-        return ge.SelectV2(ge.IsFinite(peak), peak, 0)
+def _log_sum_exp(x: Traced, reduce: _Reduce) -> Traced:
+    def finite(peak: Traced) -> Traced:
+        return op.SelectV2(op.IsFinite(peak), peak, 0)
 
     shifted = x - finite(reduce("ReduceMax", x, keep_dims=True))
-    return ge.Log(reduce("ReduceSum", ge.Exp(shifted))) + finite(reduce("ReduceMax", x))
+    return op.Log(reduce("ReduceSum", op.Exp(shifted))) + finite(reduce("ReduceMax", x))
 
 
-_COMPOSED: dict[str, Callable[[Tensor, _Reduce], Tensor]] = {
-    "ReduceL1": lambda x, reduce: reduce("ReduceSum", ge.Abs(x)),
-    "ReduceL2": lambda x, reduce: ge.Sqrt(reduce("ReduceSum", ge.Square(x))),
-    "ReduceLogSum": lambda x, reduce: ge.Log(reduce("ReduceSum", x)),
+_COMPOSED: dict[str, Callable[[Traced, _Reduce], Traced]] = {
+    "ReduceL1": lambda x, reduce: reduce("ReduceSum", op.Abs(x)),
+    "ReduceL2": lambda x, reduce: op.Sqrt(reduce("ReduceSum", op.Square(x))),
+    "ReduceLogSum": lambda x, reduce: op.Log(reduce("ReduceSum", x)),
     "ReduceLogSumExp": _log_sum_exp,
-    "ReduceSumSquare": lambda x, reduce: reduce("ReduceSum", ge.Square(x)),
+    "ReduceSumSquare": lambda x, reduce: reduce("ReduceSum", op.Square(x)),
 }
 _EXACT_IN_INTEGERS = ("ReduceL1", "ReduceSumSquare")
 _OF_BOOLS = {"ReduceMax": "ReduceAny", "ReduceMin": "ReduceAll"}
@@ -37,18 +38,18 @@ _OF_BOOLS = {"ReduceMax": "ReduceAny", "ReduceMin": "ReduceAll"}
 @lowering("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", *_COMPOSED)
 def reduction(
     node: OnnxNode,
-    x: Tensor,
-    over: Tensor | None = None,
+    x: Traced,
+    over: Traced | None = None,
     *,
     axes: Ints | None = None,
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
-) -> Tensor:
+) -> Traced:
     named = input_or_attribute(over, axes) or constant([], int64)
     noop = bool(noop_with_empty_axes) or named.spec.size > 0  # GE's default, where it is moot
 
-    def reduce(label: str, terms: Tensor, keep_dims: bool = bool(keepdims)) -> Tensor:
-        return ge(label, terms, named, keep_dims=keep_dims, noop_with_empty_axes=noop)
+    def reduce(label: str, terms: Traced, keep_dims: bool = bool(keepdims)) -> Traced:
+        return op(label, terms, named, keep_dims=keep_dims, noop_with_empty_axes=noop)
 
     if node.type not in _COMPOSED:
         return reduce(_OF_BOOLS.get(node.type, node.type) if x.dtype == bool_ else node.type, x)
@@ -60,36 +61,36 @@ def reduction(
 
 @lowering("CumSum", "CumProd")
 def cumulative(
-    node: OnnxNode, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
-) -> Tensor:
-    return ge(node.type.capitalize(), x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+    node: OnnxNode, x: Traced, axis: Traced, *, exclusive: int = 0, reverse: int = 0
+) -> Traced:
+    return op(node.type.capitalize(), x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 @lowering("ArgMax", "ArgMin")
 def arg_extreme(
-    node: OnnxNode, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
-) -> Tensor:
-    first = partial(ge, "ArgMaxV2" if node.type == "ArgMax" else "ArgMin")
+    node: OnnxNode, x: Traced, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Traced:
+    first = partial(op, "ArgMaxV2" if node.type == "ArgMax" else "ArgMin")
     if select_last_index:
-        found = size_of(x, axis) - 1 - first(ge.ReverseV2(x, [axis]), axis)
+        found = size_of(x, axis) - 1 - first(op.ReverseV2(x, [axis]), axis)
     else:
         found = first(x, axis)
-    return ge.Unsqueeze(found, axes=[axis]) if keepdims else found
+    return op.Unsqueeze(found, axes=[axis]) if keepdims else found
 
 
 @lowering("TopK")
 def top_k(
     node: OnnxNode,
-    x: Tensor,
-    count: Tensor | None = None,
+    x: Traced,
+    count: Traced | None = None,
     *,
     k: int = 0,
     axis: int = -1,
     largest: int = 1,
     sorted: int = 1,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Traced, Traced]:
     wanted: Any = np.int64(k) if count is None else scalar(count)
-    values, indices = ge.outputs(
+    values, indices = op.outputs(
         "TopKV2", x, wanted, dim=axis, largest=bool(largest), sorted=bool(sorted)
     )
     return values, indices.astype(int64)

@@ -5,22 +5,23 @@ from typing import Any
 from gelite.core.dtypes import float32
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.rules import ceil_div
-from gelite.formats.onnx.containers import Listed, Maybe, Packed, packed
-from gelite.formats.onnx.lowering import OnnxNode, Tensor, constant, ge, lowering
-from gelite.formats.onnx.sizes import as_tensor, concatenated, size_of
+from gelite.core.tracing import Traced, constant, op
+from gelite.formats.onnx.lowering import OnnxNode, lowering
 from gelite.formats.onnx.values import dtype_of
+from gelite.graph.frontend.containers import Listed, Maybe, Packed, packed
+from gelite.graph.frontend.sizes import as_tensor, concatenated, size_of
 
 _MOST_LISTED = 1024
 
 
-def _parts(sequence: Any) -> tuple[Tensor, Tensor]:
+def _parts(sequence: Any) -> tuple[Traced, Traced]:
     if not isinstance(sequence, Listed | Packed):
         raise ArgumentTypeError("the first input must be a sequence")
     whole = packed(sequence)
     return whole.data, whole.shapes
 
 
-def _place(sequence: Any, position: Tensor | None, spare: int = 0) -> int | None:
+def _place(sequence: Any, position: Traced | None, spare: int = 0) -> int | None:
     """A position that is known now, by default the last. `spare` places lie past the end."""
     if not isinstance(sequence, Listed) or (position is not None and position.value is None):
         return None
@@ -37,50 +38,45 @@ def empty(node: OnnxNode, *, dtype: int | None = None) -> Listed:
 
 
 @lowering("SequenceConstruct")
-def construct(node: OnnxNode, *items: Tensor) -> Listed:
+def construct(node: OnnxNode, *items: Traced) -> Listed:
     return Listed.of(items, items[0].dtype)
 
 
 @lowering("SequenceLength")
-def length(node: OnnxNode, sequence: Any) -> Tensor:
+def length(node: OnnxNode, sequence: Any) -> Traced:
     is_listed = isinstance(sequence, Listed)
     return as_tensor(sequence.length if is_listed else size_of(_parts(sequence)[1], 0))
 
 
 @lowering("SequenceAt")
-def item_at(node: OnnxNode, sequence: Any, position: Tensor) -> Any:
+def item_at(node: OnnxNode, sequence: Any, position: Traced) -> Any:
     if (place := _place(sequence, position)) is not None:
         return sequence.store[place]
-    return ge("internal.OnnxSequenceAt", *_parts(sequence), position)
+    return op("internal.OnnxSequenceAt", *_parts(sequence), position)
 
 
 @lowering("SequenceInsert")
-def insert(node: OnnxNode, sequence: Any, item: Tensor, position: Tensor | None = None) -> Any:
+def insert(node: OnnxNode, sequence: Any, item: Traced, position: Traced | None = None) -> Any:
     if (place := _place(sequence, position, spare=1)) is not None:
         return sequence.inserted(place, item)
-    return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position, item))
+    return Packed(*op.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position, item))
 
 
 @lowering("SequenceErase")
-def erase(node: OnnxNode, sequence: Any, position: Tensor | None = None) -> Any:
+def erase(node: OnnxNode, sequence: Any, position: Traced | None = None) -> Any:
     if (place := _place(sequence, position)) is not None:
         return Listed.of(sequence.items[:place] + sequence.items[place + 1 :], sequence.dtype)
-    return Packed(*ge.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position))
+    return Packed(*op.outputs("internal.OnnxSequenceEdit", *_parts(sequence), position))
 
 
 @lowering("SplitToSequence")
 def split_up(
-    node: OnnxNode, x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1
+    node: OnnxNode, x: Traced, split: Traced | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Any:
     keeps = bool(keepdims) or split is not None
     size = size_of(x, axis)
-    if (
-        split is not None
-        and split.ranked
-        and split.rank == 1
-        and 0 < split.shape[0] <= _MOST_LISTED
-    ):
-        return Listed.of(ge.outputs("SplitV", x, split, axis, num_split=split.shape[0]), x.dtype)
+    if split is not None and split.ranked and split.rank == 1 and 0 < split.dims[0] <= _MOST_LISTED:
+        return Listed.of(op.outputs("SplitV", x, split, axis, num_split=split.dims[0]), x.dtype)
     each = constant(1) if split is None else split
     if (
         isinstance(size, int)
@@ -90,20 +86,20 @@ def split_up(
     ):
         (step,) = each.ints()
         if not keeps:
-            return Listed.of(ge.outputs("Unpack", x, num=size, axis=axis), x.dtype)
+            return Listed.of(op.outputs("Unpack", x, num=size, axis=axis), x.dtype)
         if step > 0:
             count = ceil_div(size, step)
             return Listed.of(
-                ge.outputs("SplitV", x, [step] * (count - 1) + [-1], axis, num_split=count), x.dtype
+                op.outputs("SplitV", x, [step] * (count - 1) + [-1], axis, num_split=count), x.dtype
             )
-    return Packed(*ge.outputs("internal.OnnxSequenceSplit", x, each, axis=axis, keepdims=keeps))
+    return Packed(*op.outputs("internal.OnnxSequenceSplit", x, each, axis=axis, keepdims=keeps))
 
 
 @lowering("ConcatFromSequence")
 def join(node: OnnxNode, sequence: Any, *, axis: int, new_axis: int = 0) -> Any:
     if isinstance(sequence, Listed) and (items := sequence.items):
-        return ge.Pack(items, axis=axis, N=len(items)) if new_axis else concatenated(items, axis)
-    return ge("internal.OnnxSequenceJoin", *_parts(sequence), axis=axis, new_axis=bool(new_axis))
+        return op.Pack(items, axis=axis, N=len(items)) if new_axis else concatenated(items, axis)
+    return op("internal.OnnxSequenceJoin", *_parts(sequence), axis=axis, new_axis=bool(new_axis))
 
 
 @lowering("Optional")
@@ -112,7 +108,7 @@ def optional(node: OnnxNode, value: Any = None, *, type: Any = None) -> Maybe:
 
 
 @lowering("OptionalHasElement")
-def has_element(node: OnnxNode, given: Any = None) -> Tensor:
+def has_element(node: OnnxNode, given: Any = None) -> Traced:
     return constant((given.value if isinstance(given, Maybe) else given) is not None)
 
 

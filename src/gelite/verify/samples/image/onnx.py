@@ -1,4 +1,4 @@
-"""Cases of the operators on images that exist for ONNX."""
+"""Cases of the operators on images that serve ONNX, and of GE's that are built on them."""
 
 import math
 
@@ -53,15 +53,16 @@ def _unpool(draw: Draw) -> Arguments:
     return {"x": x, "indices": indices, "kernel_shape": (2, 2), "strides": (2, 2)}
 
 
-@sampler("internal.OnnxResample", dtypes=_USUAL, terms=largest_of("x"))
+@sampler("internal.Resample", dtypes=_USUAL, terms=lambda arguments: 16 * largest(arguments["x"]))
 def _resample(draw: Draw) -> Arguments:
     shape = draw.shape()
-    axis, taps = draw.axis(len(shape)), (draw.size(33), draw.integer(1, 4))
+    axes = sorted({draw.axis(len(shape)) % len(shape) for _ in range(2)})
+    taps = [(draw.integer(1, 9 if draw.large else 33), draw.integer(1, 4)) for _ in axes]
     return {
         "x": draw.tensor(shape),
-        "indices": draw.integers(taps, -1, shape[axis], int32),
-        "weights": draw.choice(None, draw.uniform(taps, -1, 1)),
-        "axis": axis,
+        "indices": [draw.integers(t, -1, shape[a], int32) for a, t in zip(axes, taps, strict=True)],
+        "weights": draw.choice([], [draw.rng.uniform(-1, 1, each) for each in taps]),
+        "axes": axes,
     }
 
 
@@ -130,3 +131,83 @@ def _roi_pool(draw: Draw) -> Arguments:
     drawn = _roi_align(draw)
     rois = np.column_stack([draw.array(drawn["batch_indices"]), drawn["rois"]])
     return {"x": drawn["x"], "rois": rois, "pooled_shape": (2, 3)}
+
+
+@sampler("Resize", dtypes=_USUAL, terms=lambda arguments: 8 * largest(arguments["x"]))
+def _ge_resize(draw: Draw) -> Arguments:
+    drawn = _resize(draw)
+    del drawn["axes"]
+    return {**drawn, "sizes": np.array([*drawn["x"].shape[:2], *drawn["sizes"]])}
+
+
+@sampler("ROIAlign", dtypes=_USUAL, terms=largest_of("features"))
+def _ge_roi_align(draw: Draw) -> Arguments:
+    drawn = _roi_align(draw)
+    numbered = np.column_stack([draw.array(drawn["batch_indices"]), drawn["rois"]])
+    apart = {"rois": drawn["rois"], "rois_n": drawn["batch_indices"].astype(int32)}
+    return {
+        "features": drawn["x"],
+        **draw.choice({"rois": numbered}, apart),
+        "spatial_scale": draw.choice(1.0, 0.5),
+        "pooled_height": drawn["output_height"],
+        "pooled_width": 2,
+        "sample_num": drawn["sampling_ratio"],
+        "roi_end_mode": draw.integer(0, 2),
+    }
+
+
+@sampler("NonMaxSuppressionV6", dtypes=(float32,))
+def _by_class(draw: Draw) -> Arguments:
+    drawn = _suppression(draw)
+    most = drawn.pop("most").astype(int32)
+    return {**drawn, "max_output_size": most, "max_boxes_size": draw.choice(0, 5, 200)}
+
+
+@sampler("NonMaxSuppression", dtypes=(float32,))
+def _one_class(draw: Draw) -> Arguments:
+    drawn = _suppression(draw)
+    return {
+        "boxes": drawn["boxes"][0],
+        "scores": drawn["scores"][0, 0],
+        "max_output_size": drawn["most"].astype(int32),
+        "iou_threshold": draw.choice(0.25, 0.5),
+    }
+
+
+@sampler("Col2im", dtypes=_USUAL)
+def _fold(draw: Draw) -> Arguments:
+    block, placement = _kernel(draw, 2), _placement(draw, 2)
+    placement["pads"] = placement["pads"][:2] * 2
+    blocks = math.prod(places_of(sweeps((5, 6), block, **placement)))
+    return {
+        "x": draw.tensor((0 if draw.empty else 2, 3, math.prod(block), blocks)),
+        "output_size": np.array([5, 6], int32),
+        "kernel_size": block,
+        "dilation": placement["dilations"],
+        "padding": placement["pads"][:2],
+        "stride": placement["strides"],
+    }
+
+
+def _volume_window(draw: Draw) -> Arguments:
+    x, placement = _image(draw, 3)["x"], _placement(draw, 3)
+    data_format = draw.choice("NCDHW", "NDHWC")
+    return {
+        "x": np.ascontiguousarray(np.moveaxis(x, 1, data_format.index("C"))),
+        "ksize": _kernel(draw, 3),
+        "strides": placement["strides"],
+        "pads": tuple(np.repeat(placement["pads"][:3], 2).tolist()),
+        "data_format": data_format,
+    }
+
+
+@sampler("MaxPool3D", dtypes=_USUAL)
+def _max_pool_3d(draw: Draw) -> Arguments:
+    own = {"dilation": _placement(draw, 3)["dilations"], "ceil_mode": draw.integer(0, 1)}
+    return {**_volume_window(draw), **own, "padding": "CALCULATED"}
+
+
+@sampler("AvgPool3D", dtypes=_USUAL, terms=largest_of("x"))
+def _average_pool_3d(draw: Draw) -> Arguments:
+    flags = {"ceil_mode": draw.flag(), "count_include_pad": draw.flag()}
+    return {**_volume_window(draw), **flags, "divisor_override": draw.choice(0, 0, 30)}

@@ -53,7 +53,10 @@ def _quant_matmul(draw: Draw) -> Arguments:
         "x2": _stored(draw.tensor((*draw.choice((), batch), depth, columns)), flips[1]),
         "scale": _scales(draw, each, is_packed),
         "offset": draw.tensor(each, float32, 9) if dtype == 2 and draw.flag() else None,
-        "bias": draw.choice(None, draw.tensor(bias_shape, draw.choice(int32, int32, bfloat16))),
+        "bias": draw.choice(
+            None,
+            draw.tensor(bias_shape, draw.choice(int32, int32, int32 if dtype == 3 else bfloat16)),
+        ),
         "pertoken_scale": None if is_packed or draw.flag() else tokens,
         "dtype": dtype,
         "transpose_x1": flips[0],

@@ -27,7 +27,8 @@ from gelite.backends.cpu.kernels.attention.quads import (
     store_scores,
 )
 from gelite.backends.cpu.kernels.attention.records import MOST_AHEAD, Cache, Heads
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block, wanted_items
+from gelite.backends.cpu.kernels.matmul.blocks import even_block, wanted_items
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
 from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.strides import offsets, strides_of

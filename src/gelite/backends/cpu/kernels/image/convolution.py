@@ -17,10 +17,10 @@ from gelite.backends.cpu.kernels.image.depthwise import (
     tap_masks,
 )
 from gelite.backends.cpu.kernels.image.depthwise_planes import convolve_planes, suits_planes
+from gelite.backends.cpu.kernels.matmul.blocks import Left, RowGroups, Target, stored
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
+from gelite.backends.cpu.kernels.matmul.gemm import contract
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.staging import (
     Staging,
     in_order,

@@ -8,6 +8,7 @@ with those taps, written to every s-th cell: no product is wasted, and nothing i
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -29,8 +30,9 @@ from gelite.backends.cpu.kernels.image.depthwise_planes import (
     suits_planes,
     sum_planes,
 )
+from gelite.backends.cpu.kernels.matmul.blocks import Left, Target
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract
+from gelite.backends.cpu.kernels.matmul.gemm import contract
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.matmul.staging import Staging, in_order
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
@@ -38,14 +40,15 @@ from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
+from gelite.backends.cpu.runtime.planning import Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
-from gelite.core.dtypes import Array, float32, is_float
+from gelite.core.dtypes import Array, float32, is_float, round_to
 from gelite.core.layouts import permutation
+from gelite.core.plan import widened
 from gelite.core.rules import ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
-from gelite.ops.image.convolution_gradients import transposed_convolution
+from gelite.ops.image.convolution_gradients import spread_reference, transposed_convolution
 from gelite.ops.image.windows import Sweep
 from gelite.ops.operands import with_dim
 
@@ -147,10 +150,30 @@ def _products(image: Operand, weights: Operand, sizes: Convolution) -> Staging:
 def _spread(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
 ) -> Actions:
-    """See the note above. `sizes` are those of the convolution from `y` to `x`."""
-    if suits_planes(sizes, x.dtype):
-        yield from spread_planes(x, weights, bias, y, sizes)
-        return
+    """A transposed convolution. `sizes` are those of the convolution from `y` to `x`."""
+    spread = spread_planes if suits_planes(sizes, x.dtype) else _spread_by_phases
+    yield from spread(x, weights, bias, y, sizes)
+    if is_float(x.dtype) and (weights.value is None or not np.isfinite(weights.value).all()):
+        yield host(partial(_mend_border, sizes), x, weights, bias, y)
+
+
+def _mend_border(
+    sizes: Convolution, x: Array, weights: Array, bias: Array | None, y: Array
+) -> None:
+    """Compute `y` again if a weight that is not finite has met the zeros that frame the image.
+
+    Such a weight leaves no cell of its phase finite, so one cell of each phase tells.
+    """
+    image = np.moveaxis(y, sizes.data_format.index("C"), -1)[0]
+    corner = image[tuple(slice(along.stride) for along in sizes.sweeps)]
+    if not (np.isfinite(corner).all() or np.isfinite(weights).all()):
+        wide_bias = None if bias is None else widened(bias)
+        y[...] = round_to(spread_reference(widened(weights), widened(x), sizes, wide_bias), y.dtype)
+
+
+def _spread_by_phases(
+    x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
+) -> Actions:
     require_modest_padding(sizes)
     phases = [list(_phases(along)) for along in sizes.sweeps]
     margins = list(map(_margins, sizes.sweeps, phases))

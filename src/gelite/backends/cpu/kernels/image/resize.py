@@ -1,6 +1,6 @@
 """Kernels of resizing."""
 
-from gelite.backends.cpu.kernels.image.mixing import mix
+from gelite.backends.cpu.kernels.image.resampling import resample_pair
 from gelite.backends.cpu.kernels.shapes.copying import copy_all
 from gelite.backends.cpu.kernels.shapes.padding import pick
 from gelite.backends.cpu.runtime.direct import is_small
@@ -18,7 +18,7 @@ def _bilinear(
     if x.dtype.itemsize <= 2 and is_integer(x.dtype):  # which float32 holds exactly
         pixels, x = x, temporary(x.shape, float32)
         yield from copy_all(pixels, x)
-    yield from mix(
+    yield from resample_pair(
         x, y, rows, [interpolation(x.shape[i], y.shape[i], **grid) for i in (rows, rows + 1)]
     )
 
@@ -36,6 +36,6 @@ def _nearest_gradient(
     grads: Operand, size: Operand, y: Operand, *, data_format: str, **grid: bool
 ) -> Actions:
     rows = data_format.index("H")
-    return mix(
+    return resample_pair(
         grads, y, rows, [nearest_sums(y.shape[i], grads.shape[i], **grid) for i in (rows, rows + 1)]
     )

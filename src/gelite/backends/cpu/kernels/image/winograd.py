@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gelite.backends.cpu.kernels.matmul.blocks import even_block
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, even_block
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, panel_packing, shared
 from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel

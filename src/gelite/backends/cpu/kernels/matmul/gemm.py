@@ -1,4 +1,4 @@
-"""GEMM: the one kernel behind matrix products and convolutions.
+"""GEMM of plain matrices, for products and convolutions. The loops are in `blocks`.
 
 Note: products by tables of offsets
 -----------------------------------
@@ -13,20 +13,33 @@ shared out does not touch it, so any number of threads gives the same bits.
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Epilogue, Finish, finish_rows
+from gelite.backends.cpu.kernels.matmul.blocks import (
+    NOT_TINY,
+    Extent,
+    Left,
+    RowGroups,
+    Target,
+    even_block,
+    fetch_pace,
+    fetch_result_and_residual,
+    multiply_blocks,
+    shared_out,
+    stored,
+    wanted_items,
+)
+from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, packed
 from gelite.backends.cpu.kernels.strides import offsets
-from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.launch import Scratch
 from gelite.backends.cpu.runtime.planning import Actions
-from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
-from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.backends.cpu.simd import LANES, Pointer, inline, view
+from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
 from gelite.core.dtypes import Array, DType
 from gelite.core.rules import ceil_div, round_up
-from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
 
 # Longer blocks would gather more rounding error than other libraries' sums do.
@@ -36,8 +49,6 @@ _MOST_ROWS, _MOST_COLUMNS = 264, 128
 _PACKED_ROWS = 96  # with no packing to spread over its rows, a block may be smaller
 _THIN = 4
 _CACHED_ELEMENTS = 1 << 16
-_FASTEST_PACE = 16 // STEPS_PER_FETCH  # a cache line a fetch
-_ITEMS_PER_THREAD = 16
 _BLOCKS_KEPT = 256
 _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
 
@@ -46,42 +57,10 @@ _PRODUCTS_PER_ELEMENT = 16  # that take as long as an element of a simple pass
 _AS_GIVEN, _PANELS, _NARROW_PANELS = range(3)
 
 
-class Left(NamedTuple):
-    """Matrices, of the dtype of the sums, with (i, k) at `batches[b] + rows[i] + inner[k]`."""
-
-    operand: Operand
-    batches: Array
-    rows: Array
-    inner: Array
-
-
-class Target(NamedTuple):
-    """Matrices with (i, j) at `batches[b] + rows[i] + j`."""
-
-    operand: Operand
-    batches: Array
-    rows: Array
-
-
-class Extent(NamedTuple):
-    """The M, K and N of a product, or of a block of it."""
-
-    rows: int
-    depth: int
-    columns: int
-
-
 @opaque
 def side_by_side(*tables: Array) -> Array:
     """Tables of one length, as the columns of one."""
     return np.array(tables).T.copy()
-
-
-@inline
-def fetch_rows(y: Pointer, row_offsets: Pointer, rows: int) -> None:
-    for i in range(rows):
-        for j in range(0, TILE_COLUMNS, LANES):
-            prefetch(y, row_offsets[i] + j)
 
 
 @inline
@@ -107,78 +86,55 @@ def _stage(
         pack_panels(staging + j * room, room, 0, source, down, across, count, width)
 
 
-@kernel
-def _gemm(
-    start: int,
-    stop: int,
-    left: Left,
-    right: Right,
-    y: Target,
+class _Dense(NamedTuple):
+    """The source of a plain matrix, in one of the three forms."""
+
+    right: Right
+    form: int
+    panels: Any
+    ahead: Any
+    fetch: Any
+
+
+@inline
+def _dense_panels(
+    source: _Dense,
+    staging: Pointer,
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
     size: Extent,
     block: Extent,
-    form: int,
-    channels_per_batch: int,
-    staging: Pointer,
-    sums: Pointer,
-    epilogue: Epilogue,
-) -> None:
-    """An item is a block of rows and columns."""
-    rows, depth, columns = size
-    is_packed, down, across = form != _AS_GIVEN, right.down, right.across
+) -> tuple[Pointer, int, int]:
+    right, (k, first) = source.right, corner
+    matrix = right.operand + right.batches[batch]
+    if source.form == _PANELS:
+        return view(matrix, staging) + first * size.depth, size.depth, k
     room = block.depth + 1  # or the panels would all fall into the same sets of the cache
-    for item in range(start, stop):
-        rest, column_block = divmod(item, (columns + block.columns - 1) // block.columns)
-        batch, row_block = divmod(rest, (rows + block.rows - 1) // block.rows)
-        top, first = row_block * block.rows, column_block * block.columns
-        bottom, end = min(top + block.rows, rows), min(first + block.columns, columns)
-        a, b = left.operand + left.batches[batch], right.operand + right.batches[batch]
-        origin = y.batches[batch] + first
-        for k in range(0, depth, block.depth):
-            count, last = min(block.depth, depth - k), k + block.depth >= depth
-            if form != _PANELS:
-                _stage(staging, room, right, b, is_packed, depth, (k, first), (count, end - first))
-            # Meanwhile the tiles fetch the piece of the right factor that is likely to come next.
-            next_k, next_column = (0, end) if last and end < columns else (k + count, first)
-            if is_packed:
-                coming, apart = b + (next_column * depth + next_k * TILE_COLUMNS), depth
-                pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
-                stride = pace * count
-            else:
-                coming, apart = b + (next_k * down + next_column * across), across
-                pace, stride = down, down if across == 1 else across
-            for row in range(top, bottom, TILE_ROWS):
-                height, y_rows = min(TILE_ROWS, bottom - row), y.rows + row
-                band = sums + ((row - top) * block.columns if count < depth else 0)
-                for j in range(0, end - first, TILE_COLUMNS):
-                    width = in_vectors(min(TILE_COLUMNS, end - first - j))
-                    panel = staging + j * room
-                    if form == _PANELS:
-                        panel = view(b, sums) + ((first + j) * depth + k * width)
-                    if last:
-                        fetch_rows(y.operand + (origin + j), y_rows, height)
-                        if epilogue.parts & RESIDUAL:
-                            fetch_rows(epilogue.residual + (origin + j), y_rows, height)
-                    multiply_tile(
-                        band + j, block.columns, k > 0, a, left.rows + row, left.inner + k, panel,
-                        (height, count, width), coming + j * apart, pace,
-                    )  # fmt: skip
-                coming += stride
-                if last:
-                    channel = batch * channels_per_batch + first
-                    finish_rows(
-                        y.operand, origin, y_rows, band, block.columns, height, end - first,
-                        channel, epilogue,
-                    )  # fmt: skip
+    _stage(staging, room, right, matrix, source.form != _AS_GIVEN, size.depth, corner, piece)
+    return staging, room, 0
 
 
-@opaque
-def even_block(size: int, at_most: int, multiple: int = 1) -> int:
-    """The size of the fewest blocks of about `at_most` that cover `size` evenly."""
-    return round_up(ceil_div(size, ceil_div(size, at_most)), multiple)
-
-
-def wanted_items() -> int:
-    return _ITEMS_PER_THREAD * get_num_threads()
+@inline
+def _dense_ahead(
+    source: _Dense,
+    staging: Pointer,
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+    size: Extent,
+    block: Extent,
+    rows: int,
+) -> tuple[Pointer, int, int, int]:
+    """The piece that is likely to come next."""
+    right, k, column = source.right, corner[0] + piece[0], corner[1]
+    if k >= size.depth and column + piece[1] < size.columns:
+        k, column = 0, column + piece[1]
+    matrix, down, across = right.operand + right.batches[batch], right.down, right.across
+    if source.form == _AS_GIVEN:
+        return matrix + (k * down + column * across), across, down, down if across == 1 else across
+    pace = fetch_pace(rows)
+    return matrix + (column * size.depth + k * TILE_COLUMNS), size.depth, pace, pace * piece[0]
 
 
 def _form(rows: int, depth: int, right: Right, dtype: DType) -> int:
@@ -196,13 +152,7 @@ def _block(batches: int, size: Extent, form: int, items: int) -> Extent:
     rows, depth, columns = size
     height = even_block(rows, _PACKED_ROWS if form == _PANELS else _MOST_ROWS, TILE_ROWS)
     width = even_block(columns, _MOST_COLUMNS, TILE_COLUMNS)
-    while batches * ceil_div(rows, height) * ceil_div(columns, width) < items:
-        if width > TILE_COLUMNS:
-            width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
-        elif height > 10 * TILE_ROWS:
-            height = even_block(rows, height // 2, TILE_ROWS)
-        else:
-            break
+    height, width = shared_out(batches, size, height, width, items)
     # Others form thin products from dot products, which err less; so do short blocks.
     thin = min(rows, columns) <= _THIN
     longest = min(max(2 * math.isqrt(depth), 2 * LANES), BLOCK_DEPTH) if thin else BLOCK_DEPTH
@@ -250,9 +200,10 @@ def contract(
     block = _block(batches, size, form, wanted_items())
     items = batches * ceil_div(rows, block.rows) * ceil_div(columns, block.columns)
     products = batches * round_up(rows, TILE_ROWS) * depth * round_up(columns, LANES)
-    yield _gemm.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
-        *(left, right, y, size, block, form, channels_per_batch),
+    source = _Dense(right, form, _dense_panels, _dense_ahead, fetch_result_and_residual)
+    ending = stored(y, finish, channels_per_batch)
+    yield multiply_blocks.over(items, cost=products / items / _PRODUCTS_PER_ELEMENT + 4 * LANES)(
+        *(left, NOT_TINY, source, ending, RowGroups(), size, block),
         Scratch(dtype, 0 if form == _PANELS else (block.depth + 1) * block.columns),
         Scratch(dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
-        finish.epilogue(y.operand),
     )

@@ -7,8 +7,9 @@ lines in flight than four neighbouring lines do, and read a third faster.
 
 import math
 
+from gelite.backends.cpu.kernels.matmul.blocks import Extent, Left, Target, even_block
 from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
-from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH, Extent, Left, Target, even_block
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.packing import Right
 from gelite.backends.cpu.kernels.rows import fill_row
 from gelite.backends.cpu.runtime.launch import Scratch, kernel

@@ -1,17 +1,12 @@
 """GEMM for right factors that are not plain matrices of the sums' dtype.
 
-Note: factors and endings
--------------------------
-The loops are those of `gemm`, and two records say what they work on.
-
+Note: factors
+-------------
 A factor has `right`, and `pack(factor, panels, room, row, batch, corner, piece)`. That turns the
 `piece` of (steps, columns) at `corner` into panels of `room` rows, from their row `row` on. The row
 before is a header, which the tiles of some products read. A step is a k, or the word that holds
 several. A piece fits the cache, so weights are never widened whole. For products of few rows, a
 factor has `weigh(factor, sums, work, v, batch, first, columns)`, which multiplies one row, `v`.
-
-An ending has a `Target`, `y`, and `finish(ending, sums, stride, batch, corner, piece)`, which
-stores a finished piece of (rows, columns). If it `only_copies`, tiles may store straight into `y`.
 """
 
 from collections.abc import Generator
@@ -20,23 +15,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.epilogue import Epilogue, Finish, finish_rows
-from gelite.backends.cpu.kernels.matmul.gemm import (
-    BLOCK_DEPTH,
+from gelite.backends.cpu.kernels.matmul.blocks import (
+    NOT_TINY,
     Extent,
     Left,
-    Target,
+    RowGroups,
+    band_at,
+    block_count,
     even_block,
-    fetch_rows,
+    fetch_pace,
+    fetch_result,
+    multiply_blocks,
+    shared_out,
     wanted_items,
 )
+from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, weigh
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, inline, view
-from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import DType, float32, int32, int64, uint32
+from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.core.dtypes import DType, int64, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
@@ -46,11 +46,7 @@ _PIECE_WORDS = 1 << 15
 _SHALLOW = 32  # steps of a piece that is wide, so that each of its rows is a long run of memory
 _FEW_ROWS = 64
 _LONGEST_RUN = 4096  # columns that one row meets at a time
-_FASTEST_PACE = 16 // STEPS_PER_FETCH
 _PRODUCTS_PER_ELEMENT = 16
-
-NOT_TINY: Any = np.zeros(1, uint32)
-_NO_ENDS: Any = np.zeros(1, int64)
 
 
 @cache
@@ -96,139 +92,64 @@ def plain(right: Right, depth: int) -> Plain:
     return Plain(right, depth, _pack_plain, _weigh_plain)
 
 
-class Stored(NamedTuple):
-    """The ending of an ordinary product."""
+class _Pieces(NamedTuple):
+    """The source of a factor, which has been packed whole or is packed a piece at a time."""
 
-    y: Target
-    epilogue: Epilogue
-    channels_per_batch: int
-    only_copies: int
-    finish: Any
+    factor: Any
+    is_packed: int
+    panels: Any
+    ahead: Any
+    fetch: Any
 
 
 @inline
-def _store(
-    ending: Stored,
-    sums: Pointer,
-    stride: int,
+def _packed_place(size: Extent, block: Extent, k: int) -> tuple[int, int]:
+    """The rows of a whole panel, and the one at which step `k` lies. Each piece has a header."""
+    return size.depth + block_count(size.depth, block.depth), k + k // block.depth + 1
+
+
+@inline
+def _piece_panels(
+    source: _Pieces,
+    staging: Pointer,
     batch: int,
     corner: tuple[int, int],
     piece: tuple[int, int],
-) -> None:
-    y, (top, first) = ending.y, corner
-    finish_rows(
-        y.operand, y.batches[batch] + first, y.rows + top, sums, stride, piece[0], piece[1],
-        batch * ending.channels_per_batch + first, ending.epilogue,
-    )  # fmt: skip
-
-
-def stored(y: Target, finish: Finish, channels_per_batch: int = 0) -> Stored:
-    only_copies = not any(finish) and y.operand.dtype in (float32, int32)
-    return Stored(y, finish.epilogue(y.operand), channels_per_batch, int(only_copies), _store)
-
-
-class RowGroups(NamedTuple):
-    """Rows that are shared out between the batches only when the product runs: batch b takes those
-    from `ends[first + b]` to the next entry. With no `batches`, every batch has all the rows."""
-
-    ends: Pointer = _NO_ENDS
-    first: int = 0
-    batches: int = 0
-
-    def are_thin(self, rows: int, most: int) -> bool:
-        """Whether a matrix usually meets no more than `most` rows."""
-        return rows <= max(most, self.batches * most // 2)
-
-    def bands(self, batches: int, rows: int, height: int) -> int:
-        """At most how many blocks of `height` rows there are."""
-        return rows // height + self.batches if self.batches else batches * ceil_div(rows, height)
-
-
-@inline
-def band_at(groups: RowGroups, index: int, rows: int, height: int) -> tuple[int, int, int]:
-    """The batch, the first row and the end of a block of rows, which may be empty."""
-    if groups.batches == 0:
-        batch, band = divmod(index, (rows + height - 1) // height)
-        return batch, band * height, min(band * height + height, rows)
-    # Batch b has the indices from `ends[b] // height + b` on, which is room enough for its bands.
-    ends, low, high = groups.ends + groups.first, 0, groups.batches
-    while high - low > 1:
-        middle = (low + high) // 2
-        if (ends[middle] - ends[0]) // height + middle <= index:
-            low = middle
-        else:
-            high = middle
-    top = ends[low] + (index - (ends[low] - ends[0]) // height - low) * height
-    return low, top, min(top + height, ends[low + 1])
-
-
-@inline
-def _blocks(size: int, block: int) -> int:
-    return (size + block - 1) // block
-
-
-@inline
-def _even_stride(rows: Pointer) -> int:
-    """Between the rows of a whole tile, or 0 if they have none."""
-    stride: int = rows[1] - rows[0]
-    for i in range(2, TILE_ROWS):
-        stride = stride if rows[i] - rows[i - 1] == stride else 0
-    return stride
-
-
-@kernel
-def _multiply_pieces(
-    start: int,
-    stop: int,
-    left: Left,
-    tiny: Pointer,
-    factor: Any,
-    is_packed: int,
-    ending: Any,
-    groups: RowGroups,
     size: Extent,
     block: Extent,
+) -> tuple[Pointer, int, int]:
+    factor = source.factor
+    if source.is_packed:
+        room, row = _packed_place(size, block, corner[0])
+        start = factor.right.batches[batch] + corner[1] * room
+        return view(factor.right.operand, staging) + start, room, row
+    factor.pack(factor, staging, block.depth + 1, 1, batch, corner, piece)
+    return staging, block.depth + 1, 1
+
+
+@inline
+def _piece_ahead(
+    source: _Pieces,
     staging: Pointer,
-    sums: Pointer,
-) -> None:
-    """An item is a block of rows and columns."""
-    depth, y = size.depth, ending.y
-    room = depth + _blocks(depth, block.depth) if is_packed else block.depth + 1
-    for item in range(start, stop):
-        index, column_block = divmod(item, _blocks(size.columns, block.columns))
-        batch, top, bottom = band_at(groups, index, size.rows, block.rows)
-        first, a = column_block * block.columns, left.operand + left.batches[batch]
-        columns, origin = min(block.columns, size.columns - first), y.batches[batch] + first
-        for k in range(0, depth if top < bottom else 0, block.depth):
-            count, last = min(block.depth, depth - k), k + block.depth >= depth
-            panels, row, coming, pace = staging, 1, staging, 0
-            if is_packed:  # meanwhile the tiles fetch the piece that is likely to come next
-                panels = view(factor.right.operand, staging)
-                panels, row = panels + (factor.right.batches[batch] + first * room), k + 1
-                row += k // block.depth
-                coming = panels + (columns * room if last else (row + count) * TILE_COLUMNS)
-                pace = min(TILE_COLUMNS * TILE_ROWS // (bottom - top) + 1, _FASTEST_PACE)
-            else:
-                factor.pack(factor, staging, room, row, batch, (k, first), (count, columns))
-            for i in range(top, bottom, TILE_ROWS):
-                height = min(TILE_ROWS, bottom - i)
-                band = sums + ((i - top) * block.columns if count < depth else 0)
-                fits = count == depth and height == TILE_ROWS and columns % LANES == 0
-                direct = _even_stride(y.rows + i) if fits and ending.only_copies else 0
-                if direct:
-                    band = view(y.operand, sums) + (origin + y.rows[i])
-                for j in range(0, columns, TILE_COLUMNS):
-                    width = in_vectors(min(TILE_COLUMNS, columns - j))
-                    if last:
-                        fetch_rows(y.operand + (origin + j), y.rows + i, height)
-                    multiply_tile(
-                        band + j, direct or block.columns, k > 0, a, left.rows + i, left.inner + k,
-                        panels + (j * room + row * width), (height, count, width),
-                        coming + j * room, pace, tiny[0],
-                    )  # fmt: skip
-                coming += pace * count
-                if last and not direct:
-                    ending.finish(ending, band, block.columns, batch, (i, first), (height, columns))
+    batch: int,
+    corner: tuple[int, int],
+    piece: tuple[int, int],
+    size: Extent,
+    block: Extent,
+    rows: int,
+) -> tuple[Pointer, int, int, int]:
+    """The piece that is likely to come next, if it is packed already."""
+    if not source.is_packed:
+        return staging, block.depth + 1, 0, 0
+    right, (room, row), pace = (
+        source.factor.right,
+        _packed_place(size, block, corner[0]),
+        fetch_pace(rows),
+    )
+    last = corner[0] + piece[0] >= size.depth
+    following = piece[1] * room if last else (row + piece[0]) * TILE_COLUMNS
+    start = right.batches[batch] + corner[1] * room + following
+    return view(right.operand, staging) + start, room, pace, pace * piece[0]
 
 
 @kernel
@@ -236,10 +157,10 @@ def _pack_pieces(
     start: int, stop: int, panels: Pointer, factor: Any, depth: int, tall: int, wide: int
 ) -> None:
     """An item is a piece of `tall` steps and `wide` columns."""
-    columns, room = factor.right.columns, depth + _blocks(depth, tall)
+    columns, room = factor.right.columns, depth + block_count(depth, tall)
     for item in range(start, stop):
-        rest, across = divmod(item, _blocks(columns, wide))
-        batch, down = divmod(rest, _blocks(depth, tall))
+        rest, across = divmod(item, block_count(columns, wide))
+        batch, down = divmod(rest, block_count(depth, tall))
         k, j = down * tall, across * wide
         target = panels + (batch * in_vectors(columns) + j) * room
         piece = min(tall, depth - k), min(wide, columns - j)
@@ -281,13 +202,7 @@ def _block(
     steps = even_block(depth, _SHALLOW if shallow else steps, LANES)
     width = even_block(columns, max(_PIECE_WORDS // steps, TILE_COLUMNS), TILE_COLUMNS)
     wanted = items // 16 if shallow else items // 2
-    while batches * ceil_div(rows, height) * ceil_div(columns, width) < wanted:
-        if width > TILE_COLUMNS:
-            width = even_block(columns, width - TILE_COLUMNS, TILE_COLUMNS)
-        elif height > 10 * TILE_ROWS:
-            height = even_block(rows, height // 2, TILE_ROWS)
-        else:
-            break
+    height, width = shared_out(batches, size, height, width, wanted)
     return Extent(height, steps, width)
 
 
@@ -316,8 +231,9 @@ def multiply_pieces(
     items = groups.bands(batches, rows, block.rows) * ceil_div(columns, block.columns)
     cost = block.rows * depth * block.columns // _PRODUCTS_PER_ELEMENT + 4 * LANES
     staging = 0 if is_packed else (block.depth + 1) * block.columns * (1 + is_compressed)
-    yield _multiply_pieces.over(items, cost=cost)(
-        *(left, NOT_TINY if tiny is None else tiny, factor, int(is_packed), ending, groups),
+    source = _Pieces(factor, int(is_packed), _piece_panels, _piece_ahead, fetch_result)
+    yield multiply_blocks.over(items, cost=cost)(
+        *(left, NOT_TINY if tiny is None else tiny, source, ending, groups),
         *(size, block, Scratch(dtype, staging)),
         Scratch(sum_dtype, (block.rows if depth > block.depth else TILE_ROWS) * block.columns),
     )
@@ -339,7 +255,7 @@ def _multiply_rows(
     """An item is a few rows and a block of columns."""
     total = factor.right.columns
     for item in range(start, stop):
-        index, column_block = divmod(item, _blocks(total, block))
+        index, column_block = divmod(item, block_count(total, block))
         batch, top, bottom = band_at(groups, index, rows, MOST_ROWS)
         first = column_block * block
         columns = min(block, total - first)

@@ -3,11 +3,11 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
+from gelite.backends.cpu.kernels.matmul.blocks import Left, RowGroups, Target, stored
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Left, Target, contract, stacked
+from gelite.backends.cpu.kernels.matmul.gemm import contract, stacked
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, vector_products
 from gelite.backends.cpu.kernels.matmul.packing import Right
-from gelite.backends.cpu.kernels.matmul.pieces import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.staging import in_order, transposed, widened
 from gelite.backends.cpu.kernels.matmul.words import (
     can_pack,

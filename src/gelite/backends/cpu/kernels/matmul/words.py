@@ -16,15 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.gemm import Left
+from gelite.backends.cpu.kernels.matmul.blocks import NOT_TINY, Left, RowGroups
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors
-from gelite.backends.cpu.kernels.matmul.pieces import (
-    NOT_TINY,
-    RowGroups,
-    compiled_in,
-    multiply_pieces,
-    multiply_rows,
-)
+from gelite.backends.cpu.kernels.matmul.pieces import compiled_in, multiply_pieces, multiply_rows
 from gelite.backends.cpu.kernels.matmul.staging import sum_dtype
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, temporary

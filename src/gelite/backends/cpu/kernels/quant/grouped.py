@@ -5,16 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gelite.backends.cpu.kernels.matmul.blocks import RowGroups, Target, stored
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
-from gelite.backends.cpu.kernels.matmul.gemm import Target
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS
-from gelite.backends.cpu.kernels.matmul.pieces import (
-    RowGroups,
-    multiply_pieces,
-    multiply_rows,
-    plain,
-    stored,
-)
+from gelite.backends.cpu.kernels.matmul.pieces import multiply_pieces, multiply_rows, plain
 from gelite.backends.cpu.kernels.matmul.products import Matrices, word_factors
 from gelite.backends.cpu.kernels.matmul.words import multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.quant.products import scaled, staged_scaling

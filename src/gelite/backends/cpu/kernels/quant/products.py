@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.gemm import Target, stacked
-from gelite.backends.cpu.kernels.matmul.pieces import RowGroups
+from gelite.backends.cpu.kernels.matmul.blocks import RowGroups, Target
+from gelite.backends.cpu.kernels.matmul.gemm import stacked
 from gelite.backends.cpu.kernels.matmul.products import Matrices, word_factors
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.matmul.words import multiply_words

@@ -3,15 +3,10 @@
 from collections.abc import Generator
 from typing import Any
 
+from gelite.backends.cpu.kernels.matmul.blocks import RowGroups, stored
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.packing import shared
-from gelite.backends.cpu.kernels.matmul.pieces import (
-    RowGroups,
-    compiled_in,
-    multiply_pieces,
-    multiply_rows,
-    stored,
-)
+from gelite.backends.cpu.kernels.matmul.pieces import compiled_in, multiply_pieces, multiply_rows
 from gelite.backends.cpu.kernels.matmul.products import Matrices, word_rows
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.kernels.matmul.words import terms_per_word

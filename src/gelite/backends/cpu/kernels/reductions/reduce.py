@@ -43,7 +43,7 @@ from gelite.core.dtypes import INDICES, DType, compute_dtype, float64, int64, is
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import named_axes, reduced_axes
-from gelite.ops.reductions.statistics import norm_order
+from gelite.ops.reductions.statistics import least_norm, norm_order
 
 _MANY_TRUTHS = 1 << 22  # below that, NumPy is faster along long rows
 _STRIP = 1024  # columns, whose running results stay in the first-level cache
@@ -325,7 +325,7 @@ def _norm(
         raise NoKernel
     sums = temporary(y.shape, float64)
     yield from _folded(_NORMS[norm_order(p)], x, named_axes(axes, x.rank), sums)
-    yield _finish_norms.over(y.size, cost=2)(sums, y, int(p == 2), epsilon)
+    yield _finish_norms.over(y.size, cost=2)(sums, y, int(p == 2), least_norm(epsilon, x.dtype))
 
 
 def _of_truths(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.image.mixing import mix_axes
+from gelite.backends.cpu.kernels.image.resampling import resample_axes
 from gelite.backends.cpu.kernels.rows import as_bits, copy_row, fill_row
 from gelite.backends.cpu.kernels.shapes.copying import constant
 from gelite.backends.cpu.kernels.strides import gather_near
@@ -131,4 +131,4 @@ def _pad_gradient(
     x: Operand, paddings: Operand, y: Operand, *, mode: str, paddings_contiguous: bool
 ) -> Actions:
     pairs = pad_pairs(paddings.spec.ints(), paddings_contiguous)
-    return mix_axes(x, y, unpaddings(x.shape, pairs, mode))
+    return resample_axes(x, y, unpaddings(x.shape, pairs, mode))

@@ -1,1 +1,0 @@
-"""The files that `atc` takes beside a model."""

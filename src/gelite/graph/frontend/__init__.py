@@ -1,0 +1,1 @@
+"""What all front ends share; the note in `gelite.graph.frontend.translation` shows the way."""

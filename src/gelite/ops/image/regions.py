@@ -1,0 +1,163 @@
+"""GE's ROIAlign and NonMaxSuppression, on the operators that serve ONNX."""
+
+from typing import Any
+
+import numpy as np
+
+from gelite.core.attributes import Attr, Kind, at_least, between, one_of
+from gelite.core.composition import composed
+from gelite.core.domains import FRACTION, Bounds, Situation, index_into, whole
+from gelite.core.dtypes import FLOATS, INDICES, Array, float16, float32, int32
+from gelite.core.operator import Grade
+from gelite.core.rules import require_one_element, require_rank, require_shape
+from gelite.core.schema import Input, Output
+from gelite.core.tensor_spec import UNKNOWN, TensorSpec
+from gelite.core.tracing import Traced, op
+
+_BOXES = [Input("boxes", (float32, float16)), Input("scores", like="boxes")]
+_MOST = whole(0, 100)
+_SELECTED = [Output("selected_indices", (int32,))]
+_TIES = ["Overlaps are computed in float32, and of equal scores the earlier box wins."]
+
+
+def _regions(s: Situation) -> Array | Bounds:
+    """Boxes inside the image, after the number of an image if the rows are long enough."""
+    if len(s.shape) != 2 or s.shape[1] != 5:
+        return Bounds((-(2**20), 2**20), (0, 8))
+    corners = np.sort(s.rng.uniform(0, 8, (s.shape[0], 2, 2)), 1).reshape(-1, 4)
+    return np.column_stack([s.rng.integers(0, s.dim("features", 0) or 1, len(corners)), corners])
+
+
+def _align_infer(
+    features: TensorSpec,
+    rois: TensorSpec,
+    rois_n: TensorSpec | None,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    **_: Any,
+) -> TensorSpec:
+    require_rank("features", features, 4)
+    require_shape("rois", rois, (UNKNOWN, 4 if rois_n else 5))
+    if rois_n:
+        require_shape("rois_n", rois_n, rois.shape[:1], to_match="rois")
+    return features.with_shape((rois.shape[0], features.shape[1], pooled_height, pooled_width))
+
+
+@composed(
+    "ROIAlign",
+    inputs=[
+        Input("features", FLOATS),
+        Input("rois", like="features", domain=_regions),
+        Input("rois_n", (int32,), optional=True, domain=index_into("features", 0)),
+    ],
+    outputs=[Output("y", like="features")],
+    attrs=[
+        Attr("spatial_scale", Kind.FLOAT),
+        Attr("pooled_height", Kind.INT, check=at_least(1)),
+        Attr("pooled_width", Kind.INT, check=at_least(1)),
+        Attr("sample_num", Kind.INT, 2, between(0, 4096)),
+        Attr("roi_end_mode", Kind.INT, 1, one_of(0, 1, 2)),
+        Attr("pool_mode", Kind.STRING, "avg", one_of("avg", "max")),
+    ],
+    infer=_align_infer,
+    choices=["With `rois_n`, which then gives each region's image, `rois` has only the corners."],
+    grade=Grade.PEER,
+)
+def roi_align(
+    features: Traced,
+    rois: Traced,
+    rois_n: Traced | None,
+    *,
+    spatial_scale: float,
+    pooled_height: int,
+    pooled_width: int,
+    sample_num: int,
+    roi_end_mode: int,
+    pool_mode: str,
+) -> Traced:
+    """Each region (image, x1, y1, x2, y2) of NCHW `features`, pooled from bilinear samples.
+
+    A bin has `sample_num` samples each way, or with 0 as many as it is large. `roi_end_mode` 0 and
+    2 are torchvision's `aligned=False` and `True`; 1 is like 0, with 1 added to x2 and y2.
+    """
+    if rois_n is None:
+        images, rois = op.outputs("SplitV", rois, [1, 4], 1, num_split=2)
+        rois_n = op.Reshape(images, [-1]).astype(int32)
+    return op(
+        "internal.OnnxRoiAlign",
+        features,
+        rois + np.array([0, 0, 1, 1]) if roi_end_mode == 1 else rois,
+        rois_n,
+        output_height=pooled_height,
+        output_width=pooled_width,
+        sampling_ratio=sample_num,
+        spatial_scale=spatial_scale,
+        mode=pool_mode,
+        coordinate_transformation_mode="half_pixel" if roi_end_mode == 2 else "output_half_pixel",
+    )
+
+
+def _by_class_infer(
+    boxes: TensorSpec, scores: TensorSpec, *limits: Any, max_boxes_size: int, **_: Any
+) -> TensorSpec:
+    require_rank("scores", scores, 3)
+    require_shape("boxes", boxes, (scores.shape[0], scores.shape[2], 4), to_match="scores")
+    return TensorSpec((max_boxes_size or UNKNOWN, 3), int32)
+
+
+@composed(
+    "NonMaxSuppressionV6",
+    inputs=[
+        *_BOXES,
+        Input("max_output_size", INDICES, optional=True, domain=_MOST),
+        Input("iou_threshold", (float32,), optional=True, domain=FRACTION),
+        Input("score_threshold", (float32,), optional=True),
+    ],
+    outputs=_SELECTED,
+    attrs=[
+        Attr("center_point_box", Kind.INT, 0, one_of(0, 1)),
+        Attr("max_boxes_size", Kind.INT, 0, at_least(0)),
+    ],
+    infer=_by_class_infer,
+    choices=[*_TIES, "A `max_boxes_size` above 0 is the number of rows; unused ones hold -1."],
+    grade=Grade.ONNX,
+)
+def suppress_by_class(*inputs: Traced | None, center_point_box: int, max_boxes_size: int) -> Traced:
+    """ONNX's NonMaxSuppression: rows of (image, class, box) for the best boxes of each image and
+    class that score above `score_threshold`, and overlap no better one by over `iou_threshold`."""
+    rows = op("internal.OnnxNonMaxSuppression", *inputs, center_point_box=center_point_box)
+    if max_boxes_size:
+        padded = op.PadV3(rows, [0, max_boxes_size, 0, 0], -1)
+        rows = op.StridedSliceV2(padded, [0], [max_boxes_size], [0])
+    return rows.astype(int32)
+
+
+def _one_class_infer(
+    boxes: TensorSpec, scores: TensorSpec, most: TensorSpec, *limits: TensorSpec, **_: Any
+) -> TensorSpec:
+    require_rank("scores", scores, 1)
+    require_shape("boxes", boxes, (scores.shape[0], 4), to_match="scores")
+    require_one_element("max_output_size", most)
+    return TensorSpec((UNKNOWN,), int32)
+
+
+@composed(
+    "NonMaxSuppression",
+    inputs=[*_BOXES, Input("max_output_size", (int32,), domain=_MOST)],
+    outputs=_SELECTED,
+    attrs=[Attr("iou_threshold", Kind.FLOAT, 0.5, between(0, 1))],
+    infer=_one_class_infer,
+    choices=_TIES,
+    grade=Grade.PEER,
+)
+def suppress(boxes: Traced, scores: Traced, most: Traced, *, iou_threshold: float) -> Traced:
+    """The positions of the best boxes (y1, x1, y2, x2), best first, of which none overlaps a
+    better one by more than `iou_threshold`.
+
+    >>> ops.NonMaxSuppression([[0, 0, 2, 2], [0, 0, 2, 3], [5, 5, 6, 6]], [0.5, 0.9, 0.1], 9)
+    array([1, 2], dtype=int32)
+    """
+    batch = op.Unsqueeze(boxes, axes=[0]), op.Unsqueeze(scores, axes=[0, 1])
+    rows = op("internal.OnnxNonMaxSuppression", *batch, most, iou_threshold)
+    return op.GatherV2(rows, 2, 1).astype(int32)
