@@ -1,6 +1,7 @@
 """Decoding with SmolLM2-135M in bfloat16, a token at a time: `python -m benchmarks.decode`.
 
-Each contender runs in a process of its own. llama.cpp takes part if `llama-bench` is on the PATH.
+Each contender runs in a process of its own. llama.cpp takes part if `llama-bench` is on the PATH;
+build it for this processor, as a packaged build may have no AVX.
 """
 
 import json

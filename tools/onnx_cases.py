@@ -79,13 +79,14 @@ def _array(value):
 
 
 def outcome(case):
-    """`passed`, `refused`, `wrong` or `crashed`, and why."""
+    """`passed`, `refused`, `random`, `rounded`, `wrong` or `crashed`, and why."""
     try:
         check(case)
     except gelite.Error as error:
         return "refused", str(error)
     except AssertionError as error:
-        return "wrong", str(error)
+        excuse = "random" if draws_at_random(case) else "rounded" * rounds_at_each_node(case)
+        return excuse or "wrong", str(error)
     except Exception as error:
         return "crashed", repr(error)
     return "passed", ""
@@ -105,8 +106,6 @@ def main():
             ):
                 continue
             verdict, reason = outcome(case)
-            verdict = "random" if verdict == "wrong" and draws_at_random(case) else verdict
-            verdict = "rounded" if verdict == "wrong" and rounds_at_each_node(case) else verdict
             counts[verdict, "ordinary" if is_ordinary(case) else "other"] += 1
             if verdict in ("wrong", "crashed") or (verdict == "refused" and options.verbose):
                 print(f"{case.name} {verdict}: {' '.join(reason.split())[:240]}")

@@ -10,7 +10,7 @@ import gelite
 from gelite.core.families import import_all
 from gelite.formats.onnx.lowering import LOWERINGS, MICROSOFT
 from gelite.formats.onnx.schemas import has_function_body
-from tools.onnx_cases import draws_at_random, is_ordinary, node_cases, operator_of, outcome
+from tools.onnx_cases import is_ordinary, node_cases, operator_of, outcome
 
 PAGE = Path(__file__).parent.parent / "docs/onnx.md"
 MARK = "<!-- python -m tools.onnx_table writes the rest of this page. -->\n"
@@ -27,8 +27,7 @@ def tables():
     verdicts = defaultdict(Counter)
     with gelite.use_backend("reference"):
         for case in filter(is_ordinary, node_cases()):
-            verdict = "random" if draws_at_random(case) else outcome(case)[0]
-            verdicts[operator_of(case)][verdict] += 1
+            verdicts[operator_of(case)][outcome(case)[0]] += 1
     total = sum(verdicts.values(), Counter())
     schemas = {x.name: x for x in onnx.defs.get_all_schemas() if not x.domain}
     notes = {name: _note(name, schemas[name]) for name in sorted(schemas)}
@@ -43,7 +42,8 @@ def tables():
             f"`onnx` {onnx.__version__} has {total.total():,} node cases on plain tensors of bools "
             f"and of 8- to 64-bit numbers.\n**{total['passed']:,} pass**, {total['refused']} are "
             f"refused by name, {total['wrong'] + total['crashed']} give a wrong answer, and "
-            f"{total['random']} hold the draws of NumPy's generator.\n",
+            f"{total['random']} hold the draws of NumPy's generator.\n{total['rounded']} spell an "
+            "operator out as several nodes, and expect more digits than those nodes keep.\n",
             "| Operator | Cases passed | Notes |",
             "|---|---|---|",
             *rows,

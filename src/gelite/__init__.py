@@ -21,7 +21,7 @@ from gelite.eager.namespaces import serve_operators
 from gelite.eager.primitive import Primitive, primitive, schema
 from gelite.ops.streams.message import Message
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 serve_operators()
 keep_old_names()

@@ -120,7 +120,7 @@ def max_pool_gradient(x, grad, argmax, ksize, strides, pads, dilation, ceil_mode
 
 
 @answer("MaxPool3DWithArgmaxV2")
-def max_pool_3d(x, ksize, strides, pads, dilation, ceil_mode):
+def max_pool_3d_with_argmax(x, ksize, strides, pads, dilation, ceil_mode):
     return aten.max_pool3d_with_indices(x, ksize, strides, pads, dilation, ceil_mode)
 
 

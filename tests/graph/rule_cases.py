@@ -1,7 +1,8 @@
 """For each rule of the passes, a graph that it rewrites, and near misses of that graph.
 
 A near miss changes one argument of the function that builds the graph. It names the reason that
-the rule must give, or None if the pattern itself must not match.
+the rule must give, or None if the pattern itself must not match. Two keys are not
+arguments: `without` names a pass to leave out, and `a_part_matches` lets a smaller match stand.
 """
 
 import numpy as np
@@ -88,7 +89,7 @@ def over_root(x, variance):
     ({"dtype": "float16"}, NOT_FLOAT32),
     ({"shape": (0, 4, 4)}, EMPTY),
     ({"keep_dims": False}, "the mean drops its axes"),
-    ({"mean_axes": (-2,)}, "the means are over other axes"),
+    ({"mean_axes": (-2,), "a_part_matches": True}, "the means are over other axes"),
     ({"epsilon": -0.01}, "epsilon is not one number of 0 or more"),
     ({"epsilon": [0.1, 0.2, 0.3, 0.4]}, "epsilon is not one number of 0 or more"),
     (
@@ -185,12 +186,12 @@ def clear_rows_afterwards(t, dtype="float32", adj_x1=False, bias=None, mask=(3, 
     return ops.BatchMatMulV2(weights, t(2, 3, 3, dtype=dtype), bias, adj_x1=adj_x1)
 
 
-def softmax_in(wide, narrow, **attrs):
-    return lambda x: ops.Cast(ops.Softmax(ops.Cast(x, dst_type=wide)), dst_type=narrow, **attrs)
+def softmax_in(wide, narrow):
+    return lambda x: ops.Cast(ops.Softmax(ops.Cast(x, dst_type=wide)), dst_type=narrow)
 
 
 @case(
-    ({"dtype": "float64"}, NO_KERNEL),
+    ({"dtype": "int32", "softmax": ops.Abs}, NO_KERNEL),
     ({"bias": np.ones(4, "f4")}, "the first product has a bias, or broadcasts its queries"),
     ({"queries": (1, 4, 4)}, "the first product has a bias, or broadcasts its queries"),
     ({"mask": lambda t, x: ops.Reshape(x, [4, 2, 4])}, "a reshape changes the score matrices"),
@@ -204,7 +205,7 @@ def softmax_in(wide, narrow, **attrs):
     ({"softmax": lambda x: ops.Softmax(x, axis=[1])}, "the softmax is not over the keys"),
     ({"softmax": softmax_in("float16", "float32")}, "the softmax has another precision"),
     (
-        {"dtype": "float16", "softmax": softmax_in("float32", "float16", truncate=True)},
+        {"dtype": "float16", "softmax": lambda x: ops.Softmax(ops.Cast(x, dst_type="float32"))},
         "the weights are not rounded to the dtype of the scores",
     ),
     ({"softmax": lambda x: ops.Abs(ops.Softmax(x))}, "no product alone reads the weights"),
@@ -223,11 +224,11 @@ def attention(
 ):  # fmt: skip
     scores = ops.BatchMatMulV2(t(*queries, dtype=dtype), t(2, 4, 4, dtype=dtype), bias)
     weights = softmax(mask(t, scores))
-    return ops.BatchMatMulV2(weights, t(4, 4, dtype=dtype), second_bias, adj_x1=adj_x1)
+    return ops.BatchMatMulV2(weights, t(4, 4, dtype=weights.dtype.name), second_bias, adj_x1=adj_x1)
 
 
 @case(
-    ({"dtype": "float64"}, NO_KERNEL),
+    ({"dtype": "int32"}, NO_KERNEL),
     ({"rows": 0}, EMPTY),
     ({"then": lambda t, y: ops.Abs(y)}, NOTHING),
     ({"then": lambda t, y: ops.Sub(t.array(4), y)}, NOTHING),
@@ -354,7 +355,7 @@ def pool_without_argmax(t, both=False, dilation=1):
 
 @case(({"is_training": True}, "it computes statistics"), ({"data_format": "NHWC"}, LAST_ALREADY))
 def batch_norm(t, **changes):
-    statistics = (abs(t.array(6)) for _ in range(4))
+    statistics = (abs(t.array(6)) for _ in range(2 if changes.get("is_training") else 4))
     attrs = {"is_training": False, "data_format": "NCHW", **changes}
     return ops.BatchNorm(t.image(channels=6), *statistics, **attrs)[0]
 

@@ -23,6 +23,7 @@ def messages(name, changes, caplog):
     build, changes, inputs = CASES[name][0], dict(changes), Inputs()
     default = inspect.signature(build).parameters.get("without")
     without = changes.pop("without", default and default.default)
+    changes.pop("a_part_matches", None)
     graph = inputs.builder.build(build(inputs, **changes))
     caplog.clear()
     with caplog.at_level(logging.DEBUG, "gelite.passes"):
@@ -55,7 +56,8 @@ def test_each_condition_has_a_near_miss(caplog, monkeypatch):
         for changes, reason in misses:
             reached.clear()
             said = messages(name, changes, caplog)
-            assert not any(" rewrites " in text for text in said), (name, changes)
+            rewritten = any(" rewrites " in text for text in said)
+            assert rewritten == changes.get("a_part_matches", False), (name, changes)
             assert any(text.endswith(f": {reason}") for text in said) if reason else not said, (
                 name,
                 changes,

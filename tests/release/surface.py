@@ -1,7 +1,7 @@
 """What gelite offers to programs, as plain data.
 
-`python -m tests.release.surface FOLDER` pins a release: it writes this description there, beside
-one of each kind of file that users store.
+`python -m tests.release.surface`, run at a release, pins what its manual shows in `surface.json`.
+With a folder, it also stores there one of each kind of file that users keep.
 """
 
 import dataclasses
@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from gelite import ops, verify
 from gelite.cli import app
 from tests.support import ROOT, run_command
 
+PINNED = Path(__file__).with_name("surface.json")
 MODULES = ("gelite", "gelite.verify", "gelite.torch")
 OPERATOR_MODULES = ("gelite.ops", "gelite.ops.legacy", "gelite.ops.later")
 
@@ -80,8 +82,16 @@ def flags():
 
 
 def surface():
-    described = {name: names(name) for name in (*MODULES, *OPERATOR_MODULES)}
-    return {**described, "dtypes": operator_types(), "flags": flags()}
+    """Operators have a page each. Any other name counts if the manual's code or tables show it."""
+    manual = "\n".join(x.read_text() for x in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"(?s)```.*?```|`[^`]*`", manual))))
+    described = {
+        module: {name: x for name, x in names(module).items() if name.split(".")[-1] in shown}
+        for module in MODULES
+    }
+    described |= {module: names(module) for module in OPERATOR_MODULES}
+    options = {command: [x for x in listed if x in shown] for command, listed in flags().items()}
+    return {**described, "dtypes": operator_types(), "flags": options}
 
 
 def stored_graph():
@@ -94,15 +104,17 @@ def stored_graph():
     return builder.build(ops.Cast(ops.Softmax(ops.Reshape(image, [-1, 48])), dst_type="float16"))
 
 
-def pin(folder):
+def pin_names():
     lines = (
         f"{json.dumps(group)}: {{\n"
         + ",\n".join(f" {json.dumps(name)}: {json.dumps(x)}" for name, x in entries.items())
         + "\n}"
         for group, entries in surface().items()
     )
-    (folder / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
+
+def pin_files(folder):
     graph, x = stored_graph(), np.linspace(-1, 1, 64, dtype=np.float32).reshape(2, 2, 4, 4)
     gelite.save(graph, folder / "graph.air")
     stream = gelite.primitive("RandomUniform", dtype="float32", seed=1, seed2=2)
@@ -117,4 +129,6 @@ def pin(folder):
 
 
 if __name__ == "__main__":
-    pin(Path(sys.argv[1]))
+    pin_names()
+    for folder in sys.argv[1:]:
+        pin_files(Path(folder))

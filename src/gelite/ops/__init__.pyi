@@ -132,6 +132,9 @@ def AutoBatch(x: Sequence[_In], *, batch_size: int, timeout: int = ..., padding:
 def AvgPool(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding: str, data_format: str = ..., out: Any = ...) -> _Out:
     """TensorFlow's `avg_pool2d`: the mean of the real cells, with SAME or VALID `padding`."""
 
+def AvgPool3D(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], pads: int | Sequence[int], ceil_mode: bool = ..., count_include_pad: bool = ..., divisor_override: int = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """The mean of each window of a batch of volumes, as PyTorch's `avg_pool3d`."""
+
 def AvgPoolUpdate(x1: _In, x2: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding_mode: str = ..., pads: int | Sequence[int] = ..., data_format: str = ..., ceil_mode: bool = ..., exclusive: bool = ..., out: Any = ...) -> _Out:
     """The window sums `x1`, each divided by the number of real cells under its window."""
 
@@ -249,6 +252,9 @@ def ClipByValue(x: _In, clip_value_min: _In, clip_value_max: _In, *, out: Any = 
 
 def ClipByValueV2(x: _In, clip_value_min: _In, clip_value_max: _In, *, out: Any = ...) -> _Out:
     """`min(max(x, clip_value_min), clip_value_max)`. The inputs broadcast."""
+
+def Col2im(x: _In, output_size: _In, *, kernel_size: int | Sequence[int], dilation: int | Sequence[int], padding: int | Sequence[int], stride: int | Sequence[int], out: Any = ...) -> _Out:
+    """PyTorch's `fold`: NCHW images of `output_size` that are the sums of the sliding blocks in `x`, which is `[N, C, taps, blocks]`."""
 
 class _CommonGRUOutputs(NamedTuple):
     y: _Out
@@ -717,16 +723,16 @@ def HardtanhGrad(result: _In, grad: _In, *, min_val: float = ..., max_val: float
 def HcomAllGather(x: _In, *, rank_size: int, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
     """Joins every rank's `x` along axis 0. With one rank, that is a copy of `x`, whatever the attributes say."""
 
-def HcomAllReduce(x: _In, *, reduction: str, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> _Out:
+def HcomAllReduce(x: _In, *, reduction: str, group: str, fusion: int = ..., fusion_id: int = ..., rank_size: int | None = ..., out: Any = ...) -> _Out:
     """Reduces `x` over the ranks. With one rank, that is a copy of `x`, whatever the attributes say."""
 
-def HcomAllToAll(x: _In, *, group: str, out: Any = ...) -> _Out:
+def HcomAllToAll(x: _In, *, group: str, rank_size: int | None = ..., out: Any = ...) -> _Out:
     """Sends each rank its part of `x`. With one rank, that is a copy of `x`, whatever the attributes say."""
 
-def HcomAllToAllV(send_data: _In, send_counts: _In, send_displacements: _In, recv_counts: _In, recv_displacements: _In, *, group: str, out: Any = ...) -> _Out:
+def HcomAllToAllV(send_data: _In, send_counts: _In, send_displacements: _In, recv_counts: _In, recv_displacements: _In, *, group: str, rank_size: int | None = ..., out: Any = ...) -> _Out:
     """Sends each rank its own count of elements. With one rank, `send_counts[0]` elements go from `send_displacements[0]` to `recv_displacements[0]`."""
 
-def HcomBroadcast(x: Sequence[_In], *, root_rank: int, group: str, fusion: int = ..., fusion_id: int = ..., out: Any = ...) -> tuple[_Out, ...]:
+def HcomBroadcast(x: Sequence[_In], *, root_rank: int, group: str, fusion: int = ..., fusion_id: int = ..., rank_size: int | None = ..., out: Any = ...) -> tuple[_Out, ...]:
     """Sends the tensors `x` of `root_rank` to every rank. With one rank, that is a copy."""
 
 def HcomReduceScatter(x: _In, *, reduction: str, fusion: int = ..., fusion_id: int = ..., group: str, rank_size: int, out: Any = ...) -> _Out:
@@ -893,6 +899,9 @@ def MatrixDeterminant(x: _In, *, out: Any = ...) -> _Out:
 def MaxPool(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding: str, data_format: str = ..., out: Any = ...) -> _Out:
     """TensorFlow's `max_pool2d`: MaxPoolV3 with SAME or VALID `padding`."""
 
+def MaxPool3D(x: _In, *, ksize: int | Sequence[int], strides: int | Sequence[int], padding: str, pads: int | Sequence[int] = ..., dilation: int | Sequence[int] = ..., ceil_mode: int = ..., data_format: str = ..., out: Any = ...) -> _Out:
+    """The largest value of each window of a batch of volumes."""
+
 class _MaxPool3DWithArgmaxV2Outputs(NamedTuple):
     y: _Out
     argmax: _Out
@@ -971,7 +980,7 @@ def Mul(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 * x2`. The inputs broadcast. Different dtypes are promoted: a float wins over an integer, and otherwise the wider type wins. A scalar counts like any tensor, unlike in PyTorch, except that an integer scalar does not widen a tensor of integers."""
 
 def Muls(x: _In, *, value: float, out: Any = ...) -> _Out:
-    """`x * value`."""
+    """`x * value`. Integers of up to 32 bits are multiplied in float32."""
 
 def MultiMerge(input_proposal: _In, *, k_num: int, largest: bool = ..., out: Any = ...) -> _Out:
     """The middle stage of a top k: merge every four channels of SegmentSort's records into one."""
@@ -998,6 +1007,12 @@ def NanToNum(x: _In, *, nan: float, posinf: float, neginf: float, out: Any = ...
 def Neg(x: _In, *, out: Any = ...) -> _Out:
     """`-x`."""
 
+def NonMaxSuppression(boxes: _In, scores: _In, max_output_size: _In, *, iou_threshold: float = ..., out: Any = ...) -> _Out:
+    """The positions of the best boxes (y1, x1, y2, x2), best first, of which none overlaps a better one by more than `iou_threshold`."""
+
+def NonMaxSuppressionV6(boxes: _In, scores: _In, max_output_size: _In = ..., iou_threshold: _In = ..., score_threshold: _In = ..., *, center_point_box: int = ..., max_boxes_size: int = ..., out: Any = ...) -> _Out:
+    """ONNX's NonMaxSuppression: rows of (image, class, box) for the best boxes of each image and class that score above `score_threshold`, and overlap no better one by over `iou_threshold`."""
+
 def NonZero(x: _In, *, transpose: bool = ..., dtype: Any = ..., out: Any = ...) -> _Out:
     """The coordinates of the elements of `x` that are not zero, in row-major order."""
 
@@ -1013,14 +1028,14 @@ def OneHotD(x: _In, on_value: _In, off_value: _In, *, depth: int, axis: int = ..
 def OnesLike(x: _In, *, out: Any = ...) -> _Out:
     """Ones, with the shape and dtype of `x`."""
 
-def PRelu(x: _In, weight: _In, *, out: Any = ...) -> _Out:
-    """`x` where it is positive, and `weight * x` elsewhere. The inputs broadcast."""
+def PRelu(x: _In, weight: _In, *, data_format: str = ..., out: Any = ...) -> _Out:
+    """`x` where it is positive, and `weight * x` elsewhere."""
 
 class _PReluGradOutputs(NamedTuple):
     dx: _Out
     da: _Out
 
-def PReluGrad(grads: _In, features: _In, weights: _In, *, out: Any = ...) -> _PReluGradOutputs:
+def PReluGrad(grads: _In, features: _In, weights: _In, *, data_format: str = ..., out: Any = ...) -> _PReluGradOutputs:
     """The gradients of PRelu's input `features` and of its `weights`."""
 
 def Pack(x: Sequence[_In], *, axis: int = ..., N: int = ..., out: Any = ...) -> _Out:
@@ -1058,6 +1073,9 @@ def QuantBatchMatmulV3(x1: _In, x2: _In, scale: _In, offset: _In = ..., bias: _I
 
 def Quantize(x: _In, scales: _In, zero_points: _In = ..., *, dtype: str, axis: int = ..., out: Any = ...) -> _Out:
     """`rint(x / scales + zero_points)`. It divides where AscendQuant multiplies."""
+
+def ROIAlign(features: _In, rois: _In, rois_n: _In = ..., *, spatial_scale: float, pooled_height: int, pooled_width: int, sample_num: int = ..., roi_end_mode: int = ..., pool_mode: str = ..., out: Any = ...) -> _Out:
+    """Each region (image, x1, y1, x2, y2) of NCHW `features`, pooled from bilinear samples."""
 
 class _RandomChoiceWithMaskOutputs(NamedTuple):
     y: _Out
@@ -1174,6 +1192,9 @@ def ReluGrad(gradients: _In, features: _In, *, out: Any = ...) -> _Out:
 
 def Reshape(x: _In, shape: _In, *, axis: int = ..., num_axes: int = ..., allowzero: bool | None = ..., out: Any = ...) -> _Out:
     """`x` with the dimensions `shape`, of which one may be -1 for whatever remains."""
+
+def Resize(x: _In, roi: _In = ..., scales: _In = ..., sizes: _In = ..., *, coordinate_transformation_mode: str = ..., cubic_coeff_a: float = ..., exclude_outside: int = ..., extrapolation_value: float = ..., mode: str = ..., nearest_mode: str = ..., out: Any = ...) -> _Out:
+    """ONNX's Resize of opset 13: `x` brought to `sizes`, or stretched by `scales`,"""
 
 def ResizeBilinearV2(x: _In, size: _In, *, align_corners: bool = ..., half_pixel_centers: bool = ..., dtype: Any = ..., data_format: str = ..., out: Any = ...) -> _Out:
     """The images `x` at the height and width `size`, interpolated linearly, in `dtype`."""
@@ -1511,6 +1532,13 @@ def TruncateDiv(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
 
 def TruncatedNormal(shape: _In, *, seed: int = ..., seed2: int = ..., dtype: Any = ..., out: Any = ...) -> _Out:
     """Standard normal values, drawn again where the magnitude is 2 or more, as in TensorFlow."""
+
+class _UniqueOutputs(NamedTuple):
+    y: _Out
+    idx: _Out
+
+def Unique(x: _In, *, out_idx: Any = ..., out: Any = ...) -> _UniqueOutputs:
+    """The distinct values of a vector, as they first occur, and each element's place among them."""
 
 def Unpack(x: _In, *, num: int, axis: int = ..., out: Any = ...) -> tuple[_Out, ...]:
     """The `num` slices of `x` along `axis`, each without that axis: the inverse of Pack."""

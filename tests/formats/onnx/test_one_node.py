@@ -76,7 +76,8 @@ def test_norms_do_not_cancel_where_the_mean_dwarfs_the_spread(node, dtype, backe
 @pytest.mark.parametrize("corners", [0, 1])
 def test_affine_grid(size, corners, backend):
     theta = np.random.default_rng(0).normal(size=(size[0], len(size) - 2, len(size) - 1))
-    text = f"g (float[N, A, B] theta) => (float[] y) {{ y = AffineGrid<align_corners = {corners}>(theta, size) }}"
+    node = f"y = AffineGrid<align_corners = {corners}>(theta, size)"
+    text = f"g (float[N, A, B] theta) => (float[] y) {{ {node} }}"
     model, feeds = parsed(text, 20, size=size), {"theta": theta.astype("f4")}
     (expected,) = peer_session(model).run(None, feeds)
     np.testing.assert_allclose(onnx_backend.prepare(model).run(feeds)[0], expected, atol=1e-6)
@@ -148,7 +149,8 @@ def test_an_empty_tensor_at_the_start_of_an_external_file(tmp_path):
 
 def test_a_body_may_list_its_initializers_among_its_inputs():
     text = """g (int64 n, float x) => (float y) {
-        y = Loop(n, "", x) <body = b (int64 i, bool c, float v, float step = {2}) => (bool d, float w) {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float v, float step = {2})
+            => (bool d, float w) {
             d = Identity(c)  w = Add(v, step)
         }>
     }"""
@@ -158,7 +160,8 @@ def test_a_body_may_list_its_initializers_among_its_inputs():
 def test_a_loop_of_appends_copies_each_element_a_few_times(monkeypatch):
     text = """g (float[B] x, int64 n) => (float[] y, float[] first) {
         empty = SequenceEmpty()
-        rows = Loop(n, "", empty) <body = b (int64 i, bool c, seq(float[B]) old) => (bool d, seq(float[B]) new) {
+        rows = Loop(n, "", empty) <body = b (int64 i, bool c, seq(float[B]) old)
+            => (bool d, seq(float[B]) new) {
             d = Identity(c)  f = Cast<to = 1>(i)  item = Add(x, f)  new = SequenceInsert(old, item)
         }>
         one = SequenceInsert(rows, x)  negated = Neg(x)  other = SequenceInsert(rows, negated)

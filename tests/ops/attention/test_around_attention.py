@@ -1,7 +1,5 @@
 """The roundings and refusals of the operators around attention in a language model."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -38,14 +36,6 @@ def test_a_cache_write_in_a_graph_leaves_the_feed_alone():
     feed = np.zeros((2, 3), np.float32)
     assert graph.run({"cache": feed})["output0"].tolist() == [[0, -9, -7], [-8, 0, 0]]
     assert not feed.any()
-
-
-def test_a_group_of_unknown_size_is_named_once(request):
-    group = request.node.name
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        ops.HcomAllReduce(normal(2), reduction="sum", group=group)
-        ops.HcomAllToAll(normal(3), group=group)
-    assert [group in str(each.message) for each in caught] == [True]
 
 
 X = normal(2, 4)

@@ -101,8 +101,7 @@ class _Softmax:
         weights = _without_nan(softmax.output)
         self.attrs["nan_as_zero"] = weights is not softmax.output
         narrowing = weights.only_consumer("Cast")
-        is_widened = weights.spec != spec and weights.spec.dtype == float32
-        if is_widened and narrowing and not narrowing.attrs.get("truncate"):
+        if narrowing and weights.spec != spec and weights.spec.dtype == float32:
             weights = narrowing.output
         require(weights.spec == spec, "the weights are not rounded to the dtype of the scores")
         return weights

@@ -1,5 +1,6 @@
 """Operations on the bits of integers."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,13 @@ from gelite.core.operator import Grade
 from gelite.ops.elementwise.declaration import EXACT, elementwise, promoted_operands
 
 
-def _in_one_dtype(ufunc: np.ufunc, *inputs: Array) -> Any:
+def _in_one_dtype(ufunc: Callable[..., Any], *inputs: Array) -> Any:
     dtype = promoted_operands(*inputs)
     return ufunc(*(x.astype(dtype, copy=False) for x in inputs))
 
 
 def _shifted(shift: np.ufunc, x: Array, y: Array) -> Any:
-    return _in_one_dtype(shift, x, np.maximum(y, y.dtype.type(0)))
+    return shift(x, np.maximum(y, y - y))  # a formula's constants are floats, so no plain 0
 
 
 for _name, _symbol, _ufunc in [
@@ -44,12 +45,12 @@ for _name, _doc, _shift in [
         _name,
         "x y",
         _doc,
-        partial(_shifted, _shift),
+        partial(_in_one_dtype, partial(_shifted, _shift)),
         INTEGERS,
         mixed=INTEGERS,
         domains={"y": Bounds(ANY, (0, 7))},
         output="z",
-        formula=None,
+        formula=partial(_shifted, _shift),
         choices=[
             "A negative count leaves `x` as it is. One of the width or more shifts every bit out."
         ],

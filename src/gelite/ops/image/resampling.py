@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import whole
 from gelite.core.dtypes import FLOATS, Array, float64, int32, is_integer
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Generation, Grade
@@ -121,7 +120,7 @@ def matrices_of(
     "Resample",
     inputs=[
         Input("x", FLOATS),
-        Input("indices", (int32,), dynamic=True, by_value=True, domain=whole(0, 9)),
+        Input("indices", (int32,), dynamic=True, by_value=True),
         Input("weights", (float64,), dynamic=True, by_value=True),
     ],
     outputs=[Output("y", like="x")],
