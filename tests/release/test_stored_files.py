@@ -90,7 +90,7 @@ def test_onnx_import(stored, backend, tmp_path):
         assert results["peak"].shape == (2, 2, 2, 2)
         for name, expected in answers.items():
             np.testing.assert_allclose(results[name], expected, 0, 1e-5, strict=True, err_msg=name)
-        origins = {x.origin.name: x.origin.type for x in flow_of(each).model.nodes if x.origin}
+        origins = {x.origin.node: x.origin.type for x in flow_of(each).model.nodes if x.origin}
         assert origins["unique"] == "Unique"
 
 

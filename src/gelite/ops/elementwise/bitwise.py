@@ -8,6 +8,7 @@ import numpy as np
 
 from gelite.core.domains import ANY, Bounds
 from gelite.core.dtypes import INTEGERS, Array
+from gelite.core.formula import named
 from gelite.core.operator import Grade
 from gelite.ops.elementwise.declaration import EXACT, elementwise, promoted_operands
 
@@ -17,8 +18,14 @@ def _in_one_dtype(ufunc: Callable[..., Any], *inputs: Array) -> Any:
     return ufunc(*(x.astype(dtype, copy=False) for x in inputs))
 
 
-def _shifted(shift: np.ufunc, x: Array, y: Array) -> Any:
-    return shift(x, np.maximum(y, y - y))  # a formula's constants are floats, so no plain 0
+@named
+def shift_left(x: Array, count: Array) -> Any:
+    return x << np.maximum(count, 0)
+
+
+@named
+def shift_right(x: Array, count: Array) -> Any:
+    return x >> np.maximum(count, 0)
 
 
 for _name, _symbol, _ufunc in [
@@ -38,19 +45,19 @@ for _name, _symbol, _ufunc in [
     )
 elementwise("Invert", "x", "`~x`: every bit flipped.", np.invert, EXACT, grade=Grade.PEER)
 for _name, _doc, _shift in [
-    ("LeftShift", "`x << y`.", np.left_shift),
-    ("RightShift", "`x >> y`, which keeps the sign.", np.right_shift),
+    ("LeftShift", "`x << y`.", shift_left),
+    ("RightShift", "`x >> y`, which keeps the sign.", shift_right),
 ]:
     elementwise(
         _name,
         "x y",
         _doc,
-        partial(_in_one_dtype, partial(_shifted, _shift)),
+        partial(_in_one_dtype, _shift),
         INTEGERS,
         mixed=INTEGERS,
         domains={"y": Bounds(ANY, (0, 7))},
         output="z",
-        formula=partial(_shifted, _shift),
+        formula=_shift,
         choices=[
             "A negative count leaves `x` as it is. One of the width or more shifts every bit out."
         ],

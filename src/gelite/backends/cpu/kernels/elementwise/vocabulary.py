@@ -97,6 +97,6 @@ INTEGER_VOCABULARY = {
     "bitwise_or": Spelling("{0} | {1}"),
     "bitwise_xor": Spelling("{0} ^ {1}"),
     "invert": Spelling("~{0}"),
-    "left_shift": Spelling("select(({1} < 0) | ({1} >= {bits}), 0, {0} << ({1} & ({bits} - 1)))"),
-    "right_shift": Spelling("{0} >> select(({1} < 0) | ({1} >= {bits}), {bits} - 1, {1})"),
+    "shift_left": Spelling("select({1} >= {bits}, 0, {0} << (maximum({1}, 0) & ({bits} - 1)))"),
+    "shift_right": Spelling("{0} >> minimum(maximum({1}, 0), {bits} - 1)"),
 }
