@@ -11,7 +11,8 @@ gives what the tiles should prefetch meanwhile: where, how far apart for each co
 and how far to move on after each band of rows. `fetch` prefetches what the ending will touch.
 
 An ending has a `Target`, `y`, and `finish(ending, sums, stride, batch, corner, piece)`, which
-stores a finished piece of (rows, columns). If it `only_copies`, tiles may store straight into `y`.
+stores a finished piece of (rows, columns). Where its `direct_stride(rows)` is not 0, a tile
+stores straight into `y`.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from gelite.backends.cpu.kernels.matmul.packing import in_vectors
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
 from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
-from gelite.core.dtypes import Array, float32, int32, int64, uint32
+from gelite.core.dtypes import Array, int32, int64, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
@@ -84,13 +85,27 @@ def fetch_result_and_residual(ending: Any, offset: int, row_offsets: Pointer, ro
         fetch_rows(ending.epilogue.residual + offset, row_offsets, rows)
 
 
+@inline
+def _even_stride(rows: Pointer) -> int:
+    """Between the rows of a whole tile, or 0 if they have none."""
+    stride: int = rows[1] - rows[0]
+    for i in range(2, TILE_ROWS):
+        stride = stride if rows[i] - rows[i - 1] == stride else 0
+    return stride
+
+
+@inline
+def no_stride(rows: Pointer) -> int:
+    return 0
+
+
 class Stored(NamedTuple):
     """The ending of an ordinary product."""
 
     y: Target
     epilogue: Epilogue
     channels_per_batch: int
-    only_copies: int
+    direct_stride: Any
     finish: Any
 
 
@@ -111,8 +126,9 @@ def _store(
 
 
 def stored(y: Target, finish: Finish, channels_per_batch: int = 0) -> Stored:
-    only_copies = not any(finish) and y.operand.dtype in (float32, int32)
-    return Stored(y, finish.epilogue(y.operand), channels_per_batch, int(only_copies), _store)
+    """Only integers gain from direct stores; the test for them slows small float matrices."""
+    stride = _even_stride if not any(finish) and y.operand.dtype == int32 else no_stride
+    return Stored(y, finish.epilogue(y.operand), channels_per_batch, stride, _store)
 
 
 class RowGroups(NamedTuple):
@@ -155,15 +171,6 @@ def block_count(size: int, block: int) -> int:
     return (size + block - 1) // block
 
 
-@inline
-def _even_stride(rows: Pointer) -> int:
-    """Between the rows of a whole tile, or 0 if they have none."""
-    stride: int = rows[1] - rows[0]
-    for i in range(2, TILE_ROWS):
-        stride = stride if rows[i] - rows[i - 1] == stride else 0
-    return stride
-
-
 @kernel
 def multiply_blocks(
     start: int,
@@ -196,7 +203,7 @@ def multiply_blocks(
                 height = min(TILE_ROWS, bottom - i)
                 band = sums + ((i - top) * block.columns if count < depth else 0)
                 fits = count == depth and height == TILE_ROWS and columns % LANES == 0
-                direct = _even_stride(y.rows + i) if fits and ending.only_copies else 0
+                direct = ending.direct_stride(y.rows + i) if fits else 0
                 if direct:
                     band = view(y.operand, sums) + (origin + y.rows[i])
                 for j in range(0, columns, TILE_COLUMNS):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.matmul.blocks import RowGroups, Target
+from gelite.backends.cpu.kernels.matmul.blocks import RowGroups, Target, no_stride
 from gelite.backends.cpu.kernels.matmul.gemm import stacked
 from gelite.backends.cpu.kernels.matmul.products import Matrices, word_factors
 from gelite.backends.cpu.kernels.matmul.staging import widened
@@ -42,7 +42,7 @@ class Scaled(NamedTuple):
     height: int
     result: Any
     finish: Any
-    only_copies: int = 0
+    direct_stride: Any = no_stride
 
 
 @inline
