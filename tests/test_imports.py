@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 # What each module imports by name, which no linter sees. `pkg.*` is all of a package.
 BY_NAME = {
-    "gelite": ["gelite.onnx_backend"],  # and what it imports for type checkers
+    "gelite": ["gelite.atc", "gelite.onnx_backend"],  # and what it imports for type checkers
     "gelite.verify": [],  # what it imports for type checkers
     "gelite.ops": ["gelite.ops.*"],
     "gelite.verify.samples": ["gelite.verify.samples.*"],
@@ -20,7 +20,7 @@ BY_NAME = {
     "gelite.formats.onnx.importer": ["gelite.formats.onnx.lowerings.*"],
     "gelite.atc.onnx_checks.findings": ["gelite.atc.onnx_checks.*"],
     "gelite.core.families": [],  # what its caller names
-    "gelite.verify.goldens.workers": [],  # Dask
+    "gelite.verify.workers": [],  # Dask
 }
 IMPORTERS = {"import_module", "import_all", "_import_all", "__import__"}
 

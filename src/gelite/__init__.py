@@ -52,8 +52,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name == "onnx_backend":
-            return importlib.import_module("gelite.onnx_backend")
+        if name in ("atc", "onnx_backend"):
+            return importlib.import_module(f"gelite.{name}")
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module 'gelite' has no attribute {name!r}")
         return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)

@@ -9,6 +9,8 @@ import numpy as np
 
 import gelite
 from gelite import ops
+from gelite.core.registry import lookup
+from gelite.ops.elementwise.rounding import DEVICE_ROUND
 
 CASES = {}
 
@@ -186,6 +188,14 @@ def clear_rows_afterwards(t, dtype="float32", adj_x1=False, bias=None, mask=(3, 
     return ops.BatchMatMulV2(weights, t(2, 3, 3, dtype=dtype), bias, adj_x1=adj_x1)
 
 
+def nan_as(fill):
+    return lambda x: ops.SelectV2(ops.IsNan(y := ops.Softmax(x)), fill, y)
+
+
+def device_round(x):
+    return x._builder._call(lookup(DEVICE_ROUND), (x,), {"rounding": "float16"})[0]
+
+
 def softmax_in(wide, narrow):
     return lambda x: ops.Cast(ops.Softmax(ops.Cast(x, dst_type=wide)), dst_type=narrow)
 
@@ -210,12 +220,15 @@ def softmax_in(wide, narrow):
     ),
     ({"softmax": lambda x: ops.Abs(ops.Softmax(x))}, "no product alone reads the weights"),
     ({"adj_x1": True}, "the weights are read by columns"),
+    ({"mask": lambda t, x: device_round(x)}, "its steps have different roundings"),
+    ({"softmax": nan_as(0.5)}, "no product alone reads the weights"),
     ({"second_bias": np.ones(4, "f4")}, "the second product has a bias, or broadcasts its weights"),
     also=[
         {"dtype": "float16", "softmax": softmax_in("float32", "float16")},
         {"mask": lambda t, x: ops.SelectV2(t(4, 4, dtype="bool"), x, -9.0)},
         {"mask": lambda t, x: ops.SelectV2(t(4, 4, dtype="bool"), -9.0, x)},
         {"mask": lambda t, x: ops.Add(ops.RealDiv(x, 3.0), t(4))},
+        {"softmax": nan_as(0.0)},
     ],
 )
 def attention(
@@ -311,6 +324,10 @@ def rotary(t, dtype="float32", table=(3, 8), middle=4, swapped=False, negate=ops
     return ops.Add(ops.Mul(x, t(*table, dtype=dtype)), ops.Mul(turned, t(3, 8, dtype=dtype)))
 
 
+def from_tokens(x, shape):
+    return ops.Reshape(ops.Transpose(ops.Reshape(x, shape), [0, 2, 1]), x.shape)
+
+
 def padded(fill=0.0, mode="constant", amounts=(0, 0, 0, 0, 1, 2, 2, 1)):
     return lambda x: ops.PadV3(x, list(amounts), fill, mode=mode)
 
@@ -318,6 +335,8 @@ def padded(fill=0.0, mode="constant", amounts=(0, 0, 0, 0, 1, 2, 2, 1)):
 @case(
     ({"data_format": "NHWC"}, LAST_ALREADY),
     also=[
+        {"before": lambda x: from_tokens(x, (1, 9, 3))},
+        {"before": lambda x: from_tokens(x, (1, 3, 9))},
         {"before": padded()},
         {"before": padded(fill=5.0)},
         {"before": padded(mode="reflect")},

@@ -5,7 +5,8 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.graph.run import executor
+from gelite.core.sizes import ShapeEnv
+from gelite.graph.run import executor, launch_chains
 
 WIDTH = 512  # wide enough for kernels, which are what gets bound to new sizes and chained
 RUNS = 12
@@ -64,3 +65,55 @@ def test_every_run_is_as_the_first_of_a_fresh_graph(seed):
                 bad = np.r_[places[1:], rng.choice([a, a + 1000, -a - 1])]
                 with pytest.raises(gelite.Error, match="must lie in"):
                     graph.run(feeds | {"places": bad})
+
+
+def test_a_check_before_a_launch_chain_has_the_sizes_of_its_own_run(monkeypatch):
+    builder, checked = gelite.GraphBuilder(), []
+    other, table = (builder.input(name, (-1, WIDTH), "float32") for name in ("other", "table"))
+    rows = ops.GatherV2(ops.Softmax(table), builder.input("places", (200,), "int64"), 0)
+    graph = builder.build(ops.Softmax(rows), ops.Softmax(other))
+    early_check = launch_chains._early_check
+
+    def spy(member, plan):
+        checked.append(plan.input_specs[0].shape)
+        return early_check(member, plan)
+
+    monkeypatch.setattr(launch_chains, "_early_check", spy)
+    for length in (300, 400):
+        feeds = {"other": np.ones((900, WIDTH), "f4"), "table": np.ones((length, WIDTH), "f4")}
+        for _ in range(RUNS):
+            graph.run(feeds | {"places": np.full(200, length - 1)})
+        with pytest.raises(gelite.Error, match="must lie in"):
+            graph.run(feeds | {"places": np.full(200, length)})
+    assert checked == [(300, WIDTH), (400, WIDTH)]
+
+
+def test_inputs_of_any_rank_with_as_many_sizes_get_programs_of_their_own():
+    builder = gelite.GraphBuilder()
+    graph = builder.build(
+        ops.Shape(builder.input("a", (-2,), "float32")),
+        ops.Shape(builder.input("b", (-2,), "float32")),
+    )
+    for a, b in (((2, 3), (4,)), ((2,), (3, 4))):
+        results = graph.run({"a": np.zeros(a, "f4"), "b": np.zeros(b, "f4")})
+        assert [tuple(x) for x in results.values()] == [a, b]
+
+
+def test_a_rule_whose_rank_follows_a_size_is_asked_again():
+    @gelite.custom_operator(
+        "DropOnes", infer=lambda x: x.with_shape([n for n in x.shape if n != 1])
+    )
+    def drop_ones(x):
+        return x.squeeze()
+
+    builder = gelite.GraphBuilder()
+    graph = builder.build(ops.Shape(ops.DropOnes(builder.input("x", (-1, 3), "float32"))))
+    for rows, shape in ((2, [2, 3]), (1, [3])):
+        assert graph.run({"x": np.zeros((rows, 3), "f4")})["output0"].tolist() == shape
+
+
+def test_equal_numbers_of_other_types_stay_apart():
+    shape_env = ShapeEnv([3])
+    (size,) = shape_env.inputs
+    whole, real = size * 2, size * 2.0
+    assert [type(shape_env.replay([5])[x.slot]) for x in (whole, real)] == [int, float]

@@ -52,7 +52,7 @@ def test_the_error_is_that_of_rounding_inputs_weights_and_outputs():
 def test_a_sum_may_pass_beyond_the_range_inside_an_operator():
     result = audit(graph_of(lambda x: ops.ReduceMean(ops.Add(x, 60000.0), [1])), {"x": X})
     assert result.passed
-    assert statuses(result) == {}
+    assert statuses(result) == {"Add": "near limit", "ReduceMean": "near limit"}
 
 
 def test_an_overflow_is_named_first_and_the_remedy_is_small_and_works():
@@ -80,13 +80,14 @@ def test_an_underflow_is_found():
 
 def test_a_constant_out_of_range_is_blamed_on_its_reader():
     result = audit(graph_of(lambda x: ops.Tanh(ops.RealDiv(ops.Mul(x, 1e4), 1e5))), {"x": X})
-    assert result.out_of_range == result.keep == ["RealDiv"]
+    assert result.out_of_range == ["RealDiv"]
+    assert result.keep == ["Mul", "RealDiv"]  # 1e4 * x comes near the limit
 
 
 def test_cancellation_is_cured_by_keeping_the_producer_too():
     graph = graph_of(lambda x: ops.Tanh(ops.Sub(ops.Add(ops.Relu(x), 1000.0), 1000.0)))
     result = audit(graph, {"x": X})
-    assert statuses(result) == {}
+    assert statuses(result) == {"Sub": "LOSSY"}
     assert result.lossiest[0] == "Sub"
     assert result.keep == ["Add", "Sub"]
 

@@ -155,8 +155,8 @@ def test_a_dump_of_few_nodes_does_not_run_the_graph_again_for_each(tmp_path, mon
 def test_a_rule_replaces_the_limit_on_a_nodes_own_error(chain, tmp_path):
     graph, values = chain
     write_kernel(tmp_path, "Tanh", "Tanh", [stored(IMAGE)], [stored(values["Tanh"] * 1.001)])
-    assert not compare_dump(tmp_path, graph).passed
-    assert compare_dump(tmp_path, graph, rule="double-hundredth").passed
+    assert compare_dump(tmp_path, graph).at_fault == ["Tanh"]
+    assert compare_dump(tmp_path, graph, rule="double-hundredth").at_fault == []
 
 
 def test_a_conversion_that_the_compiler_added_can_be_at_fault(chain, tmp_path):
@@ -259,7 +259,7 @@ def test_one_run_is_found_below_the_folder_and_several_are_refused(chain, tmp_pa
     graph, values = chain
     arguments = ("Tanh", "Tanh", [stored(IMAGE)], [stored(values["Tanh"])])
     write_kernel(tmp_path / "20260101/0/model/1/0", *arguments)
-    assert compare_dump(tmp_path, graph).passed
+    assert [node.status for node in compare_dump(tmp_path, graph).nodes] == ["pass"]
     write_kernel(tmp_path / "20260101/0/model/1/1", *arguments)
     with pytest.raises(gelite.Error, match="holds 2 runs"):
         compare_dump(tmp_path, graph)

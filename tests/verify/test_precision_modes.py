@@ -83,7 +83,7 @@ def test_keep_dtype_takes_ge_types_and_tells_of_lines_that_match_nothing(norm, t
     ("mode", "expected"),
     [
         ("fp16", ["16"] * 5),
-        ("allow_fp32_to_fp16", ["32", "16", "32", "32", "32"]),
+        ("allow_fp32_to_fp16", ["32", "16 in", "32", "32", "32"]),
         ("must_keep_origin_dtype", ["32"] * 5),
         ("force_fp32", ["32", "16 in", "32", "32", "32"]),
         ("allow_mix_precision", ["32", "16", "16", "32", "32"]),

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gelite.atc.aipp_config import BYTES_A_PIXEL, AippConfig, read_aipp
 from gelite.core.arrays import as_array
-from gelite.core.dtypes import Array, float16, round_to, uint8
+from gelite.core.dtypes import Array, float16, float32, uint8
 from gelite.core.errors import ArgumentError, blaming, file_errors
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, constant, op
 from gelite.formats.destinations import PathLike
 from gelite.formats.tensors.placement import squeezed
+from gelite.graph.frontend.translation import SourceNode, Translation
 from gelite.graph.graph import Graph
 from gelite.graph.model.problems import some_of
 
@@ -73,24 +76,42 @@ class Stage:
         rows = height * 3 // 2 if self._subsampled and height > 0 else height
         return TensorSpec((self._nchw[0], rows, width, BYTES_A_PIXEL[self.config.format]), uint8)
 
+    def static_source(self) -> TensorSpec:
+        if UNKNOWN in self._source_size:
+            raise ArgumentError(
+                f"input {self.name!r} has no fixed height and width; give src_image_size_h and _w"
+            )
+        return self.source
+
     def apply(self, image: Any) -> Array:
-        """Swap, crop, convert colours, normalise and pad, in that order."""
-        config = self.config
+        """What the model gets for one batch of images."""
         with blaming(f"input {self.name!r}"):
-            pixels = self._pixels(self._shaped(as_array("the image", image)))
-            pixels = pixels[:, *self._window(pixels.shape[1:3])].astype(np.int64)
-        if config.matrix:
-            mixed = (pixels[..., :3] - config.input_bias) @ np.array(config.matrix).T
-            pixels[..., :3] = np.clip(((mixed + 128) >> 8) + config.output_bias, 0, 255)
-        count = self._nchw[1]
-        mean, minimum, scale = (x[:count] for x in (config.mean, config.minimum, config.scale))
-        with np.errstate(all="ignore"):
-            values = round_to(pixels[..., :count] - mean, float16) - round_to(minimum, float16)
-            values *= round_to(scale, float16)
-            widths = [(0, 0), config.padding[:2], config.padding[2:], (0, 0)]
-            values = np.pad(values, np.array(widths), constant_values=config.padding_value)
-        values = values if self._channels_last else values.transpose(0, 3, 1, 2)
-        return np.ascontiguousarray(round_to(values, self.target.dtype))
+            array = self._shaped(as_array("the image", image))
+            (result,) = _graph_of(self, array.shape).run({"image": array}).values()
+        return result
+
+    def record(self, image: Traced) -> Traced:
+        """Swap, crop, convert colours, normalise and pad, in that order."""
+        config, count = self.config, self._nchw[1]
+        pixels = self._pixels(image)
+        rows, columns = self._window(pixels.dims[1:3])
+        ends = [rows.start, columns.start], [rows.stop, columns.stop]
+        pixels = op.StridedSliceV2(pixels, *ends, [1, 2]).astype(float32)
+        if config.matrix:  # these integers are exact in float32
+            colours = op.GatherV2(pixels, [0, 1, 2], 3) - constant(config.input_bias, float32)
+            mixed = op.BatchMatMulV2(colours, constant(config.matrix, float32), adj_x2=True)
+            converted = op.Floor((mixed + 128) * (1 / 256)) + constant(config.output_bias, float32)
+            unused = [op.GatherV2(pixels, [3], 3)] * (count == 4)
+            pixels = op.ConcatV2([op.ClipByValue(converted, 0, 255), *unused], 3, N=1 + len(unused))
+        planes = op.GatherV2(op.Transpose(pixels, [0, 3, 1, 2]), list(range(count)), 1)
+        mean, minimum, scale = (
+            np.reshape(x[:count], (-1, 1, 1)) for x in (config.mean, config.minimum, config.scale)
+        )
+        values = (planes - mean.astype(float32)).astype(float16) - constant(minimum, float16)
+        values *= constant(scale, float16)
+        values = op.PadV3(values, [0, 0, 0, 0, *config.padding], config.padding_value)
+        values = op.Transpose(values, [0, 2, 3, 1]) if self._channels_last else values
+        return values.astype(self.target.dtype)
 
     @property
     def _subsampled(self) -> bool:
@@ -144,17 +165,28 @@ class Stage:
             )
         return image.reshape(-1, *wanted)
 
-    def _pixels(self, image: Array) -> Array:
+    def _pixels(self, image: Traced) -> Traced:
         """NHWC with a value of every channel for each pixel, and any unused byte last."""
         if self._subsampled:
-            batch, height, width = len(image), image.shape[1] * 2 // 3, image.shape[2]
-            blocks = image[:, height:].reshape(batch, height // 2, width // 2, 2)
-            chroma = blocks.repeat(2, axis=1).repeat(2, axis=2)
-            image = np.concatenate([image[:, :height], chroma], axis=-1)
-        order = list(range(image.shape[-1]))
+            height, width = image.dims[1] * 2 // 3, image.dims[2]
+            row, column = np.indices((height, width))
+            block = height * width + row // 2 * width + column // 2 * 2
+            places = np.stack([row * width + column, block, block + 1], -1)
+            image = op.GatherV2(op.Reshape(image, [-1, image.dims[1] * width]), places, 1)
+        order = list(range(image.dims[-1]))
         if len(order) == 4 and self.config.unused_byte_first:
             order = [1, 2, 3, 0]
         if len(order) > 1 and self.config.swap_colours:
             first = 1 if self._subsampled else 0
             order[first], order[2] = order[2], order[first]
-        return image[..., order]
+        return image if order == sorted(order) else op.GatherV2(image, order, 3)
+
+
+@lru_cache(8)
+def _graph_of(stage: Stage, shape: Shape) -> Graph:
+    translation = Translation("aipp", "AIPP")
+    with translation.recording():
+        image = translation.source("image", lambda tracer: tracer.input(TensorSpec(shape, uint8)))
+        node = SourceNode("aipp", "Aipp", [image], 1)
+        (result,) = translation.node(node, lambda: [stage.record(image)])
+    return Graph(translation.model("aipp", {"result": result}, {}))

@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from gelite import __version__
 from gelite.backends.cpu.runtime import parallel_compile
-from gelite.cli import audit, catalogue, compare, convert, golden, inspect, run, warmup
+from gelite.cli import audit, catalogue, compare, convert, golden, infer, inspect, run, warmup
 from gelite.cli.console import EXIT_BAD_INPUT, complain, show_warning
 from gelite.core.errors import Error
 from gelite.formats.destinations import protecting_inputs
@@ -45,6 +45,7 @@ app = typer.Typer(
 for _command in (
     run.run,
     inspect.inspect,
+    infer.infer,
     golden.golden,
     compare.compare,
     audit.audit,

@@ -1,51 +1,40 @@
 """`gelite audit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag, err, printable
+from gelite.cli.device_options import with_device_options
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.formats.destinations import require_destination
 
+if TYPE_CHECKING:
+    from gelite.atc.device import Flags
 
+
+@with_device_options
 def audit(
     model: options.ModelArgument,
     more_inputs: options.MoreInputs = None,
     precision: Annotated[
         str, typer.Option(help="Round every tensor: float16 or bfloat16.")
     ] = "float16",
-    precision_mode: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODE",
-            help="Round what this mode of atc does. For ONNX, force_fp16 is the default.",
-        ),
-    ] = None,
-    soc: Annotated[
-        str | None,
-        typer.Option(metavar="CHIP", help="Such as Ascend310P3, which saturates."),
-    ] = None,
-    keep_dtype: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="atc's list of nodes to leave as they are.")
-    ] = None,
     write_keep_dtype: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write such a list, with which a run has passed."),
     ] = None,
-    modify_mixlist: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="atc's changes to the lists of a mixed mode."),
-    ] = None,
-    no_weight_clip: Annotated[
-        bool, typer.Option("--no-weight-clip", help="As atc's --is_weight_clip=0.")
-    ] = False,
     inputs: options.InputsOption = None,
+    input_set: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR", help="Many samples: a folder of .npz files, or ais_bench's folders."
+        ),
+    ] = None,
     weights: options.WeightsOption = None,
-    aipp: options.AippOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
@@ -57,7 +46,7 @@ def audit(
         list[str] | None,
         typer.Option(metavar="NODE", help="Leave this node in float32. Repeatable."),
     ] = None,
-    backend: Annotated[str, typer.Option(help="For the lowered runs: cpu or reference.")] = "cpu",
+    backend: Annotated[str, typer.Option(help="cpu or reference.")] = "cpu",
     allow_outside_paths: options.OutsidePathsFlag = False,
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
@@ -65,6 +54,8 @@ def audit(
     html: reports.HtmlOption = None,
     every_row: reports.AllFlag = False,
     as_json: JsonFlag = False,
+    *,
+    flags: "Flags",
 ) -> None:
     """Find where a lower precision breaks a graph, and which nodes to keep in float32."""
     from gelite import verify
@@ -75,7 +66,11 @@ def audit(
         model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
     )
     files = [*(inputs or ()), *(more_inputs or ())]
-    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=aipp)
+    feeds = None
+    if files or random or not input_set:
+        feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=flags["aipp"])
+    if write_keep_dtype and not flags["precision_mode"]:
+        flags["precision_mode"] = "force_fp16"
     reports.require_destinations(csv, html)
     if write_keep_dtype:
         require_destination(write_keep_dtype, KEEP_DTYPE)
@@ -87,11 +82,9 @@ def audit(
             tolerance=tolerance,
             keep=keep or (),
             progress=progress,
-            precision_mode=precision_mode or ("force_fp16" if write_keep_dtype else None),
-            soc=soc,
-            keep_dtype=keep_dtype,
-            modify_mixlist=modify_mixlist,
-            weight_clip=not no_weight_clip,
+            input_set=input_set,
+            shapes=dict(map(options.parse_shape, shapes or ())),
+            **flags,
         )
     if write_keep_dtype and (found.passed or found.keep):
         found.write_keep_dtype(write_keep_dtype)

@@ -1,19 +1,25 @@
 """`gelite compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag
+from gelite.cli.device_options import with_device_options
 from gelite.cli.progress import progress_bar
 from gelite.core.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gelite.atc.device import Flags
+    from gelite.verify.reports.report import Report
 
 _GRAPH_SUFFIXES = (".air", ".txt", ".pbtxt", ".om", ".json", ".onnx", ".pb")
 
 
+@with_device_options
 def compare(
     actual: Annotated[
         Path,
@@ -24,9 +30,7 @@ def compare(
         typer.Argument(help="A tensor file, a folder, a golden folder, or the dump's model."),
     ] = None,
     more_inputs: options.MoreInputs = None,
-    rule: Annotated[
-        str | None, typer.Option(metavar="RULE", help=f"{reports.RULE_HELP} The default is scaled.")
-    ] = None,
+    rule: reports.RuleOption = None,
     dtype: Annotated[
         list[str] | None,
         typer.Option(
@@ -56,7 +60,6 @@ def compare(
     ] = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
-    aipp: options.AippOption = None,
     fusion_map: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The compiled model (.om or JSON), for fused kernels."),
@@ -67,28 +70,53 @@ def compare(
     html: reports.HtmlOption = None,
     every_row: reports.AllFlag = False,
     as_json: JsonFlag = False,
+    *,
+    flags: "Flags",
 ) -> None:
     """Judge tensors, folders or a device's results; or find the node at fault in an NPU dump."""
     from gelite import verify
+    from gelite.atc.device import Device, names_a_device
 
     if more_inputs and not inputs:
         raise ArgumentError(f"compare takes two paths, got also {more_inputs[0]}")
     reports.require_destinations(csv, html)
+    aipp, on_device = flags["aipp"], names_a_device(flags)
     if expected and _is_graph(expected, actual):
         from gelite.cli.feeds import gather_feeds
+        from gelite.verify.dumps.dump_comparison import holds_dump
 
         if dtype or shape or layout or op or attr:
             raise ArgumentError("a dump takes no --dtype, --shape, --layout, --op or --attr")
         graph = gelite.load(expected, weights, allow_outside_paths=allow_outside_paths)
         feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())], aipp=aipp) if inputs else None
-        with progress_bar("comparing") as progress:
-            found = verify.compare_dump(
-                actual, graph, feeds, fusion_map=fusion_map, rule=rule, progress=progress, aipp=aipp
+        found: Report
+        if holds_dump(actual):
+            with progress_bar("comparing") as progress:
+                found = verify.compare_dump(
+                    actual,
+                    graph,
+                    feeds,
+                    fusion_map=fusion_map,
+                    rule=rule,
+                    progress=progress,
+                    **flags,
+                )
+        elif on_device and not (rule or fusion_map):
+            found = verify.compare_outputs(actual, graph, feeds, **flags)
+        else:
+            raise ArgumentError(
+                f"{actual}: it holds no dump files; to judge a device's final outputs, give --soc "
+                "and no --rule"
             )
         reports.deliver(found, as_json, csv, html, every_row)
         return
     if inputs or weights or aipp or fusion_map:
         raise ArgumentError("--input, --weights, --aipp and --fusion-map need a graph as EXPECTED")
+    if on_device and not rule:
+        from gelite.verify.auditing.audit import TOLERANCES
+
+        mode = Device.of(flags).mode
+        rule = f"parts:{TOLERANCES[mode.precision]:g}" if mode else None
     shapes = dict(map(options.parse_shape, shape or ()))
     judged = verify.compare(
         actual,

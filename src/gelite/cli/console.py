@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 import typer
@@ -34,6 +35,11 @@ err = _PlainConsole(stderr=True, soft_wrap=True)
 def printable(text: str) -> str:
     """`text` on one line, in characters that the terminal can show."""
     return escaped(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        err.print(printable(f"gelite: {note}"))
 
 
 def show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

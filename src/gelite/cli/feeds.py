@@ -12,6 +12,7 @@ from gelite.core.dtypes import Array, bool_, float32, is_integer, string
 from gelite.core.errors import ArgumentError, blaming
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
+from gelite.formats.destinations import PathLike
 from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
@@ -25,7 +26,7 @@ def gather_feeds(
     *,
     random: bool = False,
     seed: int = 0,
-    aipp: Path | None = None,
+    aipp: PathLike | None = None,
 ) -> dict[str, Array]:
     """The graph's inputs. Tensors that name variables set them, and any others are passed over."""
     variables = flow_of(graph).variables

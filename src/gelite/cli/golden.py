@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json, printable
-from gelite.cli.options import Plugins
+from gelite.cli.options import JobsOption, Plugins, SchedulerOption
 from gelite.cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -36,10 +36,8 @@ def golden(
     force: Annotated[
         bool, typer.Option("--force", help="Write every case again, even over another file's.")
     ] = False,
-    jobs: Annotated[int, typer.Option("--jobs", "-j", help="How many local processes.")] = 1,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the cases on this Dask cluster.")
-    ] = None,
+    jobs: JobsOption = 1,
+    scheduler: SchedulerOption = None,
     plugin: Plugins = None,
     as_json: JsonFlag = False,
 ) -> None:

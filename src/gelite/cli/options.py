@@ -75,15 +75,15 @@ ShapesOption: TypeAlias = Annotated[
         "--shape", metavar="NAME=1,128", help="The shape of a random or .bin input. Repeatable."
     ),
 ]
-AippOption: TypeAlias = Annotated[
-    Path | None,
-    typer.Option(
-        "--aipp", metavar="FILE", help="A static AIPP configuration; its inputs take uint8 images."
-    ),
-]
-
-
 SingleRankFlag: TypeAlias = Annotated[
     bool,
     typer.Option("--single-rank", help="The model is not a shard, so its collectives are copies."),
+]
+
+
+JobsOption: TypeAlias = Annotated[
+    int, typer.Option("--jobs", "-j", help="How many local processes.")
+]
+SchedulerOption: TypeAlias = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 ]

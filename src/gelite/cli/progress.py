@@ -8,21 +8,26 @@ from contextlib import ExitStack, contextmanager
 from gelite.cli.console import err
 
 _QUIET_SECONDS = 1.0
+_LOG_SECONDS = 10.0
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). The bar appears after a second, and only on a terminal."""
-    start = time.monotonic()
+def progress_bar(description: str, *, logged: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of (done, total). The bar appears after a second, and only on a terminal.
+    Elsewhere, progress that is `logged` gets a line now and then."""
+    start = last_line = time.monotonic()
     with ExitStack() as stack:
         show: Callable[[int, int], None] | None = None
 
         def advance(done: int, total: int) -> None:
-            nonlocal show
+            nonlocal show, last_line
             if show is None and err.is_terminal and time.monotonic() - start > _QUIET_SECONDS:
                 show = stack.enter_context(_bar(description))
             if show:
                 show(done, total)
+            elif logged and not err.is_terminal and time.monotonic() - last_line > _LOG_SECONDS:
+                last_line = time.monotonic()
+                err.print(f"gelite: {description}, {done} of {total}")
 
         yield advance
 

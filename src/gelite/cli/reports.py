@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from gelite.verify.reports.sheet import Row
 
 RULE_HELP = (
-    "scaled, mixed, mixed-kit, quant, stat-rel-err, close, cosine, double-hundredth, "
+    "scaled, parts, mixed, mixed-kit, quant, stat-rel-err, close, cosine, double-hundredth, "
     "double-thousandth, double-ten-thousandth, msopst, msprobe-precheck, msprobe-tensor, "
     "msprobe-model or exact. "
-    "Limits may follow a colon, as in msopst:0.01,0.05."
+    "Limits may follow a colon, as in msopst:0.01,0.05. "
+    "The default is scaled, or with --soc, parts."
 )
-RuleOption: TypeAlias = Annotated[str, typer.Option("--rule", metavar="RULE", help=RULE_HELP)]
+RuleOption: TypeAlias = Annotated[
+    str | None, typer.Option("--rule", metavar="RULE", help=RULE_HELP)
+]
 CsvOption: TypeAlias = Annotated[
     Path | None, typer.Option("--csv", help="Write every row and metric to this spreadsheet.")
 ]

@@ -10,7 +10,8 @@ from rich.table import Table
 
 import gelite
 from gelite.cli import options
-from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json, printable
+from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json, print_notes, printable
+from gelite.cli.device_options import with_device_options
 from gelite.cli.profile import print_profile, timing_record
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.cli.reports import RuleOption, print_report
@@ -18,6 +19,7 @@ from gelite.core.dtypes import Array, canonical, float64, string
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from gelite.atc.device import Flags
     from gelite.graph.run.executor import Timing
 
 
@@ -25,12 +27,12 @@ def _option(name: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
+@with_device_options
 def run(
     model: options.ModelArgument,
     more_inputs: options.MoreInputs = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
-    aipp: options.AippOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[
@@ -44,7 +46,7 @@ def run(
         Path | None,
         _option("--expect", "Compare the results with these; exit 1 on failure.", "FILE"),
     ] = None,
-    rule: RuleOption = "scaled",
+    rule: RuleOption = None,
     fetch: Annotated[
         list[str] | None, _option("--fetch", "An inner tensor to return too. Repeatable.", "NODE:K")
     ] = None,
@@ -63,8 +65,12 @@ def run(
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
     as_json: JsonFlag = False,
+    *,
+    flags: "Flags",
 ) -> None:
-    """Run a graph; save its outputs, or compare them with expected ones."""
+    """Run a model, exactly or as a device would; save its outputs, or compare them."""
+    from gelite.atc.device import names_a_device
+    from gelite.atc.simulation import as_compiled
     from gelite.cli.feeds import gather_feeds
     from gelite.formats.tensors.tensor_files import (
         open_tensors,
@@ -74,6 +80,7 @@ def run(
     from gelite.verify.judge.comparison import compare_tensors
     from gelite.verify.judge.rules import parse_rule
 
+    rule = rule or ("parts" if names_a_device(flags) else "scaled")
     parse_rule(rule)
     if dump and profile:
         raise ArgumentError("--dump runs without passes, so use --profile in a run of its own")
@@ -85,8 +92,11 @@ def run(
     graph = gelite.load(
         model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
     )
+    with gelite.use_backend(backend):
+        graph = as_compiled(graph, flags | {"aipp": None})
+    print_notes(getattr(graph, "notes", ()))
     files = [*(inputs or ()), *(more_inputs or ())]
-    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0, aipp=aipp)
+    feeds = gather_feeds(graph, files, shapes, random=random, seed=seed or 0, aipp=flags["aipp"])
     expected = None if expect is None else open_tensors(expect)
     if output:
         require_tensor_destination(output)

@@ -79,16 +79,17 @@ class Symbol(NDArrayOperatorsMixin):
         if method != "__call__" or options:
             return NotImplemented
         gives_truth = all(signature.endswith(("?", "O")) for signature in ufunc.types)
-        return _applied(ufunc.__name__, operands, bool_ if gives_truth else None)
+        return applied(ufunc.__name__, operands, bool_ if gives_truth else None)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        return _applied("where", operands) if function is np.where else NotImplemented
+        return applied("where", operands) if function is np.where else NotImplemented
 
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on data; use np.where")
 
 
-def _applied(function: str, operands: Sequence[Any], dtype: DType | None = None) -> Symbol:
+def applied(function: str, operands: Sequence[Any], dtype: DType | None = None) -> Symbol:
+    """Record the function of that name, which the backends must know."""
     symbols = [x for x in operands if isinstance(x, Symbol)]
     if dtype is None:
         counted = operands[1:] if function == "where" else operands
@@ -105,7 +106,7 @@ def named(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Any]:
     @wraps(function)
     def apply(*operands: _Parameters.args, **options: _Parameters.kwargs) -> Any:
         if any(isinstance(x, Symbol) for x in operands):
-            return _applied(function.__name__, operands)
+            return applied(function.__name__, operands)
         return function(*operands, **options)
 
     return apply

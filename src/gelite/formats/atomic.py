@@ -18,8 +18,11 @@ _UNFINISHED = ".gelite-unfinished-"
 
 
 @contextmanager
-def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
-    """A binary stream whose content replaces `path` if the block ends without an exception."""
+def atomic_file(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A binary stream whose content replaces `path` if the block ends without an exception.
+
+    Unless `durable`, it does not wait for the disk, which many small files cannot afford.
+    """
     path = Path(path)
     require_unread(path)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
@@ -33,7 +36,8 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
             with draft.open("xb") as stream:
                 yield stream
                 stream.flush()
-                os.fsync(stream.fileno())
+                if durable:
+                    os.fsync(stream.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)

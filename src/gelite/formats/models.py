@@ -44,6 +44,10 @@ def load(
         return Graph(model)
 
 
+def as_graph(model: Graph | PathLike) -> Graph:
+    return model if isinstance(model, Graph) else load(model)
+
+
 def read_model(
     path: PathLike,
     weights: PathLike | Mapping[str, Any] | None = None,

@@ -12,6 +12,9 @@ _MODULES = {
     "verify.dumps.conversion": ("Conversion", "convert_dump"),
     "verify.auditing.audit": ("audit",),
     "verify.auditing.report": ("Audit",),
+    "verify.inference.infer": ("infer",),
+    "verify.inference.summary": ("Inference",),
+    "verify.results.device_outputs": ("compare_outputs",),
     "atc.aipp": ("apply_aipp",),
 }
 
@@ -23,8 +26,11 @@ if TYPE_CHECKING:
     from gelite.verify.dumps.dump_comparison import compare_dump
     from gelite.verify.dumps.report import DumpComparison
     from gelite.verify.goldens.golden import GoldenRun, golden
+    from gelite.verify.inference.infer import infer
+    from gelite.verify.inference.summary import Inference
     from gelite.verify.judge.comparison import Comparison, Verdict
     from gelite.verify.results.comparing import compare
+    from gelite.verify.results.device_outputs import compare_outputs
 else:
 
     def __getattr__(name):
@@ -43,11 +49,14 @@ __all__ = [
     "Conversion",
     "DumpComparison",
     "GoldenRun",
+    "Inference",
     "Verdict",
     "apply_aipp",
     "audit",
     "compare",
     "compare_dump",
+    "compare_outputs",
     "convert_dump",
     "golden",
+    "infer",
 ]

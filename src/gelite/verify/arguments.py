@@ -4,16 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from gelite.formats.destinations import PathLike
-from gelite.formats.models import load
 from gelite.formats.tensors.tensor_files import read_tensors
-from gelite.graph.graph import Graph
 
 Feeds: TypeAlias = Mapping[str, Any] | PathLike | None
 Progress: TypeAlias = Callable[[int, int], None]
-
-
-def as_graph(model: Graph | PathLike) -> Graph:
-    return model if isinstance(model, Graph) else load(model)
 
 
 def as_feeds(feeds: Feeds) -> dict[str, Any]:

@@ -213,3 +213,14 @@ def test_origins_give_each_output_by_its_position(tmp_path, stored):
         ("Dropout", "Dropout"),
         ("Conv", "Conv2D"),
     }
+
+
+def test_a_known_size_is_gathered_beside_a_symbolic_one():
+    text = "g (float[N, 3] x) => (int64[2] y) { sizes = Shape(x)  y = Gather(sizes, both) }"
+    assert run(text, [np.zeros((5, 3), "f4")], both=[0, 1])[0].tolist() == [5, 3]
+
+
+def test_log_sum_exp_of_infinities():
+    text = "g (float[2, 2] x) => (float[2, 1] y) { y = ReduceLogSumExp<axes = [1]>(x) }"
+    (y,) = run(text, [np.float32([[-np.inf, -np.inf], [np.inf, 1]])])
+    assert y.ravel().tolist() == [-np.inf, np.inf]

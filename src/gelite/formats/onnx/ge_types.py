@@ -21,5 +21,11 @@ _RENAMED = {
 }  # fmt: skip
 
 
-def ge_types_of(type: str) -> tuple[str, ...]:
+_SPELLED_OUT = {"Attention", "Gelu", "RMSNormalization", "RotaryEmbedding", "Swish"}
+
+
+def ge_types_of(type: str, domain: str = "") -> tuple[str, ...]:
+    """None for an operator that reaches atc only as the nodes that it is made of."""
+    if domain or type in _SPELLED_OUT:
+        return ()
     return tuple(_RENAMED.get(type, type).split())

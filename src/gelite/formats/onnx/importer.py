@@ -183,7 +183,9 @@ class _GraphImport:
                 attrs = self._read_attributes(dict(self._attributes(proto)))
             return plugin_name(domain_of(proto.domain), kind), attrs
 
-        source = SourceNode(name, kind, inputs, len(proto.output), ge_types_of(kind), for_plugin)
+        is_call = (proto.domain, kind, proto.overload) in self.model.functions
+        ge_types = () if is_call else ge_types_of(kind, domain_of(proto.domain))
+        source = SourceNode(name, kind, inputs, len(proto.output), ge_types, for_plugin)
         self._bind(proto, self.model.translation.node(source, partial(self._lower, name, proto)))
         known = ((tensor, self.values.get(tensor)) for tensor in proto.output)
         self.model.specs.update((key, x.spec) for key, x in known if isinstance(x, Traced))

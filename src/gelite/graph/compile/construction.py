@@ -45,6 +45,8 @@ def attrs_for(operation: Operation, mode: Mode) -> Mapping[str, Any]:
 class Specialiser:
     """Builds a program node by node. `feeds` has the inputs, and the variables that are set."""
 
+    step_type = Step
+
     def __init__(
         self,
         flow: Flow,
@@ -95,7 +97,9 @@ class Specialiser:
             operator = operation.operator
             if self._runs and operator.grade is Grade.CUSTOM:
                 operator = _inferring_when_known(operator)
-            self.steps[name] = Step(operation.node, operator, inputs, attrs, operation.outputs_read)
+            self.steps[name] = self.step_type(
+                operation.node, operator, inputs, attrs, operation.outputs_read
+            )
 
     def assume(self, name: str, specs: Mapping[int, TensorSpec]) -> None:
         """Let other nodes read these outputs of one that cannot be added."""

@@ -1,5 +1,7 @@
 """The specs of a graph's tensors from the declared shapes alone, past whatever cannot run."""
 
+from collections.abc import Sequence
+
 from gelite.backends import REFERENCE
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
@@ -13,14 +15,33 @@ from gelite.graph.model.pytorch_names import hinted_spec
 from gelite.graph.passes.folding import folded
 
 
-def infer_specs(flow: Flow) -> tuple[dict[str, TensorSpec], list[Problem]]:
+class _DeclaredStep(Step):
+    """A step that is only looked at, so patterns may match it whatever is known of its shapes."""
+
+    def matches(self, labels: Sequence[str]) -> bool:
+        return not labels or self.operator.label in labels
+
+
+class Declared(Specialiser):
+    """The steps of a flow at the shapes that its inputs declare."""
+
+    step_type = _DeclaredStep
+
+    def __init__(self, flow: Flow) -> None:
+        super().__init__(flow, flow.inputs | flow.variables, REFERENCE, Mode())
+
+
+def infer_specs(
+    flow: Flow, specialiser: Declared | None = None
+) -> tuple[dict[str, TensorSpec], list[Problem]]:
     """The spec of each tensor that has one, and the needed nodes that break their shape rule.
 
     Behind a node that cannot be inferred, the check goes on with what the file says of its outputs.
+    `specialiser` receives the steps.
     """
     specs = {tensor_name(name): spec for name, spec in (flow.inputs | flow.variables).items()}
     specs |= {tensor_name(name): TensorSpec.of(array) for name, array in flow.constants.items()}
-    specialiser = Specialiser(flow, flow.inputs | flow.variables, REFERENCE, Mode())
+    specialiser = specialiser or Declared(flow)
     needed = flow.needed()
     problems = []
     hinted = any("_meta" in desc.attrs for node in flow.order for desc in node.output_descs)

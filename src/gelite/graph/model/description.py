@@ -46,6 +46,10 @@ def node_of(call: Call, outputs: Sequence[TensorSpec], name: str = "") -> Node:
     )
 
 
+def usual_filter_format(data_format: str) -> str:
+    return _USUAL_FILTERS.get(data_format, data_format)
+
+
 def _spread(ports: Sequence[Port], widths: Sequence[int]) -> dict[str, Port]:
     return {
         f"{port.name}{index}" if port.dynamic else port.name: port
@@ -85,6 +89,6 @@ def _layout(call: Call, port: Port, spec: TensorSpec) -> str:
     image: str = call.attrs.get("data_format") or "ND"
     if port is carriers.get("filter_format"):
         stated: str | None = call.attrs["filter_format"]
-        return stated or _USUAL_FILTERS.get(image, image)
+        return stated or usual_filter_format(image)
     is_image = spec.rank == len(image) or (spec.shape == UNKNOWN_RANK and port in schema.outputs)
     return image if is_image or port is carriers.get("data_format") else "ND"

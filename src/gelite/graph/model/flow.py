@@ -90,6 +90,11 @@ class Flow:
         operation = self.operations.get(name)
         return list(filter(None, flatten(operation.inputs))) if operation else []
 
+    def versions_read(self, name: str) -> list[str | None]:
+        """The inputs of a node by position, each as the last write before the node has left it."""
+        versions = {self._origin(tensor): tensor for tensor in self.reads(name)}
+        return [x and versions.get(self._origin(x), x) for x in self.nodes[name].inputs]
+
     def needed(self, fetched: Iterable[str] = ()) -> set[str]:
         """The nodes that the outputs, the variables and the `fetched` tensors depend on."""
         pending = [producer_name(x) for x in (*self.outputs, *self.updates.values(), *fetched)]

@@ -36,7 +36,8 @@ class Descriptor:
 class Origin:
     """The node of a file that one or more GE nodes stand for.
 
-    `ge_types` are those that atc may make of it, the usual one first. `outputs` has the tensor at
+    `ge_types` are those that atc may make of it, the usual one first, or none if it has no
+    plugin for the node. `outputs` has the tensor at
     each position, or an empty string where there is none.
     """
 

@@ -10,6 +10,7 @@ from gelite.graph.model.ir import Node, Origin, output_index, producer_name, ten
 class FileNode:
     """A node as the file has it. `parts` are the operations that it became, in running order.
 
+    It has no `ge_types` if atc takes it only when it is spelled out.
     `outputs` has its tensors by position, or is None if they are those of the GE node `name`.
     """
 
@@ -70,4 +71,4 @@ class FileNodes:
             origin.node in flow.nodes and origin.node not in names
         )
         name = last.name if taken else origin.node
-        return FileNode(name, origin.type, origin.ge_types or (origin.type,), parts, origin.outputs)
+        return FileNode(name, origin.type, origin.ge_types, parts, origin.outputs)

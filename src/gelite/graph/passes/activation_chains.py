@@ -45,15 +45,22 @@ _FORMS = {
 @rule(call(" ".join(_FORMS), *variables("argument")))
 def gated_activation(site: Site, argument: Value) -> Replacement:
     gate = site.step
-    form = _FORMS[gate.operator.label]
     require(argument.spec.dtype == float32, "it is not in float32")
+    x, end = spelled_activation(gate)
+    return Replacement(
+        end.output, site._replace(step=end).add(_FORMS[gate.operator.label].operator, x)
+    )
+
+
+def spelled_activation(gate: Step, tolerance: float = _TOLERANCE) -> tuple[Value, Step]:
+    """The input and the last step of the activation around `gate`. Misses if there is none."""
+    form, argument = _FORMS[gate.operator.label], gate.by_port[0]
     require(_is_usual(gate), "HardSigmoid has other constants")
     sources = _sources(argument, _LONGEST)
-    fitting = [x for x in sources if _is_close(_expanded(argument, x, _LONGEST), form.p)]
+    fitting = [x for x in sources if _is_close(_expanded(argument, x, _LONGEST), form.p, tolerance)]
     require(fitting, "the argument of the gate is another polynomial")
-    ends = ((x, end) for x in fitting if (end := _end(gate, x, form)))
-    x, end = require(next(ends, None), "the steps after the gate compute something else")
-    return Replacement(end.output, site._replace(step=end).add(form.operator, x))
+    ends = ((x, end) for x in fitting if (end := _end(gate, x, form, tolerance)))
+    return require(next(ends, None), "the steps after the gate compute something else")
 
 
 recognise_activations = Pass(gated_activation)
@@ -62,13 +69,13 @@ recognise_activations = Pass(gated_activation)
 def _is_usual(gate: Step) -> bool:
     if not gate.matches(["HardSigmoid"]):
         return True
-    return _is_close(np.array([gate.attrs["beta"], gate.attrs["alpha"]]), (0.5, 1 / 6))
+    return _is_close(np.array([gate.attrs["beta"], gate.attrs["alpha"]]), (0.5, 1 / 6), _TOLERANCE)
 
 
-def _is_close(found: Array | None, wanted: tuple[float, ...]) -> bool:
+def _is_close(found: Array | None, wanted: tuple[float, ...], tolerance: float) -> bool:
     if found is None or len(found) != len(wanted):
         return False
-    return bool(np.allclose(found, wanted, _TOLERANCE, 0))
+    return bool(np.allclose(found, wanted, tolerance, 0))
 
 
 def _sources(value: Value, depth: int) -> Iterator[Value]:
@@ -108,7 +115,7 @@ def _applied(step: Step, first: Array, second: Array | None = None) -> Array | N
         return first / second[0]  # type: ignore[no-any-return]
 
 
-def _end(gate: Step, x: Value, form: _Form) -> Step | None:
+def _end(gate: Step, x: Value, form: _Form, tolerance: float) -> Step | None:
     """The step after the gate at which the sum has become that of `form`."""
     value, a, b = gate.output, np.zeros(1), np.ones(1)
     for _ in range(_LONGEST):
@@ -124,6 +131,6 @@ def _end(gate: Step, x: Value, form: _Form) -> Step | None:
         if new_a is None or new_b is None:
             return None
         value, a, b = step.output, new_a, new_b
-        if _is_close(a, form.a) and _is_close(b, form.b):
+        if _is_close(a, form.a, tolerance) and _is_close(b, form.b, tolerance):
             return step
     return None

@@ -7,7 +7,13 @@ from typing import Any
 from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Step, Value
-from gelite.graph.passes.chains import constant_factor, divides, other_input, scalar_of
+from gelite.graph.passes.chains import (
+    constant_factor,
+    divides,
+    other_input,
+    rounding_after,
+    scalar_of,
+)
 from gelite.graph.passes.matmul_operands import Factor, factor, through_transpose
 from gelite.graph.passes.patterns import call
 from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
@@ -42,14 +48,23 @@ class _Softmax:
     """
 
     def __init__(self, products: Value) -> None:
-        self._end = after_reshapes(products)
-        self.attrs: dict[str, Any] = {}
+        rounding, scores = rounding_after(products)
+        self._end = after_reshapes(scores)
+        self.attrs: dict[str, Any] = {"rounding": rounding}
         self._take_scale()
         self._end = after_reshapes(self._end)
         self.shape = self._end.spec.shape
         require(self.shape[-2:] == products.spec.shape[-2:], "a reshape changes the score matrices")
         self.masks = [self._take_term(), self._take_selection(), self._take_term()]
         self.weights = self._take_softmax()
+
+    def rounded(self, value: Value) -> Value:
+        """`value` after the rounding that each step has, if the first product has one."""
+        if not self.attrs["rounding"]:
+            return value
+        rounding, result = rounding_after(value)
+        require(rounding == self.attrs["rounding"], "its steps have different roundings")
+        return result
 
     def _next(self, *labels: str) -> Step | None:
         step = self._end.only_consumer(*labels)
@@ -64,17 +79,17 @@ class _Softmax:
             return
         constant = constant_factor(step, self._end)
         if constant is not None and constant.size == 1:
-            self._end, self.attrs["scale"] = step.output, constant.item()
+            self._end, self.attrs["scale"] = self.rounded(step.output), constant.item()
         elif (last := step.inputs[-1]) and divides(step, last) and scalar_of(last, self._end):
             self.attrs |= {"scale": scalar_of(last, self._end), "divides": True}
-            self._end = step.output
+            self._end = self.rounded(step.output)
 
     def _take_term(self) -> Value | None:
         if not (step := self._next("Add")):
             return None
         term = other_input(step, self._end)
         self._require_mask(term, step.output.spec.dtype)
-        self._end = step.output
+        self._end = self.rounded(step.output)
         return term
 
     def _take_selection(self) -> Value | None:
@@ -98,8 +113,9 @@ class _Softmax:
         axes = joint_axes(softmax.attrs["axes"], spec.rank)
         require(axes == (spec.rank - 1,), "the softmax is not over the keys")
         require(scores.spec.dtype in (spec.dtype, float32), "the softmax has another precision")
-        weights = _without_nan(softmax.output)
-        self.attrs["nan_as_zero"] = weights is not softmax.output
+        unguarded = self.rounded(softmax.output)
+        weights = _without_nan(unguarded)
+        self.attrs["nan_as_zero"] = weights is not unguarded
         narrowing = weights.only_consumer("Cast")
         if narrowing and weights.spec != spec and weights.spec.dtype == float32:
             weights = narrowing.output
@@ -160,11 +176,12 @@ def attention(site: Site) -> Replacement:
     require(_is_plain(first), "the first product has a bias, or broadcasts its queries")
     softmax = _Softmax(first.output)
     second = _second_product(softmax.weights)
+    result = softmax.rounded(second.output)
     site, given = site._replace(step=second), first.input("x1")
     queries = reshaped(site, given, (*softmax.shape[:-2], *given.spec.shape[-2:]))
     query = factor(queries, first.attrs["adj_x1"])
     key, value = (_shared(site, x.input("x2"), x.attrs["adj_x2"]) for x in (first, second))
-    y, perm_y = through_transpose(second.output, (*softmax.shape[:-1], value.shape[-1]))
+    y, perm_y = through_transpose(result, (*softmax.shape[:-1], value.shape[-1]))
     perms = {"perm_query": query.perm, "perm_key": key.perm, "perm_value": value.perm}
     inputs = [query.value, key.value, value.value, *softmax.masks]
     fused = site.add("fused.Attention", *inputs, **perms, perm_y=perm_y, **softmax.attrs)

@@ -6,6 +6,7 @@ from gelite.graph.passes.chains import other_input, scalar_of
 from gelite.graph.passes.patterns import ANYTHING, call, variables
 from gelite.graph.passes.rules import Pass, Replacement, Site, require, rule
 from gelite.graph.passes.views import before_reshape, order_of, same_matrices, step_of, transposed
+from gelite.ops.elementwise.rounding import DEVICE_ROUND
 from gelite.ops.matmul.products import matrix_order, permuted
 
 FIRST, SECOND, CONDITION, VALUES = variables("first second condition values")
@@ -23,9 +24,11 @@ def scale_before_transposing(site: Site) -> Value:
 
 
 def _scaled_first(site: Site, factor: Value) -> Value:
-    scaling = factor.producer("Mul")
+    rounding = factor.producer(DEVICE_ROUND)
+    unrounded = rounding.input("x") if rounding else factor
+    scaling = unrounded.producer("Mul")
     numbers = [x for x in scaling.by_port if scalar_of(x, factor) is not None] if scaling else []
-    given = other_input(scaling, numbers[0]) if scaling and numbers else factor
+    given = other_input(scaling, numbers[0]) if scaling and numbers else unrounded
     x, order = given, tuple(range(given.spec.rank))
     if (unflattened := _unflattened(given)) is not None:
         x, order = unflattened, matrix_order(given.spec.rank, True)
@@ -35,6 +38,8 @@ def _scaled_first(site: Site, factor: Value) -> Value:
         return factor
     if scaling and numbers:
         x = site._replace(step=scaling).add("Mul", x, numbers[0])
+    if rounding:
+        x = site._replace(step=rounding).add(DEVICE_ROUND, x, **rounding.attrs)
     return transposed(site, x, order)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.rules import Ints, normalize_axes
 from gelite.graph.compile.program import Step, Value
+from gelite.graph.passes.views import after_reshapes
+from gelite.ops.elementwise.rounding import DEVICE_ROUND, HF32
 
 _LARGEST_FACTOR = 1e30  # so that folding constants cannot overflow where the steps would not
 
@@ -69,3 +71,11 @@ def kept_axes(reduction: Step) -> Ints:
     if not reduction.attrs["keep_dims"] or not axes.size:
         return ()
     return normalize_axes(axes.ints(), reduction.output.spec.rank)
+
+
+def rounding_after(value: Value) -> tuple[str | None, Value]:
+    """The rounding that a simulated device does to `value` before any other use, and its result."""
+    step = after_reshapes(value).only_consumer(DEVICE_ROUND)
+    if not step or step.attrs["rounding"] == HF32.name or value.spec.dtype != float32:
+        return None, value
+    return step.attrs["rounding"], step.output

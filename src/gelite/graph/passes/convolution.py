@@ -25,7 +25,7 @@ def convolution_with_epilogue(site: Site) -> Replacement:
     epilogue = Epilogue(site, step.output, step.input("bias"))
     require(epilogue.end is not step.output, "there is nothing to move into it")
     inputs = [step.input("x"), step.input("filter"), *epilogue.inputs(spec.shape)]
-    fused = site.add("fused.Conv2D", *inputs, **_window(step), activation=epilogue.activation)
+    fused = site.add("fused.Conv2D", *inputs, **_window(step), **epilogue.attrs)
     return epilogue.replaced_by(fused)
 
 
@@ -47,7 +47,8 @@ def winograd(site: Site, x: Value, weights: Value) -> Value:
 
 
 def _window(step: Step) -> dict[str, Any]:
-    return {name: x for name, x in step.attrs.items() if name not in ("offset_x", "activation")}
+    others = ("offset_x", "activation", "rounding")
+    return {name: x for name, x in step.attrs.items() if name not in others}
 
 
 fuse_convolutions = Pass(convolution_with_epilogue)

@@ -5,12 +5,13 @@ import numpy as np
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Step, Value
-from gelite.graph.passes.chains import constant_factor, is_tame, other_input
+from gelite.graph.passes.chains import constant_factor, is_tame, other_input, rounding_after
 from gelite.graph.passes.rules import Replacement, Site
 from gelite.graph.passes.views import after_reshapes, reshaped
-from gelite.ops.matmul.fused import ACTIVATIONS
+from gelite.ops.matmul.fused import ACTIVATIONS, SIGMOID_PRODUCT
 from gelite.ops.norm.batch_norm import channel_axes
 
+_EXACT_ACTIVATIONS = ("Relu", "Relu6")
 BATCH_NORMS = ("BNInfer", "BatchNorm", "FusedBatchNormV2")
 
 
@@ -42,13 +43,25 @@ class Epilogue:
         unrounded = sums.spec.dtype == float32
         if unrounded and not bias:
             self._bias = self._take_term()
+        self.rounding, self.end = rounding_after(self.end)
+        start = self.end
         if not self._take_norm():
             self._scale = self._take_factor()
             self._shift = self._take_term() if unrounded or not self._scale else None
+        if not self._rounds_alike(start):
+            self._scale = self._shift = None
+        start = self.end
         self._take_residual()
-        step = after_reshapes(self.end).only_consumer(*ACTIVATIONS)
-        if step and step.attrs == step.operator.schema.accept_attrs({}):
-            self.end, self.activation = step.output, step.operator.label
+        if not self._rounds_alike(start):
+            self._residual = None
+        start = self.end
+        self._take_activation()
+        if self.activation not in _EXACT_ACTIVATIONS and not self._rounds_alike(start):
+            self.activation = None
+
+    @property
+    def attrs(self) -> dict[str, str | None]:
+        return {"activation": self.activation, "rounding": self.rounding}
 
     def inputs(self, shape: Shape) -> list[Value | None]:
         """The bias, scale, shift and residual of a fused step whose result has `shape`."""
@@ -63,6 +76,14 @@ class Epilogue:
         value = after_reshapes(self.end)
         step = value.only_consumer(*labels)
         return step if step and step.outputs and step.output.spec == value.spec else None, value
+
+    def _rounds_alike(self, start: Value) -> bool:
+        """Take the rounding that must follow the steps since `start`, or else go back there."""
+        if not self.rounding or self.end is start:
+            return True
+        rounding, end = rounding_after(self.end)
+        self.end = end if rounding == self.rounding else start
+        return rounding == self.rounding
 
     def _by_channel(self, constant: Array | None, value: Value) -> Value | None:
         if constant is None:
@@ -116,3 +137,15 @@ class Epilogue:
         step, value = self._next("Add")
         if step and (term := other_input(step, value)).spec == value.spec:
             self._residual, self.end = term, step.output
+
+    def _take_activation(self) -> None:
+        x = after_reshapes(self.end)
+        step = x.only_consumer(*ACTIVATIONS)
+        if step and step.attrs == step.operator.schema.accept_attrs({}):
+            self.end, self.activation = step.output, step.operator.label
+        gates = [each for each in x.consumers if each and each.matches(["Sigmoid"])]
+        if self.rounding and gates and len(x.uses) == 2:
+            rounding, gate = rounding_after(gates[0].output)
+            product = gate.only_consumer("Mul")
+            if rounding == self.rounding and product and other_input(product, gate) is x:
+                self.end, self.activation = product.output, SIGMOID_PRODUCT

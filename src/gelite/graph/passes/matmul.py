@@ -21,7 +21,7 @@ def product_with_epilogue(site: Site) -> Replacement:
     require(gains, "there is nothing to move into it")
     inputs = [x1.value, x2.value, *epilogue.inputs(permuted(shape, perm_y))]
     perms = {"perm_x1": x1.perm, "perm_x2": x2.perm, "perm_y": perm_y}
-    fused = site.add("fused.MatMul", *inputs, **perms, activation=epilogue.activation)
+    fused = site.add("fused.MatMul", *inputs, **perms, **epilogue.attrs)
     return epilogue.replaced_by(fused)
 
 

@@ -47,7 +47,11 @@ def _normalised(x: Pattern, squares: Pattern) -> Pattern:
 
 
 # `x - mean` may be one step that is read twice, or two.
-@rule(_normalised(X - _MEAN, _CENTRED_SQUARES) | _normalised(X, _squared(X)))
+SPELLED_LAYER_NORM = _normalised(X - _MEAN, _CENTRED_SQUARES)
+SPELLED_RMS_NORM = _normalised(X, _squared(X))
+
+
+@rule(SPELLED_LAYER_NORM | SPELLED_RMS_NORM)
 def norm(site: Site, x: Value, mean: Value | None, variance: Value, shifted: Value) -> Replacement:
     found = _Norm.of(x, mean, variance, shifted)
     end, gamma, beta = _affine(site.step.output, found)

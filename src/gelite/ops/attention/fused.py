@@ -13,7 +13,8 @@ from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_broadcasts_to, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count
-from gelite.ops.matmul.fused import matrices_shape, perm_attrs, result_shape
+from gelite.ops.elementwise.rounding import ROUNDING, ROUNDINGS
+from gelite.ops.matmul.fused import matrices_shape, perm_attrs, require_rounding, result_shape
 from gelite.ops.matmul.products import product_shape, transposed
 from gelite.ops.softmax import softmax
 
@@ -35,8 +36,10 @@ def _attention_infer(
     perm_key: Ints,
     perm_value: Ints,
     perm_y: Ints,
+    rounding: str | None,
     **_: float,
 ) -> TensorSpec:
+    require_rounding(query.dtype, rounding)
     q = matrices_shape("query", query, perm_query)
     k = _as_shared("key", matrices_shape("key", key, perm_key), q[:-2])
     v = _as_shared("value", matrices_shape("value", value, perm_value), q[:-2])
@@ -65,6 +68,7 @@ def _attention_infer(
         Attr("fill", Kind.FLOAT, 0.0),
         Attr("fill_where", Kind.BOOL, True),
         Attr("nan_as_zero", Kind.BOOL, False),
+        ROUNDING,
     ],
     infer=_attention_infer,
     widen=False,
@@ -85,12 +89,14 @@ def _attention(
     `key` and `value` may hold fewer matrices, each of which then serves a run of those of `query`.
     It may be that `scale` `divides`. Between `bias` and `mask`, `fill` takes the place of the
     scores whose `condition` is `fill_where`. With `nan_as_zero`, weights that are NaN become 0.
-    In 16 bits every one of these steps is rounded.
+    In 16 bits, or with a `rounding`, every one of these steps is rounded.
     """
     q = transposed(query, attrs["perm_query"]).astype(float64)
     batch = q.shape[:-2]
 
     def rounded(x: Array) -> Array:
+        if attrs["rounding"]:
+            return ROUNDINGS[attrs["rounding"]].apply(x)
         return round_to(x, query.dtype).astype(float64) if query.dtype in HALVES else x
 
     def shared(x: Array, perm: Ints) -> Array:
@@ -110,4 +116,4 @@ def _attention(
         scores = rounded(scores + mask.astype(float64))
     weights = rounded(softmax(scores, axes=(-1,)))
     weights = np.nan_to_num(weights) if attrs["nan_as_zero"] else weights
-    return transposed(weights @ shared(value, attrs["perm_value"]), attrs["perm_y"])
+    return transposed(rounded(weights @ shared(value, attrs["perm_value"])), attrs["perm_y"])

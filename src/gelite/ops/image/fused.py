@@ -10,6 +10,7 @@ from gelite.core.plan import widened
 from gelite.core.registry import lookup, operator
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.elementwise.rounding import ROUNDING
 from gelite.ops.image.convolution import (
     Convolution,
     conv2d,
@@ -18,14 +19,26 @@ from gelite.ops.image.convolution import (
     extra_attrs,
     window_attrs,
 )
-from gelite.ops.matmul.fused import ACTIVATION, finished, finishing_inputs, require_finishing
+from gelite.ops.matmul.fused import (
+    ACTIVATION,
+    finished,
+    finishing_inputs,
+    require_finishing,
+    require_rounding,
+)
 
 
 def _fused_infer(
-    x: TensorSpec, filter: TensorSpec, *finishing: Any, activation: str | None, **attrs: Any
+    x: TensorSpec,
+    filter: TensorSpec,
+    *finishing: Any,
+    activation: str | None,
+    rounding: str | None,
+    **attrs: Any,
 ) -> TensorSpec:
     y = convolution_infer(x, filter, None, **attrs)
     require_finishing(y.shape, *finishing)
+    require_rounding(x.dtype, rounding, activation)
     return y
 
 
@@ -38,6 +51,7 @@ def _fused_infer(
         Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC")),
         *extra_attrs("HW"),
         ACTIVATION,
+        ROUNDING,
     ],
     infer=_fused_infer,
     widen=False,
@@ -45,16 +59,21 @@ def _fused_infer(
     grade=Grade.DECIDED,
 )
 def _fused_conv2d(
-    x: Array, filter: Array, *finishing: Array | None, activation: str | None, **attrs: Any
+    x: Array,
+    filter: Array,
+    *finishing: Array | None,
+    activation: str | None,
+    rounding: str | None,
+    **attrs: Any,
 ) -> Array:
     """`activation((Conv2D(x, filter) + bias) * scale + shift + residual)`, for NHWC images."""
     sums = conv2d(widened(x), widened(filter), None, **attrs)
-    return finished(sums, x.dtype, finishing, activation)
+    return finished(sums, x.dtype, finishing, activation, rounding)
 
 
 def _winograd_infer(x: TensorSpec, filter: TensorSpec, *others: Any, **attrs: Any) -> TensorSpec:
     y = _fused_infer(x, filter, *others, **attrs)
-    del attrs["activation"]
+    del attrs["activation"], attrs["rounding"]
     if not suits_winograd(convolution(x.shape, filter.shape, **attrs)):
         raise ArgumentError("the filter must be 3x3, with one group, and no stride or dilation")
     return y

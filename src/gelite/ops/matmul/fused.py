@@ -16,9 +16,11 @@ from gelite.core.rules import (
 )
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
+from gelite.ops.elementwise.rounding import ROUNDING, ROUNDINGS
 from gelite.ops.matmul.products import permuted, product_shape, transposed
 
-ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish", "GeluV2")
+SIGMOID_PRODUCT = "SigmoidProduct"  # Swish as two nodes, for use with a `rounding`
+ACTIVATIONS = ("Relu", "Relu6", "Gelu", "HardSwish", "Swish", "GeluV2", SIGMOID_PRODUCT)
 ACTIVATION = Attr("activation", Kind.STRING, None, one_of(*ACTIVATIONS))
 _BY_CHANNEL = ("bias", "scale", "shift")
 
@@ -28,6 +30,13 @@ def finishing_inputs(like: str) -> list[Input]:
     return [*vectors, Input("residual", like=like, optional=True)]
 
 
+def require_rounding(dtype: DType, rounding: str | None, activation: str | None = None) -> None:
+    if rounding and dtype != float32:
+        raise ArgumentError(f"rounding is for float32, got {dtype.name}")
+    if activation == SIGMOID_PRODUCT and not rounding:
+        raise ArgumentError(f"the activation {activation} needs a rounding")
+
+
 def require_finishing(shape: Shape, *finishing: TensorSpec | None) -> None:
     for name, spec in zip((*_BY_CHANNEL, "residual"), finishing, strict=True):
         if spec is not None:
@@ -35,12 +44,17 @@ def require_finishing(shape: Shape, *finishing: TensorSpec | None) -> None:
 
 
 def finished(
-    sums: Array, dtype: DType, finishing: Sequence[Array | None], activation: str | None
+    sums: Array,
+    dtype: DType,
+    finishing: Sequence[Array | None],
+    activation: str | None,
+    rounding: str | None,
 ) -> Array:
     """`+ bias`, `* scale + shift`, `+ residual` and the activation, as four nodes of `dtype`."""
 
     def stored(x: Array) -> Array:
-        return widened(round_to(x, dtype))
+        y = round_to(x, dtype)
+        return widened(ROUNDINGS[rounding].apply(y) if rounding else y)
 
     bias, scale, shift, residual = (
         absent if x is None else widened(x)
@@ -49,9 +63,10 @@ def finished(
     y = stored(stored(stored(sums + bias) * scale + shift) + residual)
     if activation is None:
         return y
-    operator = lookup(activation)
+    operator = lookup("Sigmoid" if activation == SIGMOID_PRODUCT else activation)
     assert operator.reference is not None
-    return operator.reference(y, **operator.schema.accept_attrs({}))  # type: ignore[no-any-return]
+    result = stored(operator.reference(y, **operator.schema.accept_attrs({})))
+    return stored(y * result) if activation == SIGMOID_PRODUCT else result
 
 
 def perm_attrs(*names: str) -> list[Attr]:
@@ -79,10 +94,12 @@ def _mat_mul_infer(
     perm_x2: Ints,
     perm_y: Ints,
     activation: str | None,
+    rounding: str | None,
 ) -> TensorSpec:
     product = product_shape(matrices_shape("x1", x1, perm_x1), matrices_shape("x2", x2, perm_x2))
     shape = result_shape(product, perm_y)
     require_finishing(shape, *finishing)
+    require_rounding(x1.dtype, rounding, activation)
     return x1.with_shape(shape)
 
 
@@ -90,7 +107,7 @@ def _mat_mul_infer(
     "MatMul",
     inputs=[Input("x1", DEVICE_FLOATS), Input("x2", like="x1"), *finishing_inputs("x1")],
     outputs=[Output("y", like="x1")],
-    attrs=[*perm_attrs("x1", "x2", "y"), ACTIVATION],
+    attrs=[*perm_attrs("x1", "x2", "y"), ACTIVATION, ROUNDING],
     infer=_mat_mul_infer,
     widen=False,
     generation=Generation.FUSED,
@@ -104,10 +121,11 @@ def _mat_mul(
     perm_x2: Ints,
     perm_y: Ints,
     activation: str | None,
+    rounding: str | None,
 ) -> Array:
     """`activation((p + bias) * scale + shift + residual)`, for TransposeBatchMatMul's product `p`.
 
     The factors have any rank and broadcast, and `perm_y` leaves the last axis in place.
     """
     product = transposed(widened(x1), perm_x1) @ transposed(widened(x2), perm_x2)
-    return finished(transposed(product, perm_y), x1.dtype, finishing, activation)
+    return finished(transposed(product, perm_y), x1.dtype, finishing, activation, rounding)

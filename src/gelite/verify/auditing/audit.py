@@ -1,139 +1,135 @@
-"""`audit`: from its options to a mode, a run in that mode, and a remedy."""
+"""`audit`: from its options to runs on a simulated device, a verdict, and a remedy."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
-from gelite.atc.chips import Chip, chip_named
-from gelite.atc.modes import DEFAULT_MODE, Coverage, PrecisionMode
-from gelite.atc.precision_files import TYPE_PREFIX, read_keep_dtype, read_mixlist
-from gelite.core.dtypes import as_dtype, bfloat16, float16
-from gelite.core.errors import ArgumentError
-from gelite.core.settings import use_backend
+from gelite.atc.chips import Chip
+from gelite.atc.device import Device, Flags, names_a_device
+from gelite.atc.modes import MODES, Coverage, PrecisionMode
+from gelite.atc.simulation import Simulation
+from gelite.core.dtypes import DType, as_dtype, bfloat16, float16
+from gelite.core.errors import ArgumentError, Error
+from gelite.core.settings import current_backend, use_backend
 from gelite.formats.destinations import PathLike
+from gelite.formats.models import as_graph
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
-from gelite.graph.run.walk import walk
-from gelite.verify.arguments import Feeds, Progress, as_feeds, as_graph
-from gelite.verify.auditing.nodes import NodeAuditor, Status
-from gelite.verify.auditing.remedy import MAX_TRIALS, smallest_remedy
+from gelite.verify.arguments import Feeds, Progress
+from gelite.verify.auditing.nodes import AuditedNode, NodeAuditor
+from gelite.verify.auditing.remedy import find_remedy
 from gelite.verify.auditing.report import Audit
-from gelite.verify.auditing.simulation import Simulation, output_error
+from gelite.verify.auditing.trials import Outcome, Trials
+from gelite.verify.inference.samples import InputSet, samples_of
 from gelite.verify.reports.report import reporting
 
-_TOLERANCES = {float16: 0.01, bfloat16: 0.05}
+TOLERANCES = {float16: 0.01, bfloat16: 0.05}
+_SAMPLES_TRIED_FIRST = 2  # the worst ones, on which another mode usually fails if it does
 
 
 @reporting
 def audit(
     model: Graph | PathLike,
-    feeds: Feeds = None,
+    feeds: Feeds | Sequence[Feeds] = None,
     precision: Any = "float16",
     *,
+    input_set: InputSet | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
     tolerance: float | None = None,
     keep: Iterable[str] = (),
     progress: Progress | None = None,
-    precision_mode: str | None = None,
-    soc: str | None = None,
-    keep_dtype: PathLike | None = None,
-    modify_mixlist: PathLike | None = None,
-    weight_clip: bool = True,
+    **flags: Unpack[Flags],
 ) -> Audit:
-    """Run `model` on `feeds` with every float tensor rounded to `precision`, beside the reference.
+    """Run `model` on a simulated device and exactly, and say where and how to mend a difference.
 
-    `tolerance` bounds each output's relative distance: by default 0.01 for float16 and 0.05 for
-    bfloat16. The nodes in `keep` are not lowered, which tries out a choice of your own.
+    The samples are `feeds`, one or a list, and those of `input_set`: a folder of `.npz` files, or
+    ais_bench's folders, whose raw files have the `shapes`. `tolerance` bounds the error of each
+    output: by default 0.01 for float16 and 0.05 for bfloat16.
+    The nodes in `keep` are not lowered.
 
-    The last five are atc's flags, and round what atc would instead. With any of them, and for an
-    ONNX model, the mode is atc's default, `force_fp16`, unless `precision_mode` names another.
+    `flags` are those of `gelite.atc.simulate`. Without any, a GE graph has every tensor rounded to
+    `precision`, and an imported model is in atc's default mode.
     """
-    dtype, graph, given = as_dtype(precision), as_graph(model), as_feeds(feeds)
-    if dtype not in _TOLERANCES:
-        raise ArgumentError(f"precision must be float16 or bfloat16, got {dtype.name}")
-    flagged = precision_mode or soc or keep_dtype or modify_mixlist or not weight_clip
-    mode = PrecisionMode(None, Coverage.EVERY_TENSOR, dtype, Chip())
-    if flagged or (any(node.origin for node in flow_of(graph).order) and dtype == float16):
-        mixlist = read_mixlist(modify_mixlist) if modify_mixlist else None
-        mode = PrecisionMode.named(
-            precision_mode or DEFAULT_MODE, chip_named(soc), mixlist, weight_clip
-        )
-        if dtype == bfloat16 != mode.precision:
-            raise ArgumentError(f"{mode.name} lowers to float16; mixed_bfloat16 is for bfloat16")
-    limit = _TOLERANCES[mode.precision] if tolerance is None else tolerance
+    graph = as_graph(model)
+    device = _device(graph, as_dtype(precision), flags)
+    mode = device.mode
+    assert mode is not None
+    limit = TOLERANCES[mode.precision] if tolerance is None else tolerance
     if not 0 <= limit < math.inf:
         raise ArgumentError(f"tolerance must be a number from 0 up, got {limit}")
-    entries = read_keep_dtype(keep_dtype) if keep_dtype else []
-    simulation = Simulation(graph, given, mode)
-    kept = frozenset([keep] if isinstance(keep, str) else keep)
-    if unknown := sorted(kept.difference(simulation.units)):
+    samples = samples_of(graph, feeds, input_set, device.aipp, shapes)
+    names = (keep,) if isinstance(keep, str) else tuple(keep)
+    device = replace(device, keep_entries=(*device.keep_entries, *names), aipp=None)
+    simulation = Simulation(graph, device)
+    if unknown := sorted(set(names).difference(simulation.members)):
         raise ArgumentError(f"keep: the graph computes no node {some_of(unknown)}")
-    matches = {entry: _matching(entry, simulation) for entry in entries}
-    kept = kept.union(*matches.values())
-    auditor = NodeAuditor(simulation, kept, progress)
-    with use_backend("reference"):
-        simulation.expected = walk(graph, given, auditor.visit)
-    if not any(output.size for output in simulation.expected.values()):
+    trials, simulated = Trials(simulation, samples, limit), simulation.graph()
+    outcome = trials.run(simulated, progress=progress)
+    if not trials.has_elements and not outcome.error:
         raise ArgumentError("the graph gives no output, so there is nothing to audit")
+
+    backend, worst = current_backend.get(), outcome.worst_first[0]
+    auditor = cache(lambda: NodeAuditor(simulation, limit))
+    worst_feeds = {name: array.copy() for name, array in trials.feeds(worst).items()}
+
+    @cache
+    def audit_nodes(number: int) -> list[AuditedNode]:
+        with use_backend(backend):
+            return auditor().audit(worst_feeds if number == worst else trials.feeds(number))
+
     found = Audit(
         precision=mode.precision.name,
         tolerance=limit,
-        nodes=auditor.nodes,
-        output_errors={output.name: output_error(output) for output in simulation.outputs(kept)},
-        keep=[],
-        error_with_keep=None,
+        output_errors={name: each.error for name, each in outcome.outputs.items()},
+        output_remarks={name: x.remark for name, x in outcome.outputs.items() if x.remark},
         mode=mode.name,
         soc=mode.chip.name,
-        kept=tuple(name for name in simulation.units if name in kept),
-        notes=tuple(_notes(simulation, [entry for entry, nodes in matches.items() if not nodes])),
+        kept=tuple(name for name in simulation.members if name in simulation.kept),
+        notes=simulated.notes,
+        samples=len(samples),
+        worst_sample=samples[worst].name or None,
+        unentered=tuple(trials.unentered_branches()),
+        _nodes=lambda: audit_nodes(worst),
     )
-    return found if found.passed else _with_remedy(found, simulation, progress)
-
-
-def _matching(entry: str, simulation: Simulation) -> list[str]:
-    """The nodes that a line of a keep_dtype file means."""
-    if not entry.startswith(TYPE_PREFIX):
-        return [entry] if entry in simulation.units else []
-    type = entry.removeprefix(TYPE_PREFIX).strip()
-    return [unit.name for unit in simulation.units.values() if type in unit.ge_types]
-
-
-def _notes(simulation: Simulation, unmatched: list[str]) -> Iterator[str]:
-    mode = simulation.mode
-    if unmatched:
-        yield f"These lines of keep_dtype match no node: {some_of(unmatched)}."
-    if mode.mixlist:
-        listed = {*mode.mixlist.added, *(type for _, type in mode.mixlist.removed)}
-        if absent := sorted(listed.difference(*(x.ge_types for x in simulation.units.values()))):
-            yield f"These types of modify_mixlist match no node: {some_of(absent)}."
-    if holders := [
-        x.name for x in simulation.units.values() if simulation.flow.subflows.keys() & x.parts
-    ]:
-        yield f"Nothing is rounded inside the subgraphs of {some_of(holders)}."
-    if not simulation.has_float32:
-        yield "The graph has no float32, so its reference rounds too; audit a float32 export."
-    if mode.name and not mode.chip.name:
-        yield "Without --soc, an overflow gives inf, and every node can be kept in float32."
-    if not mode.chip.float32_cube:
-        yield f"{mode.chip.name} cannot keep convolutions and matrix products in float32."
-
-
-def _with_remedy(found: Audit, simulation: Simulation, progress: Progress | None) -> Audit:
-    @cache
-    def error_with(more: frozenset[str]) -> float:
-        if progress:
-            progress(error_with.cache_info().currsize, MAX_TRIALS)
-        return max(map(output_error, simulation.outputs(more.union(found.kept))))
-
-    units, producer = simulation.units, simulation.file_nodes.producer
-    makers = {name: [*map(producer, unit.reads)] for name, unit in units.items()}
-    suspects = [node.node for node in found.nodes if node.status is not Status.OK]
-    remedy = smallest_remedy(
-        makers, suspects, found.lossiest, lambda more: error_with(more) <= found.tolerance
-    )
-    if remedy is None:
+    if found.passed:
         return found
-    chosen = {*remedy, *found.kept}
-    keep = [name for name in units if name in chosen]
-    return replace(found, keep=keep, error_with_keep=error_with(frozenset(remedy)))
+    found = replace(found, passing_modes=dict(_passing_modes(trials, outcome)))
+    if remedy := find_remedy(trials, outcome, audit_nodes, progress):
+        keep, error, unseen, headroom = remedy
+        return replace(found, keep=keep, error_with_keep=error, unseen=unseen, headroom=headroom)
+    return found
+
+
+def _device(graph: Graph, dtype: DType, flags: Flags) -> Device:
+    if dtype not in TOLERANCES:
+        raise ArgumentError(f"precision must be float16 or bfloat16, got {dtype.name}")
+    device = Device.of(flags)
+    assert device.mode is not None
+    is_imported = any(node.origin for node in flow_of(graph).order)
+    if not (names_a_device(flags) or (is_imported and dtype == float16)):
+        mode = PrecisionMode(None, Coverage.EVERY_TENSOR, dtype, Chip())
+        return replace(device, mode=mode, clips_weights=False)
+    if dtype == bfloat16 != device.mode.precision:
+        raise ArgumentError(f"{device.mode.name} lowers to float16; mixed_bfloat16 is for bfloat16")
+    return device
+
+
+def _passing_modes(trials: Trials, failure: Outcome) -> Iterator[tuple[str, float]]:
+    """atc's other modes that this chip can build and that pass, each with its error."""
+    device = trials.simulation.device
+    if device.mode is None or not device.mode.name:
+        return
+    for names, (coverage, _) in MODES.items():
+        if device.mode.name in names or coverage is Coverage.WITHOUT_FLOAT32:
+            continue
+        with suppress(Error):
+            mixlist = device.mode.mixlist if coverage is Coverage.LISTED else None
+            mode = PrecisionMode.named(names[0], device.mode.chip, mixlist, device.mode.allow_hf32)
+            graph = trials.simulation.in_mode(mode).graph()
+            first = trials.run(graph, failure.worst_first[:_SAMPLES_TRIED_FIRST])
+            may_pass = max(x.distance for x in first.outputs.values()) <= trials.tolerance
+            if may_pass and (error := trials.run(graph).error) <= trials.tolerance:
+                yield names[0], error

@@ -5,20 +5,23 @@ Errors made earlier are then in both results, and what is left is the kernel's o
 """
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import product, takewhile
 
 import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, is_float, round_to
+from gelite.core.dtypes import Array, DType, float16, float32, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.model.flow import Flow
-from gelite.graph.model.ir import output_index, producer_name
+from gelite.graph.model.ir import output_index, producer_name, tensor_name
 from gelite.graph.run.walk import run_operation
+from gelite.ops.elementwise.rounding import HF32, Rounding
+from gelite.verify.dumps.expectations import Expectations
 from gelite.verify.dumps.findings import (
     BLAMED,
     Finding,
@@ -32,13 +35,14 @@ from gelite.verify.dumps.matching import Matching
 from gelite.verify.dumps.overflow import LIMITERS, Change, Overflow, OverflowTracker
 from gelite.verify.dumps.own_error import judge_own
 from gelite.verify.dumps.reruns import Regions, Rerun
-from gelite.verify.judge.comparison import Verdict
-from gelite.verify.judge.criterion import Rule
+from gelite.verify.judge.comparison import Verdict, coarsest, judge
+from gelite.verify.judge.criterion import Rule, lenient
 from gelite.verify.judge.magnitudes import nudged
 
 HARMLESS = "it leaves the device's range, which changes no output"
 
 _NOISE_MARGIN = 4
+_ROUNDING_MARGIN = 3  # a device may truncate, which errs twice as much
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,17 @@ class Examiner:
     """Judges tensors in running order, and then settles the findings in the same order.
     `rule` replaces the built-in limit on a kernel's error."""
 
-    def __init__(self, flow: Flow, matching: Matching, rule: Rule | None) -> None:
+    def __init__(
+        self, flow: Flow, matching: Matching, rule: Rule | None, expectations: Expectations
+    ) -> None:
+        self._expectations = expectations
         self._flow, self._matching, self._rule = flow, matching, rule
         self._name_of = matching.file_nodes.name_of
         self._regions = Regions(flow)
         self._reruns: dict[tuple[Change | None, DType | None], Rerun] = {}
         self._specs: dict[str, TensorSpec] = {}
-        self._held: dict[str, Array] = {}  # inputs, constants, and what a bad conversion made
+        # Inputs, constants, and what a bad conversion made.
+        self._held = {tensor_name(name): array for name, array in flow.constants.items()}
         self._trusted: set[str] = set()  # the dumped tensors that fit the graph
         self._spoiled: set[str] = set()  # those that a fault has left out of range
         self._suspects: dict[str, _Suspect] = {}
@@ -80,6 +88,41 @@ class Examiner:
     def dumped(self, tensor: str) -> Array:
         shape, plain = self._specs[tensor].shape, self._matching.plain_format(tensor)
         return self._matching.tensors[tensor].tensor.load(shape, plain)
+
+    def stands_for(self, tensor: str, actual: Array, reference: Array) -> str | None:
+        """The later tensor that was dumped under this one's name, if its file does not say so."""
+        dumped = self._matching.tensors
+        precision = self._precision(tensor, (producer_name(tensor),), actual, reference)
+        later = [*takewhile(lambda x: x not in dumped, self._expectations.absorbed(tensor))]
+        if not later or dumped[tensor].tensor.origin or self._fits(actual, reference, precision):
+            return None
+        rerun = Rerun(self._regions, self._is_known, self._known, lambda _, array: array)
+        with suppress(Error, KeyError):  # a size that it needs may not be known yet
+            tensors = (tensor, *later)
+            found = next(
+                (x for x in tensors if self._fits(actual, rerun.result(x), precision)), None
+            )
+            return None if found == tensor else found
+        return None
+
+    def examine_strided(self, tensor: str, reference: Array) -> tuple[Finding, Verdict] | None:
+        """If the tensor holds only the rows and columns that a later convolution reads."""
+        match, plain = self._matching.tensors[tensor], self._matching.plain_format(tensor)
+        for strides in self._expectations.strides(tensor) if reference.ndim == 4 else ():
+            picked = tuple(slice(None, None, step) for step in strides)
+            with suppress(Error):
+                actual = match.tensor.load(reference[picked].shape, plain)
+                if actual.shape == reference[picked].shape and tensor not in self._held:
+                    nodes, _ = self._regions.behind(tensor, self._is_known)
+                    expected = self._rerun(tensor)[picked]
+                    own = self._judge(
+                        actual, expected, self._precision(tensor, nodes, actual, reference)
+                    )
+                    finding = finding_for(own, actual, expected)
+                    remarks = (*finding.remarks, "atc has moved a later stride into it")
+                    total = judge(tensor, actual, reference[picked], lenient)
+                    return replace(finding, remarks=remarks, covers=nodes), total
+        return None
 
     def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
@@ -135,8 +178,7 @@ class Examiner:
         nodes: tuple[str, ...],
         boundary: set[str],
     ) -> Finding:
-        kernel = self._matching.tensors[tensor].kernel
-        precision = precision_of(kernel, actual, reference)
+        precision = self._precision(tensor, nodes, actual, reference)
         if any(self._flow.operations[name].operator.new_state for name in nodes):
             return _unchecked("it is random")
         try:
@@ -155,6 +197,9 @@ class Examiner:
             suspect = replace(suspect, overflow=overflow, excused=excused)
         elif not nodes:
             return finding_for(own, actual, expected)
+        elif rounding := self._cube_rounding(own, tensor, nodes, expected, precision):
+            remark = f"it has read its inputs in {rounding}"
+            return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
         elif self._rule is None and self._within_noise(own, tensor, expected, precision):
             remark = "the error is large, but rounding the inputs moves the result as much"
             return Finding(Status.PASS, replace(own, faults=()), (remark,), nodes)
@@ -182,6 +227,30 @@ class Examiner:
                     return value, verdict
         return None
 
+    def _precision(self, tensor: str, nodes: Sequence[str], *arrays: Array) -> DType | None:
+        stored = precision_of(self._matching.tensors[tensor].kernel, *arrays)
+        return self._expectations.precision(nodes, stored)
+
+    def _fits(self, actual: Array, expected: Array, precision: DType | None) -> bool:
+        """Closely enough to tell which tensor it is, even if its kernel has read float16."""
+        if actual.size != expected.size or precision is None:
+            return False
+        return judge_own(
+            actual.reshape(expected.shape), expected, coarsest(precision, float16)
+        ).passed
+
+    def _cube_rounding(
+        self, own: Verdict, tensor: str, nodes: Sequence[str], exact: Array, precision: DType | None
+    ) -> str | None:
+        """The precision of a cube kernel's inputs, if that explains the error of its float32."""
+        rounding = self._expectations.cube_rounding(nodes)
+        if self._rule or not rounding or precision != float32:
+            return None
+        explained = self._moves_as_much(
+            own, tensor, exact, _rounded, rounding.dtype, _ROUNDING_MARGIN
+        )
+        return ("HF32" if rounding == HF32 else "16 bits or HF32") if explained else None
+
     def _is_known(self, tensor: str) -> bool:
         return tensor in self._held or tensor in self._trusted
 
@@ -196,7 +265,7 @@ class Examiner:
         """From the device's tensors, with `change` applied to the inputs of every node."""
 
         def adjust(_: str, array: Array) -> Array:
-            return change(array, precision) if change and precision else array
+            return change(array, precision) if change and precision is not None else array
 
         if (change, precision) not in self._reruns:
             rerun = Rerun(self._regions, self._is_known, self._known, adjust)
@@ -218,16 +287,28 @@ class Examiner:
         self, own: Verdict, tensor: str, exact: Array, precision: DType | None
     ) -> bool:
         """Where terms cancel, even a sound kernel is far off. A nudge shows by how much."""
-        if precision is None or not own.measurement or own.measurement.unmatched:
+        if precision is None:
+            return False
+        return self._moves_as_much(own, tensor, exact, self._nudged, precision, _NOISE_MARGIN)
+
+    def _moves_as_much(
+        self,
+        own: Verdict,
+        tensor: str,
+        exact: Array,
+        change: Change,
+        precision: DType,
+        margin: float,
+    ) -> bool:
+        """Whether `own` is within `margin` times the effect of a `change` to every input."""
+        if not own.measurement or own.measurement.unmatched:
             return False
         try:
-            noise = judge_own(
-                self._rerun(tensor, self._nudged, precision), exact, precision
-            ).metrics
+            noise = judge_own(self._rerun(tensor, change, precision), exact, precision).metrics
         except Error:
             return False
         return all(
-            own.metrics[name] <= _NOISE_MARGIN * noise.get(name, 0)
+            own.metrics[name] <= margin * noise.get(name, 0)
             for name in ("RootMeanSquareError", "MaxAbsoluteError")
         )
 
@@ -264,6 +345,10 @@ class Examiner:
             return None
         cause = f", which overflows {received.dtype}" if exceeds(sent, received) else ""
         return f"it computes correctly, but was given a wrong {self._name_of(tensor)}{cause}"
+
+
+def _rounded(array: Array, precision: DType) -> Array:
+    return Rounding(precision).apply(array)
 
 
 def _unchecked(reason: str) -> Finding:

@@ -2,28 +2,31 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from gelite.atc.aipp import stages_for
+from gelite.atc.device import Flags
 from gelite.core.arrays import as_array
 from gelite.core.dtypes import Array, uint8
 from gelite.core.errors import ArgumentError, Error
 from gelite.core.settings import use_backend
 from gelite.formats.destinations import PathLike
-from gelite.formats.models import read_model
+from gelite.formats.models import as_graph, read_model
 from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.dumps import Dump, dump_folders, read_dump
-from gelite.graph.graph import Graph, flow_of
-from gelite.graph.model.ir import tensor_name
+from gelite.graph.graph import Graph, flow_of, output_names
+from gelite.graph.model.flow import Flow
+from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of
 from gelite.graph.model.ranks import with_rank_sizes
 from gelite.graph.run.walk import Visit, walk
-from gelite.verify.arguments import Feeds, Progress, as_feeds, as_graph
+from gelite.verify.arguments import Feeds, Progress, as_feeds
 from gelite.verify.dumps.blame import HARMLESS, Examiner
+from gelite.verify.dumps.expectations import Expectations
 from gelite.verify.dumps.findings import Finding, Status
 from gelite.verify.dumps.matching import Matching
 from gelite.verify.dumps.preprocessing import preprocessed
-from gelite.verify.dumps.report import DumpComparison, DumpedNode
+from gelite.verify.dumps.report import Coverage, DumpComparison, DumpedNode
 from gelite.verify.judge.comparison import judge
 from gelite.verify.judge.criterion import lenient
 from gelite.verify.judge.rules import parse_rule
@@ -40,20 +43,22 @@ def compare_dump(
     fusion_map: PathLike | None = None,
     rule: str | None = None,
     progress: Progress | None = None,
-    aipp: PathLike | None = None,
+    **flags: Unpack[Flags],
 ) -> DumpComparison:
     """Find the first node at fault in the dump of one run of `model`.
 
     Inputs that `feeds` lacks are taken from the dump. `fusion_map` is the compiled model (`.om`,
     its JSON, or a late text dump), for kernels whose files do not name their original node.
     A `rule` judges each node's own error in place of the limit that its precision explains.
-    With the static AIPP configuration `aipp`, images may be fed as uint8, and its kernel is judged.
+    `flags` are those of `gelite.atc.simulate`, and say what precision each kernel should have.
+    With `aipp`, images may be fed as uint8, and its kernel is judged.
     """
     parsed = None if rule is None else parse_rule(rule)
     found = _only_run(Path(dump))
     graph = _running_collectives(as_graph(model))
     flow = flow_of(graph)
     matching = Matching(flow, found.kernels, read_model(fusion_map) if fusion_map else None)
+    expectations, aipp = Expectations(graph, flags), flags.get("aipp")
     stages = stages_for(aipp, graph) if aipp else {}
     given = as_feeds(feeds)
     given |= {x: stages[x].apply(given[x]) for x in stages if x in given and _is_raw(given[x])}
@@ -63,7 +68,7 @@ def compare_dump(
         given = matching.feeds() | given
     if missing := [name for name in flow.inputs if name not in given]:
         raise ArgumentError(f"the dump lacks the inputs {some_of(missing)}; give them with --input")
-    examiner = Examiner(flow, matching, parsed)
+    examiner = Examiner(flow, matching, parsed, expectations)
     read = {*flow.outputs, *(tensor for name in flow.needed() for tensor in flow.reads(name))}
     examined: list[tuple[str, DumpedNode, Finding]] = []
     unplaced = {each.kernel.name: each for each in examiner.corruptions.all}
@@ -74,8 +79,13 @@ def compare_dump(
             tensor = tensor_name(step.node.name, index)
             examiner.note(tensor, value, is_source=step.operation is None)
             wanted = tensor in read or matching.file_nodes.position(tensor) == 0
-            if tensor in matching.tensors and wanted:
-                node, finding, value = _examined(tensor, value, examiner, matching)
+            result = (
+                tensor in matching.tensors
+                and wanted
+                and _examined(tensor, value, examiner, matching)
+            )
+            if result:
+                node, finding, value = result
                 examined.append((tensor, node, finding))
             corruption = examiner.corruption_of(tensor, value)
             if corruption and unplaced.pop(corruption.kernel.name, None):
@@ -88,8 +98,10 @@ def compare_dump(
     with use_backend("reference"):
         walk(graph, given, visit)
     nodes = [_inserted(each.kernel, each.finding) for each in images if each.finding]
+    judged: set[str] = set()
     for tensor, node, finding in examined:
         settled = examiner.settle(tensor, finding)
+        judged.update([tensor] * (settled.status is not Status.UNCHECKED))
         covers = tuple(dict.fromkeys(flow.nodes[part].label for part in settled.covers))
         nodes.append(replace(node, **vars(replace(settled, covers=covers))))
     nodes += (_inserted(each.kernel, each.finding) for each in unplaced.values())
@@ -99,7 +111,27 @@ def compare_dump(
     stray = (
         tensor_name(file_nodes.producer(x), file_nodes.position(x) or 0) for x in examiner.stray
     )
-    return DumpComparison(nodes, _notes(matching, nodes), tuple(stray))
+    outputs = output_names(flow)
+    unchecked = [x for x in outputs if not _is_checked(outputs[x], flow, judged, expectations)]
+    kernels = len(found.kernels) - matching.repeats
+    coverage = Coverage(kernels, len(matching.unmatched), len(outputs), tuple(unchecked))
+    return DumpComparison(nodes, _notes(matching, nodes), coverage, tuple(stray))
+
+
+def holds_dump(path: Path) -> bool:
+    return path.is_dir() and bool(dump_folders(path))
+
+
+def _is_checked(tensor: str, flow: Flow, judged: set[str], expectations: Expectations) -> bool:
+    """Whether an output was judged, but for last steps that leave no kernel of their own."""
+    while tensor not in judged and not expectations.is_constant(tensor):
+        operation = flow.operations.get(producer_name(tensor))
+        if operation is None:
+            return True
+        if not (operation.operator.view or operation.operator.name in ("Cast", "Identity")):
+            return False
+        tensor = flow.reads(operation.node.name)[0]
+    return True
 
 
 def _is_raw(image: Any) -> bool:
@@ -118,17 +150,25 @@ def _only_run(root: Path) -> Dump:
 
 def _examined(
     tensor: str, reference: Array, examiner: Examiner, matching: Matching
-) -> tuple[DumpedNode, Finding, Array]:
-    """The result for one output, and its value on the device."""
+) -> tuple[DumpedNode, Finding, Array] | None:
+    """The result for one output, and its value on the device; None if it is a later tensor."""
     total, actual, match = None, reference, matching.tensors[tensor]
     try:
         dumped = examiner.dumped(tensor)
     except Error as error:
         finding = Finding(Status.UNREADABLE, remarks=(str(error),))
     else:
-        total = judge(tensor, dumped, reference, lenient)
-        finding = examiner.examine(tensor, dumped, reference, total)
-        actual = dumped if total.measurement else reference
+        if later := examiner.stands_for(tensor, dumped, reference):
+            matching.tensors[later] = matching.tensors.pop(tensor)
+            return None
+        if dumped.size != reference.size and (
+            strided := examiner.examine_strided(tensor, reference)
+        ):
+            finding, total = strided
+        else:
+            total = judge(tensor, dumped, reference, lenient)
+            finding = examiner.examine(tensor, dumped, reference, total)
+            actual = dumped if total.measurement else reference
     if match.inferred and not (total and total.measurement):
         remark = f"{match.kernel.name} is a part of it, and does not give its result"
         total, finding = None, Finding(Status.UNCHECKED, remarks=(remark,))
@@ -145,9 +185,9 @@ def _inserted(kernel: DumpedKernel, finding: Finding) -> DumpedNode:
 
 def _notes(matching: Matching, nodes: list[DumpedNode]) -> list[str]:
     notes = []
-    if strangers := [kernel.name for kernel in matching.strangers]:
+    if unmatched := [kernel.name for kernel in matching.unmatched]:
         notes.append(
-            f"Not compared, as they match no node: {some_of(strangers)}. "
+            f"Not compared, as they match no node: {some_of(unmatched)}. "
             "For fused kernels, give the compiled model with --fusion-map."
         )
     if unchecked := sum(node.status is Status.UNCHECKED for node in nodes):

@@ -2,7 +2,8 @@
 takes no graph to check."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gelite.core.dtypes import Array, canonical, float16, float64, is_float, round_to, string
 from gelite.core.errors import Error
 from gelite.core.layouts import PLAIN_FORMATS
-from gelite.formats.tensors.dump_kernels import DumpedKernel
+from gelite.formats.tensors.dump_kernels import UNSTATED, DumpedKernel, DumpTensor
 from gelite.verify.dumps.findings import Finding, finding_for, precision_of
 from gelite.verify.dumps.own_error import judge_own
 from gelite.verify.judge.criterion import Rule
@@ -63,13 +64,29 @@ def _corruption_in(kernel: DumpedKernel, rule: Rule | None) -> Corruption | None
     if not (kernel.inputs and kernel.outputs and kernel.outputs[0]):
         return None
     source, target = kernel.inputs[0], kernel.outputs[0]
-    plain = next((x for x in (source, target) if x.format in PLAIN_FORMATS), None)
-    try:
-        shape, format = (plain.load().shape, plain.format) if plain else (None, None)
-        before = source.load(shape, format)
-        after = target.load(before.shape, format)
-    except Error:
-        return None
+    found = [_corruption(kernel, *pair, rule) for pair in _readings(source, target)]
+    return found[0] if found and all(found) else None
+
+
+def _readings(source: DumpTensor, target: DumpTensor) -> Iterator[tuple[Array, Array]]:
+    """Both tensors with their layouts undone. Converted files name none, so either may be plain."""
+    sides = (source, target)
+    stated = [(x, x.format) for x in sides if x.format in PLAIN_FORMATS][:1]
+    guessed = [(x, axes) for x in sides if x.format == UNSTATED for axes in (None, "NHWC", "HWCN")]
+    for plain, format in stated or guessed or [(source, None)]:
+        with suppress(Error):
+            shape = plain.load().shape
+            before, after = (x.load(shape, format) for x in sides)
+            # Two blocked layouts, or a wrong guess, leave the stored shapes apart.
+            if not guessed or all(
+                x.placement(shape, format) or x.load().shape == shape for x in sides
+            ):
+                yield before, after
+
+
+def _corruption(
+    kernel: DumpedKernel, before: Array, after: Array, rule: Rule | None
+) -> Corruption | None:
     if is_float(before.dtype) and is_float(after.dtype):
         rounded = round_to(before, after.dtype)
         if rounded.tobytes() == after.tobytes():

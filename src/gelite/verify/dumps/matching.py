@@ -35,7 +35,7 @@ class Dumped:
 class Matching:
     """`tensors` has the dumped tensors by their name in the graph. `inserted` are the kernels
     that the compiler put in to change a type or a layout, `preprocessing` those of AIPP, and
-    `strangers` fit no node."""
+    `unmatched` fit no node."""
 
     def __init__(self, flow: Flow, kernels: list[DumpedKernel], compiled: Model | None) -> None:
         self._flow, self.file_nodes = flow, FileNodes(flow)
@@ -52,7 +52,7 @@ class Matching:
         self.tensors: dict[str, Dumped] = {}
         self.inserted: list[DumpedKernel] = []
         self.preprocessing: list[DumpedKernel] = []
-        self.strangers: list[DumpedKernel] = []
+        self.unmatched: list[DumpedKernel] = []
         first_runs = {kernel.name: kernel for kernel in reversed(kernels)}
         self.repeats = len(kernels) - len(first_runs)
         self._kernels = [kernel for kernel in kernels if first_runs[kernel.name] is kernel]
@@ -144,7 +144,7 @@ class Matching:
         else:
             file_nodes = [self._origin(kernel, twin, at) for at in range(len(kernel.outputs))]
             if kernel.outputs and not any(file_nodes) and not any(x.partial for x in members):
-                self.strangers.append(kernel)
+                self.unmatched.append(kernel)
             for origin, output in zip(file_nodes, kernel.outputs, strict=True):
                 if origin and output:
                     self._record(*origin, kernel, output)

@@ -33,6 +33,22 @@ class DumpedNode:
         return vars(self) | {key: x and x.measured() for key, x in verdicts.items()}
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """Of the dump's `kernels`, `unmatched` fit no node. Of the graph's `outputs`, the `unchecked`
+    were not judged."""
+
+    kernels: int
+    unmatched: int
+    outputs: int
+    unchecked: tuple[str, ...]
+
+    def __str__(self) -> str:
+        kernels = f"{self.kernels - self.unmatched} of {counted(self.kernels, 'dumped kernel')}"
+        outputs = f"{self.outputs - len(self.unchecked)} of {counted(self.outputs, 'output')}"
+        return f"Covered: {kernels}, and {outputs}."
+
+
 @dataclass(frozen=True, repr=False)
 class DumpComparison(Report):
     """The dumped tensors in running order. `notes` tell what was left out. `stray` names the
@@ -40,6 +56,7 @@ class DumpComparison(Report):
 
     nodes: list[DumpedNode]
     notes: list[str]
+    coverage: Coverage
     stray: tuple[str, ...] = ()
 
     @property
@@ -57,6 +74,7 @@ class DumpComparison(Report):
             "passed": self.passed,
             "first_at_fault": next(iter(self.at_fault), None),
             "at_fault": self.at_fault,
+            "coverage": vars(self.coverage),
             "notes": self.notes,
             "nodes": [node.to_json() for node in self.nodes],
         }
@@ -76,11 +94,12 @@ class DumpComparison(Report):
         return Sheet(
             title="Dump comparison",
             passed=self.passed,
-            summary=summary + self.notes,
+            summary=[*summary, str(self.coverage), *self.notes],
             subject="node",
             rows=rows,
             brief=("type", "dtype", *plotted, "CosineSimilarity", "MaxAbsoluteError"),
             plotted=plotted,
+            lists={"Nodes at fault": self.at_fault} if len(self.at_fault) > 1 else {},
         )
 
     def _objection(self) -> str | None:
@@ -94,6 +113,10 @@ class DumpComparison(Report):
             return f"only one side has NaN or inf at {producer_name(self.stray[0])}"
         if not any(node.status is Status.PASS and node.covers for node in self.nodes):
             return "no dumped tensor could be checked against a node of the graph"
+        if unchecked := self.coverage.unchecked:
+            return f"no fault was found, but the output {some_of(unchecked)} went unchecked"
+        if 2 * self.coverage.unmatched > self.coverage.kernels:
+            return "no fault was found, but most kernels of the dump match no node"
         return None
 
 

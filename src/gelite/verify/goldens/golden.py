@@ -16,7 +16,7 @@ from gelite.formats.plugins import load_plugin
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.case_files import Job, Settings, fingerprint, render
 from gelite.verify.goldens.folder import GoldenFolder
-from gelite.verify.goldens.workers import run_all
+from gelite.verify.workers import run_all
 
 _Listed: TypeAlias = Iterator[tuple[CaseRecord, Case | BadCase]]
 

@@ -1,5 +1,7 @@
 """How large the values of a tensor are, and what rounding and a limited range do to them."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 
@@ -11,6 +13,8 @@ def peak(array: Array) -> float:
     if not is_float(array.dtype):
         return 0.0
     wide = array if array.itemsize >= 4 else array.astype(np.float32)
+    if math.isfinite(largest := float(max(wide.max(initial=0), -wide.min(initial=0)))):
+        return largest
     return float(np.abs(wide).max(initial=0, where=np.isfinite(wide)))
 
 

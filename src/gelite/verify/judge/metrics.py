@@ -164,6 +164,29 @@ def measure(
     )
 
 
+def rough_measurement(actual: Array, expected: Array) -> Measurement | None:
+    """The main metrics of two float32 arrays, many times faster; None if a value is not finite."""
+    a, g = actual.ravel(), expected.ravel()
+    sums, largest, different = np.zeros(4), 0.0, 0
+    with np.errstate(all="ignore"):
+        for start in range(0, g.size, _PIECE):
+            got, wanted = a[start : start + _PIECE], g[start : start + _PIECE]
+            error = got - wanted
+            pairs = (error, error), (wanted, wanted), (got, got), (got, wanted)
+            sums += [np.einsum("i,i", *pair) for pair in pairs]
+            largest = max(largest, float(error.max()), -float(error.min()))
+            different += int(np.count_nonzero(error != 0))
+    squared, gg, aa, ag = sums.tolist()
+    if not (np.isfinite(sums).all() and min(gg, aa) > g.size * 1e-30):
+        return None
+    metrics = {
+        "CosineSimilarity": min(ag / math.sqrt(aa * gg), 1.0),
+        "MaxAbsoluteError": largest,
+        "RelativeEuclideanDistance": math.sqrt(squared / gg),
+    }
+    return Measurement(g.size, g.size, 0, different, metrics, {}, [], [])
+
+
 def _without_error(tensor: Tensor, tests: Mapping[str, ElementTest]) -> Measurement:
     """Equal tensors, as most weights in a dump are, leave only their deviation to find."""
     elements = finite = 0

@@ -10,6 +10,7 @@ from gelite.core.dtypes import DType, int4, int8
 from gelite.core.errors import ArgumentError
 from gelite.verify.judge import vendor_rules
 from gelite.verify.judge.criterion import Criterion, Rule, at_most, exact
+from gelite.verify.judge.outputs import by_parts
 from gelite.verify.judge.scaled import scaled
 
 DEFAULT_RULE = "scaled"
@@ -27,6 +28,7 @@ RULES: dict[str, Callable[..., Criterion]] = {
     "scaled": scaled,
     "mixed": vendor_rules.mixed,
     "mixed-kit": vendor_rules.mixed_kit,
+    "parts": by_parts,
     "quant": _quant,
     "stat-rel-err": vendor_rules.stat_rel_err,
     "close": vendor_rules.close,

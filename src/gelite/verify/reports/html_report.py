@@ -1,7 +1,7 @@
 """A report as one HTML page that needs no other file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import resources
 from pathlib import Path
@@ -24,6 +24,9 @@ def write_html(path: Path, sheet: Sheet) -> None:
         outcome="passed" if sheet.passed else "failed",
         verdict=escape(sheet.summary[0]),
         summary="".join(f"<p>{escape(line)}</p>" for line in sheet.summary[1:]),
+        lists="".join(_list(title, items) for title, items in sheet.lists.items()),
+        only_findings=" checked" if any(x.flagged or x.notable for x in sheet.rows) else "",
+        count=len(sheet.rows),
         subject=escape(sheet.subject),
         legend="".join(
             f'<span class="series{index}">&#9679; {escape(column)}</span>'
@@ -34,6 +37,11 @@ def write_html(path: Path, sheet: Sheet) -> None:
         rows="\n".join(_row(number, row, sheet) for number, row in enumerate(sheet.rows, 1)),
     )
     write_text(path, page)
+
+
+def _list(title: str, items: Sequence[str]) -> str:
+    entries = "".join(f"<li>{escape(item)}</li>" for item in items)
+    return f'<h2>{escape(title)}</h2><ol class="names">{entries}</ol>'
 
 
 def _plot(sheet: Sheet) -> Iterator[str]:
@@ -79,7 +87,8 @@ def _plot(sheet: Sheet) -> Iterator[str]:
 
 def _row(number: int, row: Row, sheet: Sheet) -> str:
     kind = "flagged" if row.flagged else "notable" if row.notable else ""
-    lines = [*row.remarks, *worst_elements(row)]
+    lines = worst_elements(row)
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in row.remarks)
     lines += [
         f"{column}: {shown(column, cell)}"
         for column, cell in row.cells.items()
@@ -89,7 +98,7 @@ def _row(number: int, row: Row, sheet: Sheet) -> str:
     cells = "".join(_cell(column, row.cells.get(column)) for column in sheet.brief)
     return (
         f'<tr id="row{number}" class="{kind}">{_cell("#", number)}<td><details>'
-        f"<summary>{escape(row.name)}</summary><ul>{details}</ul></details></td>"
+        f"<summary>{escape(row.name)}</summary><ul>{details}</ul></details>{remarks}</td>"
         f'<td class="status">{escape(row.status)}</td>{cells}<td>{_histogram(row)}</td></tr>'
     )
 
@@ -102,7 +111,7 @@ def _cell(column: str, cell: Cell) -> str:
 
 
 def _histogram(row: Row) -> str:
-    if row.measurement is None:
+    if row.measurement is None or not row.measurement.histogram:
         return ""
     counts = row.measurement.histogram
     bars = []

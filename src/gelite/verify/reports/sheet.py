@@ -1,7 +1,7 @@
 """A result laid out as a table, from which the terminal, CSV and HTML reports are all made."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from gelite.verify.judge.metrics import Measurement
@@ -25,7 +25,7 @@ class Row:
 @dataclass(frozen=True)
 class Sheet:
     """`summary` starts with the verdict. `brief` names the columns that fit on a screen, and
-    `plotted` those drawn along the rows."""
+    `plotted` those drawn along the rows. `lists` are shown in full on a page, by title."""
 
     title: str
     passed: bool
@@ -34,6 +34,7 @@ class Sheet:
     rows: list[Row]
     brief: Sequence[str]
     plotted: Sequence[str]
+    lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def shown(column: str, cell: Cell) -> str:

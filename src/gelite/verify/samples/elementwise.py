@@ -24,6 +24,7 @@ from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of
 from gelite.ops.elementwise.gated import halved_shape
+from gelite.ops.elementwise.rounding import DEVICE_ROUND, ROUNDINGS
 from gelite.ops.operands import with_dim
 from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, largest_of, sampler
 from gelite.verify.samples.forms import COMPUTED
@@ -66,6 +67,7 @@ def _with_attr(label: str, name: str, *values: Any) -> None:
 
 
 _with_attr("GeluV2", "approximate", "none", "tanh")
+_with_attr(DEVICE_ROUND, "rounding", *ROUNDINGS)
 _with_attr("Round", "decimals", 0, 0, 1, -1)
 
 

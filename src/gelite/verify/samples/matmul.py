@@ -8,7 +8,7 @@ import numpy as np
 from gelite.core.dtypes import Array, DType, float32, int32, is_integer
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
-from gelite.ops.matmul.fused import ACTIVATIONS
+from gelite.ops.matmul.fused import ACTIVATIONS, SIGMOID_PRODUCT
 from gelite.ops.matmul.products import matrix_order, permuted
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 
@@ -110,7 +110,7 @@ def draw_finishing(draw: Draw, shape: Shape) -> Arguments:
         "bias": draw_bias(draw, shape[-1]),
         "shift": draw_bias(draw, shape[-1]),
         "residual": draw.choice(None, draw.tensor(shape)),
-        "activation": draw.choice(None, *ACTIVATIONS),
+        "activation": draw.choice(None, *(x for x in ACTIVATIONS if x != SIGMOID_PRODUCT)),
     }
 
 

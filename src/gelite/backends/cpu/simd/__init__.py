@@ -15,6 +15,8 @@ have Python's arithmetic, comparisons, bit operations and `abs`; a comparison gi
 from typing import Any, TypeAlias
 
 from gelite.backends.cpu.simd.access import (
+    as_bfloat16,
+    as_float16,
     as_stored,
     gather,
     load,
@@ -80,6 +82,8 @@ __all__ = [
     "Static",
     "Vector",
     "active",
+    "as_bfloat16",
+    "as_float16",
     "as_stored",
     "bits_to_mask",
     "cast",

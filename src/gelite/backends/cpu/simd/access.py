@@ -34,7 +34,7 @@ from gelite.backends.cpu.simd.values import (
     span_type,
     suffix,
 )
-from gelite.core.dtypes import HALVES, bool_, int4
+from gelite.core.dtypes import HALVES, bfloat16, bool_, float16, int4
 
 
 def stored_ir(pointer: NumbaType) -> IR:
@@ -194,6 +194,18 @@ def load(e: Emitter, pointer: Typed, at: Typed, fill: Typed) -> IR:
 def as_stored(e: Emitter, value: Typed, pointer: Typed) -> IR:
     """A vector rounded as it would be by a store through `pointer` and a load."""
     return decode(e, pointer.type, encode(e, pointer.type, value, as_vector=True))
+
+
+@primitive(lambda value: value)
+def as_float16(e: Emitter, value: Typed) -> IR:
+    """A vector of float32, rounded to float16 and widened again."""
+    return widen(e, narrow(e, value.ir, float16), float16)
+
+
+@primitive(lambda value: value)
+def as_bfloat16(e: Emitter, value: Typed) -> IR:
+    """A vector of float32, rounded to bfloat16 and widened again."""
+    return widen(e, narrow(e, value.ir, bfloat16), bfloat16)
 
 
 @primitive(lambda pointer, like: PointerType(as_dtype(element_of(like))))

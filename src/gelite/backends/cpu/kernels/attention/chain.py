@@ -4,7 +4,7 @@ Each is rounded as the graph would round it. So are the weights, once they are d
 total, which is why this attention takes whole rows and is no online softmax.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from gelite.backends.cpu.kernels.attention.weights import weight_of
 from gelite.backends.cpu.simd import (
     Pointer,
     Vector,
-    as_stored,
     cast,
     inline,
     larger,
@@ -46,6 +45,8 @@ class Chain(NamedTuple):
     fill_where: int
     nan_as_zero: int
     narrow: int
+    rounded: Any
+    narrowed: Any  # the same, for a value that is known to be in range
 
 
 @inline
@@ -65,14 +66,16 @@ def finish_scores(chain: Chain, scores: Pointer, keys: int, head: int, query: in
     bias, mask = row_in(chain.bias, head, query), row_in(chain.mask, head, query)
     condition, peak = row_in(chain.condition, head, query), cast(-np.inf, scores)
     for at in spans(keys):
-        product = as_stored(scores[at], bias)
-        score = as_stored(product / chain.scale if chain.divides else product * chain.scale, bias)
+        score = chain.rounded(scores[at], bias)
+        if chain.scale != 1:
+            scaled = score / chain.scale if chain.divides else score * chain.scale
+            score = chain.rounded(scaled, bias)
         if chain.bias.across:
-            score = as_stored(score + bias[at], bias)
+            score = chain.rounded(score + bias[at], bias)
         if chain.condition.across:
             score = select(fills(chain, condition[at]), chain.fill, score)
         if chain.mask.across:
-            score = as_stored(score + mask[at], bias)
+            score = chain.rounded(score + mask[at], bias)
         scores[at] = score
         peak = larger(peak, within(at, score, -np.inf))
     return max_lanes(peak)  # type: ignore[no-any-return]
@@ -90,5 +93,6 @@ def weigh(chain: Chain, scores: Pointer, keys: int, peak: float) -> float:
     if not (cleared or chain.narrow):
         return factor
     for at in spans(keys):
-        scores[at] = zeros(scores) if cleared else as_stored(scores[at] * factor, chain.bias.data)
+        weight = chain.narrowed(scores[at] * factor, chain.bias.data)
+        scores[at] = zeros(scores) if cleared else weight
     return 1.0

@@ -27,6 +27,7 @@ from gelite.backends.cpu.kernels.attention.quads import (
     store_scores,
 )
 from gelite.backends.cpu.kernels.attention.records import MOST_AHEAD, Cache, Heads
+from gelite.backends.cpu.kernels.elementwise.rounding import step_rounding
 from gelite.backends.cpu.kernels.matmul.blocks import even_block, wanted_items
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors, pack_panels
@@ -114,11 +115,11 @@ def _softmax(chain: Chain, band: Band, rows: int, keys: int) -> None:
 
 
 @inline
-def _finish(y: Stack, band: Band, rows: int, width: int) -> None:
+def _finish(y: Stack, chain: Chain, band: Band, rows: int, width: int) -> None:
     for i in range(rows):
         target, sums = row_in(y, band.heads[i], band.numbers[i]), band.sums + i * in_vectors(width)
         for at in spans(width):
-            target[at] = sums[at] * band.factors[i]
+            target[at] = chain.rounded(sums[at] * band.factors[i], target)
 
 
 @inline
@@ -164,7 +165,7 @@ def _attend_many(
             _softmax(chain, band, rows, keys)
             shape = (rows, keys, width)
             _multiply_band(band.sums, band.scores, p.score_rows, p.counting, p.value_panels, shape)
-            _finish(y, band, rows, width)
+            _finish(y, chain, band, rows, width)
 
 
 @inline
@@ -216,7 +217,7 @@ def _attend_few(
             for i in range(rows):
                 row = cached_row(p.value, value, j)
                 add_value(band.sums + i * width, band.scores[i * stride + j], p.value, value, row)
-        _finish(y, band, rows, sizes.width)
+        _finish(y, chain, band, rows, sizes.width)
 
 
 @opaque
@@ -284,7 +285,9 @@ def _attention(
         fill=attrs["fill"],
         fill_where=int(attrs["fill_where"]),
         nan_as_zero=int(attrs["nan_as_zero"]),
-        narrow=int(y.dtype in HALVES),
+        narrow=int(y.dtype in HALVES or bool(attrs["rounding"])),
+        rounded=step_rounding(attrs["rounding"]),
+        narrowed=step_rounding(attrs["rounding"], in_range=True),
     )
     depth_room, key_room, width_room = (round_up(size, LANES) for size in (depth, keys, width))
     band = Band(

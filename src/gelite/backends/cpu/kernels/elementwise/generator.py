@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gelite.backends.cpu import simd
-from gelite.backends.cpu.kernels.elementwise import division, functions, trigonometry
+from gelite.backends.cpu.kernels.elementwise import division, functions, rounding, trigonometry
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY, VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
@@ -189,6 +189,7 @@ def _kernel(inputs: int, chain: tuple[_Outline, ...], number: DType) -> tuple[Ke
     unrolled = "" if any(writer.costs) else _UNROLLED.format(body=body)
     source = _SOURCE.format(**parts, spread=spread, body=body, unrolled=unrolled)
     namespace = {**vars(simd), **vars(functions), **vars(trigonometry), **vars(division)}
+    namespace |= vars(rounding)
     namespace |= {"np": np, "offset_at": offset_at, "__name__": __name__}
     exec(compile(source, f"<{__name__}>", "exec"), namespace)
     cost = sum(writer.costs) + math.sqrt(writer.costs.count(0))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from gelite.ops.elementwise.rounding import ROUNDINGS
+
 
 class Spelling(NamedTuple):
     """An expression over `simd` and `functions`, in which {0}, {1}... are the operands.
@@ -41,6 +43,7 @@ VOCABULARY = {
     "relu": Spelling("relu({0})"),
     "relu6": Spelling("relu6({0})"),
     "hard_swish": Spelling("hard_swish({0})"),
+    **{f"as_{name}": Spelling(f"as_{name}({{0}})") for name in ROUNDINGS},
     "power": _costly("power({0}, {1})"),
     **{
         name: Spelling(name + "({0}, {1})", cost=8)

@@ -224,7 +224,10 @@ def _fused_conv2d(
     y: Operand,
     *,
     activation: str | None,
+    rounding: str | None,
     **attrs: Any,
 ) -> Actions:
     sizes = convolution(x.shape, weights.shape, **attrs)
-    return _convolve(x, weights, y, sizes, Finish(bias, scale, shift, residual, activation))
+    return _convolve(
+        x, weights, y, sizes, Finish(bias, scale, shift, residual, activation, rounding)
+    )

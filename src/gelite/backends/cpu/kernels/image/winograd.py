@@ -252,12 +252,17 @@ def _filter(weights: Array, layout: str) -> _Filter:
 
 @plans("fused.Winograd", overwrites="residual")
 def _plan(
-    x: Operand, weights: Operand, *others: Any, activation: str | None, **attrs: Any
+    x: Operand,
+    weights: Operand,
+    *others: Any,
+    activation: str | None,
+    rounding: str | None,
+    **attrs: Any,
 ) -> Actions:
-    *finishing, y = others
+    bias, scale, shift, residual, y = others
     assert weights.value is not None
     sizes = convolution(x.shape, weights.shape, **attrs)
-    finish = yield from Finish(*finishing, activation=activation).staged()  # type: ignore[misc]
+    finish = yield from Finish(bias, scale, shift, residual, activation, rounding).staged()
     tiles = sizes.batch * ceil_div(y.shape[1], 2) * ceil_div(y.shape[2], 2)
     rows = even_block(tiles, max(_CACHED // (_POINTS * sizes.inputs), 9 * TILE_ROWS), TILE_ROWS)
     bands, columns = ceil_div(tiles, rows), TILE_COLUMNS

@@ -3,11 +3,13 @@
     sum + bias,   then * scale + shift,   then + residual,   then the activation
 
 Each of the four stands for one node of a graph, and is rounded to the result's dtype as that node's
-result would be. So a 16-bit graph rounds and overflows alike with fusion and without.
+result would be. So a 16-bit graph rounds and overflows alike with fusion and without. A
+simulated device keeps float32 tensors, and names its `rounding` instead.
 """
 
 import math
 from collections.abc import Generator
+from functools import cache
 from typing import Any, NamedTuple
 
 from gelite.backends.cpu.kernels.elementwise.functions import (
@@ -16,8 +18,10 @@ from gelite.backends.cpu.kernels.elementwise.functions import (
     hard_swish,
     relu,
     relu6,
+    sigmoid,
     swish,
 )
+from gelite.backends.cpu.kernels.elementwise.rounding import step_rounding
 from gelite.backends.cpu.kernels.matmul.staging import widened
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Action
@@ -32,12 +36,12 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.core.dtypes import float32, is_float
-from gelite.ops.matmul.fused import ACTIVATIONS
+from gelite.ops.matmul.fused import ACTIVATIONS, SIGMOID_PRODUCT
 
 # The parts are chosen at run time, which costs a predicted branch, and saves compiling a kernel
 # for each combination.
 _BIAS, _SCALE, _SHIFT, RESIDUAL = 1, 2, 4, 8
-_RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH, _EXACT_GELU = (
+_RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH, _EXACT_GELU, _ = (
     16 << index for index in range(len(ACTIVATIONS))
 )
 _BOUNDS = {0: (-math.inf, math.inf), _RELU: (0.0, math.inf), _RELU6: (0.0, 6.0)}
@@ -52,6 +56,7 @@ class Epilogue(NamedTuple):
     shift: Pointer
     residual: Pointer
     parts: int
+    rounded: Any
     activate: Any
     low: Any
     high: Any
@@ -65,13 +70,14 @@ class Finish(NamedTuple):
     shift: Operand | None = None
     residual: Operand | None = None
     activation: str | None = None
+    rounding: str | None = None
 
     def staged(self) -> Generator[Action, None, "Finish"]:
         """The same, with the values for channels in the type of the sums."""
         bias = self.bias and (yield from widened(self.bias))
         scale = self.scale and (yield from widened(self.scale))
         shift = self.shift and (yield from widened(self.shift))
-        return Finish(bias, scale, shift, self.residual, self.activation)
+        return self._replace(bias=bias, scale=scale, shift=shift)
 
     def epilogue(self, y: Operand) -> Epilogue:
         """`y` stands in, unread, for what is absent."""
@@ -80,9 +86,12 @@ class Finish(NamedTuple):
         floats = is_float(y.dtype)
         unread = y.view(dtype=float32) if floats else y
         vectors = (self.bias or unread, self.scale or unread, self.shift or unread)
-        activate = _activated if floats else _unchanged
+        rounded = step_rounding(self.rounding)
+        activate = _activated_result if floats else _unchanged
+        if self.rounding:
+            activate = _simulated_ending(self.rounding, self.activation == SIGMOID_PRODUCT)
         bounds = _BOUNDS.get(parts & -_RELU, _BOUNDS[0]) if floats else (-(2**31), 2**31 - 1)
-        return Epilogue(*vectors, self.residual or y, parts, activate, *bounds)
+        return Epilogue(*vectors, self.residual or y, parts, rounded, activate, *bounds)
 
 
 @inline
@@ -99,8 +108,29 @@ def _activated(x: Vector, parts: int) -> Vector:
 
 
 @inline
-def _unchanged(x: Vector, parts: int) -> Vector:
+def _activated_result(x: Vector, y: Pointer, parts: int) -> Vector:
+    return _activated(as_stored(x, y), parts) if parts >= _RELU else x
+
+
+@inline
+def _unchanged(x: Vector, y: Pointer, parts: int) -> Vector:
     return x
+
+
+@cache
+def _simulated_ending(rounding: str, sigmoid_product: bool) -> Any:
+    """No activation makes a value larger, so none needs saturation."""
+    rounded, narrowed = step_rounding(rounding), step_rounding(rounding, in_range=True)
+
+    def activated(x: Vector, y: Pointer, parts: int) -> Vector:
+        x = rounded(x, y)
+        return narrowed(_activated(x, parts), y) if parts >= _RELU else x
+
+    def times_sigmoid(x: Vector, y: Pointer, parts: int) -> Vector:
+        x = rounded(x, y)
+        return narrowed(x * narrowed(sigmoid(x), y), y)
+
+    return inline(times_sigmoid if sigmoid_product else activated)
 
 
 @inline
@@ -122,7 +152,7 @@ def finish_rows(
         bias = epilogue.bias[at + channel] if parts & _BIAS else nothing
         if parts & ~(_BIAS | _RELU | _RELU6) == 0:  # the usual case, in a loop without branches
             for i in range(rows):
-                value = as_stored(sums[at + i * stride] + bias, y)
+                value = epilogue.rounded(sums[at + i * stride] + bias, y)
                 y[at + (origin + row_offsets[i])] = smaller(
                     epilogue.high, larger(epilogue.low, value)
                 )
@@ -133,9 +163,7 @@ def finish_rows(
             place = at + (origin + row_offsets[i])
             value = sums[at + i * stride] + bias
             if parts & (_SCALE | _SHIFT):
-                value = as_stored(value, y) * scale + shift
+                value = epilogue.rounded(value, y) * scale + shift
             if parts & RESIDUAL:
-                value = as_stored(value, y) + epilogue.residual[place]
-            if parts >= _RELU:
-                value = epilogue.activate(as_stored(value, y), parts)
-            y[place] = value
+                value = epilogue.rounded(value, y) + epilogue.residual[place]
+            y[place] = epilogue.activate(value, y, parts)

@@ -199,9 +199,10 @@ def _fused_mat_mul(
     perm_x2: Ints,
     perm_y: Ints,
     activation: str | None = None,
+    rounding: str | None = None,
 ) -> Actions:
     a, b = Matrices.of(x1, perm_x1), Matrices.of(x2, perm_x2)
-    finish = Finish(bias, scale, shift, residual, activation)
+    finish = Finish(bias, scale, shift, residual, activation, rounding)
     return multiply(a, b, Matrices.before(y, perm_y), finish)
 
 

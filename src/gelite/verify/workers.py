@@ -1,18 +1,21 @@
-"""Where cases run: in this process, in local ones, or on a Dask cluster."""
+"""Where tasks run: in this process, in local ones, or on a Dask cluster."""
 
 import importlib
 import multiprocessing
+import operator
 import os
+import pickle
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     CancelledError,
-    Executor,
     wait,
 )
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from multiprocessing import connection
 from typing import Any, TypeVar
@@ -23,6 +26,8 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 _CONNECT_SECONDS = 10
+_WORKER_SECONDS = 30  # for a lost worker to be replaced
+_POLL_SECONDS = 2
 
 
 def run_all(
@@ -93,16 +98,22 @@ def _follow_parent() -> None:
 def _on_cluster(
     function: Callable[[_Task], _Result], tasks: Iterator[_Task], address: str
 ) -> Iterator[_Result]:
-    with _cluster(address) as (executor, width):
-        running = {executor.submit(function, task) for task in islice(tasks, 2 * width)}
+    with _cluster(address) as client:
+        # Sent once, and kept by the workers: it may hold a model.
+        with warnings.catch_warnings(action="ignore"):  # of its size
+            shared = client.submit(pickle.loads, pickle.dumps(function), pure=False)
+        submit = partial(client.get_executor(pure=False).submit, operator.call, shared)
+        running = set(map(submit, islice(tasks, 2 * sum(client.nthreads().values()) or 1)))
         while running:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            running |= {executor.submit(function, task) for task in islice(tasks, len(done))}
+            done, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+            if not done:
+                client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            running |= set(map(submit, islice(tasks, len(done))))
             yield from (future.result() for future in done)
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+def _cluster(address: str) -> Iterator[Any]:
     try:
         distributed = importlib.import_module("distributed")
     except ImportError:
@@ -113,7 +124,13 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
         raise ArgumentError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-            yield client.get_executor(pure=False), sum(client.nthreads().values())
-        except (distributed.KilledWorker, CancelledError, TimeoutError) as error:
+            client.wait_for_workers(1, timeout=2 * _WORKER_SECONDS)
+            yield client
+        except TimeoutError:
+            raise Error(f"the Dask cluster at {address} has no worker") from None
+        except (
+            distributed.KilledWorker,
+            distributed.comm.CommClosedError,
+            CancelledError,
+        ) as error:
             raise Error(f"the Dask cluster at {address} stopped working: {error!r}") from None

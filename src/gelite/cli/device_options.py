@@ -1,0 +1,89 @@
+"""atc's flags, for the commands that simulate a device. Each takes atc's own spelling too."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gelite.core.errors import ArgumentError
+
+_PANEL = "The simulated device"
+
+
+def _option(name: str, metavar: str | None, text: str, *others: str) -> Any:
+    names = dict.fromkeys([name, f"--{name[2:].replace('-', '_')}", *others])
+    return typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=_PANEL, show_default=False
+    )
+
+
+def _flags(
+    soc: Annotated[
+        str | None, _option("--soc", "CHIP", "Such as Ascend310P3.", "--soc_version")
+    ] = None,
+    precision_mode: Annotated[
+        str | None,
+        _option("--precision-mode", "MODE", "By default force_fp16.", "--precision_mode_v2"),
+    ] = None,
+    keep_dtype: Annotated[
+        Path | None, _option("--keep-dtype", "FILE", "A list of nodes that keep their own type.")
+    ] = None,
+    modify_mixlist: Annotated[
+        Path | None, _option("--modify-mixlist", "FILE", "Changes to the lists of a mixed mode.")
+    ] = None,
+    no_weight_clip: Annotated[
+        bool,
+        typer.Option("--no-weight-clip", help="As --is_weight_clip=0.", rich_help_panel=_PANEL),
+    ] = False,
+    allow_hf32: Annotated[
+        str | None, _option("--allow-hf32", "true|false", "By default, only convolutions use HF32.")
+    ] = None,
+    input_fp16_nodes: Annotated[
+        str | None, _option("--input-fp16-nodes", "A;B", "Inputs that are fed as float16.")
+    ] = None,
+    output_type: Annotated[
+        str | None, _option("--output-type", "TYPE", "Such as FP16, or NODE:0:FP16 for one output.")
+    ] = None,
+    aipp: Annotated[
+        Path | None,
+        _option(
+            "--aipp",
+            "FILE",
+            "A static AIPP configuration; its inputs take uint8 images.",
+            "--insert_op_conf",
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    """The keywords of `gelite.atc.simulate`."""
+    switch = allow_hf32 and allow_hf32.strip().lower()
+    if switch not in (None, "true", "false"):
+        raise ArgumentError(f"--allow-hf32 takes true or false, got {allow_hf32!r}")
+    return {
+        "soc": soc,
+        "precision_mode": precision_mode,
+        "keep_dtype": keep_dtype,
+        "modify_mixlist": modify_mixlist,
+        "weight_clip": not no_weight_clip,
+        "allow_hf32": switch and switch == "true",
+        "input_fp16_nodes": input_fp16_nodes,
+        "output_type": output_type,
+        "aipp": aipp,
+    }
+
+
+def with_device_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options in place of its keyword `flags`, which gets their values."""
+    own, added = inspect.signature(command), inspect.signature(_flags).parameters
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        flags = _flags(**{name: arguments.pop(name) for name in added})
+        command(**arguments, flags=flags)
+
+    parameters = [*(x for x in own.parameters.values() if x.name != "flags"), *added.values()]
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
