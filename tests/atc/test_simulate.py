@@ -1,6 +1,7 @@
 """`simulate`, against values worked by hand and against ONNX Runtime rounded node by node."""
 
 import pickle
+import re
 
 import ml_dtypes
 import numpy as np
@@ -232,19 +233,15 @@ NETWORK = """
     c3 = Conv<group = 48, strides = [2, 2]>(a2, w3)  a3 = HardSwish(c3)
     q = Reshape(a3, rows)  t = Transpose<perm = [0, 2, 1]>(q)  k = Mul(t, scale)
     scores = MatMul(q, k)  masked = Add(scores, mask)  weights = Softmax(masked)
-    mixed = MatMul(weights, q)  size = Abs(mixed)  y = Log(size)
+    mixed = MatMul(weights, q)  size = Softplus(mixed)  y = Log(size)
 """
 WEIGHTS = {
     "w1": normal(48, 3, 3, 3, scale=0.2), "b1": normal(48), "w2": normal(48, 48, 3, 3, scale=0.05),
-    "w3": normal(48, 1, 2, 2, scale=0.5), "rows": np.array([1, 48, 36]), "mask": normal(48),
+    "w3": normal(48, 1, 2, 2, scale=0.5), "rows": np.array([1, 48, 36]), "mask": normal(48, 48),
     "scale": np.array(0.1, "f4"),
 }  # fmt: skip
 CUBES = {"c1", "c2", "c3", "scores", "mixed"}
-ALL = {
-    line.split()[-1]
-    for line in NETWORK.split(" = ")[:-1]
-    if not line.endswith(("pads", "group", "strides", "perm"))
-}
+ALL = set(re.findall(r"(\w+) = [A-Z]", NETWORK))
 FOLLOWERS = ALL - {"y"}
 
 
@@ -313,4 +310,5 @@ def test_each_mode_against_another_runtime(
         assert np.abs(y - expected[name]).mean() < 0.25 * effect, name
         assert np.median(np.abs(y - expected[name])) < 0.1 * effect, name
     if backend == "cpu" and lowered in (ALL, FOLLOWERS):
-        assert {"fused.Conv2D", "fused.Winograd", "fused.Attention"} <= {x.operator for x in steps}
+        assert {"Winograd", "Attention"} <= {x.operator for x in steps}
+        assert [x.operator for x in steps].count("DeviceRound") == 1  # that of the input

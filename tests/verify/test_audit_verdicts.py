@@ -33,7 +33,8 @@ def full(value):
 
 
 def test_a_branch_is_audited_and_one_that_never_ran_is_named(tmp_path):
-    body = """[choice] y = If(c) <then_branch = a () => (float[8] t) { [square] s = Mul(x, x)  t = Sqrt(s) },
+    body = """[choice] y = If(c) <then_branch = a () => (float[8] t) {
+        [square] s = Mul(x, x)  t = Sqrt(s) },
         else_branch = b () => (float[8] u) { u = Neg(x) }>"""
     model = onnx_file(tmp_path, "(float[8] x, bool c) => (float[8] y)", body)
     found = audit(model, {"x": full(1000), "c": True}, soc=SOC)

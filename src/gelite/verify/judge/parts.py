@@ -62,7 +62,7 @@ def deviation(actual: Array, expected: Array) -> Deviation:
         if not (error := errors.sum()):
             return Deviation()
         whole = Deviation(float(np.sqrt(error / squares.sum())))
-        floor = _FLOOR**2 * min(1.0, float(squares.mean()))
+        floor = _FLOOR**2 * min(unit**-2, float(squares.mean()))
         return max([whole, *_of_parts(errors, squares, floor)], key=lambda each: each.distance)
 
 
