@@ -102,6 +102,20 @@ def test_a_norm_is_kept_whole(tmp_path):
     assert audit(model, {"x": full(300)}, soc=SOC).keep == [f"n{k}" for k in range(6)]
 
 
+def test_a_norm_that_overflows_keeps_its_residual_stream(tmp_path):
+    def norm(x, y):
+        return f"""[{y}_square] {y}1 = Mul({x}, {x})  {y}2 = ReduceMean<axes = [-1]>({y}1)
+            {y}3 = Add({y}2, eps)  {y}4 = Sqrt({y}3)  {y} = Div({x}, {y}4)"""
+
+    body = f"""[first] a = Add(x, x)  {norm("a", "n")}  b = Mul(n, big)
+        [second] c = Add(a, b)  {norm("c", "y")}"""
+    model = onnx_file(tmp_path, VECTOR, body, eps=np.array(1e-6, "f4"), big=full(300))
+    found = audit(model, {"x": full(1)}, soc=SOC)
+    assert found.out_of_range == ["y_square"]
+    assert {"first", "second", "n_square"} < set(found.keep)
+    assert audit(model, {"x": full(50_000)}, soc=SOC, keep=found.keep).passed
+
+
 def test_each_part_of_an_output_is_judged_against_itself():
     exact = np.concatenate([RNG.uniform(0, 640, (1, 4, 50)), RNG.uniform(0, 1, (1, 2, 50))], 1)
     ruined = np.where(exact < 1, 0.5, exact)

@@ -175,6 +175,8 @@ class Simulation:
             yield "No chip is named, so an overflow gives inf, and every kernel is taken to exist."
         if mode.coverage is Coverage.LISTED and not type_lists.has_lists(chip):
             yield f"Assumed: the mixed lists are those of the {type_lists.USUAL_FAMILY} family."
+        if mode.coverage is Coverage.LISTED:
+            yield "Assumed: a gray node whose inputs differ in type follows the first of them."
         if any(x.ge_type == "LayerNorm" and each.outputs for x, each in live.items()):
             yield "Assumed: a LayerNorm kernel computes in float32 inside."
         if any(each.inputs == HF32 for each in live.values()):

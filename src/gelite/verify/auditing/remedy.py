@@ -2,17 +2,15 @@
 
 It works on the worst sample, and takes in another only if its choice fails there. So the rest are
 a fair test of it. A choice must also pass with a smaller range, which leaves room for larger
-inputs, and a norm is kept whole or not at all.
+inputs.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from gelite.atc.fusions import spelled_norms
-from gelite.atc.simulation import Simulation
-from gelite.graph.model.ir import producer_name
 from gelite.verify.arguments import Progress
+from gelite.verify.auditing.groups import Groups
 from gelite.verify.auditing.nodes import AuditedNode
 from gelite.verify.auditing.ranges import HEADROOM, Status
 from gelite.verify.auditing.trials import Outcome, Trials
@@ -38,8 +36,7 @@ def find_remedy(
 ) -> Remedy | None:
     """`audit_nodes` gives the rows of all samples so far, after one more."""
     simulation, searched = trials.simulation, failure.worst_first[:1]
-    whole, producers = _wholes(simulation), _producers(simulation)
-    everything = frozenset(simulation.members)
+    groups, everything = Groups(simulation), frozenset(simulation.members)
 
     @cache
     def passes(kept: frozenset[str], headroom: int, samples: tuple[int, ...]) -> bool:
@@ -47,8 +44,8 @@ def find_remedy(
             progress(min(passes.cache_info().currsize, MAX_TRIALS), MAX_TRIALS)
         return trials.run(simulation.graph(kept, headroom), samples).error <= trials.tolerance
 
-    def with_more(kernels: Collection[str]) -> frozenset[str]:
-        return kept.union(*(whole[name] for name in kernels))
+    def with_more(chosen: Collection[str]) -> frozenset[str]:
+        return kept | groups.nodes(leaders, chosen)
 
     def suffices(headroom: int, samples: tuple[int, ...], kernels: Collection[str]) -> bool:
         return passes(with_more(kernels), headroom, samples)
@@ -60,10 +57,13 @@ def find_remedy(
         if headroom is None:
             return None
 
-        suspects = [row.node for row in rows if row.status is not Status.OK]
-        by_loss = [row.node for row in sorted(rows, key=lambda row: -row.own.distance)]
-        known = {name: producers[name] for name in by_loss}
-        more = _smallest(known, suspects, by_loss, partial(suffices, headroom, samples))
+        leaders = groups.leaders([row.node for row in rows if row.status is Status.OVERFLOW])
+        suspects = [leaders[row.node] for row in rows if row.status is not Status.OK]
+        lossiest = sorted(rows, key=lambda row: -row.own.distance)
+        known: dict[str, list[str]] = {leaders[row.node]: [] for row in lossiest}
+        for row in rows:
+            known[leaders[row.node]] += (leaders[x] for x in groups.producers[row.node])
+        more = _smallest(known, suspects, list(known), partial(suffices, headroom, samples))
         kept = everything if more is None else with_more(more)
         outcome = trials.run(simulation.graph(kept))
         if outcome.error <= trials.tolerance:
@@ -73,27 +73,6 @@ def find_remedy(
             break
         searched.append(unused[0])
     return None
-
-
-def _wholes(simulation: Simulation) -> dict[str, frozenset[str]]:
-    """For each kernel, the file's nodes that are kept with it."""
-    wholes = {x.name: frozenset(member.name for member in x.members) for x in simulation.kernels}
-    for graph in simulation.main.with_nested():
-        kernel_of = {part: kernel.name for kernel in graph.kernels for part in kernel.parts}
-        for parts in spelled_norms(graph):
-            names = {kernel_of[part] for part in parts}
-            wholes |= dict.fromkeys(names, frozenset[str]().union(*(wholes[x] for x in names)))
-    return wholes
-
-
-def _producers(simulation: Simulation) -> dict[str, list[str]]:
-    found = {}
-    for graph in simulation.main.with_nested():
-        kernel_of = {part: kernel.name for kernel in graph.kernels for part in kernel.parts}
-        for kernel in graph.kernels:
-            parts = map(producer_name, kernel.reads)
-            found[kernel.name] = [kernel_of[part] for part in parts if part in kernel_of]
-    return found
 
 
 def _smallest(

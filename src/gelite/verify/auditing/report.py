@@ -16,7 +16,7 @@ from gelite.verify.reports.report import Report
 from gelite.verify.reports.sheet import Cell, Row, Sheet, counted
 
 _LOSSIEST_SHOWN = 5
-_KEPT_SHOWN = 30
+_KEPT_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,11 +158,12 @@ def _is_out_of_range(node: AuditedNode, keep: bool) -> bool:
 
 
 def _row(node: AuditedNode, *, keep: bool, lossy: bool) -> Row:
+    plotted = node.largest or node.accumulated.distance  # unlike the arithmetic on shapes
     cells: dict[str, Cell] = {
         "type": node.type,
         "precision": node.precision,
-        "AccumulatedError": node.accumulated.distance,
-        "OwnError": node.own.distance,
+        "AccumulatedError": node.accumulated.distance if plotted else None,
+        "OwnError": node.own.distance if plotted else None,
         "LargestValue": node.largest,
         "keep": "float32" if keep else None,
         **node.accumulated.metrics,
@@ -175,6 +176,5 @@ def _row(node: AuditedNode, *, keep: bool, lossy: bool) -> Row:
         node.remarks,
         node.own.measurement,
         flagged=flagged,
-        notable=not flagged
-        and (keep or lossy or node.status in (Status.CLIPPED, Status.NEAR_LIMIT)),
+        notable=not flagged and (lossy or node.status in (Status.CLIPPED, Status.NEAR_LIMIT)),
     )
