@@ -14,6 +14,7 @@ from gelite import ops
 from gelite.atc import simulate
 from tests.support import ROOT
 from tests.verify.onnx_models import onnx_file
+from tools.onnx_cases import node_cases
 
 OLD, NEW = "Ascend310P3", "Ascend910B3"
 VECTOR = "(float[N] x) => (float[N] y)"
@@ -165,6 +166,13 @@ def test_subgraphs_round_too(run):
     assert run(VECTOR, body, [2046], {"one": 1}) == [2048]
 
 
+def test_a_scan_rounds_the_nodes_of_its_body(run):
+    body = """total, y = Scan(start, x) <num_scan_inputs = 1,
+        body = b (float sum, float item) => (float next, float out) {
+            next = Add(sum, item)  out = Neg(next) }>"""
+    assert run(VECTOR, body, [1, 1, 1], {"start": 2046}) == [-2047, -2048, -2048]
+
+
 def test_the_nodes_of_a_function_round_one_by_one(tmp_path):
     text = """<ir_version: 8, opset_import: ["": 17, "my": 1]>
     g (float[1] x) => (float[1] y) { y = my.Size(x) }
@@ -312,3 +320,13 @@ def test_each_mode_against_another_runtime(
     if backend == "cpu" and lowered in (ALL, FOLLOWERS):
         assert {"Winograd", "Attention"} <= {x.operator for x in steps}
         assert [x.operator for x in steps].count("DeviceRound") == 1  # that of the input
+
+
+def test_a_node_whose_definition_holds_a_branch(tmp_path):
+    case = next(x for x in node_cases() if x.name.startswith("test_linear_attention_gated"))
+    onnx.save(case.model, tmp_path / "m.onnx")
+    (inputs, (expected, *_)), *_ = case.data_sets
+    with gelite.use_backend("reference"):
+        graph = simulate(tmp_path / "m.onnx")
+        y, *_ = graph.run(dict(zip(graph.inputs, inputs, strict=True))).values()
+    assert 1e-5 < np.linalg.norm(y - expected) / np.linalg.norm(expected) < 1e-2

@@ -63,7 +63,8 @@ class KernelGraph:
         if subgraphs is None:  # a branch may be wrong for shapes that it never meets
             refuse(problems)
         self.subgraphs = {} if subgraphs is None else subgraphs
-        self.kernels = list(self._unfused())
+        position = {node.name: index for index, node in enumerate(flow.order)}
+        self.kernels = sorted(self._unfused(), key=lambda kernel: position[kernel.parts[-1]])
         for name in (x for x in flow.subflows if x in self.needed and x in self.declared.steps):
             self._add_subgraphs(name)
 
@@ -102,13 +103,27 @@ class KernelGraph:
             from_constants = settled.issuperset(map(producer_name, flow.reads(name)))
             if operator.shape_only or (from_constants and not operator.stateful):
                 settled.add(name)
+        around = self._read_before_their_end()
         for member in self.file_nodes.nodes.values():
             parts = tuple(name for name in member.parts if name in self.needed)
-            if parts and member.ge_types:
-                yield self._kernel(member.name, member, parts, settled)
-            elif parts:
-                for part in parts:
-                    yield self._kernel(part, member, (part,), settled)
+            if member.ge_types and member.name not in around:
+                yield from [self._kernel(member.name, member, parts, settled)] if parts else ()
+            else:
+                yield from (self._kernel(part, member, (part,), settled) for part in parts)
+
+    def _read_before_their_end(self) -> set[str]:
+        """The file's nodes whose parts lie around other nodes, as a loop's do around its body."""
+        owner = self.file_nodes.producer
+        ended: set[str] = set()
+        found: set[str] = set()
+        for name in (node.name for node in self.flow.order if node.name in self.flow.operations):
+            own = owner(tensor_name(name))
+            read = (
+                owner(x) for x in self.flow.reads(name) if producer_name(x) in self.flow.operations
+            )
+            found.update(x for x in read if x != own and x not in ended)
+            ended.update([own] * (self.file_nodes.nodes[own].parts[-1:] == (name,)))
+        return found
 
     def _kernel(
         self, name: str, member: FileNode, parts: tuple[str, ...], settled: set[str]

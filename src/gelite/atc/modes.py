@@ -1,5 +1,6 @@
 """atc's precision modes: which type each kernel of a graph computes in."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -41,7 +42,7 @@ MODES = {
 }
 DEFAULT_MODE = "force_fp16"
 _CASTS = ("Cast", "CastLike")
-_HANDS_ON = ("Identity", "Loop", "Scan", "Sequence", "Optional", "SplitToSequence", "ConcatFromSeq")
+_HANDS_ON = re.compile(r"Identity|If|Loop|Scan|Optional.*|Sequence.*|.*(To|From)Sequence")
 
 
 class Treatment(NamedTuple):
@@ -208,4 +209,4 @@ def _hands_on(graph: KernelGraph, kernel: Kernel) -> bool:
     """Whether it only carries or stores tensors, in whatever type they come."""
     operators = (graph.flow.operations[part].operator for part in kernel.parts)
     writes = kernel.ge_type == "Assign" or any(x.holds_subgraphs or x.mutates for x in operators)
-    return writes or kernel.members[0].type.startswith(_HANDS_ON)
+    return writes or bool(_HANDS_ON.fullmatch(kernel.members[0].type))

@@ -131,16 +131,16 @@ class _Rewrite:
         return wide
 
     def rounded(self, tensor: Traced) -> Traced:
-        return self._rounded(tensor, self._treatment.inputs)
+        return self._rounded(tensor, self._treatment.inputs, clips=self._settings.clips_weights)
 
-    def _rounded(self, x: Traced, rounding: Rounding | None) -> Traced:
+    def _rounded(self, x: Traced, rounding: Rounding | None, *, clips: bool = False) -> Traced:
         if rounding is None or not (is_float(x.dtype) or not x.ranked):
             return x
         precision = self._precision.get(x)
         if precision == rounding.dtype or (precision is not None and rounding == HF32):
             return x
         is_weight = self._is_weight(x)
-        if is_weight and self._settings.clips_weights and rounding != HF32 and is_float(x.dtype):
+        if is_weight and clips and rounding != HF32 and is_float(x.dtype):
             if _is_constant(x) and not np.isnan(x.spec.value).any():  # type: ignore[arg-type]
                 rounding = rounding._replace(saturates=True)
             else:
