@@ -55,7 +55,8 @@ def names(module_name):
     described = {}
     for name in module.__all__:
         item = getattr(module, name)
-        described[name] = parameters(item)
+        is_result = module_name == "gelite.verify" and inspect.isclass(item)  # users make none
+        described[name] = None if is_result else parameters(item)
         if inspect.isclass(item):
             described |= {f"{name}.{member}": x for member, x in members(item).items()}
     return described

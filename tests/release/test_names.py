@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gelite.atc.device import Flags
 from tests.release import surface
 
 
@@ -17,6 +18,8 @@ def assert_takes_the_same_calls(name, then, now):
 
     assert positional(now)[: len(positional(then))] == positional(then), name
     defaults = {each: default for each, _, default in now}
+    if "flags" in defaults:  # the keywords of `simulate`
+        defaults |= dict.fromkeys(Flags.__annotations__, "None") | {"weight_clip": "True"}
     for each, _, default in then:
         assert each in defaults, f"{name} lost {each}"
         assert default in (None, defaults[each]), f"{name} changed the default of {each}"

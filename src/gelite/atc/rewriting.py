@@ -117,7 +117,7 @@ class _Rewrite:
             self._adopt(first, "output")
             returned = dict(zip(flow.model.outputs, outputs, strict=True))
             for node in ends:
-                self._tracer.add(_detached(node), [returned.get(x or "") for x in node.inputs], [])
+                self._tracer.add(node.detached(), [returned.get(x or "") for x in node.inputs], [])
         tensors = {name: edge(x) for name, x in self._tensors.items()}
         return Rewritten(self._model(tensors, tuple(map(edge, outputs))), tensors, operations)
 
@@ -189,7 +189,7 @@ class _Rewrite:
             spec = TensorSpec.of(self._flow.constants[node.name], keep_value=True)
         if port := self._settings.inputs.get(node.name):
             spec, desc = port.spec, Descriptor(port.spec.shape, port.spec.dtype, name="y")
-            node = replace(_detached(node), output_descs=(desc,))
+            node = replace(node.detached(), output_descs=(desc,))
         (x,) = self._tracer.add(node, (), [spec])
         self._tensors[tensor] = port.prepare(x) if port else x
         self._adopt(first, node.name)
@@ -231,7 +231,7 @@ class _Rewrite:
         inputs = [read(x) if x else None for x in self._flow.versions_read(name)]
         tensors = self._graph.outputs_of(name)
         specs = [self._graph.specs.get(tensor, _UNKNOWN) for tensor in tensors]
-        node = _detached(wide or self._flow.nodes[name])
+        node = (wide or self._flow.nodes[name]).detached()
         outputs = self._tracer.add(node, inputs, list(map(_wide, specs)) if wide else specs)
         self._tensors.update(zip(tensors, outputs, strict=True))
         if wide and (precision := self._common_precision(name, inputs)) is not None:
@@ -314,14 +314,6 @@ class _Rewrite:
         return replace(
             model, nodes=nodes, outputs=outputs, aliases=aliases, source=None, subgraphs={}
         )
-
-
-def _detached(node: Node) -> Node:
-    """The node without its file's record, from which a writer would restore the old edges."""
-    if node.source is None:
-        return node
-    attrs = {name: () if value is None else value for name, value in node.attrs.items()}
-    return replace(node, source=None, attrs=attrs)
 
 
 def _is_constant(x: Traced) -> bool:

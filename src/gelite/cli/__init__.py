@@ -12,7 +12,18 @@ from typer.core import TyperCommand, TyperGroup
 
 from gelite import __version__
 from gelite.backends.cpu.runtime import parallel_compile
-from gelite.cli import audit, catalogue, compare, convert, golden, infer, inspect, run, warmup
+from gelite.cli import (
+    audit,
+    catalogue,
+    compare,
+    convert,
+    extract,
+    golden,
+    infer,
+    inspect,
+    run,
+    warmup,
+)
 from gelite.cli.console import EXIT_BAD_INPUT, complain, show_warning
 from gelite.core.errors import Error
 from gelite.formats.destinations import protecting_inputs
@@ -49,6 +60,7 @@ for _command in (
     golden.golden,
     compare.compare,
     audit.audit,
+    extract.extract,
     convert.convert,
     catalogue.ops,
     warmup.warmup,

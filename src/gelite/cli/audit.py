@@ -1,7 +1,7 @@
 """`gelite audit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +9,7 @@ import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag, err, printable
 from gelite.cli.device_options import with_device_options
+from gelite.cli.extract import offer
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.formats.destinations import require_destination
 
@@ -47,6 +48,8 @@ def audit(
         typer.Option(metavar="NODE", help="Leave this node in float32. Repeatable."),
     ] = None,
     backend: Annotated[str, typer.Option(help="cpu or reference.")] = "cpu",
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
@@ -63,7 +66,12 @@ def audit(
     from gelite.cli.feeds import gather_feeds
 
     graph = gelite.load(
-        model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
+        model,
+        weights,
+        inputs=in_nodes,
+        outputs=out_nodes,
+        allow_outside_paths=allow_outside_paths,
+        single_rank=single_rank,
     )
     files = [*(inputs or ()), *(more_inputs or ())]
     feeds = None
@@ -90,4 +98,25 @@ def audit(
         found.write_keep_dtype(write_keep_dtype)
     elif write_keep_dtype:
         err.print(printable(f"gelite: no choice passes, so {write_keep_dtype} is not written"))
-    reports.deliver(found, as_json, csv, html, every_row)
+    given: dict[str, Any] = {
+        "--input": files,
+        "--random": random,
+        "--shape": shapes,
+        "--seed": seed,
+    }
+    if found.worst_sample and found.worst_sample.lower().endswith(".npz"):
+        given = {"--input": found.worst_sample}
+    elif found.worst_sample or in_nodes:
+        given = {}
+    rows = () if found.passed or not given else found.nodes
+    worst = (found.out_of_range or found.lossiest)[:1] if rows else []
+    culprits = [name for row in rows if [row.node] == worst for name in (row.node, *row.fused)]
+    given |= {
+        "--weights": weights,
+        "--allow-outside-paths": allow_outside_paths,
+        "--plugin": plugin,
+    }
+    flags["precision_mode"] = found.mode
+    reports.deliver(
+        found, as_json, csv, html, every_row, offer(graph, model, culprits, given, flags)
+    )

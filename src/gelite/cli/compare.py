@@ -9,6 +9,7 @@ import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag
 from gelite.cli.device_options import with_device_options
+from gelite.cli.extract import offer
 from gelite.cli.progress import progress_bar
 from gelite.core.errors import ArgumentError
 
@@ -64,6 +65,8 @@ def compare(
         Path | None,
         typer.Option(metavar="FILE", help="The compiled model (.om or JSON), for fused kernels."),
     ] = None,
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     plugin: options.Plugins = None,
     csv: reports.CsvOption = None,
@@ -87,9 +90,16 @@ def compare(
 
         if dtype or shape or layout or op or attr:
             raise ArgumentError("a dump takes no --dtype, --shape, --layout, --op or --attr")
-        graph = gelite.load(expected, weights, allow_outside_paths=allow_outside_paths)
+        graph = gelite.load(
+            expected,
+            weights,
+            inputs=in_nodes,
+            outputs=out_nodes,
+            allow_outside_paths=allow_outside_paths,
+        )
         feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())], aipp=aipp) if inputs else None
         found: Report
+        culprits: list[str] = []
         if holds_dump(actual):
             with progress_bar("comparing") as progress:
                 found = verify.compare_dump(
@@ -101,6 +111,10 @@ def compare(
                     progress=progress,
                     **flags,
                 )
+            first = (
+                row for row in found.nodes if [row.node] == found.at_fault[:1] and not in_nodes
+            )
+            culprits = next((list(row.covers) for row in first), [])
         elif on_device and not (rule or fusion_map):
             found = verify.compare_outputs(actual, graph, feeds, **flags)
         else:
@@ -108,10 +122,20 @@ def compare(
                 f"{actual}: it holds no dump files; to judge a device's final outputs, give --soc "
                 "and no --rule"
             )
-        reports.deliver(found, as_json, csv, html, every_row)
+        given = {
+            "--dump": actual,
+            "--input": [*(inputs or ()), *(more_inputs or ())],
+            "--weights": weights,
+            "--allow-outside-paths": allow_outside_paths,
+            "--plugin": plugin,
+        }
+        lines = offer(graph, expected, culprits, given, {"aipp": aipp})
+        reports.deliver(found, as_json, csv, html, every_row, lines)
         return
-    if inputs or weights or aipp or fusion_map:
-        raise ArgumentError("--input, --weights, --aipp and --fusion-map need a graph as EXPECTED")
+    if inputs or weights or aipp or fusion_map or in_nodes or out_nodes:
+        raise ArgumentError(
+            "--input, --weights, --aipp, --fusion-map and cuts need a model as EXPECTED"
+        )
     if on_device and not rule:
         from gelite.verify.auditing.audit import TOLERANCES
 

@@ -1,7 +1,7 @@
 """atc's flags, for the commands that simulate a device. Each takes atc's own spelling too."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -87,3 +87,13 @@ def with_device_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def as_arguments(flags: Mapping[str, Any]) -> list[str]:
+    """The words of a command line that give these keywords."""
+    words = ["--no-weight-clip"] * (flags.get("weight_clip") is False)
+    for name, value in flags.items():
+        if value is not None and name != "weight_clip":
+            text = str(value).lower() if isinstance(value, bool) else value
+            words.append(f"--{name.replace('_', '-')}={text}")
+    return words

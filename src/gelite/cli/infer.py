@@ -72,6 +72,8 @@ def infer(
         str, _option("cpu (the default) or reference.", "NAME", "--backend")
     ] = "cpu",
     weights: options.WeightsOption = None,
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
@@ -86,7 +88,12 @@ def infer(
     if switch not in ("0", "1", "false", "true"):
         raise ArgumentError(f"--auto_set_dymshape_mode takes 0 or 1, got {from_npy_shapes!r}")
     graph = gelite.load(
-        model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
+        model,
+        weights,
+        inputs=in_nodes,
+        outputs=out_nodes,
+        allow_outside_paths=allow_outside_paths,
+        single_rank=single_rank,
     )
     with (
         gelite.use_backend(backend),

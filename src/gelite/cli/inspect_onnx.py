@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gelite.atc.onnx_checks.findings import BASIS, Finding, atc_findings
+from gelite.atc.onnx_checks.findings import BASIS, WHOLE_MODEL, Finding, atc_findings
 from gelite.cli.console import out, printable
 from gelite.core.errors import blaming, file_errors
 from gelite.formats.onnx.reader import Contents, contents_of, read_proto
@@ -40,7 +40,7 @@ class OnnxFile(NamedTuple):
             return
         for kind, title in (
             ("refused", "atc will refuse:"),
-            ("differs", "atc will read otherwise:"),
+            ("differs", "atc will interpret differently:"),
         ):
             groups: dict[tuple[str, str | None], list[Finding]] = {}
             for finding in (x for x in self.findings if x.kind == kind):
@@ -51,8 +51,9 @@ class OnnxFile(NamedTuple):
                 types = {x.type for x in found}
                 what = f"{types.pop()} node" if len(types) == 1 else "node"
                 nodes = f"{what}{'s' * (len(found) > 1)} {some_of([x.node for x in found])}"
+                nodes = "the model" if found[0].type == WHOLE_MODEL else nodes
                 lines = [f"  {nodes}: {reason}.", *[f"    {remedy}"] * bool(remedy)]
                 out.print(*map(printable, lines), sep="\n", soft_wrap=True)
         if not self.findings:
-            out.print("\nNo node is one that atc is known to refuse or to read otherwise.")
+            out.print("\nNo node is one that atc is known to refuse or to interpret differently.")
         out.print(f"\n{BASIS}")

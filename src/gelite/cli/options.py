@@ -87,3 +87,17 @@ JobsOption: TypeAlias = Annotated[
 SchedulerOption: TypeAlias = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 ]
+
+
+InNodesOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        "--in-nodes", "--in_nodes", metavar="A;B", help="Cut the model: feed these tensors."
+    ),
+]
+OutNodesOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        "--out-nodes", "--out_nodes", metavar="A;B", help="Cut the model: return these tensors."
+    ),
+]

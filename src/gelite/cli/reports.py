@@ -1,5 +1,6 @@
 """How the commands that judge tensors deliver their findings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -57,7 +58,12 @@ def require_destinations(csv: Path | None, html: Path | None) -> None:
 
 
 def deliver(
-    report: "Report", as_json: bool, csv: Path | None, html: Path | None, every_row: bool
+    report: "Report",
+    as_json: bool,
+    csv: Path | None,
+    html: Path | None,
+    every_row: bool,
+    afterwards: Sequence[str] = (),
 ) -> None:
     """Write the files, print the report, and exit with 1 unless it passed."""
     require_destinations(csv, html)
@@ -69,6 +75,8 @@ def deliver(
         print_json(report.to_json())
     else:
         print_report(report, every_row=every_row)
+        for line in afterwards:
+            out.print(printable(line), soft_wrap=True)
     if not report.passed:
         raise typer.Exit(EXIT_MISMATCH)
 

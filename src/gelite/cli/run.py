@@ -61,6 +61,8 @@ def run(
         list[str] | None, _option("--skip-pass", "Turn off a pass, or all. Repeatable.", "NAME")
     ] = None,
     training: Annotated[bool, _option("--training", "Let Dropout nodes drop.")] = False,
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
@@ -90,7 +92,12 @@ def run(
         "seed": seed,
     }
     graph = gelite.load(
-        model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank
+        model,
+        weights,
+        inputs=in_nodes,
+        outputs=out_nodes,
+        allow_outside_paths=allow_outside_paths,
+        single_rank=single_rank,
     )
     with gelite.use_backend(backend):
         graph = as_compiled(graph, flags | {"aipp": None})

@@ -12,7 +12,13 @@ import numpy as np
 from gelite.backends import BACKENDS
 from gelite.core.backend import Backend
 from gelite.core.dtypes import Array
-from gelite.core.errors import ArgumentError, ArgumentTypeError, FormatError, UnsupportedError
+from gelite.core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    FormatError,
+    UnsupportedError,
+    blaming,
+)
 from gelite.core.locks import ForkSafeLock
 from gelite.core.settings import current_backend
 from gelite.core.tensor_spec import TensorSpec
@@ -167,20 +173,23 @@ def output_names(flow: Flow) -> dict[str, str]:
     return dict(zip(names, flow.outputs, strict=True))
 
 
+def tensor_called(flow: Flow, name: str) -> str:
+    """The tensor that holds, at the end of a run, what a name of a tensor or a node means."""
+    if name in flow.model.aliases:
+        return flow.latest(flow.model.aliases[name])
+    if is_tensor_name(name) and producer_name(name) in flow.nodes:
+        return flow.latest(name)
+    if name in flow.nodes:
+        return flow.latest(tensor_name(name))
+    close = difflib.get_close_matches(producer_name(name) or name, flow.nodes, n=1)
+    hint = f"; did you mean {tensor_name(close[0])!r}?" if close else ""
+    raise ArgumentError(f"the graph has no tensor {name!r}{hint}")
+
+
 def accept_fetches(flow: Flow, names: Iterable[str]) -> list[str]:
-    """The tensors that hold, at the end of a run, what these names of tensors or nodes mean."""
-    tensors = []
-    for name in names:
-        if name in flow.model.aliases:
-            tensors.append(flow.latest(flow.model.aliases[name]))
-        elif is_tensor_name(name) and producer_name(name) in flow.nodes:
-            tensors.append(flow.latest(name))
-        elif name in flow.nodes:
-            tensors.append(flow.latest(tensor_name(name)))
-        else:
-            close = difflib.get_close_matches(producer_name(name) or name, flow.nodes, n=1)
-            hint = f"; did you mean {tensor_name(close[0])!r}?" if close else ""
-            raise ArgumentError(f"fetch: the graph has no tensor {name!r}{hint}")
+    """The tensors of these names, if they can be computed."""
+    with blaming("fetch"):
+        tensors = [tensor_called(flow, name) for name in names]
     if tensors:
         refuse(flow.problems(flow.needed(tensors)))
     return tensors

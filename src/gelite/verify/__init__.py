@@ -15,6 +15,7 @@ _MODULES = {
     "verify.inference.infer": ("infer",),
     "verify.inference.summary": ("Inference",),
     "verify.results.device_outputs": ("compare_outputs",),
+    "verify.extraction": ("extract",),
     "atc.aipp": ("apply_aipp",),
 }
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from gelite.verify.dumps.conversion import Conversion, convert_dump
     from gelite.verify.dumps.dump_comparison import compare_dump
     from gelite.verify.dumps.report import DumpComparison
+    from gelite.verify.extraction import extract
     from gelite.verify.goldens.golden import GoldenRun, golden
     from gelite.verify.inference.infer import infer
     from gelite.verify.inference.summary import Inference
@@ -57,6 +59,7 @@ __all__ = [
     "compare_dump",
     "compare_outputs",
     "convert_dump",
+    "extract",
     "golden",
     "infer",
 ]

@@ -1,6 +1,7 @@
 """`inspect --atc`: each rule speaks of a node that differs, and is silent on its harmless twin."""
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from gelite.atc.onnx_checks.findings import atc_findings
@@ -15,7 +16,11 @@ AS_PYTORCH = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "f
 WINDOW = {"kernel_shape": [2, 2]}
 
 
-def findings(model):
+def findings(model, every_import=False):
+    used = {"", *(node.domain for node in model.graph.node)}
+    for at in reversed(range(len(model.opset_import))):
+        if not (every_import or model.opset_import[at].domain in used):
+            del model.opset_import[at]
     return atc_findings(model, WeightFiles(ROOT, False))
 
 
@@ -184,3 +189,45 @@ def test_the_command(tmp_path):
     assert "Resize node 'Resize_0'" in text and "asymmetric" in text and "published sources" in text
     done = run_command("inspect", ROOT / "examples/mlp/model.air", "--atc")
     assert done.returncode == 2 and "ONNX" in done.stderr
+
+
+def reasons(body, opsets='"": 17', signature="(float[4] x) => (float[] y)", more=""):
+    text = (
+        f"<ir_version: 8, opset_import: [{opsets}]> g {signature} <int64[1] k = {{2}}> {{ {body} }}"
+    )
+    found = findings(onnx.parser.parse_model(text + more), every_import=True)
+    return " ".join(f"{x.node} {x.kind}: {x.reason}" for x in found)
+
+
+@pytest.mark.parametrize(
+    ("type", "with_plugin", "without"),
+    [
+        ("LayerNormalization", 17, 11),
+        ("RoiExtractor", 16, 17),
+        ("GridSample", 16, 13),
+        ("ReduceL2", 17, 18),
+        ("AscendQuant", 22, 23),
+    ],
+)
+def test_a_plugin_goes_by_type_and_opset(type, with_plugin, without):
+    assert not reasons(f"y = {type}(x, x)", f'"": {with_plugin}')
+    assert "E19010" in reasons(f"y = {type}(x, x)", f'"": {without}')
+
+
+def test_everything_is_reported_in_one_round():
+    function = '<domain: "my", opset_import: ["": 20]> F (a) => (b) { [act] b = Gelu(a) }'
+    found = reasons("[x] s = Shape<start = 1>(x)  y = my.F(x)", '"": 20, "my": 1', more=function)
+    for part in ("E16005", "E13009", "opset 20", "drops start", "own functions", "F/act refused"):
+        assert part in found
+
+
+def test_top_indices_may_not_meet_int64():
+    body = "v, i = TopK(x, k)  j = {}  y = Add(j, {})"
+    assert "meet int64" in reasons(body.format("Unsqueeze(i, k)", "k"))
+    assert not reasons(body.format("Cast<to = 7>(i)", "k"))
+    assert not reasons(body.format("Identity(i)", "i"))
+
+
+def test_suppression_needs_five_inputs():
+    assert "five inputs" in reasons("y = NonMaxSuppression(x, x, k, x)")
+    assert "five inputs" not in reasons("y = NonMaxSuppression(x, x, k, x, x)")

@@ -1,11 +1,14 @@
 """Finds the nodes of an ONNX model that atc refuses, or interprets differently."""
 
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 import onnx
 
 from gelite.atc.onnx_checks.nodes import RULES, Facts, SeenNode, Verdict, refused
+from gelite.atc.onnx_checks.plugins import missing_plugin
 from gelite.core.errors import Error
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
@@ -15,40 +18,15 @@ from gelite.formats.onnx.schemas import check_attributes, nearest_schema
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import read_attribute, text_of
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.model.problems import some_of
 
 BASIS = (
     "This rests on the vendor's published sources of August 2026, not on a run of atc. "
     "Your toolkit may have more plugins, or repair a difference in a later pass."
 )
 
-_OPSETS = range(8, 19)
-_VENDOR_PREFIXES = ("Ascend", "NPU")
-_VENDOR_TYPES = ("BatchMultiClassNMS", "DeformableConv2D", "YoloV5DetectionOutput")
-_SPELL_OUT = "Export at opset 17 or below, which spells it out in other operators."
-_REMEDY_WITHOUT_PLUGIN = {
-    **dict.fromkeys(("Loop", "Scan"), "Unroll the loop, or run its body as a model of its own."),
-    "RNN": "Unroll it into MatMul, Add and its activation.",
-    **dict.fromkeys(("Gelu", "GroupNormalization", "RMSNormalization", "Attention"), _SPELL_OUT),
-    "DeformConv": "Export the vendor's DeformableConv2D in its place.",
-    **dict.fromkeys(("DFT", "STFT"), "Write the transform as a MatMul or Conv with fixed weights."),
-    **dict.fromkeys(
-        ("BlackmanWindow", "HammingWindow", "HannWindow"), "Store the window as a constant."
-    ),
-    **dict.fromkeys(
-        ("Optional", "OptionalGetElement", "OptionalHasElement"), "Export without optional inputs."
-    ),
-    **dict.fromkeys(
-        ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"),
-        "Handle text before the model.",
-    ),
-    **dict.fromkeys(
-        (
-            *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"),
-            *("QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"),
-        ),
-        "Start from the float model, and quantise it with the vendor's AMCT.",
-    ),
-}
+
+WHOLE_MODEL = "model"  # the type of a finding that is about no node
 
 
 class Finding(NamedTuple):
@@ -63,43 +41,76 @@ def atc_findings(model: onnx.ModelProto, files: WeightFiles) -> list[Finding]:
     import_all("gelite.atc.onnx_checks")
     specs: dict[str, TensorSpec] = {}
     import_model(model, files, specs)
-    producers: dict[str, SeenNode] = {}
-    facts = Facts(specs, producers, frozenset(x.name for x in model.graph.output))
-    opset, names = opsets_of(model.opset_import).get("", 0), NodeNames(model.graph)
-    local = {(x.domain, x.name) for x in model.functions}
-    findings = []
-    for proto in all_nodes(model.graph):
-        attrs = {}
-        for attribute in proto.attribute:
-            with suppress(Error):  # the import reports it
-                attrs[attribute.name] = read_attribute(attribute, files)
-        node = SeenNode(text_of(proto.op_type), opset, proto.input, proto.output, attrs, facts)
-        producers.update(dict.fromkeys(filter(None, proto.output), node))
-        missing = _missing_plugin(node, domain_of(proto.domain), (proto.domain, node.type) in local)
-        verdicts = [missing] if missing else _verdicts(node, proto)
-        findings += [Finding(names.of(proto), node.type, *verdict) for verdict in verdicts]
+    names = NodeNames(model.graph)
+    findings = [*_of_the_model(model), *_of_nodes(model, model.graph, specs, names.of, files)]
+    for function in _called_functions(model):
+        # What its nodes will meet once it is inlined. Nothing is known of their tensors.
+        name_of = partial(_name_in, function, NodeNames(function))
+        findings += _of_nodes(model, function, {}, name_of, files)
     return findings
 
 
-def _missing_plugin(node: SeenNode, domain: str, is_function: bool) -> Verdict | None:
-    if is_function:
-        return refused("atc does not expand a model's own functions", "Apply onnx.inliner first.")
-    if node.type.startswith(_VENDOR_PREFIXES) or node.type in _VENDOR_TYPES:
-        return None
-    if domain:
-        return refused(
-            f"no plugin is published for the domain {domain}",
-            "Use the model as it was exported, or install a custom operator with its plugin.",
-        )
-    if node.type in _REMEDY_WITHOUT_PLUGIN or not onnx.defs.has(node.type):
-        remedy = _REMEDY_WITHOUT_PLUGIN.get(node.type, "Install a custom operator with its plugin.")
-        return refused(f"no plugin is published for {node.type} (E19010)", remedy)
-    if node.opset not in _OPSETS:
-        return refused(
-            f"no plugin is registered for opset {node.opset} (E19010)",
-            "Export at an opset from 11 to 18, or apply onnx.version_converter.",
-        )
-    return None
+def _of_the_model(model: onnx.ModelProto) -> Iterator[Finding]:
+    graph, nodes = model.graph, list(all_nodes(model.graph))
+    if len(model.opset_import) > 1 and any(not node.domain for node in nodes):
+        used = {"", *(domain_of(node.domain) for node in nodes)}
+        unused = [x for x in opsets_of(model.opset_import) if x not in used]
+        remedy = f"Delete the unused {some_of(unused)}." if unused else "Keep to one domain."
+        reason = "toolkits built before 25 July 2026 take only one opset import (E16005)"
+        yield Finding(text_of(graph.name), WHOLE_MODEL, *refused(reason, remedy))
+    taken = {text_of(x.name) for x in graph.input} - {text_of(x.name) for x in graph.initializer}
+    for node in (node for node in graph.node if node.name):
+        if (name := text_of(node.name)) in taken:
+            verdict = refused("an input or another node has the same name (E13009)", "Rename it.")
+            yield Finding(name, text_of(node.op_type), *verdict)
+        taken.add(name)
+
+
+def _called_functions(model: onnx.ModelProto) -> Iterator[onnx.FunctionProto]:
+    uncalled = {(x.domain, x.name, x.overload): x for x in model.functions}
+    pending = list(all_nodes(model.graph))
+    while pending:
+        node = pending.pop()
+        if function := uncalled.pop((node.domain, node.op_type, node.overload), None):
+            pending += all_nodes(function)
+            yield function
+
+
+def _name_in(function: onnx.FunctionProto, names: NodeNames, node: onnx.NodeProto) -> str:
+    return f"{text_of(function.name)}/{names.of(node)}"
+
+
+def _of_nodes(
+    model: onnx.ModelProto,
+    graph: onnx.GraphProto | onnx.FunctionProto,
+    specs: Mapping[str, TensorSpec],
+    name_of: Callable[[onnx.NodeProto], str],
+    files: WeightFiles,
+) -> Iterator[Finding]:
+    producers: dict[str, SeenNode] = {}
+    outputs = [x.name for x in graph.output] if isinstance(graph, onnx.GraphProto) else []
+    facts = Facts(specs, producers, frozenset(outputs))
+    opsets = opsets_of([*getattr(graph, "opset_import", ()), *model.opset_import])
+    local = {(x.domain, x.name) for x in model.functions}
+    for proto in all_nodes(graph):
+        attrs, domain = {}, domain_of(proto.domain)
+        for attribute in (each for each in proto.attribute if not each.ref_attr_name):
+            with suppress(Error):  # the import reports it
+                attrs[attribute.name] = read_attribute(attribute, files)
+        type, opset = text_of(proto.op_type), opsets.get(domain, 0)
+        node = SeenNode(type, opset, proto.input, proto.output, attrs, facts)
+        producers.update(dict.fromkeys(filter(None, proto.output), node))
+        verdicts: list[Verdict | None]
+        if (proto.domain, type) in local:
+            verdicts = [
+                refused("atc does not expand a model's own functions", "Apply onnx.inliner first.")
+            ]
+        else:  # the rules apply too, as they will once the opset is mended
+            verdicts = [
+                missing_plugin(domain, type, opset),
+                *([] if domain else _verdicts(node, proto)),
+            ]
+        yield from (Finding(name_of(proto), type, *verdict) for verdict in verdicts if verdict)
 
 
 def _verdicts(node: SeenNode, proto: onnx.NodeProto) -> list[Verdict]:

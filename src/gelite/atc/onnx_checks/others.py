@@ -8,6 +8,10 @@ from gelite.core.dtypes import float32
 from gelite.core.rules import MAX_RANK
 from gelite.ops.recurrent import GRU, LSTM
 
+_MOVES = """Expand Flatten Gather GatherElements Identity Reshape Slice Squeeze Tile Transpose
+    Unsqueeze""".split()  # noqa: SIM905
+_OF_ONE_TYPE = """Add Concat Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Sub
+    Where""".split()  # noqa: SIM905
 _NEVER_NEGATIVE = ("Abs", "ArgMax", "ArgMin", "NonZero", "Relu", "Shape", "Size")
 # The inputs that must not be negative, if the result is not to be.
 _SIGN_COMES_FROM = {
@@ -135,12 +139,37 @@ def _unique(node: SeenNode) -> Iterator[Verdict]:
 
 @rule("TopK")
 def _top_k(node: SeenNode) -> Iterator[Verdict]:
-    if node.outputs[1] in node.facts.outputs:
+    if node.has_output(1) and node.outputs[1] in node.facts.outputs:
         yield differs("atc returns the indices as int32, and not int64", "Follow it by a Cast.")
+
+
+def _holds_top_indices(node: SeenNode, index: int, depth: int = 8) -> bool:
+    """Whether an input is TopK's indices, perhaps moved, and so int32 on the device."""
+    source = node.producer(index) if index < len(node.inputs) else None
+    if source and source.type == "TopK":
+        return source.has_output(1) and source.outputs[1] == node.inputs[index]
+    if not (source and depth and source.type in _MOVES):
+        return False
+    return _holds_top_indices(source, 0, depth - 1)
+
+
+@rule(*_OF_ONE_TYPE)
+def _mixed_indices(node: SeenNode) -> Iterator[Verdict]:
+    operands = range(node.type == "Where", len(node.inputs))
+    if len({_holds_top_indices(node, index) for index in operands}) == 2:
+        yield refused(
+            "TopK's indices are int32 on the device, and here they meet int64",
+            "Put a Cast to int64 after TopK.",
+        )
 
 
 @rule("NonMaxSuppression")
 def _suppression(node: SeenNode) -> Iterator[Verdict]:
+    if not all(map(node.has_input, range(5))):
+        yield refused(
+            "atc fails unless NonMaxSuppression has all five inputs",
+            "Give the missing ones: 0 boxes, an overlap of 0.0, and a score of -65504.",
+        )
     yield differs(
         "the device's kernel fills unused rows with -1, and allows 700 boxes for each class",
         "Drop the rows of -1 afterwards, or suppress on the host.",

@@ -8,11 +8,13 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError
+from gelite.formats.onnx.cutting import cut_proto
 from gelite.formats.onnx.importer import import_model
 from gelite.formats.onnx.structure import all_nodes, count_dead_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import text_of
 from gelite.formats.protobuf import require_parsable_size
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.model.cutting import Cut
 from gelite.graph.model.ir import Model
 
 
@@ -28,8 +30,11 @@ def read_proto(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def read_onnx_model(path: Path, files: WeightFiles) -> Model:
-    return import_model(read_proto(path), files)
+def read_onnx_model(path: Path, files: WeightFiles, cut: Cut) -> Model:
+    proto = read_proto(path)
+    if any(cut):
+        cut_proto(proto, cut, files)
+    return import_model(proto, files)
 
 
 class Contents(NamedTuple):

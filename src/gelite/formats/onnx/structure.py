@@ -64,7 +64,7 @@ def count_dead_nodes(graph: GraphProto) -> int:
 class NodeNames:
     """A node without a name is called `<type>_<k>`, k counting such nodes, as atc does."""
 
-    def __init__(self, graph: GraphProto) -> None:
+    def __init__(self, graph: GraphProto | FunctionProto) -> None:
         # Holding a message keeps its id its own.
         self._numbers: dict[int, tuple[int, NodeProto]] = {}
         for node in all_nodes(graph):

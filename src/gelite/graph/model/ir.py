@@ -71,6 +71,13 @@ class Node:
         maps = self.attrs.maps if isinstance(self.attrs, ChainMap) else [self.attrs]
         return replace(self, attrs=ChainMap(changes, *maps))
 
+    def detached(self) -> "Node":
+        """The node without its file's record, from which a writer would restore the old edges."""
+        if self.source is None:
+            return self
+        attrs = {name: () if value is None else value for name, value in self.attrs.items()}
+        return replace(self, source=None, attrs=attrs)
+
     @property
     def label(self) -> str:
         """The name by which messages and reports know it."""

@@ -54,7 +54,7 @@ def compare_dump(
     With `aipp`, images may be fed as uint8, and its kernel is judged.
     """
     parsed = None if rule is None else parse_rule(rule)
-    found = _only_run(Path(dump))
+    found = only_run(Path(dump))
     graph = _running_collectives(as_graph(model))
     flow = flow_of(graph)
     matching = Matching(flow, found.kernels, read_model(fusion_map) if fusion_map else None)
@@ -138,7 +138,7 @@ def _is_raw(image: Any) -> bool:
     return as_array("an image", image).dtype == uint8
 
 
-def _only_run(root: Path) -> Dump:
+def only_run(root: Path) -> Dump:
     folders = dump_folders(root)
     if not folders:
         raise ArgumentError(f"{root}: it holds no dump files")

@@ -4,7 +4,7 @@ A reduction sees its tensor as (outer, length, inner). A group is the `length` v
 and one inner index: a row if `inner` is 1, and otherwise a column. A program takes a tile of
 neighbouring groups, and walks along them a block at a time.
 
-The sizes were measured on an H100 with `benchmarks.gpu`. None depends on the device at hand, and no
+The sizes are for an H100; `benchmarks.gpu` times them. None depends on the device at hand, and no
 kernel uses atomics, so the order of every sum is fixed by the shapes.
 """
 
@@ -20,18 +20,15 @@ HELD_VALUES = 16384  # the largest tile that stays in registers, for one or two 
 STEP_VALUES = 8192  # the tile for groups longer than that
 USUAL_VALUES = 2048  # the tile for short groups
 STREAM_VALUES = 1024  # the tile of a kernel that passes once
-ROUNDS = 16
-STAGES = 1
-STREAM_WARP_VALUES = 512
-PERSISTENT_WARP_VALUES = 512
-PERSISTENT = 264
 FLAT_VALUES = 1024  # the block of an element-by-element kernel
-WARP_VALUES = 1024
-MOST_WARPS = 16
-FLAT_WARPS = 4
+ROUNDS = 16  # blocks that a program sums before it stores a partial sum
+WARP_VALUES = 1024  # for each warp of a kernel that holds its tile
+STREAM_WARP_VALUES = 512  # the same, if it passes once or is persistent
+MOST_WARPS, FLAT_WARPS = 16, 4
 NEIGHBOURS = 32  # columns in a tile: 128 bytes of float32
 VECTOR_MULTIPLE = 16  # Triton loads vectors only where a size is a multiple of this
 PROGRAMS = 528  # four for each of 132 multiprocessors
+PERSISTENT_PROGRAMS = 264
 
 
 class Groups(NamedTuple):
@@ -58,7 +55,6 @@ class Tile(NamedTuple):
     block: int
     axis: int  # the one along a group
     whole: bool  # whether one block covers a group
-    stages: int = 1  # how many tiles a persistent program has in flight
 
 
 class Tiling(NamedTuple):
@@ -99,10 +95,8 @@ def streaming(groups: Groups) -> Tiling:
 
 def persistent(tiling: Tiling) -> tuple[Tiling, int]:
     """The tiling and the number of programs, where each takes many tiles and leaves one sum."""
-    tile = tiling.tile._replace(stages=STAGES)
-    return Tiling(tiling.groups, tile, _warps(tile, PERSISTENT_WARP_VALUES)), min(
-        tiling.tiles, PERSISTENT
-    )
+    warps = _warps(tiling.tile, STREAM_WARP_VALUES)
+    return Tiling(tiling.groups, tiling.tile, warps), min(tiling.tiles, PERSISTENT_PROGRAMS)
 
 
 def flat_programs(size: int, rounds: int = 1) -> int:

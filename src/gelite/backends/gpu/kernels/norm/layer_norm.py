@@ -161,7 +161,7 @@ def _input_gradient_kernel(
     for_gamma = tl.full((TILE.groups, TILE.block), 0.0, tl.float32)
     for_beta = tl.full((TILE.groups, TILE.block), 0.0, tl.float32)
     tiles = (tl.cast(rows.total, tl.int64) + TILE.groups - 1) // TILE.groups
-    for tile in tl.range(program(), tiles, tl.num_programs(0), num_stages=TILE.stages):
+    for tile in tl.range(program(), tiles, tl.num_programs(0), num_stages=1):
         row = groups_of(tl.cast(tile, tl.int64), TILE)
         mean = load(means + row, row < rows.total)
         rstd = _load_rstd(spreads + row, row < rows.total, RSTD)
