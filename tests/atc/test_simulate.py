@@ -86,6 +86,15 @@ def test_a_batch_norm_is_folded_into_its_convolution(run, bias):
     assert run(IMAGE, body, [[[[1000]]]], weights, soc=NEW) == [1000 * 0.5 + 1 + 2]
 
 
+@pytest.mark.parametrize("type", ["float", "float16"])
+def test_a_batch_norm_is_folded_into_a_convolution_along_one_axis(tmp_path, backend, type):
+    weights = {"w": [[[500]]], "g": [1], "b": [2], "m": [0], "v": [10_000]}
+    arrays = {name: np.array(x, "f2" if "16" in type else "f4") for name, x in weights.items()}
+    body = "c = Conv(x, w)  y = BatchNormalization<epsilon = 0.0>(c, g, b, m, v)"
+    model = onnx_file(tmp_path, f"({type}[1, 1, N] x) => ({type}[] y)", body, **arrays)
+    assert simulate(model, soc=NEW).run({"x": [[[200]]]})["y"].item() == 1002
+
+
 def test_another_batch_norm_is_folded_on_the_host(run):
     body = "y = BatchNormalization<epsilon = 0.0>(x, g, b, m, v)"
     expected = np.float16(3000 * float(np.float16(1e-3)) + float(np.float16(1.6)))

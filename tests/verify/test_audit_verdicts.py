@@ -194,3 +194,17 @@ def test_a_devices_final_output_may_have_its_chips_rounding(tmp_path):
                 ).returncode
                 == status
             )
+
+
+def test_files_for_a_float16_input_hold_float16(tmp_path):
+    model = onnx_file(tmp_path, VECTOR, "y = Mul(x, x)")
+    (tmp_path / "x").mkdir()
+    for number, value in enumerate((1, 300)):
+        np.float16(full(value)).tofile(tmp_path / f"x/{number}.bin")
+    found = audit(model, input_set=tmp_path / "x", input_fp16_nodes="x")
+    assert (found.samples, found.nodes[0].largest) == (2, 90_000)
+
+
+def test_outputs_that_are_all_nan_on_both_sides_are_no_pass(tmp_path):
+    with pytest.raises(gelite.Error, match="no finite output"):
+        audit(onnx_file(tmp_path, VECTOR, "y = Sqrt(x)"), {"x": full(-1)})

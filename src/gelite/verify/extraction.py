@@ -81,7 +81,7 @@ def _values(
 ) -> dict[str, Array]:
     flow = flow_of(graph)
     matching = Matching(flow, only_run(Path(dump)).kernels, None) if dump else None
-    given = dict(samples_of(graph, feeds, None, flags.get("aipp"))[0].load())
+    given = dict(samples_of(graph, feeds, None, Device.of(flags))[0].load())
     given = (matching.feeds() if matching else {}) | given
     results = graph.run(given, tensors)
     values = {name: results[name] for name in tensors}

@@ -60,7 +60,7 @@ def audit(
     limit = TOLERANCES[mode.precision] if tolerance is None else tolerance
     if not 0 <= limit < math.inf:
         raise ArgumentError(f"tolerance must be a number from 0 up, got {limit}")
-    samples = samples_of(graph, feeds, input_set, device.aipp, shapes)
+    samples = samples_of(graph, feeds, input_set, device, shapes)
     names = (keep,) if isinstance(keep, str) else tuple(keep)
     device = replace(device, keep_entries=(*device.keep_entries, *names), aipp=None)
     simulation = Simulation(graph, device)
@@ -69,7 +69,7 @@ def audit(
     trials, simulated = Trials(simulation, samples, limit), simulation.graph()
     outcome = trials.run(simulated, progress=progress)
     if not trials.has_elements and not outcome.error:
-        raise ArgumentError("the graph gives no output, so there is nothing to audit")
+        raise ArgumentError("the graph gives no finite output, so there is nothing to audit")
 
     backend, worst = current_backend.get(), outcome.worst_first[0]
     auditor = cache(lambda: NodeAuditor(simulation, limit))

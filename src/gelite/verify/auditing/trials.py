@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
+
 from gelite.atc.simulation import Simulation
 from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error, blaming
@@ -50,7 +52,7 @@ class Trials:
         self._room = _REMEMBERED_BYTES
         self._selectors = _selectors(simulation.exact)
         self._entered: set[str] = set()
-        self.has_elements = False  # whether any output of any sample has had one
+        self.has_elements = False  # whether any output of any sample has had a finite one
 
     def feeds(self, number: int) -> dict[str, Array]:
         sample = self.samples[number]
@@ -103,11 +105,15 @@ class Trials:
             taken = branch_taken(FORMS[node.type], results[tensor], len(node.subgraphs))
             self._entered.add(node.subgraphs[taken])
         results = {name: results[name] for name in output_names(flow)}
-        self.has_elements = self.has_elements or any(x.size for x in results.values())
+        self.has_elements = self.has_elements or any(map(_has_number, results.values()))
         self._room -= sum(x.nbytes for x in results.values())
         if self._room > 0:
             self._exact[number] = results
         return results
+
+
+def _has_number(array: Array) -> bool:
+    return bool(np.isfinite(array).any() if is_float(array.dtype) else array.size)
 
 
 def _selectors(graph: Graph) -> dict[str, str]:

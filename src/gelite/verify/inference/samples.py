@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from gelite.atc.aipp import stages_for
+from gelite.atc.device import Device
 from gelite.core.arrays import as_array
-from gelite.core.dtypes import uint8
+from gelite.core.dtypes import float16, uint8
 from gelite.core.errors import ArgumentError, FormatError
-from gelite.formats.destinations import PathLike
 from gelite.formats.tensors.tensor_files import open_tensors
 from gelite.graph.graph import Graph
 from gelite.verify.arguments import Feeds, as_feeds
@@ -36,11 +36,14 @@ def samples_of(
     graph: Graph,
     feeds: Feeds | Sequence[Feeds],
     input_set: InputSet | None,
-    aipp: PathLike | None,
+    device: Device,
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> list[Sample]:
-    """With `aipp`, an image in uint8 is preprocessed."""
-    stages = stages_for(aipp, graph) if aipp else {}
+    """What is given as the compiled model takes it, in uint8 or float16, is made to fit `graph`."""
+    stages = stages_for(device.aipp, graph) if device.aipp else {}
+    halves = {
+        x: graph.inputs[x].with_dtype(float16) for x in device.float16_inputs if x in graph.inputs
+    }
     if isinstance(feeds, Sequence) and not isinstance(feeds, str):
         samples = [Sample(f"sample {at}", partial(as_feeds, x)) for at, x in enumerate(feeds)]
     elif feeds is None and input_set:
@@ -48,7 +51,7 @@ def samples_of(
     else:
         samples = [Sample("", partial(as_feeds, feeds))]
     if input_set:
-        specs = {**graph.inputs, **{name: stage.source for name, stage in stages.items()}}
+        specs = {**graph.inputs, **halves, **{name: stage.source for name, stage in stages.items()}}
         samples += _in_archives(graph, as_paths(input_set)) or _in_folders(
             sized(specs, shapes), input_set
         )
@@ -58,9 +61,11 @@ def samples_of(
     def preprocessed(sample: Sample) -> dict[str, Any]:
         given = dict(sample.load())
         images = (x for x in stages if x in given and as_array(x, given[x]).dtype == uint8)
+        for name in (x for x in halves if x in given and as_array(x, given[x]).dtype == float16):
+            given[name] = as_array(name, given[name]).astype(graph.inputs[name].dtype)
         return given | {name: stages[name].apply(given[name]) for name in images}
 
-    return [Sample(x.name, partial(preprocessed, x)) for x in samples] if stages else samples
+    return [Sample(x.name, partial(preprocessed, x)) for x in samples]
 
 
 def _in_archives(graph: Graph, paths: list[str]) -> list[Sample]:

@@ -45,7 +45,7 @@ def compare_outputs(
     assert device.mode is not None
     tolerance = TOLERANCES[device.mode.precision]
     simulation = Simulation(graph, replace(device, aipp=None))
-    trials = Trials(simulation, samples_of(graph, feeds, None, device.aipp), tolerance)
+    trials = Trials(simulation, samples_of(graph, feeds, None, device), tolerance)
     simulated = simulation.graph()
     predicted = trials.run(simulated).outputs
     expected = trials.results(simulated, trials.feeds(0))
