@@ -36,6 +36,7 @@ def tables():
         for name, note in notes.items()
         if note is not None
     ]
+    ascend = sorted(key[1] for key, x in LOWERINGS.items() if x.__module__.endswith(".ascend"))
     microsoft = sorted(name for domain, name in LOWERINGS if domain == MICROSOFT)
     return "\n".join(
         [
@@ -49,6 +50,7 @@ def tables():
             *rows,
             f"\nRefused: {', '.join(name for name, note in notes.items() if note is None)}, "
             "and the operators of `ai.onnx.ml` and `ai.onnx.preview.training`.",
+            f"\nOf Ascend's own, in the standard domain: {', '.join(ascend)}.",
             f"\nOf `{MICROSOFT}`: {', '.join(microsoft)}.\n",
         ]
     )

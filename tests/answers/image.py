@@ -239,3 +239,62 @@ def suppress(boxes, scores, max_output_size, iou_threshold):
     for box in scores.argsort(descending=True, stable=True).tolist():
         kept += [box] * (not (overlaps[box, kept] > iou_threshold).any())
     return torch.tensor(kept[: int(max_output_size)])
+
+
+@answer("RoiExtractor")
+def extract_regions(
+    features, rois, finest_scale, spatial_scale, pooled_height, pooled_width, sample_num, aligned
+):
+    sizes = (rois[:, 3:] - rois[:, 1:3]).prod(1).sqrt()
+    levels = torch.log2(sizes / finest_scale + 1e-6).floor().clamp(0, len(features) - 1).long()
+    pooling = pooled_height, pooled_width, sample_num, 2 * aligned
+    pairs = zip(rois, levels, strict=True)
+    return torch.cat(
+        [roi_align(features[k], roi[None], None, spatial_scale[k], *pooling) for roi, k in pairs]
+    )
+
+
+@answer("BatchMultiClassNonMaxSuppression")
+def suppress_all_classes(
+    boxes, scores, score_threshold, iou_threshold, max_size_per_class, max_total_size
+):
+    table, counts = torch.zeros(len(boxes), max_total_size, 6, dtype=boxes.dtype), []
+    for image, own in enumerate(boxes.expand(*scores.shape, 4)):
+        rows = []
+        for label, (corners, merits) in enumerate(zip(own.unbind(1), scores[image].T, strict=True)):
+            enters = (merits > score_threshold) & (corners[:, 2:] > corners[:, :2]).all(1)
+            corners, merits = corners[enters], merits[enters]
+            kept = suppress(corners, merits, max_size_per_class, iou_threshold).tolist()
+            rows += [[*corners[at].tolist(), merits[at].item(), label] for at in kept]
+        best = sorted(rows, key=lambda row: -row[4])[:max_total_size]
+        table[image, : len(best)] = torch.tensor(best, dtype=table.dtype).view(-1, 6)
+        counts.append(len(best))
+    return table[..., :4], table[..., 4], table[..., 5], torch.tensor(counts)
+
+
+@answer("Yolo")
+def yolo(x, boxes, classes):
+    cx, cy, w, h, objects, *scores = x.unflatten(1, (5 + classes, boxes)).flatten(3).unbind(1)
+    coordinates = torch.cat([cx.sigmoid(), cy.sigmoid(), h, w], 1)
+    results = coordinates, objects.flatten(1).sigmoid(), torch.stack(scores, 1).flatten(2).sigmoid()
+    return tuple(F.pad(y, (0, -y.shape[-1] % 16 + 16)) for y in results)
+
+
+@answer("DeformableConv2D")
+def deformable_conv2d(
+    x, filter, offsets, bias, strides, pads, dilations, groups, deformable_groups
+):
+    """Each tap by `grid_sample`, and then a 1x1 convolution."""
+    moves, y = offsets.unflatten(1, (3, deformable_groups, *filter.shape[2:])), 0
+    rows, columns = torch.meshgrid(*map(torch.arange, offsets.shape[2:]), indexing="ij")
+    for i in range(filter.shape[2]):
+        for j in range(filter.shape[3]):
+            dx, dy, mask = moves[:, :, :, i, j].transpose(0, 1).flatten(1, 2)
+            across = columns * strides[3] - pads[2] + j * dilations[3] + dx
+            down = rows * strides[2] - pads[0] + i * dilations[2] + dy
+            grid = (2 * torch.stack([across, down], -1) + 1) / torch.tensor(x.shape[:1:-1]) - 1
+            parts = x.unflatten(1, (deformable_groups, -1)).flatten(0, 1)
+            seen = F.grid_sample(parts, grid, align_corners=False) * mask[:, None]
+            image = seen.reshape(*x.shape[:2], *offsets.shape[2:])
+            y = y + F.conv2d(image, filter[..., i, j, None, None], groups=groups)
+    return y if bias is None else y + bias[:, None, None]

@@ -1,4 +1,4 @@
-"""The vendor's own answers for single operators, from every file in `../shared/data/vectors`."""
+"""The vendor's own answers for single operators, from the files in `../shared/data`."""
 
 import json
 
@@ -12,8 +12,16 @@ from gelite.core.schema import python_name
 from gelite.eager.functions import function_of
 from tests.support import ROOT, as_tuple, shared
 
-FOLDER = "data/vectors"
-NAMES = sorted(path.name for path in (ROOT.parent / "shared" / FOLDER).glob("*.npz"))
+DATA = ROOT.parent / "shared" / "data"
+PATTERNS = [
+    "vectors/*.npz",
+    "atc/AdaptiveAvgPool2d__*.npz",
+    "atc/AscendDequant__amct_one_scale.npz",
+    "atc/BatchMultiClassNonMaxSuppression__*.npz",
+    "atc/DeformableConv2D__*.npz",
+    "atc/Yolo__*.npz",
+]
+NAMES = sorted(path.relative_to(DATA).as_posix() for x in PATTERNS for path in DATA.glob(x))
 
 
 def by_port(arrays, side):
@@ -32,12 +40,12 @@ def by_port(arrays, side):
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("name", NAMES or ["absent.npz"])
 def test_operator_gives_the_vendors_answer(name, backend):
-    stored = dict(np.load(shared(f"{FOLDER}/{name}")))
+    stored = dict(np.load(shared(f"data/{name}")))
     attrs, meta = (json.loads(stored.pop(key).item()) for key in ("attrs", "meta"))
     arrays = {
         key: x.astype(as_dtype(meta["dtypes"].get(key, x.dtype))) for key, x in stored.items()
     }
-    operator = lookup(name.partition("__")[0])
+    operator = lookup(name.partition("/")[2].partition("__")[0])
     arguments = {python_name(key): x for key, x in (by_port(arrays, "in") | attrs).items()}
     with gelite.use_backend(backend):
         returned = as_tuple(function_of(operator)(**arguments))

@@ -179,6 +179,15 @@ def BatchMatMul(x1: _In, x2: _In, *, adj_x1: bool = ..., adj_x2: bool = ..., out
 def BatchMatMulV2(x1: _In, x2: _In, bias: _In = ..., offset_w: _In = ..., *, adj_x1: bool = ..., adj_x2: bool = ..., offset_x: int = ..., out: Any = ...) -> _Out:
     """`x1 @ x2 + bias` over the last two axes, which `adj_x1` and `adj_x2` swap first."""
 
+class _BatchMultiClassNonMaxSuppressionOutputs(NamedTuple):
+    nmsed_boxes: _Out
+    nmsed_scores: _Out
+    nmsed_classes: _Out
+    nmsed_num: _Out
+
+def BatchMultiClassNonMaxSuppression(boxes: _In, scores: _In, *, score_threshold: float, iou_threshold: float, max_size_per_class: int, max_total_size: int, change_coordinate_frame: bool = ..., transpose_box: bool = ..., out: Any = ...) -> _BatchMultiClassNonMaxSuppressionOutputs:
+    """The best detections of each image, from `boxes` [B, N, 1 or C, 4] and `scores` [B, N, C]."""
+
 class _BatchNormOutputs(NamedTuple):
     y: _Out
     batch_mean: _Out
@@ -333,6 +342,9 @@ def Cumsum(x: _In, axis: _In, *, exclusive: bool = ..., reverse: bool = ..., out
 
 def CumsumD(x: _In, *, axis: int, exclusive: bool = ..., reverse: bool = ..., out: Any = ...) -> _Out:
     """Cumsum, with `axis` given by attribute."""
+
+def DeformableConv2D(x: _In, filter: _In, offsets: _In, bias: _In = ..., *, strides: int | Sequence[int], pads: int | Sequence[int], dilations: int | Sequence[int] = ..., groups: int = ..., data_format: str = ..., deformable_groups: int = ..., modulated: bool = ..., out: Any = ...) -> _Out:
+    """A convolution whose every tap is moved, read bilinearly, and weighted by a mask."""
 
 def Div(x1: _In, x2: _In, *, out: Any = ...) -> _Out:
     """`x1 / x2`. On integers it is rounded down, unlike TensorFlow's: -7 / 2 is -4. The inputs broadcast."""
@@ -1231,6 +1243,9 @@ class _RmsNormGradOutputs(NamedTuple):
 def RmsNormGrad(dy: _In, x: _In, rstd: _In, gamma: _In, *, out: Any = ...) -> _RmsNormGradOutputs:
     """The gradients of RmsNorm. With `n = x * rstd` and `g = dy * gamma`, `dx` is `rstd * (g - n * mean(g * n))`, and `dgamma` the sum of `dy * n` over the rows."""
 
+def RoiExtractor(features: Sequence[_In], rois: _In, *, finest_scale: int = ..., roi_scale_factor: float = ..., spatial_scale: float | Sequence[float] = ..., pooled_height: int = ..., pooled_width: int = ..., sample_num: int = ..., pool_mode: str = ..., aligned: bool = ..., out: Any = ...) -> _Out:
+    """mmdetection's SingleRoIExtractor: ROIAlign of each region, on the level that suits its size."""
+
 def RotaryMul(x: _In, r1: _In, r2: _In, *, out: Any = ...) -> _Out:
     """`x * r1 + concat(-x[D/2:], x[:D/2]) * r2` along the last axis, for cosines `r1` and sines `r2`. They have the full width D, and broadcast to `x` on the other axes."""
 
@@ -1554,6 +1569,14 @@ def ViewCopy(dst: _In, dst_size: _In, dst_stride: _In, dst_storage_offset: _In, 
 
 def WeightQuantBatchMatmulV2(x: _In, weight: _In, antiquant_scale: _In, antiquant_offset: _In = ..., quant_scale: _In = ..., quant_offset: _In = ..., bias: _In = ..., *, transpose_x: bool = ..., transpose_weight: bool = ..., antiquant_group_size: int = ..., dtype: int = ..., inner_precise: int = ..., out: Any = ...) -> _Out:
     """`x @ w + bias`, where `w = (weight + antiquant_offset) * antiquant_scale`."""
+
+class _YoloOutputs(NamedTuple):
+    coord_data: _Out
+    obj_prob: _Out
+    classes_prob: _Out
+
+def Yolo(x: _In, *, boxes: int = ..., coords: int = ..., classes: int = ..., yolo_version: str = ..., softmax: bool = ..., background: bool = ..., softmaxtree: bool = ..., out: Any = ...) -> _YoloOutputs:
+    """Splits a YOLOv3 head, whose channels are [x, y, w, h, object, classes] by anchor."""
 
 def ZerosLike(x: _In, *, out: Any = ...) -> _Out:
     """Zeros, with the shape and dtype of `x`."""

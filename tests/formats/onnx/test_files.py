@@ -111,7 +111,9 @@ def test_inspect_speaks_in_the_terms_of_the_file(tmp_path):
     document = json.loads(done.stdout)
     assert document["operators"] == {"Sub": 1, "custom::Bounds": 1}
     assert (document["opsets"]["ai.onnx"], document["outputs"][0]["name"]) == (17, "y")
-    assert [(x["node"], x["kind"]) for x in document["atc"]] == [("Bounds_0", "refused")]
+    # The graph as a whole is refused too, for the second opset that it imports.
+    found = [(x["node"], x["kind"]) for x in document["atc"]]
+    assert found == [("g", "refused"), ("Bounds_0", "refused")]
     assert "published sources" in document["atc_basis"] and not document["runnable"]
     assert "margin" in (tmp_path / "plugin.py").read_text()
 

@@ -3,6 +3,8 @@
 # Those that have another name. The first is the usual.
 _RENAMED = {
     "And": "LogicalAnd", "ArgMax": "ArgMaxV2", "AveragePool": "AvgPoolV2 AvgPool3D",
+    "BatchMultiClassNMS": "BatchMultiClassNonMaxSuppression",
+    "NPUBatchNms": "BatchMultiClassNonMaxSuppression",
     "BatchNormalization": "BatchNorm", "Clip": "ClipByValue", "Concat": "ConcatD",
     "ConstantOfShape": "Fill", "Conv": "Conv2D Conv3D",
     "ConvTranspose": "Conv2DTranspose Conv3DTranspose", "CumSum": "Cumsum", "Div": "RealDiv",

@@ -240,7 +240,8 @@ class _GraphImport:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         function = LOWERINGS.get((node.domain, node.type))
         missing = function is None and not schemas.has_function_body(schema)
-        if (missing or node.domain) and (plugin := plugin_for(node.domain, node.type)):
+        is_standard = not node.domain and onnx.defs.has(node.type)
+        if (missing or not is_standard) and (plugin := plugin_for(node.domain, node.type)):
             return lower_by_plugin(plugin, node.inputs, self._read_attributes(node.attributes))
         if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""

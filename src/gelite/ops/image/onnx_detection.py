@@ -49,7 +49,7 @@ def box_corners(boxes: Array, centred: int) -> tuple[Array, Array]:
     return np.minimum(first, second), np.maximum(first, second)
 
 
-def _survivors(low: Array, high: Array, most: int, threshold: Any) -> list[int]:
+def survivors(low: Array, high: Array, most: int, threshold: Any) -> list[int]:
     """Of boxes in order of merit, each a column of its lower and its upper corner."""
     areas, left = (high - low).prod(0), np.arange(low.shape[1])
     kept: list[int] = []
@@ -88,7 +88,7 @@ def suppress(boxes: Array, scores: Array, *limits: Array | None, center_point_bo
         merit = scores[image, label]
         entered = np.arange(len(merit)) if floor is None else np.flatnonzero(merit > floor)
         order = entered[np.argsort(-merit[entered], kind="stable")]
-        kept = _survivors(low[image][:, order], high[image][:, order], most, overlap)
+        kept = survivors(low[image][:, order], high[image][:, order], most, overlap)
         rows += [(image, label, box) for box in order[kept]]
     return np.array(rows, int64).reshape(-1, 3)
 

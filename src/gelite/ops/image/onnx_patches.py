@@ -1,4 +1,4 @@
-"""Operators on patches: GE's Col2im, and ONNX's Col2Im and DeformConv over any number of axes."""
+"""Operators on patches: Col2im and deformable convolution, in GE's and in ONNX's forms."""
 
 import math
 from itertools import product
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.attributes import Attr, Kind, at_least, one_of
 from gelite.core.composition import composed
 from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import FLOATS, REALS, Array, int64
@@ -184,3 +184,55 @@ def deform_conv(
         y += weights[..., number] @ seen.reshape(batch, group, depth, count)
     y = y.reshape(batch, outputs, *places_of(along))
     return y if bias is None else y + bias.reshape(outputs, *[1] * len(along))
+
+
+@composed(
+    "DeformableConv2D",
+    inputs=[
+        Input("x", FLOATS),
+        *(Input(name, like="x") for name in ("filter", "offsets")),
+        Input("bias", like="x", optional=True),
+    ],
+    outputs=[Output("y", like="x")],
+    attrs=[
+        Attr("strides", Kind.INTS, check=entries(4, least=1)),
+        Attr("pads", Kind.INTS, check=entries(4, least=0)),
+        Attr("dilations", Kind.INTS, (1, 1, 1, 1), entries(4, least=1)),
+        Attr("groups", Kind.INT, 1, at_least(1)),
+        Attr("data_format", Kind.STRING, "NHWC", one_of("NCHW")),
+        Attr("deformable_groups", Kind.INT, 1, at_least(1)),
+        Attr("modulated", Kind.BOOL, True, one_of(True)),
+    ],
+    choices=["Only NCHW is taken, which is what models use."],
+    grade=Grade.CONFIRMED,
+)
+def deformable_conv2d(
+    x: Traced,
+    filter: Traced,
+    offsets: Traced,
+    bias: Traced | None,
+    *,
+    strides: Ints,
+    pads: Ints,
+    dilations: Ints,
+    groups: int,
+    deformable_groups: int,
+    **_: Any,
+) -> Traced:
+    """A convolution whose every tap is moved, read bilinearly, and weighted by a mask.
+
+    The channels of `offsets` are [3, deformable_groups, kh, kw]: all moves along x, all moves along
+    y, and then the masks. Beyond the image lie zeros.
+    """
+    require_rank("filter", filter.spec, 4)
+    taps = deformable_groups * math.prod(filter.shape[2:])
+    require_shape("offsets", offsets.spec, (UNKNOWN, 3 * taps, UNKNOWN, UNKNOWN), "the filter")
+    if max(*strides[:2], *dilations[:2]) > 1:
+        raise ArgumentError(
+            f"strides and dilations must begin with 1, 1, got {strides} and {dilations}"
+        )
+    y_then_x = np.arange(2 * taps).reshape(2, taps)[::-1].T.ravel()
+    moves, mask = (op.GatherV2(offsets, at, 1) for at in (y_then_x, np.arange(2 * taps, 3 * taps)))
+    window = {"strides": strides[2:], "dilations": dilations[2:], "pads": (*pads[::2], *pads[1::2])}
+    grouping = {"group": groups, "offset_group": deformable_groups}
+    return op("internal.OnnxDeformConv", x, filter, moves, bias, mask, **window, **grouping)

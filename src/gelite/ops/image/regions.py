@@ -1,5 +1,6 @@
-"""GE's ROIAlign and NonMaxSuppression, on the operators that serve ONNX."""
+"""GE's operators on regions and boxes, on the operators that serve ONNX."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gelite.core.attributes import Attr, Kind, at_least, between, one_of
 from gelite.core.composition import composed
 from gelite.core.domains import FRACTION, Bounds, Situation, index_into, whole
 from gelite.core.dtypes import FLOATS, INDICES, Array, float16, float32, int32
+from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.rules import require_one_element, require_rank, require_shape
 from gelite.core.schema import Input, Output
@@ -96,6 +98,77 @@ def roi_align(
         mode=pool_mode,
         coordinate_transformation_mode="half_pixel" if roi_end_mode == 2 else "output_half_pixel",
     )
+
+
+def _extractor_infer(
+    features: tuple[TensorSpec, ...],
+    rois: TensorSpec,
+    *,
+    spatial_scale: Sequence[float],
+    **attrs: Any,
+) -> TensorSpec:
+    if not 0 < len(features) <= len(spatial_scale):
+        raise ArgumentError(
+            f"features must have 1 to {len(spatial_scale)} levels, one for each spatial_scale, "
+            f"got {len(features)}"
+        )
+    first = _align_infer(features[0], rois, None, **attrs)
+    for level in features[1:]:
+        require_shape("features", level, (*features[0].shape[:2], UNKNOWN, UNKNOWN), "the first")
+    return first
+
+
+@composed(
+    "RoiExtractor",
+    inputs=[
+        Input("features", FLOATS, dynamic=True),
+        Input("rois", like="features", domain=Bounds((-(2**20), 2**20), (0, 0.9))),
+    ],
+    outputs=[Output("y", like="features")],
+    attrs=[
+        Attr("finest_scale", Kind.INT, 56, at_least(1)),
+        Attr("roi_scale_factor", Kind.FLOAT, 0.0, one_of(0.0)),
+        Attr("spatial_scale", Kind.FLOATS, (1 / 4, 1 / 8, 1 / 16, 1 / 32)),
+        Attr("pooled_height", Kind.INT, 7, at_least(1)),
+        Attr("pooled_width", Kind.INT, 7, at_least(1)),
+        Attr("sample_num", Kind.INT, 0, between(0, 4096)),
+        Attr("pool_mode", Kind.STRING, "avg", one_of("avg")),
+        Attr("aligned", Kind.BOOL, True),
+    ],
+    infer=_extractor_infer,
+    choices=["The prototype's `index` is not taken."],
+    grade=Grade.PEER,
+)
+def extract_regions(
+    features: tuple[Traced, ...],
+    rois: Traced,
+    *,
+    finest_scale: int,
+    roi_scale_factor: float,
+    spatial_scale: Sequence[float],
+    aligned: bool,
+    **pooling: Any,
+) -> Traced:
+    """mmdetection's SingleRoIExtractor: ROIAlign of each region, on the level that suits its size.
+
+    `features` are NCHW, the finest first. A region (image, x0, y0, x1, y1) has the level
+    `floor(log2(sqrt(w * h) / finest_scale + 1e-6))`, as far as there is one.
+    """
+    _, left, top, right, bottom = op.outputs("Split", 1, rois, num_split=5)
+    size = op.Sqrt((right - left) * (bottom - top)) / finest_scale + 1e-6
+    reaches = [size >= 2**level for level in range(1, len(features))]
+    pooled = []
+    for level, (image, scale) in enumerate(zip(features, spatial_scale, strict=False)):
+        # A region of another level shrinks to a point, which costs next to nothing.
+        own = op.SelectV2(reaches[level - 1], rois, 0) if level else rois
+        own = op.SelectV2(reaches[level], 0, own) if level < len(reaches) else own
+        pooled.append(
+            op.ROIAlign(image, own, spatial_scale=scale, roi_end_mode=2 * aligned, **pooling)
+        )
+    y = pooled[0]
+    for reached, coarser in zip(reaches, pooled[1:], strict=True):
+        y = op.SelectV2(op.Unsqueeze(reached, axes=[2, 3]), coarser, y)
+    return y
 
 
 def _by_class_infer(

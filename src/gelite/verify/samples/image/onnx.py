@@ -87,7 +87,11 @@ def _col2im(draw: Draw) -> Arguments:
     return {"x": x, "image_shape": np.array(image), "block_shape": np.array(block), **placement}
 
 
-@sampler("internal.OnnxDeformConv", dtypes=_USUAL)
+def _deform_terms(arguments: Arguments) -> float:
+    return 8 * largest(arguments["x"]) * largest(arguments["filter"])
+
+
+@sampler("internal.OnnxDeformConv", dtypes=_USUAL, terms=_deform_terms)
 def _deform_conv(draw: Draw) -> Arguments:
     x, taps, placement = _image(draw, 2)["x"], _kernel(draw, 2), _placement(draw, 2)
     group, image = draw.choice(1, 2), places_of(sweeps(x.shape[2:], taps, **placement))
@@ -211,3 +215,60 @@ def _max_pool_3d(draw: Draw) -> Arguments:
 def _average_pool_3d(draw: Draw) -> Arguments:
     flags = {"ceil_mode": draw.flag(), "count_include_pad": draw.flag()}
     return {**_volume_window(draw), **flags, "divisor_override": draw.choice(0, 0, 30)}
+
+
+@sampler("DeformableConv2D", dtypes=_USUAL, terms=_deform_terms)
+def _deformable(draw: Draw) -> Arguments:
+    drawn, parts = _deform_conv(draw), draw.choice(1, 2)
+    batch, channels, *image = drawn["offset"].shape
+    top, left, bottom, right = drawn["pads"]
+    return {
+        "x": drawn["x"],
+        "filter": drawn["filter"],
+        "offsets": draw.tensor((batch, channels // 2 * 3 * parts, *image)),
+        "bias": draw.choice(None, draw.tensor((4,))),
+        **{name: (1, 1, *drawn[name]) for name in ("strides", "dilations")},
+        "pads": (top, bottom, left, right),
+        "groups": drawn["group"],
+        "deformable_groups": parts,
+        "data_format": "NCHW",
+    }
+
+
+@sampler("RoiExtractor", dtypes=_USUAL, terms=lambda arguments: 4.0)
+def _extractor(draw: Draw) -> Arguments:
+    count, levels = 0 if draw.empty else draw.size(9), draw.integer(1, 3)
+    corners = np.sort(draw.uniform((count, 2, 2), 0, 30), 1).reshape(count, 4)
+    return {
+        "features": [draw.tensor((2, 3, 16 >> level, 16 >> level)) for level in range(levels)],
+        "rois": np.column_stack([draw.array(draw.integers((count,), 0, 1, int64)), corners]),
+        "finest_scale": 3,
+        "spatial_scale": (0.5, 0.25, 0.125),
+        "pooled_height": 2,
+        "pooled_width": 3,
+        "sample_num": draw.integer(0, 2),
+        "aligned": draw.flag(),
+    }
+
+
+@sampler("BatchMultiClassNonMaxSuppression")
+def _all_classes(draw: Draw) -> Arguments:
+    count = 0 if draw.empty else draw.size(65)
+    corners = draw.uniform((2, count, draw.choice(1, 3), 4), 0, 3) + draw.array(
+        np.array([0, 0, 2, 2])
+    )
+    return {
+        "boxes": corners,
+        "scores": draw.uniform((2, count, 3), 0, 1),
+        "score_threshold": 0.25,
+        "iou_threshold": draw.choice(0.25, 0.5),
+        "max_size_per_class": draw.integer(1, 9),
+        "max_total_size": draw.integer(1, 20),
+    }
+
+
+@sampler("Yolo")
+def _yolo(draw: Draw) -> Arguments:
+    boxes, classes = draw.integer(1, 3), draw.integer(1, 4)
+    shape = (0 if draw.empty else 2, (5 + classes) * boxes, draw.size(9), 4)
+    return {"x": draw.tensor(shape), "boxes": boxes, "classes": classes}

@@ -161,7 +161,7 @@ def _factors(
     )
 
 
-def _convolve(
+def convolve(
     x: Operand, weights: Operand, y: Operand, sizes: Convolution, finish: Finish
 ) -> Actions:
     finish = yield from finish.staged()
@@ -209,7 +209,7 @@ def _convolution(
         yield from convolve_planes(x, weights, bias, y, sizes)
         return
     draft, afterwards = in_order(y, permutation(sizes.channels_last, sizes.data_format))
-    yield from _convolve(x, weights, draft, sizes, Finish(bias=bias))
+    yield from convolve(x, weights, draft, sizes, Finish(bias=bias))
     yield from afterwards
 
 
@@ -228,6 +228,6 @@ def _fused_conv2d(
     **attrs: Any,
 ) -> Actions:
     sizes = convolution(x.shape, weights.shape, **attrs)
-    return _convolve(
+    return convolve(
         x, weights, y, sizes, Finish(bias, scale, shift, residual, activation, rounding)
     )

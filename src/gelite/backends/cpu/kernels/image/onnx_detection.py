@@ -1,4 +1,4 @@
-"""Kernels of ONNX's NonMaxSuppression and RoiAlign."""
+"""Kernels of the suppressions of upright boxes, and of RoiAlign."""
 
 import math
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.core.dtypes import Array, float32, int64, uint8
+from gelite.ops.image.detector_heads import detections
 from gelite.ops.image.onnx_detection import box_corners, suppression_limits
 
 
@@ -70,11 +71,23 @@ def _non_max_suppression(boxes: Array, scores: Array, *limits: Any, center_point
     corners = np.concatenate(box_corners(boxes, center_point_box), 1)[images, :, numbers]
     groups, room = math.prod(scores.shape[:2]), min(max(most, 0), scores.shape[2])
     firsts = np.searchsorted(ranked // scores.shape[2], np.arange(groups + 1))
-    survives = np.zeros(len(ranked), uint8)
-    _suppress.over(groups, cost=len(ranked) / groups * room)(
-        np.ascontiguousarray(corners), firsts, survives, Scratch(float32, 4 * room), room, overlap
+    return np.stack([images, labels, numbers], 1, dtype=int64)[
+        _stays(corners, firsts, room, overlap)
+    ]
+
+
+def _stays(corners: Array, firsts: Array, most: int, threshold: float) -> Array:
+    """Which boxes survive. Each group of them begins at an entry of `firsts`, with its best."""
+    survives, groups = np.zeros(len(corners), uint8), len(firsts) - 1
+    _suppress.over(groups, cost=len(corners) / max(groups, 1) * most)(
+        np.ascontiguousarray(corners), firsts, survives, Scratch(float32, 4 * most), most, threshold
     ).run()
-    return np.stack([images, labels, numbers], 1, dtype=int64)[survives != 0]
+    return np.asarray(survives != 0)
+
+
+@computes("BatchMultiClassNonMaxSuppression")
+def _all_classes(boxes: Array, scores: Array, **attrs: Any) -> Any:
+    return detections(_stays, boxes, scores, **attrs)
 
 
 class _Regions(NamedTuple):

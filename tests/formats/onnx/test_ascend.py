@@ -1,0 +1,39 @@
+"""The vendor's operators in ONNX files, against values worked by hand."""
+
+import numpy as np
+import pytest
+
+import gelite
+from tests.verify.onnx_models import onnx_file
+
+
+def run(folder, signature, body, feeds, **weights):
+    graph = gelite.load(onnx_file(folder, signature, body, 11, **weights))
+    return [array.tolist() for array in graph.run(feeds).values()]
+
+
+def test_suppression_of_all_classes(tmp_path, backend):
+    signature = """(float16[1, N, 1, 4] b, float16[1, N, 2] s)
+        => (float[1] merits, float[] labels, float[] n)"""
+    body = """boxes, merits, labels, n = BatchMultiClassNMS<score_threshold = 0.25,
+        iou_threshold = 0.5, max_size_per_class = 9, max_total_size = 3>(b, s)"""
+    feeds = {"b": [[[[0, 0, 400, 400]], [[0, 0, 400, 500]]]], "s": [[[0.5, 0.75], [0.625, 0.25]]]}
+    assert run(tmp_path, signature, body, feeds) == [[[0.75, 0.625, 0]], [[1, 0, 0]], [2]]
+
+
+def test_a_region_is_pooled_on_the_level_of_its_size(tmp_path, backend):
+    body = """y = RoiExtractor<finest_scale = 4, spatial_scale = [0.25, 0.125], aligned = 1,
+        pooled_height = 1, pooled_width = 1>(fine, coarse, rois)"""
+    levels = {"fine": np.full((1, 1, 4, 4), 1, "f4"), "coarse": np.full((1, 1, 2, 2), 2, "f4")}
+    feeds = {"rois": [[0, 0, 0, 7.9, 8], [0, 0, 0, 8, 8], [0, 0, 0, 16, 16]]}
+    (y,) = run(tmp_path, "(float[R, 5] rois) => (float[] y)", body, feeds, **levels)
+    assert np.ravel(y).tolist() == [1, 2, 2]
+
+
+def test_deformable_offsets_are_x_then_y_then_masks(tmp_path, backend):
+    signature, image = "(float[1, 1, 2, 2] x) => (float[] y)", {"x": [[[[1, 2], [4, 8]]]]}
+    weights = {"w": np.ones((1, 1, 1, 1), "f4"), "o": np.float32([0.5, 1, 10]).reshape(1, 3, 1, 1)}
+    body = 'y = DeformableConv2D<strides = [2], pads = {}, data_format = "NHWC">(x, w, o)'
+    assert run(tmp_path, signature, body.format([0, 0]), image, **weights) == [[[[[60]]]]]
+    with pytest.raises(gelite.Error, match="pads must have 1 or 2 values"):
+        run(tmp_path, signature, body.format([0] * 4), image, **weights)
