@@ -165,6 +165,11 @@ def test_a_kept_convolution_is_as_exact_as_its_chip_allows(tmp_path):
         ({}, '{"blacklist": {}}', "got 'blacklist'"),
         ({}, '{"black-list": {}, "black-list": {}}', "given twice"),
         ({}, '{"black-list": {"to-add": ["A"]}, "white-list": {"to-add": ["A"]}}', "A is added to"),
+        ({}, '{"black-list": {"to-remove": ["A"]}, "white-list": {"to-remove": ["A"]}}', "both"),
+        ({}, '{"black-list": {"to-add": ["A"], "to-remove": ["A"]}}', "added to and removed"),
+        ({}, '{"gray-list": {"to-remove": ["A"]}}', "add it to another"),
+        ({"keep_dtype": ["OpType::add"]}, None, "names no GE type"),
+        ({"keep_dtype": ["OpType::Add  # sums"]}, None, "names no GE type"),
     ],
 )
 def test_bad_options_are_refused(norm, tmp_path, options, mixlist, message):

@@ -22,7 +22,7 @@ class Mixlist:
     """GE types that are `added` to the white, black or gray list, and those `removed` from one."""
 
     added: dict[str, str]
-    removed: frozenset[tuple[str, str]]
+    removed: dict[str, str]
 
 
 def read_keep_dtype(path: PathLike) -> list[str]:
@@ -42,8 +42,7 @@ def write_keep_dtype(path: PathLike, nodes: Iterable[str]) -> None:
 
 
 def read_mixlist(path: PathLike) -> Mixlist:
-    added: dict[str, str] = {}
-    removed = set()
+    changes = Mixlist({}, {})
     with blaming(str(path)):
         text = decode(read_limited(Path(path), "a mixlist file", 16))
         document = parse_json(text, object_pairs_hook=_without_repeats)
@@ -52,12 +51,18 @@ def read_mixlist(path: PathLike) -> Mixlist:
             for action, types in _object(key, actions, _ACTIONS).items():
                 if not isinstance(types, list) or not all(isinstance(x, str) for x in types):
                     raise FormatError(f"{key}: {action} must be a list of GE types")
+                adds = action == "to-add"
+                lists = changes.added if adds else changes.removed
                 for type in map(str.strip, types):
-                    if action == "to-remove":
-                        removed.add((colour, type))
-                    elif added.setdefault(type, colour) != colour:
-                        raise FormatError(f"{type} is added to {added[type]}-list and to {key}")
-    return Mixlist(added, frozenset(removed))
+                    if lists.setdefault(type, colour) != colour:
+                        change = "added to" if adds else "removed from"
+                        raise FormatError(f"{type} is {change} both {lists[type]}-list and {key}")
+        for type, colour in changes.removed.items():
+            if changes.added.get(type) == colour:
+                raise FormatError(f"{type} is both added to and removed from {colour}-list")
+            if colour == "gray" and type not in changes.added:
+                raise FormatError(f"{type} is removed from gray-list, so add it to another list")
+    return changes
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

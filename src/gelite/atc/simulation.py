@@ -126,7 +126,11 @@ class Simulation:
             return [entry] if entry in self.members else []
         type = entry.removeprefix(TYPE_PREFIX).strip()
         pairs = ((kernel, member) for kernel in self.kernels for member in kernel.members)
-        return [x.name for kernel, x in pairs if type in (*kernel.ge_types, *x.ge_types)]
+        found = [x.name for kernel, x in pairs if type in (*kernel.ge_types, *x.ge_types)]
+        # To atc, other lines that match nothing are worth only a warning.
+        if not found and not (type[:1].isupper() and type.isascii() and type.isalnum()):
+            raise ArgumentError(f"keep_dtype: {entry!r} names no GE type, such as MatMulV2")
+        return found
 
     def _ports(self) -> dict[str, Port]:
         inputs, device = self.original.inputs, self.device
@@ -162,7 +166,7 @@ class Simulation:
         if lines := [entry for entry, nodes in self._matches.items() if not nodes]:
             yield f"These lines of keep_dtype match no node: {some_of(lines)}."
         if self.device.mode and (mixlist := self.device.mode.mixlist):
-            listed = {*mixlist.added, *(type for _, type in mixlist.removed)}
+            listed = {*mixlist.added, *mixlist.removed}
             if absent := sorted(listed.difference(*(x.ge_types for x in self.kernels))):
                 yield f"These types of modify_mixlist match no node: {some_of(absent)}."
 

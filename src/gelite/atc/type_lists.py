@@ -34,7 +34,7 @@ def colour_of(types: Sequence[str], chip: Chip, changes: Mixlist | None) -> str:
     usual = next((x for x in ("white", "black") if types[0] in _listed(family, x)), "gray")
     if changes and (added := [changes.added[x] for x in types if x in changes.added]):
         return added[0]
-    return "gray" if changes and any((usual, x) in changes.removed for x in types) else usual
+    return "gray" if changes and any(changes.removed.get(x) == usual for x in types) else usual
 
 
 def has_kernel(type: str, dtype: DType, chip: Chip) -> bool:
