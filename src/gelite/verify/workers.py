@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local ones, or on a Dask cluster."""
 
+import asyncio
 import importlib
 import multiprocessing
 import operator
@@ -8,14 +9,9 @@ import pickle
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    CancelledError,
-    wait,
-)
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from itertools import islice
 from multiprocessing import connection
 from typing import Any, TypeVar
@@ -102,7 +98,12 @@ def _on_cluster(
         # Sent once, and kept by the workers: it may hold a model.
         with warnings.catch_warnings(action="ignore"):  # of its size
             shared = client.submit(pickle.loads, pickle.dumps(function), pure=False)
-        submit = partial(client.get_executor(pure=False).submit, operator.call, shared)
+
+        def submit(task: _Task) -> Future[_Result]:
+            # Not Dask's executor, which breaks if a worker is lost just as its result arrives.
+            remote = client.submit(operator.call, shared, task, pure=False)
+            return asyncio.run_coroutine_threadsafe(_fetched(remote), client.loop.asyncio_loop)
+
         running = set(map(submit, islice(tasks, 2 * sum(client.nthreads().values()) or 1)))
         while running:
             done, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
@@ -110,6 +111,10 @@ def _on_cluster(
                 client.wait_for_workers(1, timeout=_WORKER_SECONDS)
             running |= set(map(submit, islice(tasks, len(done))))
             yield from (future.result() for future in done)
+
+
+async def _fetched(remote: Awaitable[_Result]) -> _Result:
+    return await remote
 
 
 @contextmanager
