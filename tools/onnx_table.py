@@ -36,7 +36,8 @@ def tables():
         for name, note in notes.items()
         if note is not None
     ]
-    ascend = sorted(key[1] for key, x in LOWERINGS.items() if x.__module__.endswith(".ascend"))
+    modules = (".amct", ".ascend", ".torch_npu")
+    ascend = sorted({name for (_, name), x in LOWERINGS.items() if x.__module__.endswith(modules)})
     microsoft = sorted(name for domain, name in LOWERINGS if domain == MICROSOFT)
     return "\n".join(
         [
@@ -50,7 +51,8 @@ def tables():
             *rows,
             f"\nRefused: {', '.join(name for name, note in notes.items() if note is None)}, "
             "and the operators of `ai.onnx.ml` and `ai.onnx.preview.training`.",
-            f"\nOf Ascend's own, in the standard domain: {', '.join(ascend)}.",
+            f"\nOf Ascend's own, in the standard domain: {', '.join(ascend)}. The `NPU*` "
+            "nodes may also be in `npu`, and the two for rotated boxes in `mmdeploy`.",
             f"\nOf `{MICROSOFT}`: {', '.join(microsoft)}.\n",
         ]
     )

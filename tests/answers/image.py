@@ -298,3 +298,23 @@ def deformable_conv2d(
             image = seen.reshape(*x.shape[:2], *offsets.shape[2:])
             y = y + F.conv2d(image, filter[..., i, j, None, None], groups=groups)
     return y if bias is None else y + bias[:, None, None]
+
+
+@answer("RoiAlignRotated")
+def roi_align_rotated(
+    x, rois, pooled_h, pooled_w, spatial_scale, sampling_ratio, aligned, clockwise
+):
+    """A turned grid by `affine_grid`, whose samples are then pooled."""
+    sizes, pooled = torch.tensor(x.shape[2:0:-1]), []
+    for roi in rois.T:
+        centre, sides = (roi[1:5] * spatial_scale).view(2, 2)
+        sides, angle = sides if aligned else sides.clamp(min=1), -roi[5] if clockwise else roi[5]
+        adaptive = (sides / torch.tensor([pooled_w, pooled_h])).ceil().long().tolist()
+        across, down = [sampling_ratio] * 2 if sampling_ratio else adaptive
+        turn = torch.stack([angle.cos(), angle.sin(), -angle.sin(), angle.cos()]).view(2, 2)
+        matrix = torch.column_stack([turn * sides / 2, centre - 0.5 * aligned])
+        at = F.affine_grid(matrix[None], (1, 1, pooled_h * down, pooled_w * across), False)
+        image = x[int(roi[0])].permute(2, 0, 1)[None]
+        seen = F.grid_sample(image, (2 * at + 1) / sizes - 1, "bilinear", "border", False)
+        pooled.append(F.avg_pool2d(seen * ((at >= -1) & (at <= sizes)).all(-1), (down, across)))
+    return torch.cat(pooled).permute(0, 2, 3, 1)

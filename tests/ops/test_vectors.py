@@ -19,6 +19,7 @@ PATTERNS = [
     "atc/AscendDequant__amct_one_scale.npz",
     "atc/BatchMultiClassNonMaxSuppression__*.npz",
     "atc/DeformableConv2D__*.npz",
+    "atc/RoiAlignRotated__*.npz",
     "atc/Yolo__*.npz",
 ]
 NAMES = sorted(path.relative_to(DATA).as_posix() for x in PATTERNS for path in DATA.glob(x))

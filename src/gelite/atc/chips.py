@@ -9,7 +9,8 @@ from gelite.core.errors import ArgumentError
 @dataclass(frozen=True)
 class Chip:
     """One that `saturates` gives the largest finite value for an overflow, and 0 for NaN. With
-    `hf32`, its float32 cube can read inputs with an 11-bit mantissa."""
+    `hf32`, its float32 cube can read inputs with an 11-bit mantissa. One with
+    `float16_quant` takes each step of AscendQuant in float16."""
 
     family: str | None = None
     name: str | None = None
@@ -17,6 +18,10 @@ class Chip:
     float32_cube: bool = True
     bfloat16: bool = True
     hf32: bool = False
+
+    @property
+    def float16_quant(self) -> bool:
+        return self.family not in (None, "950")
 
 
 _OLDER = Chip(saturates=True, float32_cube=False, bfloat16=False)

@@ -13,6 +13,7 @@ import numpy as np
 
 from gelite.atc.chips import Chip
 from gelite.atc.kernels import Kernel, KernelGraph, Operands
+from gelite.atc.quantisers import with_device_arithmetic
 from gelite.atc.type_lists import is_convolution, is_cube
 from gelite.core.call import flatten, map_inputs
 from gelite.core.dtypes import Array, float64, is_float
@@ -116,7 +117,7 @@ def fuse(graph: KernelGraph, chip: Chip) -> None:
     fuser.apply(_convolution_norm, *BATCH_NORMS)
     fuser.apply(_inference_norm, *BATCH_NORMS)
     fuser.apply(_reciprocal, "RealDiv", "Div")
-    graph.kernels = fuser.kernels()
+    graph.kernels = [with_device_arithmetic(x, graph, chip) for x in fuser.kernels()]
 
 
 def spelled_norms(graph: KernelGraph) -> Iterator[list[str]]:

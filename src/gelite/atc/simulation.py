@@ -183,6 +183,8 @@ class Simulation:
             yield "Assumed: a gray node whose inputs differ in type follows the first of them."
         if any(x.ge_type == "LayerNorm" and each.outputs for x, each in live.items()):
             yield "Assumed: a LayerNorm kernel computes in float32 inside."
+        if any(x.ge_type == "AscendDequant" and x.body for x in live):
+            yield "Assumed: AscendDequant reads the top 19 bits of a scale."
         if any(each.inputs == HF32 for each in live.values()):
             yield "Assumed: HF32 rounds to nearest."
         if spelled := {x.members[0].type for x in live if not x.members[0].ge_types}:

@@ -1243,6 +1243,9 @@ class _RmsNormGradOutputs(NamedTuple):
 def RmsNormGrad(dy: _In, x: _In, rstd: _In, gamma: _In, *, out: Any = ...) -> _RmsNormGradOutputs:
     """The gradients of RmsNorm. With `n = x * rstd` and `g = dy * gamma`, `dx` is `rstd * (g - n * mean(g * n))`, and `dgamma` the sum of `dy * n` over the rows."""
 
+def RoiAlignRotated(x: _In, rois: _In, *, pooled_h: int, pooled_w: int, spatial_scale: float, sampling_ratio: int = ..., aligned: bool = ..., clockwise: bool = ..., out: Any = ...) -> _Out:
+    """ROIAlign of NHWC `x`, where a column of `rois` is (image, cx, cy, w, h, radians)."""
+
 def RoiExtractor(features: Sequence[_In], rois: _In, *, finest_scale: int = ..., roi_scale_factor: float = ..., spatial_scale: float | Sequence[float] = ..., pooled_height: int = ..., pooled_width: int = ..., sample_num: int = ..., pool_mode: str = ..., aligned: bool = ..., out: Any = ...) -> _Out:
     """mmdetection's SingleRoIExtractor: ROIAlign of each region, on the level that suits its size."""
 

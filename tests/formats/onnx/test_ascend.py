@@ -37,3 +37,44 @@ def test_deformable_offsets_are_x_then_y_then_masks(tmp_path, backend):
     assert run(tmp_path, signature, body.format([0, 0]), image, **weights) == [[[[[60]]]]]
     with pytest.raises(gelite.Error, match="pads must have 1 or 2 values"):
         run(tmp_path, signature, body.format([0] * 4), image, **weights)
+
+
+def test_rotated_boxes_come_back_in_degrees(tmp_path, backend):
+    signature = "(float[3, 5] b, float[3] s) => (float[] kept, int32[] at)"
+    body = "kept, at = NMSRotated<iou_threshold = 0.5>(b, s)"
+    boxes = [[9, 9, 8, 2, 0], [9, 9, 8, 2, np.pi / 2], [9, 9, 2, 8, np.pi / 2]]
+    kept, at = run(tmp_path, signature, body, {"b": boxes, "s": [0.75, 0.5, 0.25]})
+    assert at == [0, 1]
+    assert kept[1] == pytest.approx([9, 9, 8, 2, 90])
+
+
+def test_a_region_turned_by_a_quarter(tmp_path, backend):
+    signature = "(float[1, 1, 2, 2] x, float[1, 6] r) => (float[] y)"
+    body = "y = RoiAlignRotated<output_height = 2, output_width = 2, spatial_scale = 1.0>(x, r)"
+    feeds = {"x": [[[[1, 2], [3, 4]]]], "r": [[0, 1, 1, 2, 2, np.pi / 2]]}
+    np.testing.assert_allclose(run(tmp_path, signature, body, feeds), [[[[[3, 1], [4, 2]]]]], 1e-6)
+
+
+@pytest.mark.parametrize("domain", ["", "npu"])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = NPUFormatCast<acl_format = 29>(x)", [3, -4, 0, 0]),
+        ("y = NPUSlice<offsetss = [0, 0, 0, 1], sizes = [1, 1, 1, 2]>(x)", [-4, 0]),
+        ("y, rstd = NPURmsNorm<epsilon = 0.0>(x, twos)", [2.4, -3.2, 0, 0]),
+        ("y, rstd, total = NPUAddRmsNorm<epsilon = 0.0>(x, x, twos)", [2.4, -3.2, 0, 0]),
+        ("y = NPURotaryMul(x, x, x)", [9, 16, 0, 0]),
+        ("y = NPUMish(x)", [2.986535, -0.072592, 0, 0]),
+        (
+            "y = NPUDeformableConv2d<strides = [1, 1, 1, 1], paddings = [0, 0, 0, 0]>(x, w, moves)",
+            [-8, 0, 0, 0],
+        ),
+    ],
+)
+def test_the_nodes_of_torch_npu(tmp_path, domain, body, expected):
+    moves = np.float32([1, 0, 1]).repeat(4).reshape(1, 3, 1, 4)  # one to the right
+    weights = {"twos": np.full(4, 2, "f4"), "w": np.full((1, 1, 1, 1), 2, "f4"), "moves": moves}
+    body = body.replace("NPU", f"{domain}.NPU") if domain else body
+    feeds = {"x": [[[[3, -4, 0, 0]]]]}
+    y = run(tmp_path, "(float[1, 1, 1, 4] x) => (float[] y)", body, feeds, **weights)
+    np.testing.assert_allclose(np.ravel(y), expected, atol=1e-5)

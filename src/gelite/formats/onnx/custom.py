@@ -31,13 +31,13 @@ def _qualified(domain: str, type: str) -> str:
     return re.sub(r"\W|^(?=\d)", "_", f"{domain or 'onnx'}_{type}")
 
 
-def lower_by_plugin(
+def lower_by_position(
     operator: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> list[Traced]:
     """Inputs go by position, and a dynamic port takes those that the others leave."""
     schema = operator.schema
     if not all(x is None or isinstance(x, Traced) for x in inputs):
-        raise UnsupportedError("a plugin's operator takes only tensors")
+        raise UnsupportedError("it takes only tensors")
     given, rest = [], list(inputs)
     for position, port in enumerate(schema.inputs):
         width = max(len(rest) - len(schema.inputs[position + 1 :]), 0) if port.dynamic else 1

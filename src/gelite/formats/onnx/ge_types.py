@@ -4,7 +4,7 @@
 _RENAMED = {
     "And": "LogicalAnd", "ArgMax": "ArgMaxV2", "AveragePool": "AvgPoolV2 AvgPool3D",
     "BatchMultiClassNMS": "BatchMultiClassNonMaxSuppression",
-    "NPUBatchNms": "BatchMultiClassNonMaxSuppression",
+    "NMSRotated": "RotatedNMS",
     "BatchNormalization": "BatchNorm", "Clip": "ClipByValue", "Concat": "ConcatD",
     "ConstantOfShape": "Fill", "Conv": "Conv2D Conv3D",
     "ConvTranspose": "Conv2DTranspose Conv3DTranspose", "CumSum": "Cumsum", "Div": "RealDiv",
@@ -22,12 +22,20 @@ _RENAMED = {
     "Where": "SelectV2",
 }  # fmt: skip
 
+NPU_FORMS = {
+    "NPUAddRmsNorm": "AddRmsNorm", "NPUBatchNms": "BatchMultiClassNonMaxSuppression",
+    "NPUDeformableConv2d": "DeformableConv2D", "NPUFastGelu": "FastGelu",
+    "NPUFormatCast": "Identity", "NPUGeglu": "GeGluV2", "NPUGeluV2": "GeluV2", "NPUMish": "Mish",
+    "NPURmsNorm": "RmsNorm", "NPURoiAlign": "ROIAlign", "NPURotaryMul": "RotaryMul",
+    "NPUSlice": "Slice", "NPUSoftmaxCrossEntropyWithLogits": "SoftmaxCrossEntropyWithLogits",
+}  # fmt: skip
 
+_VENDOR_DOMAINS = ("mmdeploy", "npu")
 _SPELLED_OUT = {"Attention", "Gelu", "RMSNormalization", "RotaryEmbedding", "Swish"}
 
 
 def ge_types_of(type: str, domain: str = "") -> tuple[str, ...]:
     """None for an operator that reaches atc only as the nodes that it is made of."""
-    if domain or type in _SPELLED_OUT:
+    if domain not in ("", *_VENDOR_DOMAINS) or type in _SPELLED_OUT:
         return ()
-    return tuple(_RENAMED.get(type, type).split())
+    return tuple((NPU_FORMS.get(type) or _RENAMED.get(type, type)).split())

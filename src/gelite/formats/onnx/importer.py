@@ -18,9 +18,10 @@ from gelite.core.families import import_all
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
 from gelite.formats.onnx import schemas, values
-from gelite.formats.onnx.custom import lower_by_plugin, plugin_for, plugin_name
+from gelite.formats.onnx.custom import lower_by_position, plugin_for, plugin_name
 from gelite.formats.onnx.ge_types import ge_types_of
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode, refusing_bad_values
+from gelite.formats.onnx.lowerings.amct import integer_layer
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, in_order, opsets_of
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.frontend.sizes import rounding_once
@@ -238,11 +239,11 @@ class _GraphImport:
 
     def _lower_operator(self, node: OnnxNode) -> list[Any]:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
-        function = LOWERINGS.get((node.domain, node.type))
+        function = integer_layer(node) or LOWERINGS.get((node.domain, node.type))
         missing = function is None and not schemas.has_function_body(schema)
         is_standard = not node.domain and onnx.defs.has(node.type)
         if (missing or not is_standard) and (plugin := plugin_for(node.domain, node.type)):
-            return lower_by_plugin(plugin, node.inputs, self._read_attributes(node.attributes))
+            return lower_by_position(plugin, node.inputs, self._read_attributes(node.attributes))
         if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""
             raise MissingOperator(

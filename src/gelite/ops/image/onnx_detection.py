@@ -93,7 +93,7 @@ def suppress(boxes: Array, scores: Array, *limits: Array | None, center_point_bo
     return np.array(rows, int64).reshape(-1, 3)
 
 
-def _require_regions(x: Any, images: Any, corners: Any) -> None:
+def require_regions(x: Any, images: Any, corners: Any) -> None:
     if len(outside := images[~((images >= 0) & (images < len(x)))]):
         raise ArgumentError(f"a region's image must lie in [0, {len(x)}), got {outside[0]}")
     if len(wild := corners[~(abs(corners) <= _FARTHEST)]):
@@ -122,7 +122,7 @@ def _align_infer(
 
 @np.errstate(all="ignore")
 def _check_regions(x: Any, rois: Any, images: Any, *, spatial_scale: float, **_: Any) -> None:
-    _require_regions(x, images, rois * np.array([spatial_scale]))
+    require_regions(x, images, rois * np.array([spatial_scale]))
 
 
 def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tuple[Array, Array]:
@@ -216,7 +216,7 @@ def max_roi_pool(x: Array, rois: Array, *, pooled_shape: Ints, spatial_scale: fl
     """Each region (image, x1, y1, x2, y2) cut into bins of whole cells, and the maximum of each,
     or 0 if it is empty."""
     corners = rois[:, 1:] * spatial_scale
-    _require_regions(x, rois[:, 0], corners)
+    require_regions(x, rois[:, 0], corners)
     cells = np.trunc(corners + np.copysign(0.5, corners)).astype(int64).tolist()
     y = np.zeros((len(rois), x.shape[1], *pooled_shape))
     for pooled, image, (left, top, right, bottom) in zip(y, rois[:, 0], cells, strict=True):

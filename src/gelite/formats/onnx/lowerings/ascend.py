@@ -5,13 +5,16 @@ Exporters trace them with dummy results, so what a file declares of their output
 
 from typing import Any
 
+import numpy as np
+
+from gelite.core.dtypes import int32
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import Ints
 from gelite.core.tracing import Traced, op
 from gelite.formats.onnx.lowering import OnnxNode, lowering
 
 
-@lowering("BatchMultiClassNMS", "NPUBatchNms")
+@lowering("BatchMultiClassNMS")
 def suppress_all_classes(
     node: OnnxNode,
     boxes: Traced,
@@ -95,3 +98,46 @@ def yolo(
 ) -> tuple[Traced, ...]:
     switches = {"softmax": softmax, "background": background, "softmaxtree": softmaxtree}
     return op.outputs("Yolo", x, **attrs, **{name: bool(on) for name, on in switches.items()})
+
+
+@lowering("NMSRotated")
+@lowering("NMSRotated", domain="mmdeploy")
+def suppress_rotated(
+    node: OnnxNode,
+    boxes: Traced,
+    scores: Traced,
+    labels: Traced | None = None,
+    *,
+    iou_threshold: float,
+) -> tuple[Traced, ...]:
+    """The boxes come in radians and, as on the device, go back in degrees."""
+    in_degrees = boxes * np.array([1, 1, 1, 1, 57.29578])
+    labels = labels or op.ZerosLike(scores).astype(int32)
+    return op.outputs("RotatedNMS", in_degrees, scores, labels, iou_threshold=iou_threshold)
+
+
+@lowering("RoiAlignRotated")
+@lowering("RoiAlignRotated", domain="mmdeploy")
+def roi_align_rotated(
+    node: OnnxNode,
+    x: Traced,
+    rois: Traced,
+    *,
+    output_height: int,
+    output_width: int,
+    spatial_scale: float,
+    sampling_ratio: int = 0,
+    aligned: int = 1,
+    clockwise: int = 0,
+) -> Traced:
+    y = op.RoiAlignRotated(
+        op.Transpose(x, [0, 2, 3, 1]),
+        op.Transpose(rois, [1, 0]),
+        pooled_h=output_height,
+        pooled_w=output_width,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+        aligned=bool(aligned),
+        clockwise=bool(clockwise),
+    )
+    return op.Transpose(y, [0, 3, 1, 2])

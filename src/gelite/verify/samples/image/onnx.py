@@ -272,3 +272,19 @@ def _yolo(draw: Draw) -> Arguments:
     boxes, classes = draw.integer(1, 3), draw.integer(1, 4)
     shape = (0 if draw.empty else 2, (5 + classes) * boxes, draw.size(9), 4)
     return {"x": draw.tensor(shape), "boxes": boxes, "classes": classes}
+
+
+@sampler("RoiAlignRotated", terms=lambda arguments: 4.0)
+def _rotated_regions(draw: Draw) -> Arguments:
+    count = 0 if draw.empty else draw.size(9)
+    images = draw.array(draw.integers((1, count), 0, 1, int64))
+    return {
+        "x": draw.tensor((2, 7, 9, 3)),
+        "rois": np.vstack([images, draw.uniform((5, count), 0, 15)]),
+        "pooled_h": 2,
+        "pooled_w": 3,
+        "spatial_scale": 0.5,
+        "sampling_ratio": draw.integer(0, 2),
+        "aligned": draw.flag(),
+        "clockwise": draw.flag(),
+    }
