@@ -149,10 +149,16 @@ class RowGroups(NamedTuple):
 
 
 @inline
+def _block_at(index: int, size: int, block: int) -> tuple[int, int]:
+    """Which matrix and which of its blocks. Small ones would feel the divisions."""
+    return (index, 0) if size <= block else divmod(index, block_count(size, block))
+
+
+@inline
 def band_at(groups: RowGroups, index: int, rows: int, height: int) -> tuple[int, int, int]:
     """The batch, the first row and the end of a block of rows, which may be empty."""
     if groups.batches == 0:
-        batch, band = divmod(index, (rows + height - 1) // height)
+        batch, band = _block_at(index, rows, height)
         return batch, band * height, min(band * height + height, rows)
     # Batch b has the indices from `ends[b] // height + b` on, which is room enough for its bands.
     ends, low, high = groups.ends + groups.first, 0, groups.batches
@@ -188,11 +194,13 @@ def multiply_blocks(
     """An item is a block of rows and columns."""
     depth, y = size.depth, ending.y
     for item in range(start, stop):
-        index, column_block = divmod(item, block_count(size.columns, block.columns))
+        index, column_block = _block_at(item, size.columns, block.columns)
         batch, top, bottom = band_at(groups, index, size.rows, block.rows)
+        if top >= bottom:
+            continue
         first, a = column_block * block.columns, left.operand + left.batches[batch]
         columns, origin = min(block.columns, size.columns - first), y.batches[batch] + first
-        for k in range(0, depth if top < bottom else 0, block.depth):
+        for k in range(0, depth, block.depth):
             count, last = min(block.depth, depth - k), k + block.depth >= depth
             corner, piece = (k, first), (count, columns)
             panels, room, row = source.panels(source, staging, batch, corner, piece, size, block)

@@ -76,11 +76,11 @@ def _stage(
 ) -> None:
     """Make panels of the sums' dtype from a piece of the right factor, or from narrow panels."""
     (k, first), (count, columns) = corner, piece
-    step = TILE_COLUMNS if is_packed else columns
-    for j in range(0, columns, step):
-        width, down, across = min(step, columns - j), right.down, right.across
+    for j in range(0, columns if is_packed else 1, TILE_COLUMNS):
+        width, down, across = columns, right.down, right.across
         source = matrix + (k * down + first * across)
         if is_packed:
+            width = min(TILE_COLUMNS, columns - j)
             down, across = in_vectors(width), 1
             source = matrix + ((first + j) * depth + k * down)
         pack_panels(staging + j * room, room, 0, source, down, across, count, width)
