@@ -64,6 +64,17 @@ def test_a_region_turned_by_a_quarter(tmp_path, backend):
         ("y, rstd = NPURmsNorm<epsilon = 0.0>(x, twos)", [2.4, -3.2, 0, 0]),
         ("y, rstd, total = NPUAddRmsNorm<epsilon = 0.0>(x, x, twos)", [2.4, -3.2, 0, 0]),
         ("y = NPURotaryMul(x, x, x)", [9, 16, 0, 0]),
+        ("y = NPUFastGelu(x)", [2.981929, -0.004415, 0, 0]),
+        ('y = NPUGeluV2<approximate = "tanh">(x)', [2.996363, -0.00007, 0, 0]),
+        (
+            "c = Concat<axis = 3>(x, x) y, g = NPUGeglu<approximate = 1>(c)",
+            [8.989088, 0.000281, 0, 0],
+        ),
+        (
+            "y = NPURoiAlign<spatial_scale = 1.0, pooled_height = 1, pooled_width = 2>(x, roi)",
+            [-1.25, 0],
+        ),
+        ("f = Flatten(x) y, g = NPUSoftmaxCrossEntropyWithLogits(f, third)", [3.095752]),
         ("y = NPUMish(x)", [2.986535, -0.072592, 0, 0]),
         (
             "y = NPUDeformableConv2d<strides = [1, 1, 1, 1], paddings = [0, 0, 0, 0]>(x, w, moves)",
@@ -74,6 +85,7 @@ def test_a_region_turned_by_a_quarter(tmp_path, backend):
 def test_the_nodes_of_torch_npu(tmp_path, domain, body, expected):
     moves = np.float32([1, 0, 1]).repeat(4).reshape(1, 3, 1, 4)  # one to the right
     weights = {"twos": np.full(4, 2, "f4"), "w": np.full((1, 1, 1, 1), 2, "f4"), "moves": moves}
+    weights |= {"roi": np.float32([[0, 0, 0, 3, 0]]), "third": np.float32([[0, 0, 1, 0]])}
     body = body.replace("NPU", f"{domain}.NPU") if domain else body
     feeds = {"x": [[[[3, -4, 0, 0]]]]}
     y = run(tmp_path, "(float[1, 1, 1, 4] x) => (float[] y)", body, feeds, **weights)
