@@ -125,15 +125,20 @@ def _check_regions(x: Any, rois: Any, images: Any, *, spatial_scale: float, **_:
     require_regions(x, images, rois * np.array([spatial_scale]))
 
 
+def cells_around(at: Array, size: int) -> list[tuple[Array, Array]]:
+    """The two cells around each place along an axis, with their weights."""
+    inside = (at >= -1) & (at <= size)
+    below, share = np.divmod(np.clip(at, 0, size - 1), 1)
+    cell = below.astype(int64)
+    return [(cell, (1 - share) * inside), (np.minimum(cell + 1, size - 1), share * inside)]
+
+
 def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tuple[Array, Array]:
     """For each bin along an axis, the two cells around each of its samples, and their weights."""
     samples = ratio or max(math.ceil(np.float32(length) / np.float32(bins)), 0)
     offsets = np.add.outer(np.arange(bins), (np.arange(samples) + 0.5) / max(samples, 1))
-    at = start + offsets * (length / bins)
-    inside = (at >= -1) & (at <= size)
-    below, share = np.divmod(np.clip(at, 0, size - 1), 1)
-    cells = np.concatenate([below, np.minimum(below + 1, size - 1)], 1).astype(int64)
-    return cells, np.concatenate([(1 - share) * inside, share * inside], 1)
+    cells, weights = zip(*cells_around(start + offsets * (length / bins), size), strict=True)
+    return np.concatenate(cells, 1), np.concatenate(weights, 1)
 
 
 @operator(

@@ -8,13 +8,13 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, between
 from gelite.core.domains import Bounds
-from gelite.core.dtypes import Array, float32, float64, int64
+from gelite.core.dtypes import Array, float32, float64
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.image.onnx_detection import require_regions
+from gelite.ops.image.onnx_detection import cells_around, require_regions
 from gelite.ops.image.windows import require_cells
 
 
@@ -32,14 +32,6 @@ def _places(length: Any, bins: int, ratio: int) -> Array:
     count = ratio or max(math.ceil(length / np.float32(bins)), 0)
     within = (np.arange(count) + 0.5) / max(count, 1)
     return np.asarray((np.add.outer(np.arange(bins), within) / bins - 0.5) * length)
-
-
-def _neighbours(at: Array, size: int) -> list[tuple[Array, Array]]:
-    """The two cells around each place along an axis, with their weights."""
-    inside = (at >= -1) & (at <= size)
-    below, share = np.divmod(np.clip(at, 0, size - 1), 1)
-    cell = below.astype(int64)
-    return [(cell, (1 - share) * inside), (np.minimum(cell + 1, size - 1), share * inside)]
 
 
 @operator(
@@ -85,8 +77,8 @@ def roi_align_rotated(
         u = _places(width, pooled_w, sampling_ratio)
         cos, sin = math.cos(angle), math.sin(-angle if clockwise else angle)
         for row, v in zip(pooled, _places(height, pooled_h, sampling_ratio), strict=True):
-            down = _neighbours(cy + v[:, None, None] * cos - u * sin, x.shape[1])
-            across = _neighbours(cx + u * cos + v[:, None, None] * sin, x.shape[2])
+            down = cells_around(cy + v[:, None, None] * cos - u * sin, x.shape[1])
+            across = cells_around(cx + u * cos + v[:, None, None] * sin, x.shape[2])
             sums = sum(
                 np.einsum("vbu,vbuc->bc", a * b, x[int(image), i, j])
                 for (i, a), (j, b) in product(down, across)

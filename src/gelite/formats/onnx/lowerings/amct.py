@@ -13,7 +13,11 @@ from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedErro
 from gelite.core.rules import require_shape
 from gelite.core.tracing import Traced, constant, op
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode, lowering
-from gelite.formats.onnx.lowerings.quantisation import integer_convolution, integer_product
+from gelite.formats.onnx.lowerings.quantisation import (
+    integer_convolution,
+    integer_product,
+    transposed_if,
+)
 from gelite.graph.frontend.sizes import per_channel
 from gelite.graph.model.ir import CONSTANT_TYPES
 
@@ -143,7 +147,7 @@ def _gemm(
     if alpha != 1 or (bias and beta != 1):
         raise UnsupportedError(f"on int8, alpha and beta must be 1, got {alpha} and {beta}")
     (a, a_zero), (b, b_zero) = _with_zero(a), _with_zero(b)
-    a, b = (op.Transpose(x, [1, 0]) if turned else x for x, turned in ((a, transA), (b, transB)))
+    a, b = transposed_if(a, transA), transposed_if(b, transB)
     return _plus(integer_product(node, a, b, a_zero, b_zero), bias)
 
 

@@ -125,7 +125,7 @@ def quantised_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Traced:
-    a, b = (op.Transpose(x, (1, 0)) if swapped else x for x, swapped in ((a, transA), (b, transB)))
+    a, b = quantisation.transposed_if(a, transA), quantisation.transposed_if(b, transB)
     sums = quantisation.integer_product(node, a, b, a_zero, b_zero)
     y = (sums + c if c else sums).astype(float32) * (scalar(a_scale) * b_scale * alpha)
     return _stored(y, (y_zero or a).dtype, y_scale, y_zero) if y_scale else y

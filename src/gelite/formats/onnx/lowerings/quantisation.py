@@ -163,6 +163,11 @@ def integer_product(
     return op.Squeeze(y, axis=vectors) if vectors else y
 
 
+def transposed_if(x: Traced, flag: int) -> Traced:
+    """A factor of an integer Gemm, by its `transA` or `transB`."""
+    return op.Transpose(x, (1, 0)) if flag else x
+
+
 def _requantised(sums: Traced, factor: Traced, scale: Traced, zero: Traced) -> Traced:
     return quantised(
         sums.astype(float32) * (factor / scalar(scale).astype(float32)), scalar(zero), zero.dtype

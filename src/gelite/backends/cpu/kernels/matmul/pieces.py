@@ -141,11 +141,8 @@ def _piece_ahead(
     """The piece that is likely to come next, if it is packed already."""
     if not source.is_packed:
         return staging, block.depth + 1, 0, 0
-    right, (room, row), pace = (
-        source.factor.right,
-        _packed_place(size, block, corner[0]),
-        fetch_pace(rows),
-    )
+    right, pace = source.factor.right, fetch_pace(rows)
+    room, row = _packed_place(size, block, corner[0])
     last = corner[0] + piece[0] >= size.depth
     following = piece[1] * room if last else (row + piece[0]) * TILE_COLUMNS
     start = right.batches[batch] + corner[1] * room + following
