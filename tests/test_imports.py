@@ -18,7 +18,7 @@ BY_NAME = {
     "gelite.backends.cpu.runtime.fingerprint": ["gelite.backends.cpu.simd.*"],
     "gelite.backends.gpu": ["gelite.backends.gpu.kernels.*"],
     "gelite.formats.onnx.importer": ["gelite.formats.onnx.lowerings.*"],
-    "gelite.atc.onnx_checks.findings": ["gelite.atc.onnx_checks.*"],
+    "gelite.atc.onnx.findings": ["gelite.atc.onnx.*"],
     "gelite.core.families": [],  # what its caller names
     "gelite.verify.workers": [],  # Dask
 }

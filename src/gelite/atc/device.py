@@ -100,3 +100,8 @@ def _output_type(kind: Any) -> DType:
     if dtype is None or dtype.name not in _OUTPUT_TYPES.values():
         raise ArgumentError(f"output_type must be one of {', '.join(_OUTPUT_TYPES)}, got {kind!r}")
     return dtype
+
+
+def output_type_name(dtype: DType) -> str:
+    """As `--output_type` spells it."""
+    return next(name for name, kind in _OUTPUT_TYPES.items() if kind == dtype.name)

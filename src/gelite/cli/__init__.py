@@ -13,6 +13,7 @@ from typer.core import TyperCommand, TyperGroup
 from gelite import __version__
 from gelite.backends.cpu.runtime import parallel_compile
 from gelite.cli import (
+    adapt,
     audit,
     catalogue,
     compare,
@@ -56,6 +57,7 @@ app = typer.Typer(
 for _command in (
     run.run,
     inspect.inspect,
+    adapt.adapt,
     infer.infer,
     golden.golden,
     compare.compare,

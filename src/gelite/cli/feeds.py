@@ -7,8 +7,7 @@ import numpy as np
 
 from gelite.atc.aipp import stages_for
 from gelite.cli.options import parse_shape
-from gelite.core import memory
-from gelite.core.dtypes import Array, bool_, float32, is_integer, string
+from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, blaming
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
@@ -17,6 +16,7 @@ from gelite.formats.tensors.tensor_files import is_raw, open_tensors, read_raw
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.problems import some_of
 from gelite.graph.run.feeds import accept_feeds
+from gelite.verify.adapting.trials import drawn
 
 
 def gather_feeds(
@@ -50,7 +50,9 @@ def gather_feeds(
         for name in graph.inputs:
             if name not in found:
                 with blaming(f"input {name!r}"):
-                    found[name] = _drawn(generator, name, specs[name], 256 if name in stages else 2)
+                    if not specs[name].known:
+                        raise ArgumentError(f"it {_needs_shape(name, specs[name])}")
+                    found[name] = drawn(generator, specs[name], 256 if name in stages else 2)
     found |= {name: stage.apply(found[name]) for name, stage in stages.items() if name in found}
     graph.variables.update({name: found.pop(name) for name in variables if name in found})
     try:
@@ -97,18 +99,6 @@ def _read_one(path: Path, name: str, spec: TensorSpec) -> Array:
     if name not in stored and len(stored) != 1:
         raise ArgumentError(f"{path}: it must hold one tensor, or one called {name!r}")
     return (stored.get(name) or next(iter(stored.values()))).load()
-
-
-def _drawn(generator: np.random.Generator, name: str, spec: TensorSpec, levels: int) -> Array:
-    """Values that most operators take: floats from [0, 1), and otherwise those below `levels`."""
-    if not spec.known:
-        raise ArgumentError(f"it {_needs_shape(name, spec)}")
-    if spec.dtype == string:
-        raise ArgumentError("strings cannot be drawn at random")
-    memory.require_allocatable(spec.shape, max(float32, spec.dtype, key=lambda x: x.itemsize))
-    if spec.dtype == bool_ or is_integer(spec.dtype):
-        return np.asarray(generator.integers(0, levels, spec.shape, np.uint8)).astype(spec.dtype)
-    return np.asarray(generator.random(spec.shape, np.float32)).astype(spec.dtype, copy=False)
 
 
 def _needs_shape(name: str, spec: TensorSpec) -> str:

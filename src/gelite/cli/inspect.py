@@ -28,7 +28,7 @@ def inspect(
         ),
     ],
     atc: Annotated[
-        bool, typer.Option("--atc", help="Name the ONNX nodes that atc refuses or reads otherwise.")
+        bool, typer.Option("--atc", help="Name the ONNX nodes that atc refuses or misreads.")
     ] = False,
     draw: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph into a .dot or .svg file.")
@@ -38,6 +38,8 @@ def inspect(
         typer.Option(metavar="FILE", help="Begin a plugin for the operators that gelite lacks."),
     ] = None,
     weights: options.WeightsOption = None,
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     single_rank: options.SingleRankFlag = False,
     plugin: options.Plugins = None,
@@ -47,16 +49,26 @@ def inspect(
     from gelite.formats.graphviz import write_drawing
     from gelite.formats.models import holds_onnx, read_model
     from gelite.formats.plugin_skeleton import write_plugin_skeleton
+    from gelite.graph.model.cutting import Cut
     from gelite.graph.summary import summarise
 
     summary = summarise(
-        read_model(model, weights, allow_outside_paths=allow_outside_paths, single_rank=single_rank)
+        read_model(
+            model,
+            weights,
+            inputs=in_nodes,
+            outputs=out_nodes,
+            allow_outside_paths=allow_outside_paths,
+            single_rank=single_rank,
+        )
     )
     onnx = None
     if holds_onnx(model):
         from gelite.cli.inspect_onnx import OnnxFile
 
-        onnx = OnnxFile.read(model, atc=atc, allow_outside_paths=allow_outside_paths)
+        onnx = OnnxFile.read(
+            model, Cut.of(in_nodes, out_nodes), atc=atc, allow_outside_paths=allow_outside_paths
+        )
     elif atc:
         raise ArgumentError(
             f"{model}: --atc is for ONNX models, and this is a {summary.model.kind}"

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -97,6 +97,53 @@ class TensorSpec:
 
     def __repr__(self) -> str:
         return f"TensorSpec({self.shape}, {self.dtype.name!r})"
+
+
+class HasSpec:
+    """A tensor without data. Asking for what only a run will tell raises `NotKnownYet`."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def spec(self) -> TensorSpec: ...
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def ranked(self) -> bool:
+        """Whether the rank is known."""
+        return self.spec.shape != UNKNOWN_RANK
+
+    @property
+    def dims(self) -> Shape:
+        """The shape, with -1 for each size that is not known."""
+        if not self.ranked:
+            raise NotKnownYet("the rank of an input")
+        return self.spec.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape, for code that needs every size."""
+        if not self.spec.known:
+            raise NotKnownYet("the shape of an input")
+        return self.spec.shape
+
+    @property
+    def value(self) -> Array | None:
+        """The data, if it is known: that of a constant, or of an input that is `by_value`."""
+        return self.spec.value
+
+    def ints(self) -> tuple[int, ...]:
+        """The flattened `value`, for code that cannot do without it."""
+        if self.value is None:
+            raise NotKnownYet("the values of an input")
+        return self.spec.ints()
 
 
 def element_count(shape: Shape) -> int:

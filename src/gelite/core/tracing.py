@@ -23,12 +23,12 @@ from typing import Any
 import numpy as np
 
 from gelite.core.call import ByPort, Call, flatten, map_inputs, resolve
-from gelite.core.dtypes import Array, DType, canonical, float32, float64, is_float, round_to
+from gelite.core.dtypes import DType, canonical, float32, float64, is_float, round_to
 from gelite.core.operator import Operator
 from gelite.core.registry import lookup
 from gelite.core.schema import Input
 from gelite.core.sizes import array_of_sizes
-from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, Shape, TensorSpec
+from gelite.core.tensor_spec import HasSpec, TensorSpec
 
 _recording: ContextVar["Tracer"] = ContextVar("recording")
 
@@ -38,54 +38,15 @@ def _binary(label: str, *, swapped: bool = False) -> Callable[["Traced", Any], "
 
 
 @dataclass(frozen=True, eq=False)
-class Traced:
+class Traced(HasSpec):
     """A tensor that a tracer has recorded. It has Python's arithmetic and order comparisons.
 
-    It is output `index` of `producer`, which is the tracer's own record. Asking for what only a run
-    will tell raises `NotKnownYet`.
+    It is output `index` of `producer`, which is the tracer's own record.
     """
 
     spec: TensorSpec
     producer: Any = field(repr=False)
     index: int = 0
-
-    @property
-    def dtype(self) -> DType:
-        return self.spec.dtype
-
-    @property
-    def ranked(self) -> bool:
-        """Whether the rank is known."""
-        return self.spec.shape != UNKNOWN_RANK
-
-    @property
-    def dims(self) -> Shape:
-        """The shape, with -1 for each size that is not known."""
-        if not self.ranked:
-            raise NotKnownYet("the rank of an input")
-        return self.spec.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.dims)
-
-    @property
-    def shape(self) -> Shape:
-        """The shape, for code that needs every size."""
-        if not self.spec.known:
-            raise NotKnownYet("the shape of an input")
-        return self.spec.shape
-
-    @property
-    def value(self) -> Array | None:
-        """The data, if it is known: that of a constant, or of an input that is `by_value`."""
-        return self.spec.value
-
-    def ints(self) -> tuple[int, ...]:
-        """The flattened `value`, for code that cannot do without it."""
-        if self.value is None:
-            raise NotKnownYet("the values of an input")
-        return self.spec.ints()
 
     def astype(self, dtype: DType) -> "Traced":
         return self if dtype == self.dtype else op.Cast(self, dst_type=dtype)

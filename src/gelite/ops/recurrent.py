@@ -27,7 +27,7 @@ from gelite.ops.elementwise.activations import relu, sigmoid
 _Activation: TypeAlias = Callable[[Array], Array]
 
 # Each function, with the defaults of the alpha and beta that it takes.
-_FUNCTIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
+ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
     "sigmoid": (sigmoid, ()),
     "tanh": (np.tanh, ()),
     "relu": (relu, ()),
@@ -59,9 +59,9 @@ def activation_names(cell: Cell, activations: Sequence[str], directions: int) ->
     names = tuple(name.lower() for name in activations) or cell.activations * directions
     count = len(cell.activations) * directions
     names = names[:count] if cell is RNN and len(names) == 2 else names  # ONNX's default has two
-    if len(names) != count or not _FUNCTIONS.keys() >= set(names):
+    if len(names) != count or not ACTIVATIONS.keys() >= set(names):
         raise ArgumentError(
-            f"activations must name {count} of {', '.join(_FUNCTIONS)}, got {list(activations)}"
+            f"activations must name {count} of {', '.join(ACTIVATIONS)}, got {list(activations)}"
         )
     return names
 
@@ -73,7 +73,7 @@ def _activations(
     given = iter(alphas), iter(betas)
     return [
         partial(function, *map(next, given, defaults))
-        for function, defaults in map(_FUNCTIONS.__getitem__, names)
+        for function, defaults in map(ACTIVATIONS.__getitem__, names)
     ]
 
 

@@ -15,12 +15,14 @@ _MODULES = {
     "verify.inference.infer": ("infer",),
     "verify.inference.summary": ("Inference",),
     "verify.results.device_outputs": ("compare_outputs",),
+    "verify.adapting.adapt": ("Adaptation", "adapt"),
     "verify.extraction": ("extract",),
     "atc.aipp": ("apply_aipp",),
 }
 
 if TYPE_CHECKING:
     from gelite.atc.aipp import apply_aipp
+    from gelite.verify.adapting.adapt import Adaptation, adapt
     from gelite.verify.auditing.audit import audit
     from gelite.verify.auditing.report import Audit
     from gelite.verify.dumps.conversion import Conversion, convert_dump
@@ -46,6 +48,7 @@ else:
 
 
 __all__ = [
+    "Adaptation",
     "Audit",
     "Comparison",
     "Conversion",
@@ -53,6 +56,7 @@ __all__ = [
     "GoldenRun",
     "Inference",
     "Verdict",
+    "adapt",
     "apply_aipp",
     "audit",
     "compare",

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, Unpack
 from gelite.atc.device import Device, Flags, names_a_device
 from gelite.atc.simulation import Simulation
 from gelite.core.dtypes import Array, round_to
-from gelite.core.errors import ArgumentError, UnsupportedError, file_errors
+from gelite.core.errors import ArgumentError, file_errors
 from gelite.core.settings import use_backend
 from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.atomic import atomic_folder
@@ -28,7 +28,6 @@ from gelite.verify.inference.samples import samples_of
 
 # Writes the model into a folder, given the specs of its tensors, and returns the file.
 _Writer: TypeAlias = Callable[[Path, Mapping[str, TensorSpec]], Path]
-_LARGEST_MESSAGE = 2**31 - 1
 
 
 @file_errors()
@@ -102,22 +101,17 @@ def _values(
 
 
 def _from_onnx(path: Path, nodes: list[str], files: WeightFiles) -> tuple[Cut, _Writer]:
-    from gelite.formats.onnx.cutting import cut_around, cut_proto, embed_weights
-    from gelite.formats.onnx.importer import import_model
+    from gelite.formats.onnx.cutting import cut_around, cut_proto
+    from gelite.formats.onnx.importer import specs_of
     from gelite.formats.onnx.reader import read_proto
+    from gelite.formats.onnx.writer import write_proto
 
     proto = read_proto(path)
     cut = cut_around(proto.graph, nodes)
 
     def write(folder: Path, specs: Mapping[str, TensorSpec]) -> Path:
-        inferred: dict[str, TensorSpec] = {}
-        import_model(proto, files, inferred)
-        cut_proto(proto, cut, files, {**inferred, **specs})
-        embed_weights(proto.graph, files)
-        if proto.ByteSize() > _LARGEST_MESSAGE:
-            raise UnsupportedError("these nodes have over 2 GiB of weights; name fewer")
-        (folder / "model.onnx").write_bytes(proto.SerializeToString())
-        return folder / "model.onnx"
+        cut_proto(proto, cut, files, {**specs_of(proto, files), **specs})
+        return write_proto(proto, folder / "model.onnx", files, external=False)[0]
 
     return cut, write
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from gelite.atc.onnx_checks.findings import atc_findings
+from gelite.atc.onnx.findings import atc_findings
 from gelite.formats.weight_files import WeightFiles
 from tests.formats.onnx.programs import PROGRAMS, SMALL
 from tests.formats.onnx.support import Case, Const, ints, parsed, saved

@@ -6,13 +6,20 @@ So a node that gelite cannot run does no harm if it is cut away, and no value is
 from collections.abc import Collection, Mapping
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
-from gelite.formats.onnx.importer import import_model
-from gelite.formats.onnx.structure import NodeNames, all_nodes, in_order, reads
-from gelite.formats.onnx.values import read_initializer
+from gelite.formats.onnx.importer import specs_of
+from gelite.formats.onnx.structure import (
+    NodeNames,
+    all_nodes,
+    downstream,
+    in_order,
+    reads,
+    true_inputs,
+)
+from gelite.formats.onnx.values import type_of_spec
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.cutting import Cut
 
@@ -29,7 +36,7 @@ def cut_proto(
     inputs, outputs = ({name: tensor_called(graph, name) for name in side} for side in cut)
     outputs = outputs or {x.name: x.name for x in graph.output}
     if specs is None and inputs:
-        import_model(proto, files, specs := {})
+        specs = specs_of(proto, files)
     declared = {x.name: x for x in (*graph.value_info, *graph.input, *graph.output)}
 
     def described(name: str, tensor: str) -> onnx.ValueInfoProto:
@@ -37,10 +44,7 @@ def cut_proto(
         if spec is None or (spec.shape == UNKNOWN_RANK and tensor in declared):
             known = declared[tensor].type if tensor in declared else None
             return onnx.ValueInfoProto(name=name, type=known)
-        dims = None if spec.shape == UNKNOWN_RANK else [None if n < 0 else n for n in spec.shape]
-        return helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(spec.dtype), dims
-        )
+        return helper.make_value_info(name, type_of_spec(spec))
 
     nodes, needed = _needed(graph, set(inputs.values()), set(outputs.values()))
     first = [
@@ -67,23 +71,10 @@ def cut_around(graph: onnx.GraphProto, nodes: Collection[str]) -> Cut:
     """The tensors that enter and leave these nodes. What follows from constants stays inside."""
     name_nodes(graph)
     chosen = [node for node in in_order(graph.node) if node.name in nodes]
-    varying = {x.name for x in graph.input} - {x.name for x in graph.initializer}
-    for node in in_order(graph.node):
-        varying.update(filter(None, node.output) if varying.intersection(reads(node)) else ())
+    varying = downstream(in_order(graph.node), (x.name for x in true_inputs(graph)))
     outputs = [name for node in chosen for name in node.output if name]
     inputs = (name for node in chosen for name in reads(node) if name in varying)
     return Cut.of((name for name in inputs if name not in outputs), outputs)
-
-
-def embed_weights(graph: onnx.GraphProto, files: WeightFiles) -> None:
-    """Bring external data into the message."""
-    attributes = [each for node in all_nodes(graph) for each in node.attribute]
-    graphs = [graph, *(each.g for each in attributes if each.HasField("g"))]
-    for tensor in (*(x for each in graphs for x in each.initializer), *(x.t for x in attributes)):
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            array, kind = read_initializer(tensor, files), tensor.data_type
-            array = array.astype(helper.tensor_dtype_to_np_dtype(kind))
-            tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
 
 
 def name_nodes(graph: onnx.GraphProto) -> None:

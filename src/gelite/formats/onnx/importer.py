@@ -19,10 +19,18 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
 from gelite.formats.onnx import schemas, values
 from gelite.formats.onnx.custom import lower_by_position, plugin_for, plugin_name
+from gelite.formats.onnx.definition import DEFINITIONS, as_function
 from gelite.formats.onnx.ge_types import ge_types_of
 from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode, refusing_bad_values
 from gelite.formats.onnx.lowerings.amct import integer_layer
-from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, in_order, opsets_of
+from gelite.formats.onnx.structure import (
+    NodeNames,
+    all_nodes,
+    domain_of,
+    in_order,
+    opsets_of,
+    true_inputs,
+)
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.frontend.sizes import rounding_once
 from gelite.graph.frontend.tracer import GraphTracer
@@ -50,6 +58,7 @@ def import_model(
     `files` reads external data, and `specs` receives what is known of ONNX's tensors.
     """
     import_all("gelite.formats.onnx.lowerings")
+    import_all("gelite.formats.onnx.definitions")
     graph, translation = proto.graph, Translation("onnx", "ONNX model")
     if not graph.output:
         raise FormatError("the graph has no outputs")
@@ -71,6 +80,13 @@ def import_model(
             ) from None
         outputs = main.outputs(graph)
     return translation.model(values.text_of(graph.name) or "graph", outputs, main.values)
+
+
+def specs_of(proto: onnx.ModelProto, files: WeightFiles | None = None) -> dict[str, TensorSpec]:
+    """What is known of the model's tensors before it runs, by their names."""
+    specs: dict[str, TensorSpec] = {}
+    import_model(proto, files, specs)
+    return specs
 
 
 @dataclass
@@ -101,7 +117,7 @@ class _GraphImport:
         def declare(declared: onnx.TypeProto, index: int, tracer: GraphTracer) -> Traced:
             return tracer.input(values.spec_of(declared), index=index)
 
-        for index, each in enumerate(_true_inputs(graph)):
+        for index, each in enumerate(true_inputs(graph)):
             self._add_source(each.name, partial(declare, each.type, index))
 
     def add_graph(self, graph: GraphProto) -> None:
@@ -128,20 +144,29 @@ class _GraphImport:
 
     def inline(self, graph: GraphProto, inputs: Sequence[Any], prefix: str) -> list[Any]:
         """Lower a subgraph into the graph that is being recorded, and return its outputs."""
-        declared = graph.input if len(graph.input) == len(inputs) else _true_inputs(graph)
+        declared = graph.input if len(graph.input) == len(inputs) else true_inputs(graph)
         if len(inputs) != len(declared):
             raise FormatError(f"the subgraph must have {len(inputs)} inputs, got {len(declared)}")
         bound = {x.name: value for x, value in zip(declared, inputs, strict=True)}
         inner = self._nested(values=self.values.new_child(bound), prefix=prefix)
+        for name in bound:
+            inner._note_spec(name)
         inner.add_graph(graph)
         return [inner._read(x.name) for x in graph.output]
 
     def expand(self, node: OnnxNode) -> list[Any]:
-        """The outputs of a node by ONNX's own function body."""
+        """The outputs of a node by its definition in terms of other operators."""
+        if definition := DEFINITIONS.get((node.domain, node.type)):
+            specs = [x.spec if isinstance(x, Traced) else None for x in node.inputs]
+            attrs = self._read_attributes(node.attributes)
+            return self._call(node, as_function(definition, specs, attrs, len(node.outputs)))
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         if not schemas.has_function_body(schema):
             raise UnsupportedError(f"opset {node.opset} does not define this form")
-        return self._call(node, schemas.function_body(node, schema))
+        proto = onnx.NodeProto(op_type=node.type, domain=node.domain, output=node.outputs)
+        proto.attribute.extend(node.attributes.values())
+        types = list(map(schemas.type_of, node.inputs))
+        return self._call(node, schemas.function_body(proto, types, schema, node.opset))
 
     def _call(self, node: OnnxNode, function: FunctionProto) -> list[Any]:
         if len(node.inputs) > len(function.input):
@@ -170,7 +195,7 @@ class _GraphImport:
         if not name or name in self.values.maps[0]:
             raise FormatError(f"each input and initializer needs a name of its own, got {name!r}")
         self.values[name] = tensor = self.model.translation.source(self.prefix + name, make)
-        self.model.specs[name] = tensor.spec
+        self._note_spec(name)
         return tensor
 
     def _add_node(self, name: str, proto: NodeProto) -> None:
@@ -188,8 +213,13 @@ class _GraphImport:
         ge_types = () if is_call else ge_types_of(kind, domain_of(proto.domain))
         source = SourceNode(name, kind, inputs, len(proto.output), ge_types, for_plugin)
         self._bind(proto, self.model.translation.node(source, partial(self._lower, name, proto)))
-        known = ((tensor, self.values.get(tensor)) for tensor in proto.output)
-        self.model.specs.update((key, x.spec) for key, x in known if isinstance(x, Traced))
+        for name in proto.output:
+            self._note_spec(name)
+
+    def _note_spec(self, name: str) -> None:
+        tensor = self.values.get(name)
+        if isinstance(tensor, Traced) and not self.model.translation.is_guess(tensor):
+            self.model.specs[name] = tensor.spec
 
     def _require_new(self, outputs: Iterable[str]) -> None:
         seen: set[str] = set()
@@ -240,7 +270,8 @@ class _GraphImport:
     def _lower_operator(self, node: OnnxNode) -> list[Any]:
         schema = schemas.schema_of(node.domain, node.type, node.opset)
         function = integer_layer(node) or LOWERINGS.get((node.domain, node.type))
-        missing = function is None and not schemas.has_function_body(schema)
+        defined = DEFINITIONS.get((node.domain, node.type))
+        missing = not (function or defined or schemas.has_function_body(schema))
         is_standard = not node.domain and onnx.defs.has(node.type)
         if (missing or not is_standard) and (plugin := plugin_for(node.domain, node.type)):
             return lower_by_position(plugin, node.inputs, self._read_attributes(node.attributes))
@@ -254,7 +285,7 @@ class _GraphImport:
         if function is None:
             return list(rounding_once(lambda *x: self.expand(replace(node, inputs=x)), node.inputs))
         attrs = self._read_attributes(node.attributes)
-        schemas.check_signature(node, function, attrs)
+        schemas.check_signature(function, [node, *node.inputs], attrs)
         with refusing_bad_values():
             results = function(node, *node.inputs, **attrs)
         return list(results) if isinstance(results, list | tuple) else [results]
@@ -283,10 +314,3 @@ def _trimmed(names: Sequence[str]) -> list[str]:
     while kept and not kept[-1]:
         kept.pop()
     return kept
-
-
-def _true_inputs(graph: GraphProto) -> list[onnx.ValueInfoProto]:
-    """The inputs without an initializer. One that has is a constant, as it is to atc."""
-    constants = {x.name for x in graph.initializer}
-    constants |= {x.values.name for x in graph.sparse_initializer}
-    return [x for x in graph.input if x.name not in constants]

@@ -17,7 +17,7 @@ may be None or missing. Lowerings are plain functions, and may call each other.
 sizes may be -1, and `gelite.graph.frontend.sizes` computes with those. A node of 16-bit floats
 rounds once, so a lowering of several steps uses `rounding_once`. Where GE has the operator, use
 GE's; what it lacks belongs in an operator of `Generation.INTERNAL`. An operator without a lowering
-runs through ONNX's own function body, if it has one.
+runs through its definition (see `definition`), or else ONNX's own function body.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -14,7 +14,7 @@ from onnx.defs import OpSchema
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.tracing import Traced
 from gelite.formats.onnx.lowering import OnnxNode
-from gelite.formats.onnx.values import number_of
+from gelite.formats.onnx.values import number_of, type_of_spec
 from gelite.graph.frontend.containers import Listed, Packed
 
 OLDEST_OPSET = 7
@@ -78,11 +78,13 @@ def check_attributes(given: Mapping[str, onnx.AttributeProto], schema: OpSchema)
         raise FormatError(f"there is no attribute {name!r} in its opset")
 
 
-def check_signature(node: OnnxNode, function: Callable[..., Any], attrs: Mapping[str, Any]) -> None:
-    """Refuse an input or an attribute that the lowering would not read, or could not use."""
+def check_signature(
+    function: Callable[..., Any], inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> None:
+    """Refuse an input or an attribute that a function would not read, or could not use."""
     signature = _signature(function)
     try:
-        arguments = signature.bind(node, *node.inputs, **attrs).arguments
+        arguments = signature.bind(*inputs, **attrs).arguments
     except TypeError as error:
         raise UnsupportedError(f"gelite does not support this form: {error}") from None
     for name, given in arguments.items():
@@ -112,23 +114,24 @@ def has_function_body(schema: OpSchema | None) -> bool:
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
 
 
-def function_body(node: OnnxNode, schema: Any) -> FunctionProto:
-    """The definition of the node's operator in terms of others, with its attributes' defaults."""
+def function_body(
+    node: onnx.NodeProto, types: Sequence[onnx.TypeProto | None], schema: Any, opset: int
+) -> FunctionProto:
+    """ONNX's definition of a node, with its attributes' defaults. An absent input has no type."""
     dependent = schema.has_context_dependent_function
     known = (
         schema.context_dependent_function_opset_versions
         if dependent
         else schema.function_opset_versions
     )
-    version = max((each for each in known if each <= node.opset), default=min(known))
+    version = max((each for each in known if each <= opset), default=min(known))
     if dependent:
-        proto = onnx.NodeProto(op_type=node.type, domain=node.domain, output=node.outputs)
-        proto.input.extend("" if x is None else f"x{i}" for i, x in enumerate(node.inputs))
-        proto.attribute.extend(node.attributes.values())
-        types = [_type_of(x).SerializeToString() for x in node.inputs]
+        proto = onnx.NodeProto(op_type=node.op_type, output=node.output, attribute=node.attribute)
+        proto.input.extend("" if x is None else f"x{i}" for i, x in enumerate(types))
+        listed = [(x or onnx.TypeProto()).SerializeToString() for x in types]
         try:
             content = schema.get_context_dependent_function_with_opset_version(
-                version, proto.SerializeToString(), types
+                version, proto.SerializeToString(), listed
             )
         except (ValueError, RuntimeError, onnx.shape_inference.InferenceError) as error:
             raise UnsupportedError(f"ONNX gives no definition for this node: {error}") from None
@@ -142,10 +145,11 @@ def function_body(node: OnnxNode, schema: Any) -> FunctionProto:
     return body
 
 
-def _type_of(value: Any) -> onnx.TypeProto:
+def type_of(value: Any) -> onnx.TypeProto | None:
+    if value is None:
+        return None
     if isinstance(value, Traced):
-        dims = [dim if dim >= 0 else None for dim in value.shape] if value.ranked else None
-        return onnx.helper.make_tensor_type_proto(number_of(value.dtype), dims)
+        return type_of_spec(value.spec)
     if isinstance(value, Listed | Packed):
         dtype = value.dtype if isinstance(value, Listed) else value.data.dtype
         item = onnx.helper.make_tensor_type_proto(number_of(dtype), None)

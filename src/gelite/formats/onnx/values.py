@@ -51,6 +51,11 @@ def spec_of(declared: onnx.TypeProto) -> TensorSpec:
     )
 
 
+def type_of_spec(spec: TensorSpec) -> onnx.TypeProto:
+    dims = None if spec.shape == UNKNOWN_RANK else [None if n < 0 else n for n in spec.shape]
+    return onnx.helper.make_tensor_type_proto(number_of(spec.dtype), dims)
+
+
 def text_of(raw: str | bytes) -> str:
     """Protobuf hands over as bytes a string that is not valid UTF-8."""
     try:

@@ -1,13 +1,14 @@
 """Unique names for nodes and graphs."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 
 class Names:
     """Hands out each name once."""
 
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._counts = Counter(set(taken))
 
     def claim(self, wanted: str) -> str:
         name = wanted

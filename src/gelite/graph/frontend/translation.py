@@ -104,6 +104,10 @@ class Translation:
             self._guessed.update(drafts)
         return results
 
+    def is_guess(self, tensor: Traced) -> bool:
+        """Whether it follows from a refused node, so that its type is not truly known."""
+        return tensor.producer in self._guessed
+
     def new_graph_name(self, wanted: str) -> str:
         return self._graph_names.claim(wanted)
 

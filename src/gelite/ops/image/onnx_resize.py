@@ -171,11 +171,15 @@ def _cubic(distance: Array, a: float) -> Any:
     return np.select([distance < 1, distance < 2], [near, far])
 
 
-class _Filter(NamedTuple):
-    mode: str
-    cubic_coeff_a: float
-    antialias: bool
-    exclude_outside: bool
+class Filter(NamedTuple):
+    mode: str = "nearest"
+    cubic_coeff_a: float = -0.75
+    antialias: bool = False
+    exclude_outside: bool = False
+
+    def positions(self, axis: Axis, transformation: str) -> Array:
+        dtype = float32 if self.mode == "nearest" else float64
+        return np.nan_to_num(positions_of(axis, transformation, dtype))
 
     def taps(self, axis: Axis, at: Array) -> tuple[Array, Array]:
         """For each new cell, the old ones that it mixes, and their weights."""
@@ -203,7 +207,7 @@ def _as_nearest_image(x: Traced, axes: list[Axis], cells: list[Array]) -> Any:
     return op.ResizeNearestNeighborV2(x, [axis.new for axis in axes])
 
 
-def _as_bilinear_image(x: Traced, axes: list[Axis], transformation: str, kind: _Filter) -> Any:
+def _as_bilinear_image(x: Traced, axes: list[Axis], transformation: str, kind: Filter) -> Any:
     """GE's operator, if it mixes the same cells."""
     centred = transformation in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
     corners = transformation == "align_corners"
@@ -230,7 +234,7 @@ def _picked(x: Traced, axes: list[Axis], cells: list[Array]) -> Traced:
     return x
 
 
-def _interpolated(x: Traced, axes: list[Axis], positions: list[Array], kind: _Filter) -> Traced:
+def _interpolated(x: Traced, axes: list[Axis], positions: list[Array], kind: Filter) -> Traced:
     y = x if is_float(x.dtype) else x.astype(float64)
     y = resampled(y, {a.number: kind.taps(a, at) for a, at in zip(axes, positions, strict=True)})
     return y if is_float(x.dtype) else op.Round(y).astype(x.dtype)
@@ -279,7 +283,7 @@ def resize(
     **filtering: Any,
 ) -> Traced:
     """`x` with its `axes`, by default all, brought to `sizes` or stretched by `scales`."""
-    transformation, kind = coordinate_transformation_mode, _Filter(**filtering)
+    transformation, kind = coordinate_transformation_mode, Filter(**filtering)
     crop = roi if transformation == CROP else None
     specs = (_given(None if each is None else each.spec) for each in (crop, scales, sizes))
     described = described_axes(
@@ -296,8 +300,7 @@ def resize(
         return y  # type: ignore[no-any-return]
     # A pass along the last axis costs most, so it comes where the tensor is smallest.
     order = sorted(changed, key=lambda a: (a.new > a.old, -a.number if a.new > a.old else a.number))
-    dtype = float32 if kind.mode == "nearest" else float64
-    at = {axis: np.nan_to_num(positions_of(axis, transformation, dtype)) for axis in changed}
+    at = {axis: kind.positions(axis, transformation) for axis in changed}
     if kind.mode == "nearest":
         cells = {axis: nearest_cells(axis, at[axis], nearest_mode) for axis in changed}
         y = is_image and _as_nearest_image(x, changed, list(cells.values()))

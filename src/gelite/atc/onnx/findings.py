@@ -1,22 +1,22 @@
 """Finds the nodes of an ONNX model that atc refuses, or interprets differently."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
 import onnx
 
-from gelite.atc.onnx_checks.nodes import RULES, Facts, SeenNode, Verdict, refused
-from gelite.atc.onnx_checks.plugins import missing_plugin
+from gelite.atc.onnx.nodes import RULES, Facts, SeenNode, Verdict, refused
+from gelite.atc.onnx.plugins import missing_plugin
 from gelite.core.errors import Error
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
-from gelite.formats.onnx.importer import import_model
+from gelite.formats.onnx.importer import specs_of
 from gelite.formats.onnx.lowering import refusing_bad_values
 from gelite.formats.onnx.schemas import check_attributes, nearest_schema
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, opsets_of
-from gelite.formats.onnx.values import read_attribute, text_of
+from gelite.formats.onnx.values import text_of
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.problems import some_of
 
@@ -24,24 +24,29 @@ BASIS = (
     "This rests on the vendor's published sources of August 2026, not on a run of atc. "
     "Your toolkit may have more plugins, or repair a difference in a later pass."
 )
-
-
 WHOLE_MODEL = "model"  # the type of a finding that is about no node
+_CALL = refused("atc does not expand a model's own functions", "Inline them.", of_the_file=True)
 
 
 class Finding(NamedTuple):
+    """`adapt` says whether `gelite adapt` has a rewrite for it, which may need fixed shapes."""
+
     node: str
     type: str
     kind: Literal["refused", "differs"]
     reason: str
     remedy: str | None
+    adapt: bool
+    certain: bool
+
+    @staticmethod
+    def of(node: str, type: str, verdict: Verdict) -> "Finding":
+        mendable = bool(verdict.cure) or verdict.of_the_file
+        return Finding(node, type, *verdict[:3], mendable, verdict.certain)
 
 
 def atc_findings(model: onnx.ModelProto, files: WeightFiles) -> list[Finding]:
-    import_all("gelite.atc.onnx_checks")
-    specs: dict[str, TensorSpec] = {}
-    import_model(model, files, specs)
-    names = NodeNames(model.graph)
+    specs, names = specs_of(model, files), NodeNames(model.graph)
     findings = [*_of_the_model(model), *_of_nodes(model, model.graph, specs, names.of, files)]
     for function in _called_functions(model):
         # What its nodes will meet once it is inlined. Nothing is known of their tensors.
@@ -57,12 +62,16 @@ def _of_the_model(model: onnx.ModelProto) -> Iterator[Finding]:
         unused = [x for x in opsets_of(model.opset_import) if x not in used]
         remedy = f"Delete the unused {some_of(unused)}." if unused else "Keep to one domain."
         reason = "toolkits built before 25 July 2026 take only one opset import (E16005)"
-        yield Finding(text_of(graph.name), WHOLE_MODEL, *refused(reason, remedy))
+        yield Finding.of(
+            text_of(graph.name), WHOLE_MODEL, refused(reason, remedy, of_the_file=True)
+        )
     taken = {text_of(x.name) for x in graph.input} - {text_of(x.name) for x in graph.initializer}
     for node in (node for node in graph.node if node.name):
         if (name := text_of(node.name)) in taken:
-            verdict = refused("an input or another node has the same name (E13009)", "Rename it.")
-            yield Finding(name, text_of(node.op_type), *verdict)
+            reason = "an input or another node has the same name (E13009)"
+            yield Finding.of(
+                name, text_of(node.op_type), refused(reason, "Rename it.", of_the_file=True)
+            )
         taken.add(name)
 
 
@@ -83,45 +92,37 @@ def _name_in(function: onnx.FunctionProto, names: NodeNames, node: onnx.NodeProt
 def _of_nodes(
     model: onnx.ModelProto,
     graph: onnx.GraphProto | onnx.FunctionProto,
-    specs: Mapping[str, TensorSpec],
+    specs: dict[str, TensorSpec],
     name_of: Callable[[onnx.NodeProto], str],
     files: WeightFiles,
 ) -> Iterator[Finding]:
-    producers: dict[str, SeenNode] = {}
-    outputs = [x.name for x in graph.output] if isinstance(graph, onnx.GraphProto) else []
-    facts = Facts(specs, producers, frozenset(outputs))
     opsets = opsets_of([*getattr(graph, "opset_import", ()), *model.opset_import])
-    local = {(x.domain, x.name) for x in model.functions}
+    facts, local = Facts(graph, opsets, specs, files), {(x.domain, x.name) for x in model.functions}
     for proto in all_nodes(graph):
-        attrs, domain = {}, domain_of(proto.domain)
-        for attribute in (each for each in proto.attribute if not each.ref_attr_name):
-            with suppress(Error):  # the import reports it
-                attrs[attribute.name] = read_attribute(attribute, files)
-        type, opset = text_of(proto.op_type), opsets.get(domain, 0)
-        node = SeenNode(type, opset, proto.input, proto.output, attrs, facts)
-        producers.update(dict.fromkeys(filter(None, proto.output), node))
-        verdicts: list[Verdict | None]
-        if (proto.domain, type) in local:
-            verdicts = [
-                refused("atc does not expand a model's own functions", "Apply onnx.inliner first.")
-            ]
-        else:  # the rules apply too, as they will once the opset is mended
-            verdicts = [
-                missing_plugin(domain, type, opset),
-                *([] if domain else _verdicts(node, proto)),
-            ]
-        yield from (Finding(name_of(proto), type, *verdict) for verdict in verdicts if verdict)
+        node = SeenNode(proto, facts)
+        verdicts = [_CALL] if (proto.domain, node.type) in local else verdicts_of(node, node.opset)
+        yield from (Finding.of(name_of(proto), node.type, verdict) for verdict in verdicts)
 
 
-def _verdicts(node: SeenNode, proto: onnx.NodeProto) -> list[Verdict]:
+def verdicts_of(node: SeenNode, opset: int) -> list[Verdict]:
+    """All that speaks against a node, in a file with that opset of its domain. The rules apply
+    even without a plugin, as they will once the opset is mended."""
+    import_all("gelite.atc.onnx.rules")
+    missing = missing_plugin(node, opset)
+    return [*filter(None, [missing]), *([] if node.domain else _by_rules(node))]
+
+
+def _by_rules(node: SeenNode) -> list[Verdict]:
     """What the rules say. A node that makes no sense as ONNX is the import's to report."""
+    if node.type not in RULES or len(node.attrs) != len(node.proto.attribute):
+        return []
     try:
-        if node.type in RULES and (schema := nearest_schema("", node.type, node.opset)):
-            check_attributes({each.name: each for each in proto.attribute}, schema)
+        if schema := nearest_schema("", node.type, node.opset):
+            check_attributes({each.name: each for each in node.proto.attribute}, schema)
     except Error:
         return []
     verdicts: list[Verdict] = []
-    for rule in RULES.get(node.type, ()) if len(node.attrs) == len(proto.attribute) else ():
+    for rule in RULES[node.type]:
         with suppress(Error, NotKnownYet), refusing_bad_values():
             verdicts += rule(node)
     return verdicts

@@ -1,17 +1,21 @@
 """Resize and Upsample."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from gelite.atc.onnx_checks.nodes import SeenNode, Verdict, differs, rule
+from gelite.atc.onnx.nodes import SeenNode, Verdict, differs, refused, rule
+from gelite.atc.onnx.rules.resampling import for_every_axis, gathered, multiplied
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.image.onnx_resize import CROP, Axis, described_axes, nearest_cells, positions_of
 
 _TRIAL_SIZES = (8, 14, 15)  # stand in for a size that is open
 _MOST_CELLS = 1 << 20
+_GATHER = "Gather the cells instead."
+_MULTIPLY = "Multiply by the matrix of the weights instead, if the sizes are fixed."
 _AS_PYTORCH = (
     "Use coordinate_transformation_mode asymmetric with nearest_mode floor, as PyTorch does."
 )
@@ -79,6 +83,7 @@ def _nearest(node: SeenNode, axes: list[Axis]) -> Iterator[Verdict]:
                 f"cells to {axis.new}, cell {wrong[0]} copies cell {taken[wrong[0]]}, and not "
                 f"{wanted[wrong[0]]}",
                 "Give sizes in place of scales. " * inexact + _AS_PYTORCH,
+                partial(gathered, node),
             )
             return
 
@@ -87,28 +92,36 @@ def _nearest(node: SeenNode, axes: list[Axis]) -> Iterator[Verdict]:
 def _resize(node: SeenNode) -> Iterator[Verdict]:
     attrs, axes = node.attrs, _axes(node)
     mode, rank = attrs.get("mode", "nearest"), len(node.shape(0) or ())
+    by_hand = (
+        (_GATHER, partial(gathered, node))
+        if mode == "nearest"
+        else (_MULTIPLY, partial(multiplied, node))
+    )
     listed = [axis % rank if rank else axis for axis in attrs.get("axes", ())]
     if listed and listed != list(range(rank)):
-        yield differs("atc drops axes", "Give scales or sizes for every axis.")
+        remedy = "Give scales or sizes for every axis."
+        yield differs("atc drops axes", remedy, partial(for_every_axis, node))
     if attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch" and node.has_input(3):
-        yield differs("atc drops keep_aspect_ratio_policy", "Give the final sizes.")
+        yield differs("atc drops keep_aspect_ratio_policy", *by_hand)
+    if attrs.get("coordinate_transformation_mode") == "half_pixel_symmetric":
+        yield refused("atc's opsets have no half_pixel_symmetric", *by_hand)
     if not axes:
         return
     if mode == "nearest":
         if node.type == "Resize" and (others := {axis.number for axis in axes} - {2, 3}):
-            remedy = "Transpose or reshape, so that the axes to resize are 2 and 3."
-            yield differs(f"atc resizes only axes 2 and 3, and not axis {min(others)}", remedy)
+            yield differs(f"atc resizes only axes 2 and 3, and not axis {min(others)}", *by_hand)
         yield from _nearest(node, axes)
     elif _is_early(node):
         reason = "atc places the new cells by half_pixel, where ONNX means asymmetric"
-        yield differs(reason, "Export at opset 11 or later, which states the rule.")
-    outside = "Resize outside the model."
+        yield differs(
+            reason, "Export at opset 11 or later, which states the rule.", of_the_file=True
+        )
     if mode == "cubic" and attrs.get("cubic_coeff_a", -0.75) != -0.75:
         reason = f"atc takes cubic_coeff_a as -0.75, and not {attrs['cubic_coeff_a']:g}"
-        yield differs(reason, outside)
+        yield differs(reason, *by_hand)
     if mode == "cubic" and attrs.get("exclude_outside"):
-        yield differs("atc drops exclude_outside", outside)
+        yield differs("atc drops exclude_outside", *by_hand)
     if mode != "nearest" and attrs.get("antialias") and any(axis.scale < 1 for axis in axes):
-        yield differs("atc drops antialias", outside)
+        yield differs("atc drops antialias", *by_hand)
     if attrs.get("coordinate_transformation_mode") == CROP and attrs.get("extrapolation_value"):
-        yield differs("atc drops extrapolation_value", "Pad the image with that value first.")
+        yield differs("atc drops extrapolation_value", *by_hand)

@@ -1,0 +1,1 @@
+"""The rules for single nodes, each beside its cure."""

@@ -1,0 +1,1 @@
+"""Operators in terms of simpler ones, a module for each family."""
