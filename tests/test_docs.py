@@ -13,7 +13,7 @@ from tools.generate import generated
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS = {"pytorch.md": "torch"}
+NEEDS = {"pytorch.md": "torch", "atc.md": "onnxscript"}
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,11 @@ BY_NAME = {
     "gelite.backends.cpu": ["gelite.backends.cpu.kernels.*"],
     "gelite.backends.cpu.runtime.fingerprint": ["gelite.backends.cpu.simd.*"],
     "gelite.backends.gpu": ["gelite.backends.gpu.kernels.*"],
-    "gelite.formats.onnx.importer": ["gelite.formats.onnx.lowerings.*"],
-    "gelite.atc.onnx.findings": ["gelite.atc.onnx.*"],
+    "gelite.formats.onnx.importer": [
+        "gelite.formats.onnx.lowerings.*",
+        "gelite.formats.onnx.definitions.*",
+    ],
+    "gelite.atc.onnx.findings": ["gelite.atc.onnx.rules.*"],
     "gelite.core.families": [],  # what its caller names
     "gelite.verify.workers": [],  # Dask
 }

@@ -8,6 +8,7 @@ import onnx
 
 import gelite
 from gelite.core.families import import_all
+from gelite.formats.onnx.definition import DEFINITIONS
 from gelite.formats.onnx.lowering import LOWERINGS, MICROSOFT
 from gelite.formats.onnx.schemas import has_function_body
 from tools.onnx_cases import is_ordinary, node_cases, operator_of, outcome
@@ -24,6 +25,7 @@ def _note(name, schema):
 
 def tables():
     import_all("gelite.formats.onnx.lowerings")
+    import_all("gelite.formats.onnx.definitions")
     verdicts = defaultdict(Counter)
     with gelite.use_backend("reference"):
         for case in filter(is_ordinary, node_cases()):
@@ -38,7 +40,7 @@ def tables():
     ]
     modules = (".amct", ".ascend", ".torch_npu")
     ascend = sorted({name for (_, name), x in LOWERINGS.items() if x.__module__.endswith(modules)})
-    microsoft = sorted(name for domain, name in LOWERINGS if domain == MICROSOFT)
+    microsoft = sorted(name for domain, name in LOWERINGS | DEFINITIONS if domain == MICROSOFT)
     return "\n".join(
         [
             f"`onnx` {onnx.__version__} has {total.total():,} node cases on plain tensors of bools "

@@ -16,7 +16,7 @@ DATA = ROOT.parent / "shared" / "data"
 PATTERNS = [
     "vectors/*.npz",
     "atc/AdaptiveAvgPool2d__*.npz",
-    "atc/AscendDequant__amct_one_scale.npz",
+    "atc/AscendDequant__*.npz",
     "atc/BatchMultiClassNonMaxSuppression__*.npz",
     "atc/DeformableConv2D__*.npz",
     "atc/RoiAlignRotated__*.npz",

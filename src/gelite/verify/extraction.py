@@ -101,16 +101,17 @@ def _values(
 
 
 def _from_onnx(path: Path, nodes: list[str], files: WeightFiles) -> tuple[Cut, _Writer]:
-    from gelite.formats.onnx.cutting import cut_around, cut_proto
+    from gelite.formats.onnx.cutting import cut_around, cut_proto, with_their_quantisers
     from gelite.formats.onnx.importer import specs_of
     from gelite.formats.onnx.reader import read_proto
     from gelite.formats.onnx.writer import write_proto
 
     proto = read_proto(path)
-    cut = cut_around(proto.graph, nodes)
+    inferred = specs_of(proto, files)
+    cut = cut_around(proto.graph, with_their_quantisers(proto.graph, nodes, inferred))
 
     def write(folder: Path, specs: Mapping[str, TensorSpec]) -> Path:
-        cut_proto(proto, cut, files, {**specs_of(proto, files), **specs})
+        cut_proto(proto, cut, files, {**inferred, **specs})
         return write_proto(proto, folder / "model.onnx", files, external=False)[0]
 
     return cut, write

@@ -6,8 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import gelite
 from gelite.atc import simulate
-from gelite.verify import audit
+from gelite.verify import adapt, audit, compare_dump, extract
 from tests.support import shared
+from tests.verify.device import stored, write_kernel
 from tests.verify.onnx_models import onnx_file
 
 RNG = np.random.default_rng(5)
@@ -129,3 +130,25 @@ def test_antiquant_takes_the_offset_off(tmp_path):
 def test_what_has_no_known_meaning_is_refused(tmp_path, body, weights, message):
     with pytest.raises(gelite.Error, match=message):
         layer(tmp_path, body, [[1, 2]], w=np.int8([[3], [5]]), **weights)
+
+
+def test_an_extracted_layer_keeps_its_quantiser(network, tmp_path):
+    part = gelite.load(extract(network, "Gemm_6", {"x": IMAGE}, tmp_path / "part"))
+    inputs, expected = (np.load(tmp_path / f"part/{x}.npz") for x in ("inputs", "expected"))
+    assert list(part.inputs) == ["r"]
+    sums = centred(inputs["r"], 97.1, -128).reshape(2, -1) @ W2.T + B2
+    np.testing.assert_array_equal(expected["g"], sums)
+
+
+@pytest.mark.parametrize("factor", [1, 1.1])
+def test_a_dump_of_an_int8_model(network, tmp_path, factor):
+    y = np.float32(network_in_numpy(np.float16, 0xFFFFE000) * factor)
+    write_kernel(tmp_path / "dump", "AscendDequant", "AscendDequant_7", [], [stored(y)])
+    found = compare_dump(tmp_path / "dump", network, {"x": IMAGE}, soc="Ascend310P3")
+    assert found.passed == (factor == 1)
+
+
+def test_adapt_leaves_a_deploy_model_as_it_is(network, tmp_path):
+    done = adapt(network, tmp_path / "new.onnx")
+    assert not done.unmended
+    assert done.passed and done.nodes == (8, 8) and done.mending.opsets == (11, 11)

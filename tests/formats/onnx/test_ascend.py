@@ -75,6 +75,25 @@ def test_a_region_turned_by_a_quarter(tmp_path, backend):
             [-1.25, 0],
         ),
         ("f = Flatten(x) y, g = NPUSoftmaxCrossEntropyWithLogits(f, third)", [3.095752]),
+        ("y = NPUDtypeCast<dst_type = 3>(x)", [3, -4, 0, 0]),
+        (
+            "f = Flatten(x) y = NPUIndexing<begins = [0, 1], ends = [1, 4], strides = [1, 2]>(f)",
+            [-4, 0],
+        ),
+        (
+            "i = Cast<to = 7>(third) y = NPUOneHot<depth = 2, on_value = 5>(i)",
+            [5, 0, 5, 0, 0, 5, 5, 0],
+        ),
+        ("y = NPUAscendQuantV2(x, twos)", [6, -8, 0, 0]),
+        ("q = NPUAscendQuantV2(x, twos) y = NPUAntiQuant(q, twos)", [12, -16, 0, 0]),
+        ('y = NPUQuantize<dtype = "torch.qint8", axis = 3>(x, twos)', [2, -2, 0, 0]),
+        ("h = Cast<to = 10>(x) y, s = NPUDynamicQuant(h)", [95, -127, 0, 0]),
+        (
+            "h = Cast<to = 10>(third) q = Cast<to = 3>(third)"
+            " s = ReduceMax<axes = [1], keepdims = 0>(h)"
+            " y = NPUWeightQuantBatchMatmulV2<transpose_weight = 1>(h, q, s)",
+            [1],
+        ),
         ("y = NPUMish(x)", [2.986535, -0.072592, 0, 0]),
         (
             "y = NPUDeformableConv2d<strides = [1, 1, 1, 1], paddings = [0, 0, 0, 0]>(x, w, moves)",

@@ -11,10 +11,12 @@ import pytest
 from onnx import AttributeProto, numpy_helper
 
 import gelite
+from gelite import verify
 from gelite.cli.inspect_onnx import OnnxFile
 from gelite.core.dtypes import float32
 from gelite.formats.models import read_model
 from gelite.formats.onnx.structure import all_nodes
+from gelite.graph.model.cutting import Cut
 from gelite.graph.summary import summarise
 from gelite.verify.samples import Draw
 from tests.formats.onnx.forms import FORMS
@@ -90,7 +92,7 @@ def mutated(original, rng):
 def exercise(path, feeds):
     with suppress(gelite.Error):
         summarise(read_model(path))
-        OnnxFile.read(path, atc=True, allow_outside_paths=False)
+        OnnxFile.read(path, Cut.of(None, None), atc=True, allow_outside_paths=False)
     with suppress(gelite.Error):
         graph = gelite.load(path)
         fitted = {}
@@ -103,6 +105,7 @@ def exercise(path, feeds):
                 fitted[name] = np.resize(given, shape).astype(float32).astype(spec.dtype)
         graph.run(fitted)
         gelite.save(graph, path.with_suffix(".air"))
+        verify.adapt(path, path.with_name("adapted.onnx"), fitted)
         return True
     return False
 

@@ -24,6 +24,8 @@ BASIS = (
     "This rests on the vendor's published sources of August 2026, not on a run of atc. "
     "Your toolkit may have more plugins, or repair a difference in a later pass."
 )
+import_all("gelite.atc.onnx.rules")  # which fills the tables of rules and stand-ins
+
 WHOLE_MODEL = "model"  # the type of a finding that is about no node
 _CALL = refused("atc does not expand a model's own functions", "Inline them.", of_the_file=True)
 
@@ -107,7 +109,6 @@ def _of_nodes(
 def verdicts_of(node: SeenNode, opset: int) -> list[Verdict]:
     """All that speaks against a node, in a file with that opset of its domain. The rules apply
     even without a plugin, as they will once the opset is mended."""
-    import_all("gelite.atc.onnx.rules")
     missing = missing_plugin(node, opset)
     return [*filter(None, [missing]), *([] if node.domain else _by_rules(node))]
 

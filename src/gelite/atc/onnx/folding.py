@@ -1,19 +1,19 @@
 """Computes what is constant in a model, and removes the nodes that do nothing."""
 
-from collections import ChainMap, Counter
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
 from gelite.atc.onnx.editing import Editor
-from gelite.atc.onnx.evaluation import evaluated, specs_after
-from gelite.atc.onnx.nodes import Facts, SeenNode
-from gelite.core.dtypes import Array, int32, int64
+from gelite.atc.onnx.evaluation import evaluated
+from gelite.atc.onnx.nodes import SeenNode
+from gelite.atc.onnx.sizes import OPEN, partly_known_sizes, with_one_inferred
+from gelite.core.dtypes import Array, int64
 from gelite.core.errors import Error
-from gelite.core.tensor_spec import NotKnownYet, TensorSpec
+from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.onnx.structure import all_graphs, all_nodes, needed_nodes, subgraphs, substitute
 from gelite.formats.onnx.values import number_of
 from gelite.formats.onnx.writing import Writer, emit
@@ -34,7 +34,8 @@ _SMALL, _MOST_GROWTH = 1 << 18, 4
 def fold(editor: Editor) -> bool:
     """Whether it has found anything."""
     graph = editor.model.graph
-    values = _constant_values(editor)
+    sizes = partly_known_sizes(editor.facts, all_nodes(graph))
+    values = _constant_values(editor, sizes)
     ports = {x.name for each in all_graphs(graph) for x in each.output}
     aliases: dict[str, str] = {}
 
@@ -60,6 +61,8 @@ def fold(editor: Editor) -> bool:
                 *(_identity(editor, node, x.name, y) for x, y in pairs if y),
             ]
             _make_unique(editor, branch.node, taken)
+        elif node.type == "Reshape" and (shape := with_one_inferred(sizes.get(node.inputs[1]))):
+            return editor.written(node, lambda: emit.Reshape(node.x, shape))
         elif node.type == "CastLike" and node.operand(1).known:
             dtype = number_of(node.operand(1).dtype)
             return editor.written(node, lambda: emit.Cast(node.x, to=dtype, **node.attrs))
@@ -95,11 +98,11 @@ def _does_nothing(node: SeenNode) -> bool:
     return before.dtype != int64 if node.type == "Cast" else before.known
 
 
-def _constant_values(editor: Editor) -> dict[str, Array]:
+def _constant_values(editor: Editor, sizes: Mapping[str, Array]) -> dict[str, Array]:
     """Those of the nodes' results that do not depend on the inputs' data."""
     graph, facts = editor.model.graph, editor.facts
     values = {x: spec.value for x, spec in facts.specs.items() if spec.value is not None}
-    values |= _known_sizes(facts, all_nodes(graph))
+    values |= {name: array for name, array in sizes.items() if OPEN not in array}
     constants, pending = set(values), []
     for node in (SeenNode(x, facts) for x in all_nodes(graph)):
         if not constants.issuperset(filter(None, node.outputs)) and _is_worth_storing(
@@ -127,20 +130,3 @@ def _is_worth_storing(node: SeenNode, constants: set[str]) -> bool:
     results = [specs.get(name) for name in node.outputs if name]
     limit = max(_SMALL, _MOST_GROWTH * sum(specs[name].size for name in inputs if name in specs))
     return all(spec and spec.size <= limit for spec in results)
-
-
-def _known_sizes(facts: Facts, nodes: Iterable[NodeProto]) -> dict[str, Array]:
-    """The fixed sizes that are picked from shapes which have open ones too."""
-    sizes: dict[str, Array] = {}  # with -1 for an open size
-    for node in (SeenNode(x, facts) for x in nodes):
-        if node.type == "Shape" and (shape := node.shape(0)) is not None:
-            part = shape[node.attrs.get("start") : node.attrs.get("end")]
-            sizes[node.outputs[0]] = np.array(part, int64)
-        elif node.type in ("Cast", "Gather", "Slice") and node.inputs[0] in sizes:
-            given = TensorSpec.of(sizes[node.inputs[0]], keep_value=True)
-            with suppress(NotKnownYet):
-                specs = ChainMap({node.inputs[0]: given}, facts.specs)
-                result = specs_after([node.proto], specs, facts.opsets).get(node.outputs[0])
-                if result and result.value is not None and result.dtype in (int32, int64):
-                    sizes[node.outputs[0]] = result.value
-    return {name: array for name, array in sizes.items() if (array >= 0).all()}

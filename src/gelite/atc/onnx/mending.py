@@ -22,7 +22,6 @@ from gelite.atc.onnx.folding import fold
 from gelite.atc.onnx.nodes import Cure, SeenNode, refused
 from gelite.atc.onnx.plugins import opsets_with_plugin, spelling_out
 from gelite.core.errors import ArgumentError, Error, UnsupportedError, blaming
-from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet
 from gelite.formats.onnx.structure import (
     all_nodes,
@@ -52,7 +51,6 @@ def mend(model: ModelProto, files: WeightFiles, opset: int | None = None) -> Men
     """Change `model` in place. Without `opset`, it gets the best one."""
     if opset is not None and opset not in OPSETS:
         raise ArgumentError(f"opset must lie from {OPSETS[0]} to {OPSETS[-1]}, got {opset}")
-    import_all("gelite.atc.onnx.rules")
     mender = _Mender(model, files)
     mender.raise_opset()
     target = opset or mender.best_opset()

@@ -121,7 +121,7 @@ class SeenNode:
         return any(self.outputs[index : index + 1])
 
     def spec(self, index: int) -> TensorSpec:
-        return self.facts.specs.get("".join(self.inputs[index : index + 1]), _UNKNOWN)
+        return self.facts.specs.get(next(iter(self.inputs[index:]), ""), _UNKNOWN)
 
     def shape(self, index: int) -> Shape | None:
         shape = self.spec(index).shape

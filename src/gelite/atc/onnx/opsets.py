@@ -4,10 +4,12 @@
 drops the attributes that it cannot express.
 """
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import onnx
+from onnx.defs import OpSchema
 
 from gelite.atc.onnx.nodes import SeenNode
 from gelite.core.dtypes import (
@@ -19,7 +21,8 @@ from gelite.core.dtypes import (
     int32,
     int64,
 )
-from gelite.core.errors import UnsupportedError
+from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.tensor_spec import UNKNOWN
 from gelite.formats.onnx.definition import Results
 from gelite.formats.onnx.idioms import (
     count_to,
@@ -35,6 +38,7 @@ from gelite.formats.onnx.writing import (
     constant,
     emit,
 )
+from gelite.ops.image.onnx_windows import sweeps
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare".split()  # noqa: SIM905
 # The opset in which attributes became inputs, and those attributes from input 1 on.
@@ -168,7 +172,7 @@ def lowered(node: SeenNode, opset: int) -> Results | None:
         del draft.attrs[name]
     if any(x for at, x in draft.inputs.items() if at >= schema.max_input):
         raise UnsupportedError(f"in opset {opset}, {type} has {schema.max_input} inputs at most")
-    return _in_known_types(draft, schema, opset)
+    return _in_known_types(draft, own, schema, opset)
 
 
 def _value(x: Value, name: str, opset: int) -> Array:
@@ -213,16 +217,32 @@ def _lower_form(draft: _Draft, opset: int) -> None:
             attrs.get("reduction"), 0
         ):
             raise UnsupportedError(f"opset {opset} has no reduction={attrs['reduction']}")
+        case "AveragePool" | "MaxPool" if attrs.get("ceil_mode") and _has_idle_ceiling(node):
+            del attrs["ceil_mode"]
         case "Gemm" if opset < 29 and any(len(node.shape(at) or range(2)) != 2 for at in (0, 1)):
             raise UnsupportedError(f"in opset {opset}, Gemm takes only matrices")
 
 
-def _in_known_types(draft: _Draft, schema: onnx.defs.OpSchema, opset: int) -> Results | None:
+def _has_idle_ceiling(node: SeenNode) -> bool:
+    """Whether `ceil_mode` adds no window. Before opset 22, it could add one that is all padding."""
+    sizes = (node.shape(0) or (UNKNOWN,) * 3)[2:]
+    placing = {x: node.attrs[x] for x in ("strides", "dilations", "pads") if x in node.attrs}
+    with suppress(ArgumentError):
+        up, down = (
+            sweeps(sizes, node.attrs["kernel_shape"], **placing, ceil_mode=x) for x in (True, False)
+        )
+        return UNKNOWN not in sizes and up == down and "auto_pad" not in node.attrs
+    return False
+
+
+def _in_known_types(draft: _Draft, own: OpSchema, schema: OpSchema, opset: int) -> Results | None:
     """The node's results, between Casts if the opset lacks it for the type of its inputs."""
     node, cast = draft.node, {}
     for at, x in draft.inputs.items():
-        port = schema.inputs[min(at, len(schema.inputs) - 1)] if schema.inputs else None
-        if port and x and x.known and not _takes(port, x.dtype):
+        if not (x and x.known):
+            continue
+        later, port = (each.inputs[min(at, len(each.inputs) - 1)] for each in (own, schema))
+        if _takes(later, x.dtype) and not _takes(port, x.dtype):  # AMCT's int8 is in neither
             wider = (each for each in (int32, int64, float32) if _holds(each, x.dtype))
             if (wide := next((each for each in wider if _takes(port, each)), None)) is None:
                 raise UnsupportedError(f"in opset {opset}, {node.type} takes no {x.dtype.name}")
@@ -248,5 +268,5 @@ def _holds(wide: DType, dtype: DType) -> bool:
     return dtype.kind in "biu" and wide.kind == "i" and np.can_cast(dtype, wide)
 
 
-def _takes(port: onnx.defs.OpSchema.FormalParameter, dtype: DType) -> bool:
+def _takes(port: OpSchema.FormalParameter, dtype: DType) -> bool:
     return f"tensor({onnx.TensorProto.DataType.Name(number_of(dtype)).lower()})" in port.types

@@ -3,11 +3,12 @@
 So a node that gelite cannot run does no harm if it is cut away, and no value is folded past a cut.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import onnx
 from onnx import helper
 
+from gelite.core.dtypes import int4, int8
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.formats.onnx.importer import specs_of
@@ -75,6 +76,22 @@ def cut_around(graph: onnx.GraphProto, nodes: Collection[str]) -> Cut:
     outputs = [name for node in chosen for name in node.output if name]
     inputs = (name for node in chosen for name in reads(node) if name in varying)
     return Cut.of((name for name in inputs if name not in outputs), outputs)
+
+
+def with_their_quantisers(
+    graph: onnx.GraphProto, nodes: Iterable[str], specs: Mapping[str, TensorSpec]
+) -> set[str]:
+    """`nodes`, and before an integer layer of AMCT's the AscendQuant that has its offset."""
+    name_nodes(graph)
+    ordered, chosen = in_order(graph.node), set(nodes)
+    quantised = downstream(ordered, (x.output[0] for x in ordered if x.op_type == "AscendQuant"))
+    narrow = {x for x in quantised if x in specs and specs[x].dtype in (int8, int4)}
+    wanted: set[str] = set()
+    for node in reversed(ordered):
+        if node.name in chosen or not wanted.isdisjoint(node.output):
+            chosen.add(node.name)
+            wanted.update(narrow.intersection(node.input))
+    return chosen
 
 
 def name_nodes(graph: onnx.GraphProto) -> None:

@@ -23,6 +23,10 @@ _RENAMED = {
 }  # fmt: skip
 
 NPU_FORMS = {
+    "NPUAntiQuant": "AscendAntiQuantV2", "NPUAscendQuantV2": "AscendQuantV2",
+    "NPUDtypeCast": "Cast", "NPUDynamicQuant": "DynamicQuant", "NPUIndexing": "StridedSlice",
+    "NPUOneHot": "OneHotD", "NPUQuantize": "Quantize",
+    "NPUWeightQuantBatchMatmulV2": "WeightQuantBatchMatmulV2",
     "NPUAddRmsNorm": "AddRmsNorm", "NPUBatchNms": "BatchMultiClassNonMaxSuppression",
     "NPUDeformableConv2d": "DeformableConv2D", "NPUFastGelu": "FastGelu",
     "NPUFormatCast": "Identity", "NPUGeglu": "GeGluV2", "NPUGeluV2": "GeluV2", "NPUMish": "Mish",

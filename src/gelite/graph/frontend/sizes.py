@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from gelite.core.dtypes import bfloat16, compute_dtype, float16, float32, int64, is_float
-from gelite.core.rules import Ints, normalize_axis
+from gelite.core.rules import MAX_RANK, Ints, normalize_axis
 from gelite.core.tracing import Traced, constant, op
 
 Dim: TypeAlias = int | Traced
@@ -61,6 +61,7 @@ def count_to(size: Dim) -> Traced:
 
 def axes_from(x: Traced, first: int) -> Traced:
     """The axes of `x` from `first` on."""
+    normalize_axis(min(first, 0), MAX_RANK)  # which refuses an axis that no tensor has
     if first < 0 or x.ranked:
         return constant(range(first, 0 if first < 0 else x.rank), int64)
     return sliced(count_to(size_of(shape_of(x), 0)), first, END)

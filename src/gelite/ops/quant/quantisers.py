@@ -208,8 +208,10 @@ def _anti_quant_v2(
     return _scaled(y, _spread("scale", scale, x, -1), sqrt_mode)
 
 
-def _channel_axis(rank: int, data_format: str) -> int:
-    return 1 if data_format == "NCHW" and rank == 4 else -1
+def _channel_axis(x: TensorSpec, scales: TensorSpec, data_format: str) -> int:
+    if x.rank != 4 or data_format not in ("NCHW", "ND"):
+        return -1
+    return 1 if data_format == "NCHW" or not dims_agree(scales.size, x.shape[-1]) else -1
 
 
 @composed(
@@ -223,10 +225,11 @@ def _channel_axis(rank: int, data_format: str) -> int:
         Attr("data_format", Kind.STRING, "ND", from_context=True),
     ],
     infer=lambda x, deq_scale, dtype, data_format, **_: _checked(
-        x, dtype, _channel_axis(x.rank, data_format), deq_scale=deq_scale
+        x, dtype, _channel_axis(x, deq_scale, data_format), deq_scale=deq_scale
     ),
     choices=[
-        "The channel axis is C for an image in NCHW, and otherwise the last.",
+        "The channel axis is C for an image in NCHW, and otherwise the last. An ND tensor of rank "
+        "4 counts as NCHW if the scales do not fit its last axis.",
         "A uint64 `deq_scale` is packed as by TransQuantParamV2, and its offset is ignored.",
     ],
     grade=Grade.CONFIRMED,
@@ -237,6 +240,6 @@ def _dequant(
     """`x * deq_scale`, twice with `sqrt_mode`, and then ReLU with `relu_flag`."""
     if deq_scale.dtype == uint64:
         deq_scale = op.Bitcast(op.BitwiseAnd(deq_scale, SCALE_BITS).astype(uint32), type=float32)
-    scale = _spread("deq_scale", deq_scale, x, _channel_axis(x.rank, data_format))
+    scale = _spread("deq_scale", deq_scale, x, _channel_axis(x.spec, deq_scale.spec, data_format))
     y = _scaled(x.astype(float32), scale, sqrt_mode)
     return op.Relu(y) if relu_flag else y

@@ -40,9 +40,9 @@ from gelite.graph.model.cutting import Cut
 from gelite.graph.model.problems import some_of
 from gelite.verify.adapting.proof import (
     Proof,
-    accepted_feeds,
     prove,
     runnable_part,
+    samples_for,
     unrunnable_nodes,
 )
 from gelite.verify.arguments import Feeds, as_feeds
@@ -105,15 +105,17 @@ def adapt(
         unproved, compared = _compared_tensors(proto, files)
         original = runnable_part(proto, files, compared)
         given = as_feeds(feeds(original) if callable(feeds) else feeds)
-        samples = accepted_feeds(original, given, seed)
+        samples = samples_for(original, given, seed)
         with _returning(proto.graph, compared):
             mending = mend(proto, files, opset)
         adapted = runnable_part(proto, files, compared)
         proof = prove(original, adapted, samples)
-    sizes, notes = _input_shapes(proto, samples[0], flags)
+    sizes, notes = _input_shapes(proto, samples[0].feeds, flags)
     if not unproved and any(x not in (None, True) for name, x in flags.items() if name != "soc"):
         notes += _of_the_flags(Simulation(adapted, device), mending)
     notes += [f"{x.type} node {x.node!r}: {x.reason}." for x in mending.findings if not x.certain]
+    if proof.empty:
+        notes.append(f"{some_of(proof.empty)} had no finite values to compare; try other inputs.")
     command = atc_command(out, sizes, _by_node(proto.graph), flags)
     written = [] if proof.fault else write_proto(proto, out, files, external=external)
     return Adaptation(written, command, (count, _count(proto)), mending, proof, unproved, notes)

@@ -35,15 +35,26 @@ from gelite.verify.judge.parts import deviation
 
 # The relative error that an output may have, by the narrowest floats in the model.
 _TOLERANCES = {bfloat16: 0.05, float16: 0.01, float32: 1e-4}
-_TRIALS = 2
+_TRIALS, _WEAK_TRIALS = 2, 4
+
+
+class Sample(NamedTuple):
+    """`results` are the original model's."""
+
+    feeds: Mapping[str, Any]
+    results: Mapping[str, Array]
 
 
 class Proof(NamedTuple):
-    """`error` is the largest relative one. `fault` says where the models differ, if they do."""
+    """`error` is the largest relative one. `fault` says where the models differ, if they do.
+
+    `empty` has the outputs that held nothing but NaN and inf, or nothing at all, in every run.
+    """
 
     runs: int
     error: float
     fault: str | None = None
+    empty: tuple[str, ...] = ()
 
 
 def unrunnable_nodes(model: ModelProto, files: WeightFiles) -> tuple[list[NodeProto], list[str]]:
@@ -89,22 +100,22 @@ def runnable_part(model: ModelProto, files: WeightFiles, outputs: Sequence[str])
         graph.output.extend(ports)
 
 
-def accepted_feeds(graph: Graph, given: Mapping[str, Any], seed: int) -> list[dict[str, Any]]:
+def samples_for(graph: Graph, given: Mapping[str, Any], seed: int) -> list[Sample]:
     """`given`, completed by drawn inputs on which the model runs and says something."""
     if given.keys() >= graph.inputs.keys():
-        return [dict(given)]
+        return [Sample(given, _run(graph, given))]
     missing = {name: spec for name, spec in graph.inputs.items() if name not in given}
-    found: list[dict[str, Any]] = []
-    weak: list[dict[str, Any]] = []
+    found: list[Sample] = []
+    weak: list[Sample] = []
     failure = None
     for feeds in ({**each, **given} for each in trial_feeds(missing, seed)):
         try:
-            results = _run(graph, feeds).values()
+            sample = Sample(feeds, _run(graph, feeds))
         except Error as error:
             failure = failure or error
             continue
-        (found if all(map(_says_something, results)) else weak).append(feeds)
-        if len(found) == _TRIALS:
+        (found if all(map(_says_something, sample.results.values())) else weak).append(sample)
+        if len(found) == _TRIALS or len(weak) == _WEAK_TRIALS:
             break
     if not (found or weak):
         raise ArgumentError(
@@ -120,15 +131,14 @@ def _says_something(result: Array) -> bool:
 def _run(graph: Graph, feeds: Mapping[str, Any], fetch: Iterable[str] = ()) -> dict[str, Array]:
     # The reference rounds each node alike in both models, where the cpu's fusions would differ.
     with use_backend("reference"):
-        return graph.run(feeds, fetch)
+        return Graph(flow_of(graph).model).run(feeds, fetch)  # with new random streams
 
 
-def prove(original: Graph, adapted: Graph, samples: Sequence[Mapping[str, Any]]) -> Proof:
+def prove(original: Graph, adapted: Graph, samples: Sequence[Sample]) -> Proof:
     dtypes = {desc.dtype for node in flow_of(original).model.nodes for desc in node.output_descs}
     tolerance = next(limit for dtype, limit in _TOLERANCES.items() if dtype in dtypes | {float32})
     worst = 0.0
-    for feeds in samples:
-        expected = _run(original, feeds)
+    for feeds, expected in samples:
         try:
             errors = _errors(_run(adapted, feeds), expected)
         except Error as failure:
@@ -138,7 +148,9 @@ def prove(original: Graph, adapted: Graph, samples: Sequence[Mapping[str, Any]])
             where = _first_difference(original, adapted, feeds, tolerance)
             return Proof(len(samples), error, f"{name!r} is off by {error:.3g}{where}")
         worst = max(worst, error)
-    return Proof(len(samples), worst)
+    names = samples[0].results
+    empty = (x for x in names if not any(_says_something(each.results[x]) for each in samples))
+    return Proof(len(samples), worst, empty=tuple(empty))
 
 
 def _errors(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> dict[str, float]:

@@ -83,7 +83,7 @@ def _returned_indices(node: SeenNode) -> Iterator[Verdict]:
 def _mixed_indices(node: SeenNode) -> Iterator[Verdict]:
     operands = range(node.type == "Where", len(node.inputs))
     narrow = [at for at in operands if _are_top_indices(node.facts, node.inputs[at])]
-    if 0 < len(narrow) < len(operands) or (narrow and node.outputs[0] in node.facts.outputs):
+    if 0 < len(narrow) < len(operands):
         yield refused(
             "TopK's indices are int32 on the device, and here they meet int64",
             "Put a Cast to int64 after TopK.",

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from gelite.core.dtypes import float32, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.registry import lookup
 from gelite.core.rules import Ints
-from gelite.core.tracing import Traced, op
+from gelite.core.tracing import Traced, constant, op
 from gelite.formats.onnx.custom import lower_by_position
 from gelite.formats.onnx.ge_types import NPU_FORMS
 from gelite.formats.onnx.lowering import OnnxNode, lowering
@@ -21,8 +22,15 @@ def _form(*types: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 _form("NPUBatchNms")(suppress_all_classes)
 
 
+@lowering("WeightQuantBatchMatmulV2", domain="npu")
 @_form(
     "NPUAddRmsNorm",
+    "NPUAntiQuant",
+    "NPUAscendQuantV2",
+    "NPUDtypeCast",
+    "NPUDynamicQuant",
+    "NPUQuantize",
+    "NPUWeightQuantBatchMatmulV2",
     "NPUFastGelu",
     "NPUGeglu",
     "NPUGeluV2",
@@ -33,7 +41,30 @@ _form("NPUBatchNms")(suppress_all_classes)
     "NPUSoftmaxCrossEntropyWithLogits",
 )
 def as_in_ge(node: OnnxNode, *inputs: Traced | None, **attrs: Any) -> list[Traced]:
-    return lower_by_position(lookup(NPU_FORMS[node.type]), inputs, attrs)
+    """Attributes have GE's names and values."""
+    return lower_by_position(lookup(NPU_FORMS.get(node.type, node.type)), inputs, attrs)
+
+
+@_form("NPUIndexing")
+def indexing(
+    node: OnnxNode, x: Traced, *, begins: Ints, ends: Ints, strides: Ints, **masks: int
+) -> Traced:
+    return op.StridedSlice(x, list(begins), list(ends), list(strides), **masks)
+
+
+@_form("NPUOneHot")
+def one_hot(
+    node: OnnxNode,
+    x: Traced,
+    *,
+    depth: int,
+    num_classes: int = -1,
+    on_value: int | float = 1,
+    off_value: int | float = 0,
+) -> Traced:
+    """`num_classes` is torch_npu's name for the axis."""
+    values = (constant(each, float32) for each in (on_value, off_value))
+    return op.OneHotD(x.astype(int32), *values, depth=depth, axis=num_classes)
 
 
 @_form("NPUFormatCast")

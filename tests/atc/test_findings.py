@@ -134,6 +134,14 @@ REFUSED = [
         *changed(Case("Conv", 11, [IMAGE[None]] * 2, {"strides": [1] * 3}), auto_pad="SAME_UPPER"),
     ),
     ("kernel_shape", *changed(Case("Conv", 11, [IMAGE] * 2), strides=[1, 1])[::-1]),
+    ("wrap", *(Case("Pad", 18, [MATRIX, ints(1, 0, 0, 0)], {"mode": x}) for x in ("wrap", "edge"))),
+    (
+        "images",
+        *(
+            Case("GridSample", 16, x)
+            for x in ([IMAGE[None], IMAGE[None, ..., :3]], [IMAGE, IMAGE[..., :2]])
+        ),
+    ),
     ("blocksize", on_image("DepthToSpace", blocksize=1), on_image("DepthToSpace", blocksize=2)),
     ("opset 19", on_image("Relu", 19), on_image("Relu", 18)),
     ("no plugin is published for Gelu", on_image("Gelu", 20), on_image("Erf")),
@@ -179,7 +187,7 @@ def test_subgraphs_and_functions():
     }"""
     assert [x.node for x in findings(parsed(text))] == ["Mod_2"]
     assert [x.type for x in findings(PROGRAMS["a loop whose value grows"][0])] == ["Loop"]
-    assert all("inliner" in x.remedy for x in findings(PROGRAMS["functions with attributes"][0]))
+    assert all("Inline" in x.remedy for x in findings(PROGRAMS["functions with attributes"][0]))
 
 
 def test_the_command(tmp_path):
@@ -204,7 +212,7 @@ def reasons(body, opsets='"": 17', signature="(float[4] x) => (float[] y)", more
     [
         ("LayerNormalization", 17, 11),
         ("RoiExtractor", 16, 17),
-        ("GridSample", 16, 13),
+        ("HardSwish", 14, 13),
         ("ReduceL2", 17, 18),
         ("AscendQuant", 22, 23),
     ],
@@ -231,3 +239,10 @@ def test_top_indices_may_not_meet_int64():
 def test_suppression_needs_five_inputs():
     assert "five inputs" in reasons("y = NonMaxSuppression(x, x, k, x)")
     assert "five inputs" not in reasons("y = NonMaxSuppression(x, x, k, x, x)")
+
+
+def test_a_condition_must_be_a_scalar():
+    branch = "g () => (float[] {0}) {{ {0} = Neg(x) }}".format
+    body = f"y = If(c) <then_branch = {branch('p')}, else_branch = {branch('q')}>"
+    assert "no scalar" in reasons(body, signature="(float[4] x, bool[1] c) => (float[] y)")
+    assert not reasons(body, signature="(float[4] x, bool c) => (float[] y)")
