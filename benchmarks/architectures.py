@@ -14,7 +14,7 @@ from benchmarks.cases.simulated import SHAPES, sample
 from benchmarks.onnx_files import export
 
 
-def _unit(
+def unit(
     inputs: int,
     outputs: int,
     size: int = 1,
@@ -30,8 +30,8 @@ class _CrossStage(nn.Module):
     def __init__(self, inputs: int, outputs: int, depth: int = 1, residual: bool = True) -> None:
         super().__init__()
         half, self.residual = outputs // 2, residual
-        self.first, self.last = _unit(inputs, outputs), _unit((2 + depth) * half, outputs)
-        pairs = (nn.Sequential(_unit(half, half, 3), _unit(half, half, 3)) for _ in range(depth))
+        self.first, self.last = unit(inputs, outputs), unit((2 + depth) * half, outputs)
+        pairs = (nn.Sequential(unit(half, half, 3), unit(half, half, 3)) for _ in range(depth))
         self.blocks = nn.ModuleList(pairs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -46,18 +46,18 @@ class Yolo(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_unit(3, 16, 3, 2), _unit(16, 32, 3, 2), _CrossStage(32, 32))
+        self.stem = nn.Sequential(unit(3, 16, 3, 2), unit(16, 32, 3, 2), _CrossStage(32, 32))
         self.stages = nn.ModuleList(
-            nn.Sequential(_unit(width // 2, width, 3, 2), _CrossStage(width, width, depth))
+            nn.Sequential(unit(width // 2, width, 3, 2), _CrossStage(width, width, depth))
             for width, depth in ((64, 2), (128, 2), (256, 1))
         )
-        self.narrow, self.pooled = _unit(256, 128), _unit(512, 256)
+        self.narrow, self.pooled = unit(256, 128), unit(512, 256)
         widths = ((384, 128), (192, 64), (192, 128), (384, 256))
         self.necks = nn.ModuleList(_CrossStage(*pair, residual=False) for pair in widths)
-        self.downs = nn.ModuleList(_unit(width, width, 3, 2) for width in (64, 128))
+        self.downs = nn.ModuleList(unit(width, width, 3, 2) for width in (64, 128))
         self.boxes, self.scores = (
             nn.ModuleList(
-                nn.Sequential(_unit(width, n, 3), _unit(n, n, 3), nn.Conv2d(n, n, 1))
+                nn.Sequential(unit(width, n, 3), unit(n, n, 3), nn.Conv2d(n, n, 1))
                 for width in (64, 128, 256)
             )
             for n in (64, 80)
@@ -90,7 +90,7 @@ class UNet(nn.Module):
         super().__init__()
 
         def twice(inputs: int, outputs: int) -> nn.Module:
-            units = (_unit(n, outputs, 3, activation=nn.ReLU) for n in (inputs, outputs))
+            units = (unit(n, outputs, 3, activation=nn.ReLU) for n in (inputs, outputs))
             return nn.Sequential(*units)
 
         widths = (32, 64, 128, 256, 512)
@@ -114,7 +114,7 @@ class TextReader(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        layers, width = [_unit(3, 16, 3, 2, activation=nn.Hardswish)], 16
+        layers, width = [unit(3, 16, 3, 2, activation=nn.Hardswish)], 16
         for wider, stride in (
             (32, 1),
             (64, 1),
@@ -128,8 +128,8 @@ class TextReader(nn.Module):
             (512, (2, 1)),
             (512, 1),
         ):
-            layers.append(_unit(width, width, 3, stride, groups=width, activation=nn.Hardswish))
-            layers.append(_unit(width, width := wider, activation=nn.Hardswish))
+            layers.append(unit(width, width, 3, stride, groups=width, activation=nn.Hardswish))
+            layers.append(unit(width, width := wider, activation=nn.Hardswish))
         self.backbone = nn.Sequential(*layers, nn.AvgPool2d((3, 2)))
         self.context, self.head = nn.LSTM(512, 96, 2, bidirectional=True), nn.Linear(192, 6625)
 

@@ -76,21 +76,23 @@ def label_of(shape: tuple[int, ...], note: str = "") -> str:
     return f"{'x'.join(map(str, shape))} {note}".strip()
 
 
-def onnx_session(onnxruntime: Any, model: bytes | str) -> Any:
+def _gelites_threads() -> int:
     import gelite
 
+    return gelite.get_num_threads()
+
+
+def onnx_session(onnxruntime: Any, model: bytes | str, threads: int = 0) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = gelite.get_num_threads()
+    options.intra_op_num_threads = threads or _gelites_threads()
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def openvino_request(openvino: Any, model: str) -> Any:
-    import gelite
-
+def openvino_request(openvino: Any, model: str, threads: int = 0) -> Any:
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",
-        "INFERENCE_NUM_THREADS": gelite.get_num_threads(),
+        "INFERENCE_NUM_THREADS": threads or _gelites_threads(),
         "PERFORMANCE_HINT": "LATENCY",
     }
     return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()

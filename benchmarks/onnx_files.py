@@ -17,7 +17,7 @@ _FOLDER = Path(tempfile.gettempdir()) / f"gelite-benchmarks-{os.getuid()}"
 def exported(module: str, name: str) -> str:
     """The file that `python -m module name path` writes: in another process, so that PyTorch's
     threads stay out of this one."""
-    path = _FOLDER / f"{name}.onnx"
+    path = _FOLDER / f"{module}.{name}.onnx"
     if not path.exists():
         _FOLDER.mkdir(mode=0o700, exist_ok=True)
         command = [sys.executable, "-m", module, name, str(path)]
@@ -25,12 +25,21 @@ def exported(module: str, name: str) -> str:
     return str(path)
 
 
-def export(module: Any, feeds: Mapping[str, Any], path: Path, opset: int) -> None:
+def export(
+    module: Any, feeds: Mapping[str, Any], path: Path, opset: int, varying: Any = None
+) -> None:
+    """`varying` names the open axes of each input."""
     import torch
 
     draft, tensors = path.with_suffix(f".{os.getpid()}"), tuple(feeds.values())
     torch.onnx.export(
-        module, tensors, draft, input_names=list(feeds), opset_version=opset, dynamo=False
+        module,
+        tensors,
+        draft,
+        input_names=list(feeds),
+        opset_version=opset,
+        dynamic_axes=varying,
+        dynamo=False,
     )
     draft.replace(path)
 
