@@ -15,7 +15,7 @@ BY_NAME = {
     "gelite.ops": ["gelite.ops.*"],
     "gelite.verify.samples": ["gelite.verify.samples.*"],
     "gelite.backends.cpu": ["gelite.backends.cpu.kernels.*"],
-    "gelite.backends.cpu.runtime.fingerprint": ["gelite.backends.cpu.simd.*"],
+    "gelite.backends.cpu.simd.emit.codegen": ["gelite.backends.cpu.simd.emit.*"],
     "gelite.backends.gpu": ["gelite.backends.gpu.kernels.*"],
     "gelite.formats.onnx.importer": [
         "gelite.formats.onnx.lowerings.*",

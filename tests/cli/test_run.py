@@ -172,7 +172,7 @@ def test_other_processes_fill_an_empty_kernel_cache(tmp_path):
     files = [tmp_path / "model.air", "--input", tmp_path / "x.npz", "--expect", tmp_path / "y.npz"]
     spy = """if True:
         import os, gelite.cli
-        from gelite.backends.cpu.simd import codegen
+        from gelite.backends.cpu.simd.emit import codegen
         compile_, parent = codegen._compile, os.getpid()
         def noted(*arguments):
             os.write(1, b"parent " if os.getpid() == parent else b"child ")

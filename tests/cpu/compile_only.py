@@ -11,8 +11,7 @@ import sys
 from contextlib import contextmanager, suppress
 from unittest import mock
 
-from gelite.backends.cpu.runtime import threads
-from gelite.backends.cpu.simd import codegen
+from gelite.backends.cpu.runtime import compiler, threads
 from gelite.core.dtypes import DEVICE_FLOATS
 from gelite.core.registry import lookup, operators
 from gelite.eager.functions import function_of
@@ -34,7 +33,7 @@ def compiling_only():
         return 1
 
     with (
-        mock.patch.object(codegen, "link", link),
+        mock.patch.object(compiler, "link", link),
         mock.patch.object(threads.Job, "run", side_effect=Compiled),
     ):
         threads._native(threads._work, ctypes.c_int64)

@@ -10,8 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from gelite import ops
-from gelite.backends.cpu.runtime import disk_cache, threads
-from gelite.backends.cpu.simd import codegen
+from gelite.backends.cpu.runtime import compiler, disk_cache, threads
 from gelite.core.dtypes import as_dtype
 
 
@@ -24,7 +23,7 @@ def main(dtype):
     with (
         mock.patch.object(llvm.TargetMachine, "emit_object", print_assembly),
         mock.patch.multiple(disk_cache, read=lambda *_: None, write=lambda *_: None),
-        mock.patch.object(codegen, "link", lambda code: 1),
+        mock.patch.object(compiler, "link", lambda code: 1),
         mock.patch.object(threads.Job, "run"),
     ):
         ops.MatMulV2(x, x)

@@ -19,8 +19,7 @@ from gelite import ops
 from gelite.backends.cpu.runtime import disk_cache
 from gelite.backends.cpu.runtime.fingerprint import fingerprint
 from gelite.backends.cpu.runtime.launch import Scratch, kernel
-from gelite.backends.cpu.simd import Static, inline
-from gelite.backends.cpu.simd.system import atomic_add, atomic_load
+from gelite.backends.cpu.simd import Static, atomic_add, atomic_load, inline
 
 SOFTMAX = """
 import logging, numpy as np, gelite
@@ -97,7 +96,7 @@ def test_only_an_edit_that_a_kernel_rests_on_compiles_it_again(tmp_path):
 
     shared = "backends/cpu/kernels/groups.py"
     assert after_editing(shared, "", "") == ["launch", "softmax_rows"]
-    assert after_editing("core/dtypes.py", "\nHALVES =", "\nUNUSED = 1\nHALVES =") == []
+    assert after_editing(shared, "\nSUM_BLOCK =", "\nUNUSED = 1\nSUM_BLOCK =") == []
     assert after_editing(shared, "SUM_BLOCK = 512", "SUM_BLOCK = 256") == ["softmax_rows"]
 
 
@@ -132,7 +131,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     assert finish(start(script, GELITE_CACHE_DIR=tmp_path))[0] == "0\n"
 
 
-def test_a_disabled_jit_is_refused_and_leaves_the_reference():
+def test_a_disabled_jit_is_refused_and_leaves_the_reference(tmp_path):
     script = """
         import numpy as np, gelite
         with gelite.use_backend("reference"):
@@ -143,7 +142,8 @@ def test_a_disabled_jit_is_refused_and_leaves_the_reference():
             except gelite.Error as error:
                 print("NUMBA_DISABLE_JIT" in str(error))
     """
-    assert finish(start(script, NUMBA_DISABLE_JIT=1))[0] == QUARTERS + "True\nTrue\n"
+    out, _ = finish(start(script, NUMBA_DISABLE_JIT=1, GELITE_CACHE_DIR=tmp_path))
+    assert out == QUARTERS + "True\nTrue\n"
 
 
 def test_a_full_cache_drops_its_oldest_entries_and_nothing_else(tmp_path, monkeypatch):

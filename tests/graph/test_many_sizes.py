@@ -6,7 +6,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.core.sizes import ShapeEnv
-from gelite.graph.run import executor, launch_chains
+from gelite.graph.run import cache, launch_chains
 
 WIDTH = 512  # wide enough for kernels, which are what gets bound to new sizes and chained
 RUNS = 12
@@ -46,7 +46,7 @@ def random_graph(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_run_is_as_the_first_of_a_fresh_graph(seed):
-    assert RUNS > executor._RUNS_BEFORE_CHAINING + 1
+    assert RUNS > cache.RUNS_BEFORE_CHAINING + 1
     rng, graph = np.random.default_rng(seed), random_graph(seed)
     for _ in range(6):
         a, b = rng.choice([2, 40, 130, 300, 450], 2, replace=False) + rng.integers(9, size=2)
@@ -72,13 +72,13 @@ def test_a_check_before_a_launch_chain_has_the_sizes_of_its_own_run(monkeypatch)
     other, table = (builder.input(name, (-1, WIDTH), "float32") for name in ("other", "table"))
     rows = ops.GatherV2(ops.Softmax(table), builder.input("places", (200,), "int64"), 0)
     graph = builder.build(ops.Softmax(rows), ops.Softmax(other))
-    early_check = launch_chains._early_check
+    bind = launch_chains._Check.bind
 
-    def spy(member, plan):
-        checked.append(plan.input_specs[0].shape)
-        return early_check(member, plan)
+    def spy(check, bindings):
+        checked.append(check._specs[0].evaluated(bindings).shape)
+        return bind(check, bindings)
 
-    monkeypatch.setattr(launch_chains, "_early_check", spy)
+    monkeypatch.setattr(launch_chains._Check, "bind", spy)
     for length in (300, 400):
         feeds = {"other": np.ones((900, WIDTH), "f4"), "table": np.ones((length, WIDTH), "f4")}
         for _ in range(RUNS):

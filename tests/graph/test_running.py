@@ -139,7 +139,7 @@ def test_steps_of_a_kind_share_the_plans_for_shapes_that_depend_on_data():
     graph = builder.build(places)
     with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
         for x, wanted in [([1, 0, 1], [13, 15]), ([0, 1, 0, 1], [14, 16])]:
-            assert graph.run({"x": x})["output0"].ravel().tolist() == wanted
+            assert graph.run({"x": x}, passes=[])["output0"].ravel().tolist() == wanted
     planned = [call.args[0] for call in plan.call_args_list]
     assert [x.attrs["value"] for x in planned if x.operator.name == "Adds"] == [1, 10]
 
@@ -225,7 +225,7 @@ def test_a_set_of_shapes_is_planned_once_and_few_plans_are_kept():
     with mock.patch.object(Schedule, "bind", autospec=True, side_effect=Schedule.bind) as bind:
         for size in (1, 2, 1, 2, *range(3, 3 + PLANS_KEPT), 1):
             graph.run({"x": np.zeros(size, np.float32)})
-    planned = [tuple(call.args[1][:1]) for call in bind.call_args_list]
+    planned = [tuple(call.args[1][:1]) for call in bind.call_args_list if not call.kwargs["chain"]]
     assert (planned.count((2,)), planned.count((1,))) == (1, 2)
 
 

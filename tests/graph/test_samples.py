@@ -10,7 +10,8 @@ import pytest
 import gelite
 from gelite.core.dtypes import bfloat16
 from gelite.core.settings import current_backend
-from gelite.graph.run import executor
+from gelite.graph.graph import Graph, flow_of
+from gelite.graph.run import cache
 from tests.graph.support import assert_matches, example
 from tests.support import ROOT, shared
 
@@ -30,7 +31,9 @@ PRETRAINED = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet50": "m
 def assert_repeats(graph, feeds):
     """From its second run on, a graph here launches its kernels in batches."""
     if current_backend.get() == "cpu":
-        with mock.patch.object(executor, "_RUNS_BEFORE_CHAINING", 1):
+        with mock.patch.object(cache, "RUNS_BEFORE_CHAINING", 1):
+            graph = Graph(flow_of(graph).model)
+            graph.run(feeds)
             batched = graph.run(feeds)
         stepwise = graph.run(feeds, observer=lambda timing: None)
         assert [x.tobytes() for x in batched.values()] == [x.tobytes() for x in stepwise.values()]

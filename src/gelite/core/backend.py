@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gelite.core import memory
 from gelite.core.call import Call, flatten, resolve, specs_of
@@ -13,18 +13,34 @@ from gelite.core.errors import blaming
 from gelite.core.lru import LRU
 from gelite.core.operator import Operator
 from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, TranslatedPlan
+from gelite.core.sizes import Bindings, Size
 from gelite.core.storage import ARRAYS, Storage
 from gelite.core.tensor_spec import Shape
 
 _PLANS_PER_DEFERRED_CALL = 64
 
 
+Position: TypeAlias = tuple[int, int]  # among the arrays that a chain is given, and bytes into it
+Launcher: TypeAlias = Callable[[Tensors], None]
+
+
 class Placed(NamedTuple):
-    """A plan, and for each of its inputs and then outputs: the array that it always is, None if
-    it is absent, or its position among those that vary."""
+    """A plan, the bindings of its symbolic dimensions, and where each of its inputs, outputs and
+    temporaries is: in an array that never varies, at a position, or for an absent one nowhere.
+
+    The bindings and the positions' bytes may be the entries of one more shape environment.
+    """
 
     plan: Plan
-    places: Sequence[Array | int | None]
+    bindings: Bindings
+    places: Sequence[Array | Position | None]
+
+
+class Chain(NamedTuple):
+    """`bind` takes the bindings of that environment, of which it reads `sizes`."""
+
+    bind: Callable[[Bindings], Launcher]
+    sizes: Sequence[Size]
 
 
 class Backend(ABC):
@@ -61,8 +77,11 @@ class Backend(ABC):
         """A context for making many plans, and doing nothing else."""
         return nullcontext()
 
-    def chained(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
-        """Plans that are `only_launches`, as one function of the `varying` C-contiguous arrays."""
+    def chained(
+        self,
+        parts: Sequence[Placed],
+    ) -> Chain:
+        """Plans that are `only_launches`, as one function of some C-contiguous arrays."""
         raise NotImplementedError
 
     def in_place(self, plan: Plan) -> Plan:

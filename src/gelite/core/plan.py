@@ -19,7 +19,7 @@ from gelite.core.dtypes import (
 from gelite.core.errors import ArgumentError, Error, OutOfMemoryError
 from gelite.core.rules import shapes_agree
 from gelite.core.sizes import Bindings
-from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
+from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
 
 Tensors: TypeAlias = tuple[Any, ...]
 Binder: TypeAlias = Callable[[Bindings], "Plan"]
@@ -35,9 +35,10 @@ class Plan(ABC):
     may_overwrite: tuple[int, ...] = ()
     runs_reference = False
     # True if `run` does nothing but launch kernels, so that `Backend.chained` takes it. It then
-    # has a source of arrays for each output.
+    # has a source of arrays for each output, and says how much working memory it needs.
     only_launches = False
     allocators: Sequence[Callable[[], Array]] = ()
+    temporary_bytes: Sequence[int] = ()
     # If there is one: a function from the inputs to the one result, a new C-contiguous array.
     # It refuses nothing, so an eager call can be just this.
     bare: Callable[..., Array] | None = None
@@ -158,12 +159,6 @@ class CheckedPlan(Plan):
         self.unchecked = plan
         self._check = check
         self._keywords = plan.call.keywords
-        self._bindings: Bindings = ()
-
-    @property
-    def input_specs(self) -> list[TensorSpec | None]:
-        """The flat inputs at this plan's sizes. Those of `call` may be symbolic."""
-        return [spec and spec.evaluated(self._bindings) for spec in flatten(self.call.inputs)]
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         self.check(inputs)
@@ -174,7 +169,7 @@ class CheckedPlan(Plan):
 
     def binder(self) -> Binder | None:
         bind = self.unchecked.binder()
-        return bind and (lambda at: changed(self, unchecked=bind(at), _bindings=at))
+        return bind and (lambda at: changed(self, unchecked=bind(at)))
 
 
 class InPlacePlan(Plan):

@@ -45,6 +45,9 @@ class ShapeEnv:
         self._entries: dict[Hashable, Size] = {}
         self._steps: list[_Step] = []
         self._attempting = False
+        # For each call of an opaque function: the same on symbolic bindings, and the slots it
+        # reads.
+        self._calls: dict[int, tuple[Callable[[Bindings], Any], list[int]]] = {}
 
     def record(
         self, key: Hashable, compute: Callable[[Bindings], Any], *, guard: bool = False
@@ -62,6 +65,16 @@ class ShapeEnv:
         if (key := (function, first.slot, second.slot)) not in self._entries:
             slot = self._enter(key, function(first.hint, second.hint)).slot
             self._steps.append((slot, function, first.slot, second.slot, guard))
+        return self._entries[key]
+
+    def call(
+        self, function: Callable[..., Any], wrapped: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> "Size":
+        """`record` for `function`, of which `wrapped` is the opaque form."""
+        if (key := (function, _key(arguments))) not in self._entries:
+            gather = _gatherer(arguments)
+            slot = self.record(key, lambda at: function(*gather(at))).slot
+            self._calls[slot] = (lambda at: wrapped(*gather(at))), list(_slots_within(arguments))
         return self._entries[key]
 
     def constant(self, number: float) -> "Size":
@@ -85,6 +98,34 @@ class ShapeEnv:
                 return None
         return at
 
+    def transcribed(self, sizes: Sequence["Size"]) -> Bindings:
+        """`replay` on the entries of another environment, which thereby gets all of this one's.
+        Their hints must pass the guards."""
+        at = self.hints.copy()
+        at[: len(sizes)] = sizes
+        for slot, function, first, second, guard in self._steps:
+            if first is not None:
+                result = function(at[first], at[second])
+            else:
+                result = (self._calls[slot][0] if slot in self._calls else function)(at)
+            if guard:
+                assert result == at[slot]
+            else:
+                at[slot] = result
+        return at
+
+    def keep_only(self, wanted: Iterable[Any]) -> None:
+        """Replay no more than the guards and these entries need. Nothing can be added after
+        this."""
+        needed, kept = {size.slot for size in wanted if is_symbolic(size)}, []
+        for step in reversed(self._steps):
+            slot, _, first, second, guard = step
+            if guard or slot in needed:
+                needed.update(self._calls[slot][1] if first is None else (first, second))
+                kept.append(step)
+        self._steps = kept[::-1]
+        self._entries.clear()
+
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Leave the block, and undo its entries, if it pins a size or fails in any way.
@@ -98,7 +139,7 @@ class ShapeEnv:
         except Exception:
             del self._steps[steps:]
             while len(self.hints) > length:
-                self.hints.pop(), self._entries.popitem()
+                self.hints.pop(), self._entries.popitem(), self._calls.pop(len(self.hints), None)
         finally:
             self._attempting = outer
 
@@ -187,8 +228,7 @@ class SymbolicArray:
 
     @property
     def size(self) -> Size:
-        slot = self.entry.slot
-        return self.entry.shape_env.record((slot, "size"), lambda at: at[slot].size)
+        return _size_of(self)  # type: ignore[no-any-return]
 
 
 def opaque(function: _Function) -> _Function:
@@ -202,13 +242,28 @@ def opaque(function: _Function) -> _Function:
         shape_env = _shape_env_within(arguments)
         if shape_env is None:
             return function(*arguments)
-        gather = _gatherer(arguments)
-        entry = shape_env.record((function, _key(arguments)), lambda at: function(*gather(at)))
+        entry = shape_env.call(function, call, arguments)
         if isinstance(result := entry.hint, tuple):
             return tuple.__new__(type(result), [_item(entry, i) for i in range(len(result))])
         return SymbolicArray(entry) if isinstance(result, np.ndarray) else entry
 
     return cast(_Function, call)
+
+
+@opaque
+def _size_of(array: Any) -> Any:
+    return array.size
+
+
+@opaque
+def largest(*sizes: int) -> int:
+    """`max`, without a guard on which it is."""
+    return max(sizes)
+
+
+@opaque
+def smallest(*sizes: int) -> int:
+    return min(sizes)
 
 
 def _item(entry: Size, index: int) -> Size:
@@ -226,6 +281,14 @@ def _shape_env_within(items: tuple[Any, ...]) -> ShapeEnv | None:
         if isinstance(item, tuple) and (shape_env := _shape_env_within(item)):
             return shape_env
     return None
+
+
+def _slots_within(items: tuple[Any, ...]) -> Iterator[int]:
+    for item in items:
+        if isinstance(item, Size | SymbolicArray):
+            yield (item if isinstance(item, Size) else item.entry).slot
+        elif isinstance(item, tuple):
+            yield from _slots_within(item)
 
 
 def _key(item: Any) -> Any:

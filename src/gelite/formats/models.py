@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from gelite.core.collector import collector_paused
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming, file_errors
 from gelite.core.tensor_spec import TensorSpec
@@ -25,6 +26,7 @@ _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 @file_errors()
+@collector_paused()
 def load(
     path: PathLike,
     weights: PathLike | Mapping[str, Any] | None = None,

@@ -11,7 +11,7 @@ import gelite
 from gelite import ops
 from gelite.backends.cpu.kernels.matmul import gemv, packing
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.backends.cpu.simd import TILE_COLUMNS, TILE_ROWS
 from gelite.core.dtypes import bfloat16, float16
 from tests.guarded import guarded_copy
 from tests.kernels import run_afresh

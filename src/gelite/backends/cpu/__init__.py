@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager
 
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, NUMPY_ONLY, direct_plan, is_small
 from gelite.backends.cpu.runtime.parallel_compile import planning_only
-from gelite.core.backend import Backend, ComposedPlan, Placed
+from gelite.core.backend import Backend, Chain, ComposedPlan, Placed
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
 from gelite.core.families import import_all
 from gelite.core.operator import Operator
-from gelite.core.plan import FunctionPlan, Plan, Tensors
+from gelite.core.plan import FunctionPlan, Plan
 from gelite.ops.elementwise.fused import with_chains_fused
 
 
@@ -34,10 +34,10 @@ class CpuBackend(Backend):
     def planning(self) -> AbstractContextManager[None]:
         return planning_only()
 
-    def chained(self, parts: Sequence[Placed], varying: int) -> Callable[[Tensors], None]:
-        from gelite.backends.cpu.runtime.launch_chains import chained  # brings Numba
+    def chained(self, parts: Sequence[Placed]) -> Chain:
+        from gelite.backends.cpu.runtime.launch_chains import chained
 
-        return chained(parts, varying)
+        return chained(parts)
 
     def composes(self, operator: Operator) -> bool:
         return operator.decompose is not None and implementation_of(operator) is None
@@ -69,7 +69,7 @@ def has_kernel(operator: Operator) -> bool:
 def implementation_of(operator: Operator) -> Callable[[Call], Plan | None] | None:
     import_all(f"{__name__}.kernels.{operator.family}")
     if operator.formula and operator.label not in IMPLEMENTATIONS:
-        from gelite.backends.cpu.kernels.elementwise.planners import plan_formula  # brings Numba
+        from gelite.backends.cpu.kernels.elementwise.planners import plan_formula
 
         return plan_formula
     return IMPLEMENTATIONS.get(operator.label)

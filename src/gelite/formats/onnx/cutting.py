@@ -24,6 +24,8 @@ from gelite.formats.onnx.values import type_of_spec
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.model.cutting import Cut
 
+_FLOATS = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
+
 
 def cut_proto(
     proto: onnx.ModelProto,
@@ -43,7 +45,8 @@ def cut_proto(
     def described(name: str, tensor: str) -> onnx.ValueInfoProto:
         spec = specs.get(tensor) if specs else None
         if spec is None or (spec.shape == UNKNOWN_RANK and tensor in declared):
-            known = declared[tensor].type if tensor in declared else None
+            # What an unknown operator gives is taken for float32, unless the file says.
+            known = declared[tensor].type if tensor in declared else _FLOATS
             return onnx.ValueInfoProto(name=name, type=known)
         return helper.make_value_info(name, type_of_spec(spec))
 

@@ -1,15 +1,14 @@
 """From a flow and the specs of its feeds to a program, with every tensor's spec inferred."""
 
 import zlib
-from collections.abc import Mapping, MutableMapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gelite.core.backend import Backend
 from gelite.core.call import flatten, map_inputs
 from gelite.core.dtypes import Array
-from gelite.core.errors import ArgumentError, Error
+from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade, Operator
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.graph.compile.digest import digest
@@ -54,6 +53,8 @@ class Specialiser:
         backend: Backend,
         mode: Mode,
         shared: MutableMapping[bytes, Array] | None = None,
+        *,
+        runs: bool = False,
     ) -> None:
         self.program = Program(backend, shared, shape_env_behind(feeds.values()))
         self.program.constant_elements = sum(array.size for array in flow.constants.values())
@@ -63,31 +64,34 @@ class Specialiser:
         self.program.feeds = {name: Value(x.with_shape(x.shape)) for name, x in feeds.items()}
         self._sources = dict(self.program.feeds)
         self._assumed: dict[str, Value] = {}
-        self._runs = False
+        self._folded: dict[str, Sequence[Value]] = {}
+        self._runs = runs
 
-    def build(self, results: Sequence[str], *, dead_nodes: bool) -> Program:
-        """The program for `results`; with `dead_nodes`, it computes all else that it can too."""
-        self._runs = True
-        needed = self._flow.needed(results)
-        for node in self._flow.order:
-            if node.name in needed:
-                self.add(node.name)
-            elif dead_nodes and self.can_add(node.name):
-                with suppress(Error):  # nothing needs it, so it is no reason to refuse the graph
-                    self.add(node.name)
+    def take_tensors(self, feeds: Mapping[str, TensorSpec], constants: Mapping[str, Value]) -> None:
+        """Make the feeds stand for inner tensors. Those with values are constants, like the
+        others."""
+        known = {x: y.value for x, y in feeds.items() if y.value is not None}
+        self.program.feeds = {x: y for x, y in self.program.feeds.items() if x not in known}
+        self._sources = {}
+        self._assumed = {name: Value(x.spec, key=x.key) for name, x in constants.items()}
+        self._assumed |= {x: self.program.numbers(y, feeds[x].dtype) for x, y in known.items()}
+        self._assumed |= self.program.feeds
+
+    def finish(self, results: Sequence[str], *, dead_nodes: bool) -> None:
+        """With `dead_nodes`, the program runs the steps that no result needs too."""
         for tensor in results:
             self.program.add_result(self.value(tensor))
         for step in self.steps.values():
             if step.operator.new_state or (dead_nodes and not step.active):
                 self.program.keep_in_order(step)
-        return self.program
 
     def can_add(self, name: str) -> bool:
         reads = self._flow.reads(name)
         return all(self.has(producer_name(x)) or x in self._assumed for x in reads)
 
-    def add(self, name: str) -> None:
-        """Add a node, after those that it reads from."""
+    def add(self, name: str, fold: Callable[[Program, Step], list[Value]] | None = None) -> None:
+        """Add a node, after those that it reads from. `fold` gives its outputs, if they are
+        constants."""
         if name in self._flow.constants:
             key = digest(tensor_name(name))
             self._sources[name] = self.program.constant(self._flow.constants[name], key)
@@ -97,16 +101,23 @@ class Specialiser:
             operator = operation.operator
             if self._runs and operator.grade is Grade.CUSTOM:
                 operator = _inferring_when_known(operator)
-            self.steps[name] = self.step_type(
-                operation.node, operator, inputs, attrs, operation.outputs_read
-            )
+            step = self.step_type(operation.node, operator, inputs, attrs, operation.outputs_read)
+            if fold and (constants := fold(self.program, step)):
+                self._folded[name] = constants
+                step.discard()
+            else:
+                self.steps[name] = step
+
+    def forget_constant(self, name: str) -> None:
+        """Let go of a folded node that no more nodes will read."""
+        self._folded.pop(name, None)
 
     def assume(self, name: str, specs: Mapping[int, TensorSpec]) -> None:
         """Let other nodes read these outputs of one that cannot be added."""
         self._assumed |= {tensor_name(name, index): Value(spec) for index, spec in specs.items()}
 
     def has(self, name: str) -> bool:
-        return name in self.steps or name in self._sources
+        return name in self.steps or name in self._sources or name in self._folded
 
     def value(self, tensor: str) -> Value:
         if tensor in self._assumed:
@@ -114,8 +125,8 @@ class Specialiser:
         name, index = producer_name(tensor), output_index(tensor)
         if not self.has(name) and name in self._flow.variables:
             raise unset_variable(name)
-        outputs: Sequence[Value] = ()
-        if self.has(name):
+        outputs = self._folded.get(name, ())
+        if self.has(name) and not outputs:
             outputs = self.steps[name].outputs if name in self.steps else [self._sources[name]]
         if index >= len(outputs):
             raise ArgumentError(f"node {name!r} has {len(outputs)} outputs, so no {tensor!r}")

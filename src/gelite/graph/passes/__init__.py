@@ -10,7 +10,6 @@ from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
 from gelite.graph.passes.convolution import fuse_convolutions, use_winograd
 from gelite.graph.passes.elementwise import fuse_elementwise
-from gelite.graph.passes.folding import fold_constants
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.no_ops import merge_reshapes, remove_no_ops
@@ -18,11 +17,8 @@ from gelite.graph.passes.norm_chains import recognise_norms
 from gelite.graph.passes.rms_norm import fuse_rms_norms
 from gelite.graph.passes.rotary import fuse_rotary
 
-FOLDING = "constant_folding"
-
 # In the order in which they run.
 PASSES: dict[str, Callable[[Program], None]] = {
-    FOLDING: fold_constants,
     "lower_variants": lower_variants,
     "inline_compositions": inline_compositions,
     "no_ops": remove_no_ops,
@@ -41,9 +37,9 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "fuse_elementwise": fuse_elementwise,
 }
 
-# These two can be turned off like the others, but are no rewrites: one chooses the nodes that go
-# into a program, and the other the memory that it runs in.
-DEAD_NODES = "dead_nodes"
+# These can be turned off like the others, but are no rewrites: three bear on the nodes that go
+# into a program, and the last on the memory that it runs in.
+DEAD_NODES, FOLDING, STAGES = "dead_nodes", "constant_folding", "stages"
 BUFFER_REUSE = "buffer_reuse"
 
-PASS_NAMES = (DEAD_NODES, *PASSES, BUFFER_REUSE)
+PASS_NAMES = (DEAD_NODES, FOLDING, STAGES, *PASSES, BUFFER_REUSE)

@@ -14,17 +14,17 @@ _ALWAYS_FOLDED_ELEMENTS = 1 << 20
 
 
 def fold_constants(program: Program) -> None:
-    """A result far larger than the graph's own constants is left for the run to compute."""
-    largest = max(_ALWAYS_FOLDED_ELEMENTS, program.constant_elements)
     for step in program.steps():
-        for old, new in zip(step.outputs, folded(program, step, largest), strict=False):
+        for old, new in zip(step.outputs, folded(program, step), strict=False):
             program.replace(old, new)
         if not step.active:
             step.discard()  # or a long chain of constants would keep every link
 
 
-def folded(program: Program, step: Step, largest: int) -> list[Value]:
-    """The outputs of a step as constants of at most `largest` elements, or nothing."""
+def folded(program: Program, step: Step, largest: int = 0) -> list[Value]:
+    """The outputs of a step as constants of at most `largest` elements, or nothing. By default, a
+    result far larger than the graph's own constants is left for the run to compute."""
+    largest = largest or max(_ALWAYS_FOLDED_ELEMENTS, program.constant_elements)
     call, inputs = step.call, [value for value in step.inputs if value]
     known = step.operator.shape_only or all(x.spec.value is not None for x in inputs)
     if step.data_dependent or step.operator.stateful or not known:

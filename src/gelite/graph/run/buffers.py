@@ -1,11 +1,16 @@
 """Which tensors can share memory, because one is dead before the other is written."""
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
+from gelite.core.memory import ALIGNMENT
+from gelite.core.rules import round_up
+from gelite.core.sizes import Bindings, evaluated, largest
 from gelite.graph.compile.program import Step, Value
 
 
@@ -40,6 +45,15 @@ class Buffers:
     placed: dict[int, Sequence[Value]] = field(default_factory=dict)
     in_place: dict[int, int] = field(default_factory=dict)
     fresh: list[bool] = field(default_factory=list)
+
+    def offsets(self, bindings: Bindings) -> list[int]:
+        """Where each buffer starts in the workspace, and last where that ends."""
+        sizes = (largest(*(_bytes_of(x, bindings) for x in values)) for values in self.values)
+        return [0, *accumulate(round_up(size, ALIGNMENT) for size in sizes)]
+
+
+def _bytes_of(value: Value, bindings: Bindings) -> int:
+    return math.prod([evaluated(n, bindings) for n in value.spec.shape]) * value.spec.dtype.itemsize
 
 
 def assign_buffers(

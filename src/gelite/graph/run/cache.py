@@ -1,24 +1,31 @@
 """What a graph keeps between runs, so as to compile once and bind once for each set of sizes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from gelite.core.backend import Backend
 from gelite.core.call import Call
+from gelite.core.collector import collector_paused
 from gelite.core.dtypes import Array
 from gelite.core.locks import ForkSafeLock
 from gelite.core.lru import LRU
-from gelite.core.sizes import ShapeEnv
-from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
-from gelite.graph.compile.construction import Mode, Specialiser
+from gelite.core.sizes import Bindings
+from gelite.graph.compile.construction import Mode
+from gelite.graph.compile.stages import Stage, Symbols, build_stage, first_stage
 from gelite.graph.model.flow import Flow
-from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, PASSES
-from gelite.graph.run.executor import Donation, Executable, Observer, Workspace
+from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, PASSES, STAGES
+from gelite.graph.passes.folding import folded
+from gelite.graph.run.executor import Donation, Executable, Observer, Timing, Workspace
 from gelite.graph.run.schedule import Schedule
 
 PROGRAMS_KEPT = 16
 PLANS_KEPT = 64
+# Chains cost what about ten runs then save. With open sizes, they also make binding cheap.
+RUNS_BEFORE_CHAINING, OPEN_RUNS_BEFORE_CHAINING = 8, 1
+_COMPILATIONS_BY_VALUE = 8  # after which a stage takes it that its values are no mere sizes
 
 
 class Request(NamedTuple):
@@ -31,15 +38,40 @@ class Request(NamedTuple):
     donated: tuple[str, ...] = ()
 
 
+@dataclass(eq=False)
+class _Compiled:
+    """A stage's program. It gives the `results`, and then the inputs of the `next` stage."""
+
+    kind: Hashable
+    symbols: Symbols
+    schedule: Schedule
+    results: tuple[str, ...]
+    next: "_StageCache | None"
+
+
+@dataclass(eq=False, slots=True)
+class _Ready:
+    """A program at one set of sizes. After `patience` more runs, it gets launch chains."""
+
+    compiled: _Compiled
+    bindings: Bindings
+    executable: Executable
+    patience: int
+
+
+class _StageCache:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.compilations = stage, 0
+        self.programs: LRU[_Compiled] = LRU(PROGRAMS_KEPT)
+        self.ready: LRU[_Ready] = LRU(PLANS_KEPT)
+
+
 class ProgramCache:
     """`states` has each stateful node's attributes and state, which outlive any program."""
 
     def __init__(self, flow: Flow) -> None:
         self.states: dict[str, tuple[Mapping[str, Any], Any]] = {}
-        self._flow = flow
-        self._varying = [name for name, spec in flow.inputs.items() if not spec.known]
-        self._schedules: LRU[tuple[Hashable, Schedule]] = LRU(PROGRAMS_KEPT)
-        self._executables: LRU[Executable] = LRU(PLANS_KEPT)
+        self._flow, self._first = flow, _StageCache(first_stage(flow))
         self._constants: WeakValueDictionary[bytes, Array] = WeakValueDictionary()
         self._workspaces: list[Workspace] = []
         self._lock = ForkSafeLock()
@@ -54,52 +86,92 @@ class ProgramCache:
         borrow: bool,
     ) -> list[Array]:
         """`arrays` has the inputs, and the variables that are set. See `Executable.run`."""
-        variables = tuple((x, arrays[x].shape) for x in self._flow.variables if x in arrays)
-        key = (request, variables, *[arrays[name].shape for name in self._varying])
-        executable = self._executables.get(key)
-        if executable is None:
-            with self._lock:
-                kind = (request, variables, *(arrays[name].ndim for name in self._varying))
-                executable = self._executables.get(key) or self._bind(kind, request, arrays)
-                self._executables.put(key, executable)
         try:
             workspace = self._workspaces.pop()
         except IndexError:
             workspace = Workspace()
-        results = executable.run(arrays, workspace, observer, donation, borrow=borrow)
+        variables = tuple((x, arrays[x].shape) for x in self._flow.variables if x in arrays)
+        found: dict[str, Array] = {}
+        cache, steps = self._first, 0
+        while True:
+            ready = self._ready(cache, (request, variables, observer is None), arrays)
+            executable, compiled = ready.executable, ready.compiled
+            watch = observer and partial(_after, steps, observer)
+            results = executable.run(arrays, workspace, watch, donation, borrow=borrow)
+            if compiled.next is None:
+                break
+            found |= zip(compiled.results, results, strict=False)
+            cache, steps = compiled.next, steps + len(executable.instructions)
+            arrays = dict(zip(cache.stage.inputs, results[len(compiled.results) :], strict=True))
         self._workspaces.append(workspace)  # not after an interrupt: a kernel may still be writing
-        return results
+        if cache is self._first:
+            return results
+        found |= zip(compiled.results, results, strict=True)
+        return _in_order(found, request.results, borrow=borrow)
 
-    def _bind(self, kind: Hashable, request: Request, arrays: Mapping[str, Array]) -> Executable:
-        axes = [
-            (name, axis)
-            for name in self._varying
-            for axis in range(arrays[name].ndim)
-            if (shape := self._flow.inputs[name].shape) == UNKNOWN_RANK or shape[axis] == UNKNOWN
-        ]
-        sizes = [arrays[name].shape[axis] for name, axis in axes]
-        for _, (other, schedule) in self._schedules.items():
-            if other == kind and (bindings := schedule.bindings_for(sizes)) is not None:
-                self._schedules.get(schedule)
-                return schedule.bind(bindings)
-        shape_env = ShapeEnv(sizes)
-        opened: dict[tuple[str, int], Any] = dict(zip(axes, shape_env.inputs, strict=True))
-        specs = {
-            name: TensorSpec.of(x).with_shape(
-                opened.get((name, axis), dim) for axis, dim in enumerate(x.shape)
-            )
-            for name, x in arrays.items()
-        }
-        schedule = self._compile(request, specs)
-        self._schedules.put(schedule, (kind, schedule))
-        return schedule.bind(shape_env.hints)
+    def _ready(
+        self, cache: _StageCache, manner: tuple[Request, Any, bool], arrays: Mapping[str, Array]
+    ) -> _Ready:
+        key = manner, cache.stage.key_of(arrays)
+        ready = cache.ready.get(key)
+        if ready is None:
+            with self._lock, collector_paused():
+                ready = cache.ready.get(key) or cache.ready.put(
+                    key, self._bind(cache, manner, arrays)
+                )
+        elif ready.patience > 0:
+            ready.patience -= 1
+            if ready.patience == 0:
+                with self._lock, collector_paused():
+                    ready.executable, _ = ready.compiled.schedule.bind(ready.bindings, chain=True)
+        return ready
 
-    def _compile(self, request: Request, specs: Mapping[str, TensorSpec]) -> Schedule:
-        results, mode, backend, donated = request
-        passes = mode.passes or ()
-        specialiser = Specialiser(self._flow, specs, backend, mode, self._constants)
-        program = specialiser.build(results, dead_nodes=DEAD_NODES not in passes)
-        del specialiser  # it holds every step, and so every constant that passes drop
+    def _bind(
+        self, cache: _StageCache, manner: tuple[Request, Any, bool], arrays: Mapping[str, Array]
+    ) -> _Ready:
+        request, variables, may_chain = manner
+        kind = request, variables, cache.stage.kind_of(arrays)
+        for _, compiled in cache.programs.items():
+            sizes = compiled.symbols.sizes_in(arrays) if compiled.kind == kind else None
+            if (
+                sizes is not None
+                and (bindings := compiled.schedule.bindings_for(sizes)) is not None
+            ):
+                cache.programs.get(compiled)
+                break
+        else:
+            cache.compilations += 1
+            if cache.compilations > _COMPILATIONS_BY_VALUE and cache.stage.by_value:
+                cache.stage = cache.stage.without_values()
+                cache.programs.clear()
+                cache.ready.clear()
+                return self._bind(cache, manner, arrays)
+            compiled, bindings = self._compile(cache.stage, kind, request, arrays)
+            cache.programs.put(compiled, compiled)
+        schedule = compiled.schedule
+        executable, is_chained = schedule.bind(bindings, chain=None if may_chain else False)
+        patience = OPEN_RUNS_BEFORE_CHAINING if schedule.is_symbolic else RUNS_BEFORE_CHAINING
+        return _Ready(
+            compiled, bindings, executable, patience if may_chain and not is_chained else 0
+        )
+
+    def _compile(
+        self, stage: Stage, kind: Hashable, request: Request, arrays: Mapping[str, Array]
+    ) -> tuple[_Compiled, Bindings]:
+        wanted, mode, backend, donated = request
+        passes, symbols = mode.passes or (), Symbols(stage, arrays)
+        program, results, rest = build_stage(
+            self._flow,
+            stage,
+            symbols.specs,
+            wanted,
+            backend,
+            mode,
+            self._constants,
+            fold=folded if FOLDING in passes else None,
+            dead_nodes=DEAD_NODES not in passes,
+            cuts={STAGES, FOLDING, DEAD_NODES} <= {*passes} and not donated,
+        )
         for name, rewrite in PASSES.items():
             if name in passes:
                 rewrite(program)
@@ -110,7 +182,24 @@ class ProgramCache:
                 states[node] = (call.attrs, call.new_state())
             return states[node][1]
 
-        hoist, reuse_buffers = FOLDING in passes, BUFFER_REUSE in passes
-        return Schedule(
-            program, state_of, hoist=hoist, reuse_buffers=reuse_buffers, donated=donated
+        schedule = Schedule(
+            program,
+            state_of,
+            hoist=FOLDING in passes,
+            reuse_buffers=BUFFER_REUSE in passes,
+            donated=donated,
+            first_lent=len(results),
         )
+        compiled = _Compiled(kind, symbols, schedule, results, _StageCache(rest) if rest else None)
+        return compiled, program.shape_env.hints
+
+
+def _after(steps: int, observer: Observer, timing: Timing) -> None:
+    """A stage's steps count on from those before it. How many will follow it is not known yet."""
+    observer(replace(timing, index=steps + timing.index, total=steps + timing.total))
+
+
+def _in_order(found: Mapping[str, Array], names: Sequence[str], *, borrow: bool) -> list[Array]:
+    """A result that is asked for twice is two arrays."""
+    first = {name: at for at, name in reversed(list(enumerate(names)))}
+    return [found[x] if borrow or first[x] == at else found[x].copy() for at, x in enumerate(names)]

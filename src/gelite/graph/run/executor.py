@@ -10,15 +10,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gelite.core import memory
-from gelite.core.backend import Backend
 from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import Error
-from gelite.core.plan import Plan
-from gelite.core.tensor_spec import Shape
+from gelite.core.sizes import Bindings, evaluated
+from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.graph.run.instructions import Instruction, execute
-from gelite.graph.run.launch_chains import PlannedStep, in_launch_chains
-
-_RUNS_BEFORE_CHAINING = 8  # it costs what about ten runs then save
 
 
 @dataclass(frozen=True)
@@ -54,42 +50,37 @@ class Place(NamedTuple):
     dtype: DType
     offset: int
 
+    @staticmethod
+    def of(spec: TensorSpec, bindings: Bindings, offset: int) -> "Place":
+        return Place(tuple([evaluated(n, bindings) for n in spec.shape]), spec.dtype, offset)
+
 
 @dataclass(eq=False)
 class Workspace:
-    """The memory for the inner tensors of one run at a time, at any sizes."""
+    """The memory for the inner tensors of one run at a time, at any sizes. A frame is an
+    executable's instructions, made to write there."""
 
     memory: Array = field(default_factory=lambda: np.empty(0, uint8))
-    frames: "WeakKeyDictionary[Executable, _Frame]" = field(default_factory=WeakKeyDictionary)
+    frames: "WeakKeyDictionary[Executable, list[Instruction]]" = field(
+        default_factory=WeakKeyDictionary
+    )
 
 
-@dataclass(eq=False, slots=True)
-class _Frame:
-    """An executable's instructions, writing to one workspace: step by step, and as they run."""
-
-    steps: list[Instruction]
-    fastest: list[Instruction]
-    runs: int = 0
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Executable:
     """A program at one set of sizes. Threads may share one, each with a workspace of its own.
 
     `results` has the slot of each, and whether it is fresh: any other may be a view of a feed, a
-    constant, the workspace or another result.
+    constant, the workspace or another result. Those from `first_lent` on are not for the caller.
     """
 
     instructions: Sequence[Instruction]
-    plans: Sequence[Plan]
-    reads: Sequence[Sequence[int]]
     places: Mapping[int, Sequence[Place]]
-    in_place: Mapping[int, int]
-    backend: Backend
     workspace_bytes: int
     initial: list[Any]
     feeds: Sequence[tuple[str, int]]
     results: Sequence[tuple[int, bool]]
+    first_lent: int
 
     def run(
         self,
@@ -102,18 +93,12 @@ class Executable:
     ) -> list[Array]:
         """The results, as arrays that nothing else refers to. With `borrow`, they may share memory
         with the feeds, with constants and with each other."""
-        frame = workspace.frames.get(self) or self._new_frame(workspace)
-        if frame.runs == _RUNS_BEFORE_CHAINING:
-            overwritten = map(self.in_place.get, range(len(self.plans)))
-            members = list(map(PlannedStep, frame.steps, self.plans, self.reads, overwritten))
-            frame.fastest = list(in_launch_chains(members, self.initial, self.backend))
-        frame.runs += 1
+        listed = workspace.frames.get(self) or self._new_frame(workspace)
         tensors = self.initial.copy()
         for name, slot in self.feeds:
             tensors[slot] = feeds[name]
-        listed = frame.steps if observer else frame.fastest
         instructions = _observed(listed, observer) if observer else iter(listed)
-        if donation and self.in_place:
+        if donation and any(each.overwrites for each in listed):
             first = next(index for index, each in enumerate(listed) if each.overwrites)
             execute(islice(instructions, first), tensors)
             donation.overwritten = True
@@ -125,24 +110,28 @@ class Executable:
         execute(instructions, tensors)
         return [
             tensors[slot]
-            if fresh or (borrow and not np.may_share_memory(tensors[slot], workspace.memory))
+            if fresh
+            or (
+                (borrow or at >= self.first_lent)
+                and not np.may_share_memory(tensors[slot], workspace.memory)
+            )
             else _copy(tensors[slot])
-            for slot, fresh in self.results
+            for at, (slot, fresh) in enumerate(self.results)
         ]
 
-    def _new_frame(self, workspace: Workspace) -> _Frame:
+    def _new_frame(self, workspace: Workspace) -> list[Instruction]:
         if workspace.memory.size < self.workspace_bytes:
             workspace.frames.clear()
             # Room to spare costs nothing until it is touched, and sizes tend to creep up.
-            spare = min(workspace.memory.size, self.workspace_bytes // 2)
+            spare = self.workspace_bytes // 2
             workspace.memory = memory.empty((self.workspace_bytes + spare,), uint8)
         steps = list(self.instructions)
         for index, places in self.places.items():
             outputs = [np.ndarray(x.shape, x.dtype, workspace.memory, x.offset) for x in places]
-            run, gather, _, slots, dead, attribution, _ = steps[index]
-            steps[index] = Instruction(run, gather, tuple(outputs), slots, dead, attribution)
-        frame = workspace.frames[self] = _Frame(steps, steps)
-        return frame
+            run, gather, _, *others = steps[index]
+            steps[index] = Instruction._make((run, gather, tuple(outputs), *others))
+        workspace.frames[self] = steps
+        return steps
 
 
 def _observed(frame: list[Instruction], observer: Observer) -> Iterator[Instruction]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,64 +23,70 @@ _TRACES_PER_STEP = 8
 _PLANS_PER_DEFERRED_STEP = 64
 
 
+class Trace(NamedTuple):
+    """A plan with symbolic dimensions, for all sizes that pass the guards of its environment.
+    If the planner has needed the sizes themselves, there is none, and each is planned afresh."""
+
+    shape_env: ShapeEnv
+    plan: Plan | None = None
+    bind: Binder | None = None
+
+
 class Planner:
     """Plans one step for the sizes of each run.
 
     Note: planning once for many sizes
     ----------------------------------
-    A backend's planner is first given symbolic dimensions, in a shape environment of the step's
-    own. If it pins none, then other sizes need only a replay, which takes a tenth of the time.
+    A backend's planner is given symbolic dimensions, in a shape environment of the step's own.
+    If it pins none, then other sizes need only a replay, which takes a tenth of the time.
     Sizes that fail a guard, such as one between small and large tensors, get another environment.
+    `slots` says where the step's dimensions are among the bindings of the program.
     """
 
     def __init__(self, step: Step, backend: Backend, deferred_plans: LRU[Plan] | None) -> None:
         self._step, self._backend, self._deferred_plans = step, backend, deferred_plans
-        self._slots = _symbol_slots(step.call) if step.symbolic else []
+        self.slots = _symbol_slots(step.call) if step.symbolic else []
         operator = step.operator
-        special = operator.plan or operator.base or operator.stateful
-        self._traces_left = 0 if special else _TRACES_PER_STEP
-        self._traces: list[tuple[ShapeEnv, Binder | None]] = []
-        self.plan = (
-            self._data_dependent
-            if step.data_dependent
-            else self._view
-            if operator.view
-            else self._computed
-        )
+        special = operator.plan or operator.base or operator.stateful or operator.view
+        self._traces_left = 0 if special or step.data_dependent else _TRACES_PER_STEP
+        self._traces: list[Trace] = []
 
-    def _data_dependent(self, bindings: Bindings) -> Plan:
-        assert self._deferred_plans is not None
-        return _DataDependentStepPlan(self._step, self._backend, bindings, self._deferred_plans)
+    def plan(self, bindings: Bindings) -> tuple[Plan, Trace | None]:
+        """The plan, and the trace that it comes from."""
+        sizes = [bindings[slot] for slot in self.slots]
+        for trace in self._traces:
+            if (found := trace.shape_env.replay(sizes)) is not None:
+                return trace.bind(found) if trace.bind else self.afresh(bindings), trace
+        if not (self._traces_left and sizes):
+            return self.afresh(bindings), None
+        trace = self._traced(sizes)
+        # A planner that refuses these sizes does so again here, and with their numbers.
+        plan = trace.bind(trace.shape_env.hints) if trace.bind else self.afresh(bindings)
+        self._traces.append(trace)
+        self._traces_left -= 1
+        return plan, trace
 
-    def _view(self, bindings: Bindings) -> Plan:
-        spec = self._step.output.spec
-        shape = tuple([evaluated(dim, bindings) for dim in spec.shape])
-        if 0 in shape:  # only then can a view be too large
-            memory.require_allocatable(shape, spec.dtype)
-        return ViewPlan(self._step.call, shape)
+    def afresh(self, bindings: Bindings) -> Plan:
+        step = self._step
+        if step.data_dependent:
+            assert self._deferred_plans is not None
+            return _DataDependentStepPlan(step, self._backend, bindings, self._deferred_plans)
+        if step.operator.view:
+            shape = tuple([evaluated(dim, bindings) for dim in step.output.spec.shape])
+            if 0 in shape:  # only then can a view be too large
+                memory.require_allocatable(shape, step.output.spec.dtype)
+            return ViewPlan(step.call, shape)
+        call = resolve_bound(step.call, bindings) if step.symbolic else step.call
+        return plan_call(call, self._backend)
 
-    def _computed(self, bindings: Bindings) -> Plan:
-        call = self._step.call
-        if not self._step.symbolic:
-            return plan_call(call, self._backend)
-        sizes = [bindings[slot] for slot in self._slots]
-        for shape_env, bind in self._traces:
-            if (found := shape_env.replay(sizes)) is not None:
-                return bind(found) if bind else self._afresh(bindings)
-        if not self._traces_left:
-            return self._afresh(bindings)
-        plan = self._afresh(bindings)  # first, as it gives any refusal its numbers
-        shape_env, bind = ShapeEnv(sizes), None
-        opened: Any = dict(zip(self._slots, shape_env.inputs, strict=True))
+    def _traced(self, sizes: list[int]) -> Trace:
+        call, shape_env = self._step.call, ShapeEnv(sizes)
+        opened: Any = dict(zip(self.slots, shape_env.inputs, strict=True))
         with shape_env.attempt():
             inputs, outputs = (each_spec(x, opened) for x in (call.inputs, call.outputs))
-            bind = self._backend.plan(Call(call.operator, inputs, call.attrs, outputs)).binder()
-        self._traces.append((shape_env, bind))
-        self._traces_left -= 1
-        return plan
-
-    def _afresh(self, bindings: Bindings) -> Plan:
-        return plan_call(resolve_bound(self._step.call, bindings), self._backend)
+            plan = self._backend.plan(Call(call.operator, inputs, call.attrs, outputs))
+            return Trace(shape_env, plan, plan.binder())
+        return Trace(shape_env)
 
 
 def _symbol_slots(call: Call) -> list[int]:

@@ -1,46 +1,28 @@
 """A finished program, and the binding of it to the sizes of a run.
 
 Binding plans the steps that have symbolic dimensions, runs those that depend only on sizes and
-constants (a causal mask, say), and lays out the workspace. All else is done once.
+constants (a causal mask, say), and lays out the workspace. At first it goes step by step. Plans
+that keep being used are then joined in launch chains, which bind and run with far less Python.
 """
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate
-from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
-from gelite.core.call import Call
 from gelite.core.errors import Error
 from gelite.core.lru import LRU
-from gelite.core.memory import ALIGNMENT
-from gelite.core.plan import Plan, Tensors
-from gelite.core.rules import round_up
-from gelite.core.sizes import Bindings, evaluated, is_symbolic
+from gelite.core.plan import Plan
+from gelite.core.sizes import Bindings
 from gelite.graph.compile.program import Program, Step, Value
-from gelite.graph.run.buffers import Buffers, Writes, assign_buffers
+from gelite.graph.run.buffers import Buffers, assign_buffers
 from gelite.graph.run.executor import Executable, Place
-from gelite.graph.run.instructions import Attribution, Instruction, execute
+from gelite.graph.run.instructions import execute
+from gelite.graph.run.launch_chains import Bound, ChainedProgram
 from gelite.graph.run.plans import Planner, deferred_plan_caches
+from gelite.graph.run.tasks import ABSENT, StateOf, Task, data_inputs
 
-StateOf: TypeAlias = Callable[[str, Call], Any]
-
-_ABSENT = 0  # the slot that always holds None
 _LARGEST_HOISTED = 1 << 20
-_LAYOUTS_KEPT = 8
-_PLAIN_WRITES = (Writes(fills=False), Writes(fills=True))
-
-
-class _Task(NamedTuple):
-    """What of a step is the same at all sizes, which `plan` is if it has none that are open."""
-
-    step: Step
-    plan: Plan | None
-    planner: Planner
-    gather: Callable[[list[Any]], Tensors]
-    slots: slice
-    dead: tuple[int, ...]
-    like_output: Mapping[int, list[tuple[Any, Any]]]
+_LAYOUTS_KEPT, _CHAINED_KEPT = 8, 16
 
 
 class Schedule:
@@ -52,18 +34,16 @@ class Schedule:
         hoist: bool,
         reuse_buffers: bool,
         donated: Iterable[str] = (),
+        first_lent: int,
     ) -> None:
-        """The feeds that are `donated` may be overwritten."""
-        self._backend, self._shape_env, self._results = (
-            program.backend,
-            program.shape_env,
-            program.results,
-        )
-        self._state_of, self._reuse_buffers = state_of, reuse_buffers
+        """The feeds that are `donated` may be overwritten. See `Executable` for `first_lent`."""
+        self._backend, self._shape_env = program.backend, program.shape_env
+        self._results, self._first_lent = program.results, first_lent
+        self._reuse_buffers = reuse_buffers
         steps = program.schedule()
         self._slots = slots = _number_slots(program, steps)
         self._initial = [None, *(value.constant for value in slots)]
-        read = {*program.results, *(x for step in steps for x in _data_inputs(step))}
+        read = {*program.results, *(x for step in steps for x in data_inputs(step))}
         self._symbolic_constants = [
             x for x in read if x and x.constant is None and x.spec.value is not None
         ]
@@ -72,12 +52,21 @@ class Schedule:
         hoisted = _hoistable(steps) if hoist else {}
         self._steps = [step for step in steps if step not in hoisted]
         dying = _dying([*hoisted, *self._steps], program.results)
-        self._deferred_plans = deferred_plan_caches(steps)
-        with self._backend.planning():
-            self._hoisted = [self._task(step, dying.get(step, ())) for step in hoisted]
-            self._tasks = [self._task(step, dying.get(step, ())) for step in self._steps]
-        self._reads = [[slots[x] if x else _ABSENT for x in _data_inputs(y)] for y in self._steps]
+        deferred = deferred_plan_caches(steps)
+
+        def task(step: Step) -> Task:
+            planner = Planner(step, self._backend, deferred.get(step))
+            return Task(step, planner, slots, dying.get(step, ()), state_of)
+
+        self._hoisted, self._tasks = list(map(task, hoisted)), list(map(task, self._steps))
         self._layouts: LRU[Buffers] = LRU(_LAYOUTS_KEPT)
+        self._chained: LRU[tuple[ChainedProgram, Buffers]] = LRU(_CHAINED_KEPT)
+        self._met: Counter[Hashable] = Counter()  # the sets of traces, without their chains
+        self._is_new = True
+
+    @property
+    def is_symbolic(self) -> bool:
+        return bool(self._shape_env.inputs)
 
     def bindings_for(self, sizes: Sequence[int]) -> Bindings | None:
         """None if the program does not hold for these symbolic dimensions."""
@@ -86,76 +75,61 @@ class Schedule:
         except Error:  # compiling for them will say which node refuses
             return None
 
-    def bind(self, bindings: Bindings) -> Executable:
+    def bind(self, bindings: Bindings, *, chain: bool | None) -> tuple[Executable, bool]:
+        """The executable, and whether it has launch chains. With `chain` it must, and if that is
+        None it has them if they exist or their traces have been met before."""
+        tracing, self._is_new = not self._is_new, False
         initial = self._initial.copy()
         for value in self._symbolic_constants:
             initial[self._slots[value]] = value.spec.evaluated(bindings).value
-        plans = [task.plan or _plan(task, bindings) for task in self._hoisted]
-        execute(map(self._instruction, self._hoisted, plans), initial)
+        execute(
+            [x.instruction(x.plan(bindings, tracing=tracing)[0]) for x in self._hoisted], initial
+        )
+        for key, (chained, buffers) in self._chained.items() if chain is not False else ():
+            if bound := chained.bind(bindings):
+                self._chained.get(key)
+                return self._executable(bound, buffers, initial), True
         with self._backend.planning():
-            plans = [task.plan or _plan(task, bindings) for task in self._tasks]
+            planned = [task.plan(bindings, tracing=tracing) for task in self._tasks]
+        plans = [plan for plan, _ in planned]
         buffers = self._buffers(plans, bindings)
-        shapes = {
-            x: tuple([evaluated(n, bindings) for n in x.spec.shape]) for x in buffers.assigned
-        }
-        sizes = [
-            max([math.prod(shapes[x]) * x.spec.dtype.itemsize for x in values])
-            for values in buffers.values
-        ]
-        offsets = [0, *accumulate([round_up(size, ALIGNMENT) for size in sizes])]
-        places = {
-            time: [Place(shapes[x], x.spec.dtype, offsets[buffers.assigned[x]]) for x in outputs]
+        key = id(buffers), *(id(trace) for _, trace in planned)
+        self._met[key] += 1
+        if chain or (chain is None and self._met[key] > 1):
+            chained = ChainedProgram(
+                self._tasks, planned, buffers, bindings, self._initial, self._backend
+            )
+            if bound := chained.bind(bindings):
+                self._chained.put(chained, (chained, buffers))
+                del self._met[key]
+                return self._executable(bound, buffers, initial), True
+        return self._executable(self._stepwise(plans, buffers, bindings), buffers, initial), False
+
+    def _stepwise(self, plans: Sequence[Plan], buffers: Buffers, bindings: Bindings) -> Bound:
+        offsets = buffers.offsets(bindings)
+        overwrites = map(buffers.in_place.get, range(len(plans)))
+        places: dict[int, Sequence[Place]] = {
+            time: [Place.of(x.spec, bindings, offsets[buffers.assigned[x]]) for x in outputs]
             for time, outputs in buffers.placed.items()
         }
-        instructions = list(map(self._instruction, self._tasks, plans))
-        for time, position in buffers.in_place.items():
-            instructions[time] = instructions[time]._replace(
-                run=_overwriting(plans[time].run, position), overwrites=True
-            )
-        results = list(zip(map(self._slots.__getitem__, self._results), buffers.fresh, strict=True))
+        return Bound(
+            list(map(Task.instruction, self._tasks, plans, overwrites)), places, offsets[-1]
+        )
+
+    def _executable(self, bound: Bound, buffers: Buffers, initial: list[Any]) -> Executable:
+        results = zip(map(self._slots.__getitem__, self._results), buffers.fresh, strict=True)
         return Executable(
-            instructions=instructions,
-            plans=plans,
-            reads=self._reads,
-            places=places,
-            in_place=buffers.in_place,
-            backend=self._backend,
-            workspace_bytes=offsets[-1],
+            **bound._asdict(),
             initial=initial,
             feeds=self._feeds,
-            results=results,
+            results=list(results),
+            first_lent=self._first_lent,
         )
-
-    def _task(self, step: Step, dying: Iterable[Value]) -> _Task:
-        slots = self._slots
-        written = [slots[x] for x in step.outputs]
-        task = _Task(
-            step,
-            None,
-            Planner(step, self._backend, self._deferred_plans.get(step)),
-            _gatherer([slots[x] if x else _ABSENT for x in _data_inputs(step)]),
-            slice(written[0], written[-1] + 1) if written else slice(0, 0),
-            tuple(slots[x] for x in dying),
-            _like_output(step),
-        )
-        return task if step.symbolic else task._replace(plan=_plan(task, ()))
-
-    def _instruction(self, task: _Task, plan: Plan) -> Instruction:
-        step, state_of, run = task.step, self._state_of, plan.run
-        if step.operator.new_state:
-            name = step.node.name
-
-            def run(inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
-                return plan.run(inputs, outputs, state_of(name, plan.call))
-
-        attribution = Attribution(step.node, step.operator.name, plan.runs_reference)
-        return Instruction(run, task.gather, None, task.slots, task.dead, attribution)
 
     def _buffers(self, plans: Sequence[Plan], bindings: Bindings) -> Buffers:
         """Small tensors get other plans than large ones, so there may be a few layouts."""
-        key = tuple(
-            [_writes(task, plan, bindings) for task, plan in zip(self._tasks, plans, strict=True)]
-        )
+        pairs = zip(self._tasks, plans, strict=True)
+        key = tuple([task.way_of_writing(plan, bindings) for task, plan in pairs])
         if buffers := self._layouts.get(key):
             return buffers
 
@@ -167,58 +141,12 @@ class Schedule:
         return self._layouts.put(key, buffers)
 
 
-def _data_inputs(step: Step) -> Sequence[Value | None]:
-    """A view has no more need of the inputs that gave it its shape."""
-    return step.inputs[:1] if step.operator.view and not step.data_dependent else step.inputs
-
-
-def _like_output(step: Step) -> dict[int, list[tuple[Any, Any]]]:
-    """The inputs that have the one output's spec, each with the sizes that must then be equal.
-
-    Comparing those here would tie the program to a coincidence.
-    """
-    found: dict[int, list[tuple[Any, Any]]] = {}
-    for at, x in enumerate(step.inputs if len(step.outputs) == 1 else ()):
-        y = step.output.spec
-        if x and (x.spec.dtype, x.spec.rank) == (y.dtype, y.rank):
-            pairs = [
-                pair for pair in zip(x.spec.shape, y.shape, strict=True) if pair[0] is not pair[1]
-            ]
-            if all(is_symbolic(a) or is_symbolic(b) or a == b for a, b in pairs):
-                found[at] = pairs
-    return found
-
-
-def _writes(task: _Task, plan: Plan, bindings: Bindings) -> Writes:
-    if not plan.may_overwrite:
-        return _PLAIN_WRITES[plan.fills_outputs]
-    over = [
-        at
-        for at, pairs in task.like_output.items()
-        if at in plan.may_overwrite
-        and all(evaluated(a, bindings) == evaluated(b, bindings) for a, b in pairs)
-    ]
-    return Writes(plan.fills_outputs, tuple(over))
-
-
-def _overwriting(run: Callable[..., Tensors], position: int) -> Callable[..., Tensors]:
-    return lambda inputs, outputs: run(inputs, (inputs[position],))
-
-
-def _plan(task: _Task, bindings: Bindings) -> Plan:
-    try:
-        return task.planner.plan(bindings)
-    except Error as error:
-        error.prefix(task.step.node.mention)
-        raise
-
-
 def _number_slots(program: Program, steps: Sequence[Step]) -> dict[Value, int]:
     """A position for each value in the list that a run works on."""
     produced = [value for step in steps for value in step.outputs]
     read = [value for step in steps for value in step.inputs if value]
     values = dict.fromkeys([*produced, *program.feeds.values(), *read, *program.results])
-    return {value: slot for slot, value in enumerate(values, start=_ABSENT + 1)}
+    return {value: slot for slot, value in enumerate(values, start=ABSENT + 1)}
 
 
 def _hoistable(steps: Sequence[Step]) -> dict[Step, None]:
@@ -242,12 +170,3 @@ def _dying(steps: Sequence[Step], results: Iterable[Value]) -> dict[Step, list[V
     for value, step in last.items():
         dying.setdefault(step, []).append(value)
     return dying
-
-
-def _gatherer(slots: list[int]) -> Callable[[list[Any]], Tensors]:
-    if len(slots) > 1:
-        return itemgetter(*slots)
-    if not slots:
-        return lambda values: ()
-    (slot,) = slots
-    return lambda values: (values[slot],)

@@ -19,8 +19,17 @@ from gelite.backends.cpu.kernels.matmul.staging import sum_dtype, widened
 from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, fma, inline, spans, tanh
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.backends.cpu.simd import (
+    LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Pointer,
+    fma,
+    inline,
+    multiply_tile,
+    spans,
+    tanh,
+)
 from gelite.core.dtypes import float32, int32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads

@@ -3,18 +3,25 @@
 import ctypes
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+import llvmlite.binding as llvm
+
 from gelite.backends.cpu.runtime import disk_cache
 from gelite.backends.cpu.runtime.fingerprint import VECTOR_LAYER, fingerprint
 from gelite.backends.cpu.runtime.parallel_compile import current_team
-from gelite.backends.cpu.simd import codegen
-from gelite.backends.cpu.simd.codegen import Parameter
+from gelite.backends.cpu.simd import target
+from gelite.backends.cpu.simd.deferred import ENTRY, Parameter
 
 _log = logging.getLogger("gelite.compile")
+
+# The sizes say where an entry point finds the items of a tuple, and the data of an array.
+_PYTHON = sys.implementation.cache_tag, tuple.__basicsize__, object.__basicsize__
+_MACHINE = f"{target.TRIPLE} {target.CPU} {target.FEATURES} {_PYTHON}"
 
 # What a child of `parallel_compile` gets for any kernel, as its results count for nothing.
 _do_nothing = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 0)
@@ -30,24 +37,39 @@ os.register_at_fork(
 
 def kernel_address(function: Callable[..., None], parameters: Sequence[Parameter]) -> int:
     """The entry point of one specialisation; see `codegen.compile_kernel`."""
-    return _address(function, parameters, lambda: codegen.compile_kernel(function, parameters))
+    return _address(function, parameters, lambda: _codegen().compile_kernel(function, parameters))
 
 
 def function_address(function: Callable[..., int], arity: int) -> int:
-    return _address(function, arity, lambda: codegen.compile_function(function, arity))
+    return _address(function, arity, lambda: _codegen().compile_function(function, arity))
+
+
+def is_compiled(function: Callable[..., None], parameters: Sequence[Parameter]) -> bool:
+    return disk_cache.read(*_name_and_key(function, parameters)) is not None
+
+
+def _codegen() -> Any:
+    from gelite.backends.cpu.simd.emit import codegen  # which imports Numba
+
+    return codegen
+
+
+def _name_and_key(function: Callable[..., Any], variant: object) -> tuple[str, str]:
+    return function.__name__.strip(
+        "_"
+    ), f"{_MACHINE}\n{VECTOR_LAYER}\n{fingerprint((function, variant))}"
 
 
 def _address(function: Callable[..., Any], variant: object, compile_: Callable[[], bytes]) -> int:
-    name = function.__name__.strip("_")
     with _compiling:
-        key = f"{codegen.VERSION}\n{VECTOR_LAYER}\n{fingerprint((function, variant))}"
+        name, key = _name_and_key(function, variant)
         code = disk_cache.read(name, key)
         if code is None:
             code = _compiled(name, key, compile_)
         team = current_team()
         if code is None or (team and team.is_child):
             return _NO_WORK
-        return codegen.link(code)
+        return link(code)
 
 
 def _compiled(name: str, key: str, compile_: Callable[[], bytes]) -> bytes | None:
@@ -61,3 +83,16 @@ def _compiled(name: str, key: str, compile_: Callable[[], bytes]) -> bytes | Non
             code = compile_()
             disk_cache.write(name, key, code)
     return code
+
+
+def link(code: bytes) -> int:
+    """Load object code, and return the address of its entry point."""
+    if b"numba_" in code:
+        _codegen().register_helpers()
+    # llvmlite's own memory manager keeps code and constants close, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    # Never freed: a worker thread may be inside this code even while the interpreter shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return int(engine.get_function_address(ENTRY))

@@ -8,8 +8,7 @@ any module whose values it does not use, leaves its key as it was.
 
 import dataclasses
 import hashlib
-import importlib
-import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -21,7 +20,7 @@ import numpy as np
 
 from gelite.backends.cpu import simd
 
-# Their versions are part of every key, so their names say enough.
+# What code they compile to may change with their versions, but not what it does.
 _LIBRARIES = frozenset({"llvmlite", "ml_dtypes", "numba", "numpy", *sys.stdlib_module_names})
 _PLAIN = (bool, int, float, complex, str, bytes, np.generic, np.dtype, type(None))
 
@@ -77,7 +76,7 @@ def _describe_definition(value: FunctionType | type, callers: tuple[object, ...]
 
 
 def _is_known_by_name(value: FunctionType | type) -> bool:
-    """Whether it is defined at the top of a module whose version every key holds."""
+    """Whether it is defined at the top of a module that counts as a whole."""
     module = value.__module__ or ""
     if not (_is_library(module) or module.startswith(simd.__name__)):
         return False
@@ -117,14 +116,14 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _vector_layer() -> str:
-    """Its sources, as no trail leads to the operators that it registers with Numba, and the
-    constants and functions that it takes from elsewhere."""
-    parts: list[Any] = []
-    for found in pkgutil.iter_modules(simd.__path__, f"{simd.__name__}."):
-        module = importlib.import_module(found.name)
-        parts.append(_digest(Path(module.__file__ or "").read_bytes()))
-        parts += (x for x in vars(module).values() if isinstance(x, int | tuple | FunctionType))
-    return fingerprint(parts)
+    """Its sources, as no trail leads to what it registers with Numba, and those that it imports."""
+    root = Path(simd.__file__).parents[4]
+    sources = [path.read_bytes() for path in sorted(Path(simd.__file__).parent.rglob("*.py"))]
+    imported = set(re.findall(rb"^from (gelite\.(?:core|ops)[\w.]*)", b"".join(sources), re.M))
+    sources += (
+        (root / f"{x.decode().replace('.', '/')}.py").read_bytes() for x in sorted(imported)
+    )
+    return _digest(b"".join(sources))
 
 
 # Read now, while the files are what was imported: an upgrade may replace them.

@@ -29,7 +29,7 @@ import numpy as np
 
 from gelite.backends.cpu.runtime.compiler import kernel_address
 from gelite.backends.cpu.runtime.threads import Job
-from gelite.backends.cpu.simd.codegen import ABSOLUTE, IN_SCRATCH, Parameter, Record, Static
+from gelite.backends.cpu.simd.deferred import ABSOLUTE, IN_SCRATCH, Parameter, Record, Static
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
@@ -154,8 +154,9 @@ class Launch:
         """Compile if need be. `positions` places each operand's buffer in the tuple of arrays."""
         block = _ArgumentBlock(positions)
         entry = self.kernel.entry(tuple(map(block.add, self.arguments)))
-        words = [entry, self.count, self.grain, block.scratch_bytes, *block.words]
-        return EncodedLaunch(words, block.relative, self.arguments)
+        header = [entry, self.count, self.grain, block.scratch_bytes]
+        relative = [len(header) + at for at in block.relative]
+        return EncodedLaunch([*header, *block.words], relative, self.arguments)
 
 
 class EncodedLaunch:
@@ -166,10 +167,20 @@ class EncodedLaunch:
         self._symbolic = [(at, word.slot) for at, word in enumerate(words) if type(word) is Size]
 
     def job(self, bindings: Bindings) -> Job:
+        return Job(self._bound(bindings), (self._arguments, bindings))
+
+    def redirected(self, bindings: Bindings, pointers: Mapping[int, tuple[int, int]]) -> list[Any]:
+        """The words, with two others for the pointer to each position."""
+        words = self._bound(bindings)
+        for at in self._relative:
+            words[at : at + 2] = pointers[words[at]]
+        return words
+
+    def _bound(self, bindings: Bindings) -> list[Any]:
         words = self._words.copy()
         for at, slot in self._symbolic:
             words[at] = bindings[slot]
-        return Job(words, self._relative, (self._arguments, bindings))
+        return words
 
 
 class _ArgumentBlock:

@@ -165,8 +165,8 @@ class KernelPlan(Plan):
         self.temporary_bytes = [math.prod(x.shape) * x.dtype.itemsize for x in temporaries]
 
     @property
-    def jobs(self) -> list[Job]:
-        return [step for step in self._steps if isinstance(step, Job)]
+    def launches(self) -> list[EncodedLaunch]:
+        return [step for step in self._encoded if isinstance(step, EncodedLaunch)]
 
     def binder(self) -> Binder | None:
         if not self.only_launches:
@@ -176,7 +176,6 @@ class KernelPlan(Plan):
             _steps=self._bound(at),
             allocators=[evaluated(allocate, at) for allocate in self.allocators],
             _temporaries=[evaluated(allocate, at) for allocate in self._temporaries],
-            temporary_bytes=[evaluated(size, at) for size in self.temporary_bytes],
         )
 
     def _bound(self, bindings: Bindings) -> list[Job | _BoundHost]:

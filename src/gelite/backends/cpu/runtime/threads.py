@@ -17,22 +17,25 @@ import ctypes
 import os
 import threading
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gelite.backends.cpu.runtime.compiler import function_address
-from gelite.backends.cpu.simd import Pointer, inline, view
-from gelite.backends.cpu.simd.system import (
+from gelite.backends.cpu.simd import (
+    Pointer,
     atomic_add,
     atomic_load,
     atomic_replace,
     atomic_swap,
     call_address,
+    inline,
     pause,
+    view,
 )
+from gelite.core.dtypes import Array
 from gelite.core.errors import OutOfMemoryError
 from gelite.core.memory import ALIGNMENT
 from gelite.core.settings import get_num_threads
@@ -128,10 +131,10 @@ def _launch(job_address: int, arrays: int) -> int:
 
 
 def _launch_each(table_address: int, arrays: int) -> int:
-    """The table holds the address of `_launch`, the number of jobs, and theirs."""
+    """The table holds the address of `_launch`, the number of jobs, and where in it each starts."""
     table = view(table_address, np.int64)
     for index in range(table[1]):
-        if call_address(table[0], table[2 + index], arrays):
+        if call_address(table[0], table_address + table[2 + index], arrays):
             return 1
     return 0
 
@@ -237,17 +240,16 @@ class Job:
     """A kernel and its arguments, ready to run on a tuple of arrays.
 
     `words` are the kernel's entry, the items, the grain, the bytes of scratch space, and then the
-    arguments, of which those at `relative` are positions in the tuple. `keep` holds the arrays
-    whose addresses are among them.
+    arguments. `keep` holds the arrays whose addresses are among them.
     """
 
-    __slots__ = ("_keep", "_launch", "_relative", "_shared", "_words", "address")
+    __slots__ = ("_keep", "_launch", "_shared", "_words", "address")
 
-    def __init__(self, words: list[int], relative: Sequence[int], keep: Any) -> None:
+    def __init__(self, words: list[int], keep: Any) -> None:
         self._words = array("q", words)
         self._words.insert(_TEAM, _team.address)
         self.address = self._words.buffer_info()[0]
-        self._relative, self._keep = relative, keep
+        self._keep = keep
         self._shared = words[_COUNT] > words[_GRAIN]
         self._launch = _native(_launch, ctypes.py_object)
 
@@ -257,21 +259,24 @@ class Job:
         if self._launch(self.address, arrays):
             raise _no_scratch()
 
-    def redirected(self, pointers: Mapping[int, tuple[int, int]]) -> "Job":
-        """The same job, with other words for the pointer to each position."""
-        header, arguments = self._words[:_TEAM].tolist(), self._words[_HEADER_WORDS:].tolist()
-        for at in self._relative:
-            arguments[at : at + 2] = pointers[arguments[at]]
-        return Job([*header, *arguments], (), self._keep)
+
+def job_table(jobs: Sequence[list[Any]]) -> list[Any]:
+    """The words of a `JobList`, from those of its jobs."""
+    launch = ctypes.cast(_native(_launch, ctypes.py_object), ctypes.c_void_p).value  # type: ignore[arg-type]
+    words = [launch, len(jobs), *[0] * len(jobs)]
+    for index, job in enumerate(jobs):
+        words[2 + index] = 8 * len(words)
+        words += (*job[:_TEAM], _team.address, *job[_TEAM:])
+    return words
 
 
 class JobList:
     """Jobs that run one after the other, on the same tuple of arrays."""
 
-    def __init__(self, jobs: Sequence[Job], keep: Any) -> None:
-        launch = ctypes.cast(_native(_launch, ctypes.py_object), ctypes.c_void_p).value  # type: ignore[arg-type]
-        self._table = array("q", [launch or 0, len(jobs), *(job.address for job in jobs)])
-        self._address, self._keep = self._table.buffer_info()[0], (jobs, keep)
+    __slots__ = ("_address", "_keep", "_launch_each")
+
+    def __init__(self, table: Array, keep: Any) -> None:
+        self._address, self._keep = table.ctypes.data, (table, keep)
         self._launch_each = _native(_launch_each, ctypes.py_object)
 
     def run(self, arrays: tuple[Any, ...]) -> None:

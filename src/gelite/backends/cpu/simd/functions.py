@@ -7,7 +7,8 @@ infinities and NaN.
 import math
 from typing import Any
 
-from gelite.backends.cpu.simd.arithmetic import (
+from gelite.backends.cpu.simd.deferred import inline
+from gelite.backends.cpu.simd.primitives import (
     cast,
     copysign,
     fma,
@@ -20,7 +21,8 @@ from gelite.backends.cpu.simd.arithmetic import (
     select,
     smaller,
 )
-from gelite.backends.cpu.simd.codegen import inline
+
+__all__ = ["exp", "exp_difference", "exp_nonpositive", "log", "log1p", "tanh"]
 
 _LOG2_E = 1 / math.log(2)
 

@@ -1,31 +1,67 @@
 """The processor that kernels are compiled for.
 
-It is the host, unless `NUMBA_CPU_NAME` names another model. `GELITE_TARGET_TRIPLE` names another
-architecture, whose code can be compiled but not run.
+It is the host's level of instructions, which many models share, so that kernels compiled elsewhere
+serve it. `GELITE_CPU_LEVEL` names another level, and `NUMBA_CPU_NAME` one model.
+`GELITE_TARGET_TRIPLE` names another architecture, whose code can be compiled but not run.
 """
 
 import os
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
+from gelite.core.errors import ArgumentError
+
+_V3, _V4 = "avx2 bmi bmi2 f16c fma lzcnt movbe", "avx512bw avx512cd avx512dq avx512vl"
+# From the highest down: a model for LLVM, the features that it has, and those that are added to it.
+LEVELS = {
+    "avx512-bf16": ("x86-64-v4", f"{_V3} {_V4}", "avx512vnni avx512bf16 avx512vbmi avx512vbmi2"),
+    "avx512-vnni": ("x86-64-v4", f"{_V3} {_V4}", "avx512vnni"),
+    "avx512": ("x86-64-v4", f"{_V3} {_V4}", ""),
+    "avx2-vnni": ("x86-64-v3", _V3, "avxvnni"),
+    "avx2": ("x86-64-v3", _V3, ""),
+}
 
 TRIPLE: str = os.environ.get("GELITE_TARGET_TRIPLE") or llvm.get_process_triple()
-_IS_HOST = llvm.get_process_triple() == TRIPLE and not os.environ.get("NUMBA_CPU_NAME")
-CPU: str = llvm.get_host_cpu_name() if _IS_HOST else os.environ.get("NUMBA_CPU_NAME", "generic")
-FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten() if _IS_HOST else ""
-)
+_IS_NATIVE = llvm.get_process_triple() == TRIPLE
+_IS_HOST = _IS_NATIVE and not os.environ.get("NUMBA_CPU_NAME")
+MODEL: str = llvm.get_host_cpu_name() if _IS_HOST else os.environ.get("NUMBA_CPU_NAME", "generic")
 IS_X86 = TRIPLE.startswith("x86_64")
 IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
 
 
+def _level() -> str | None:
+    if named := os.environ.get("GELITE_CPU_LEVEL"):
+        if named not in LEVELS:
+            raise ArgumentError(f"GELITE_CPU_LEVEL must be one of {', '.join(LEVELS)}, got {named}")
+        return named
+    if not (_IS_HOST and IS_X86) or "NUMBA_CPU_FEATURES" in os.environ:
+        return None
+    host = llvm.get_host_cpu_features()
+    needs = ((name, f"{own} {added}".split()) for name, (_, own, added) in LEVELS.items())
+    return next((name for name, features in needs if all(map(host.get, features))), None)
+
+
+if LEVEL := _level():
+    CPU, FEATURES = LEVELS[LEVEL][0], ",".join(f"+{name}" for name in LEVELS[LEVEL][2].split())
+else:
+    CPU, FEATURES = MODEL, llvm.get_host_cpu_features().flatten() if _IS_HOST else ""
+    FEATURES = os.environ.get("NUMBA_CPU_FEATURES", FEATURES)
+
+
+@cache
+def _target() -> Any:
+    if _IS_NATIVE:
+        llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(TRIPLE)
+
+
 def machine() -> Any:
     """Position-independent code reaches its constants without loading a 64-bit address for each."""
-    target = llvm.Target.from_triple(TRIPLE)
-    return target.create_target_machine(CPU, FEATURES, reloc="pic", codemodel="small", jit=True)
+    return _target().create_target_machine(CPU, FEATURES, reloc="pic", codemodel="small", jit=True)
 
 
 _PROBE = """
@@ -59,9 +95,8 @@ def _x86_abilities() -> tuple[bool, bool, bool]:
     """AVX-512, AVX2, and conversion of float16."""
     if not IS_X86:
         return False, False, False
-    if _IS_HOST:
-        flags = FEATURES.split(",")
-        return "+avx512bw" in flags, "+avx2" in flags, "+f16c" in flags
+    if LEVEL:
+        return LEVEL.startswith("avx512"), True, True
     # LLVM does not list the features of a model, but the code that it emits shows them.
     code = machine().emit_assembly(llvm.parse_assembly(_PROBE))
     adds = "".join(line for line in code.splitlines() if "paddb" in line)
@@ -70,9 +105,8 @@ def _x86_abilities() -> tuple[bool, bool, bool]:
 
 def _dot_abilities() -> tuple[bool, bool, bool]:
     """VNNI at the full width of a register, Arm's dot product, and AVX512-BF16."""
-    if _IS_HOST and FEATURES and IS_X86:
-        flags = FEATURES.split(",")
-        return ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in flags, False, "+avx512bf16" in flags
+    if LEVEL:
+        return "vnni" in FEATURES, False, "bf16" in FEATURES
     code = machine().emit_assembly(llvm.parse_assembly(_DOT_PROBE))
     return "vpdpbusd" in code, "sdot" in code, HAS_AVX512 and "vcvtneps2bf16" in code
 

@@ -24,8 +24,7 @@ from gelite.backends.cpu.kernels.attention.records import (
 from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch
 from gelite.backends.cpu.runtime.planning import Action, Actions, host, plans, temporary
-from gelite.backends.cpu.simd import LANES
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
+from gelite.backends.cpu.simd import LANES, TILE_COLUMNS
 from gelite.core.dtypes import Array, float32, int8, int32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.tensor_spec import Shape

@@ -35,8 +35,17 @@ from gelite.backends.cpu.kernels.matmul.products import Matrices
 from gelite.backends.cpu.kernels.strides import offsets, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans
-from gelite.backends.cpu.simd import LANES, Pointer, inline, mask_to_bits, span, spans
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.backends.cpu.simd import (
+    LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Pointer,
+    inline,
+    mask_to_bits,
+    multiply_tile,
+    span,
+    spans,
+)
 from gelite.core.dtypes import HALVES, Array, float32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import opaque

@@ -41,11 +41,14 @@ from gelite.backends.cpu.kernels.matmul.packing import in_vectors
 from gelite.backends.cpu.runtime.launch import Scratch, kernel
 from gelite.backends.cpu.simd import (
     LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
     Pointer,
     fma,
     inline,
     larger,
     mask_to_bits,
+    multiply_tile,
     offset_of,
     prefetch,
     select,
@@ -54,7 +57,6 @@ from gelite.backends.cpu.simd import (
     transpose_square,
     zeros,
 )
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import float32
 
 _AHEAD = 8

@@ -18,9 +18,9 @@ from gelite.backends.cpu.simd import (
     prefetch,
     span,
     spans,
+    store_four_sums,
     zeros,
 )
-from gelite.backends.cpu.simd.sums import store_four_sums
 
 QUAD = 4
 

@@ -33,9 +33,9 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
     spans,
+    store_packed,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
 from gelite.core.rules import ceil_div
 from gelite.ops.image.detection import (

@@ -22,15 +22,17 @@ from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, 
 from gelite.backends.cpu.runtime.planning import Actions, plans
 from gelite.backends.cpu.simd import (
     LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
     Pointer,
     Span,
     Vector,
     inline,
     mask_to_bits,
+    multiply_tile,
     spans,
     zeros,
 )
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from gelite.core.dtypes import Array, float32
 from gelite.core.layouts import permutation
 from gelite.core.rules import ceil_div, round_up

@@ -7,8 +7,15 @@ import numpy as np
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Scratch, kernel
 from gelite.backends.cpu.runtime.planning import computes
-from gelite.backends.cpu.simd import LANES, Pointer, count_lanes, lane_numbers, offset_of, spans
-from gelite.backends.cpu.simd.packing import store_packed
+from gelite.backends.cpu.simd import (
+    LANES,
+    Pointer,
+    count_lanes,
+    lane_numbers,
+    offset_of,
+    spans,
+    store_packed,
+)
 from gelite.core import memory
 from gelite.core.dtypes import Array, DType, int32, int64
 from gelite.core.rules import ceil_div

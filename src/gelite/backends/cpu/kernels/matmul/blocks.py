@@ -22,8 +22,17 @@ import numpy as np
 from gelite.backends.cpu.kernels.matmul.epilogue import RESIDUAL, Epilogue, Finish, finish_rows
 from gelite.backends.cpu.kernels.matmul.packing import in_vectors
 from gelite.backends.cpu.runtime.launch import Operand, kernel
-from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, view
-from gelite.backends.cpu.simd.tiles import STEPS_PER_FETCH, TILE_COLUMNS, TILE_ROWS, multiply_tile
+from gelite.backends.cpu.simd import (
+    LANES,
+    STEPS_PER_FETCH,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Pointer,
+    inline,
+    multiply_tile,
+    prefetch,
+    view,
+)
 from gelite.core.dtypes import Array, int32, int64, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads

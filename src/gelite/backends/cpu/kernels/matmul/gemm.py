@@ -36,8 +36,7 @@ from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_p
 from gelite.backends.cpu.kernels.strides import offsets
 from gelite.backends.cpu.runtime.launch import Scratch
 from gelite.backends.cpu.runtime.planning import Actions
-from gelite.backends.cpu.simd import LANES, Pointer, inline, view
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.backends.cpu.simd import LANES, TILE_COLUMNS, TILE_ROWS, Pointer, inline, view
 from gelite.core.dtypes import Array, DType
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import opaque

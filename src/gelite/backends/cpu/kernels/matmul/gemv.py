@@ -19,13 +19,13 @@ from gelite.backends.cpu.simd import (
     Pointer,
     fma,
     inline,
+    load_like,
     offset_of,
     prefetch,
     spans,
     sum_lanes,
     zeros,
 )
-from gelite.backends.cpu.simd.streaming import load_like
 from gelite.core.dtypes import float32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads

@@ -9,8 +9,15 @@ import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Launch, Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, inline, prefetch, span, transpose_square
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
+from gelite.backends.cpu.simd import (
+    LANES,
+    TILE_COLUMNS,
+    Pointer,
+    inline,
+    prefetch,
+    span,
+    transpose_square,
+)
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up

@@ -34,8 +34,7 @@ from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, weigh
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
 from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
-from gelite.backends.cpu.simd import LANES, Pointer, inline, view
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from gelite.backends.cpu.simd import LANES, TILE_COLUMNS, TILE_ROWS, Pointer, inline, view
 from gelite.core.dtypes import DType, int64, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads

@@ -19,8 +19,7 @@ from gelite.backends.cpu.kernels.strides import offsets, strides_of
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.backends.cpu.runtime.launch import Operand, fixed
 from gelite.backends.cpu.runtime.planning import Action, Actions, plans
-from gelite.backends.cpu.simd import LANES
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
+from gelite.backends.cpu.simd import LANES, TILE_COLUMNS
 from gelite.core.dtypes import Array, float32, is_integer
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape

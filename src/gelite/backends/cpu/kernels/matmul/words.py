@@ -24,9 +24,14 @@ from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
 from gelite.backends.cpu.simd import (
     LANES,
+    LEFT_IS_UNSIGNED,
+    LEFT_IS_WIDENED,
+    TILE_COLUMNS,
     Pointer,
     Span,
     Vector,
+    add_quads,
+    as_words,
     cast,
     inline,
     min_lanes,
@@ -39,22 +44,15 @@ from gelite.backends.cpu.simd import (
     sum_lanes,
     target,
     transpose_square,
+    unsigned_excess,
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.dots import (
-    LEFT_IS_UNSIGNED,
-    LEFT_IS_WIDENED,
-    add_quads,
-    as_words,
-    unsigned_excess,
-)
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.core.dtypes import DType, bfloat16, int4, int8, int16, uint32, uint64
 from gelite.core.rules import ceil_div
 
 # Intel's cores have the instruction too, but it is no faster there than two multiply-adds.
-uses_pairs = target.HAS_BFLOAT16_DOT and target.CPU.startswith("znver")
+uses_pairs = target.HAS_BFLOAT16_DOT and target.MODEL.startswith("znver")
 
 _TINY = (127 - 56 << 24) - 1  # 2^-56, as `_magnitudes` gives it
 _STEPS_AHEAD = 2

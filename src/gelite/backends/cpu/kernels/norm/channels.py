@@ -30,12 +30,12 @@ from gelite.backends.cpu.simd import (
     fma,
     gather,
     inline,
+    lanes_to_boundary,
     offset_of,
     prefetch,
     span,
     spans,
 )
-from gelite.backends.cpu.simd.alignment import lanes_to_boundary
 from gelite.core.dtypes import float32
 from gelite.core.rules import Ints, round_up
 from gelite.core.tensor_spec import Shape

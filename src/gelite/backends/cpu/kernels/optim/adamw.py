@@ -6,8 +6,16 @@ import numpy as np
 
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans
-from gelite.backends.cpu.simd import Pointer, fma, maximum, span, spans, sqrt, zeros
-from gelite.backends.cpu.simd.alignment import lanes_to_boundary
+from gelite.backends.cpu.simd import (
+    Pointer,
+    fma,
+    lanes_to_boundary,
+    maximum,
+    span,
+    spans,
+    sqrt,
+    zeros,
+)
 
 
 class State(NamedTuple):

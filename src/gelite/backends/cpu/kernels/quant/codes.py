@@ -9,6 +9,7 @@ from gelite.backends.cpu.kernels.matmul.words import pair_up
 from gelite.backends.cpu.kernels.quant.spreads import Spread, row_of, values_at
 from gelite.backends.cpu.simd import (
     LANES,
+    TILE_COLUMNS,
     Pointer,
     Vector,
     as_stored,
@@ -21,7 +22,6 @@ from gelite.backends.cpu.simd import (
     span,
     view,
 )
-from gelite.backends.cpu.simd.tiles import TILE_COLUMNS
 from gelite.ops.quant.weights import PER_WORD
 
 

@@ -27,13 +27,13 @@ from gelite.backends.cpu.simd import (
     permute,
     prefetch,
     prefetch_far,
+    repeated_pair,
     span,
     spans,
     transpose_square,
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import repeated_pair
 from gelite.ops.quant.weights import PER_WORD
 
 SIDE = 128  # rows and columns of the codes that are taken at a time

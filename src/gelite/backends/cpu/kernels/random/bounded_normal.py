@@ -21,7 +21,9 @@ from gelite.backends.cpu.simd import (
     cast,
     count_lanes,
     deinterleave,
+    deinterleave_blocks,
     exp,
+    highest_bit,
     inline,
     is_double,
     log,
@@ -29,8 +31,8 @@ from gelite.backends.cpu.simd import (
     mask_to_bits,
     select,
     span,
+    store_packed,
 )
-from gelite.backends.cpu.simd.packing import deinterleave_blocks, highest_bit, store_packed
 from gelite.core import memory
 from gelite.core.dtypes import Array, int64
 from gelite.core.rules import round_up

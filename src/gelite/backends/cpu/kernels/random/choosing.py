@@ -33,11 +33,11 @@ from gelite.backends.cpu.simd import (
     select,
     span,
     spans,
+    store_packed,
     store_selected,
     view,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core import memory
 from gelite.core.call import Call
 from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint8, uint32, uint64

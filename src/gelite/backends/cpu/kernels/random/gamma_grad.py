@@ -23,9 +23,9 @@ from gelite.backends.cpu.simd import (
     select,
     span,
     spans,
+    store_packed,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core.dtypes import float64, int32
 from gelite.ops.random.gamma_grad import (
     DIGAMMA_FROM,

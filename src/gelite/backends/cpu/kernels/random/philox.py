@@ -16,17 +16,18 @@ from gelite.backends.cpu.simd import (
     fma,
     inline,
     interleave,
+    interleave_four,
     is_double,
+    joined,
     lane_numbers,
     larger,
     log,
+    philox,
     polynomial,
     reinterpret,
     select,
     sqrt,
 )
-from gelite.backends.cpu.simd.packing import interleave_four, joined
-from gelite.backends.cpu.simd.philox import philox
 from gelite.ops.random.philox import SMALLEST_UNIFORM
 
 # The key, and the low and high halves of the first counter.

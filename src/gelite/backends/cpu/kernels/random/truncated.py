@@ -40,8 +40,8 @@ from gelite.backends.cpu.simd import (
     offset_of,
     select,
     spans,
+    store_packed,
 )
-from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core.dtypes import compute_dtype, float64, uint32
 from gelite.ops.random.philox import values_per_block
 from gelite.ops.random.plain import BLOCKS_PER_TRUNCATED_VALUE, TRUNCATION

@@ -13,7 +13,11 @@ import numpy as np
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plans, temporary
 from gelite.backends.cpu.simd import (
+    GRID_COLUMNS,
+    GRID_ROWS,
+    GRID_STEP,
     LANES,
+    TABLE_ENTRIES,
     Pointer,
     Vector,
     as_stored,
@@ -23,6 +27,7 @@ from gelite.backends.cpu.simd import (
     inline,
     lane_numbers,
     load,
+    look_up_grid,
     mask_to_bits,
     min_lanes,
     offset_of,
@@ -30,15 +35,8 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
     spans,
+    store_four_sums,
     zeros,
-)
-from gelite.backends.cpu.simd.sums import store_four_sums
-from gelite.backends.cpu.simd.tables import (
-    GRID_COLUMNS,
-    GRID_ROWS,
-    GRID_STEP,
-    TABLE_ENTRIES,
-    look_up_grid,
 )
 from gelite.core.dtypes import float16, float32, int64, uint8
 from gelite.core.rules import round_up

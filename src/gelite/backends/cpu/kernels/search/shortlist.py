@@ -32,10 +32,10 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
     spans,
+    store_packed,
     sum_lanes,
     zeros,
 )
-from gelite.backends.cpu.simd.packing import store_packed
 from gelite.core.dtypes import int32
 
 NO_BAR = 2**31 - 1  # above every rank

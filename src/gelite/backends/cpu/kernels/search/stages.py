@@ -18,10 +18,11 @@ from gelite.backends.cpu.simd import (
     Pointer,
     Static,
     inline,
+    publish,
     span,
     spans,
+    store_uncached,
 )
-from gelite.backends.cpu.simd.bulk_stores import publish, store_uncached
 from gelite.core.dtypes import DType, int32
 from gelite.ops.search.stages import BASE, FIELDS, GUARD_ROWS, KEY, MAX_INDEX, SENTINEL, VALUE, WAYS
 

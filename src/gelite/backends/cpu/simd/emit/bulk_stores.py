@@ -2,10 +2,9 @@
 
 from numba import types
 
-from gelite.backends.cpu.simd.access import address, encode
-from gelite.backends.cpu.simd.span_type import either
-from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.access import address, encode
+from gelite.backends.cpu.simd.emit.span_type import either
+from gelite.backends.cpu.simd.emit.values import (
     I32,
     I64,
     Emitter,
@@ -13,6 +12,7 @@ from gelite.backends.cpu.simd.values import (
     always,
     primitive,
 )
+from gelite.backends.cpu.simd.target import LANES
 
 
 @primitive(always(types.none))

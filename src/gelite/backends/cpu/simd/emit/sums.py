@@ -2,8 +2,8 @@
 
 from numba import types
 
-from gelite.backends.cpu.simd.access import address
-from gelite.backends.cpu.simd.values import I64, IR, Emitter, Typed, always, primitive
+from gelite.backends.cpu.simd.emit.access import address
+from gelite.backends.cpu.simd.emit.values import I64, IR, Emitter, Typed, always, primitive
 
 
 def _add_halves(e: Emitter, vector: IR) -> IR:

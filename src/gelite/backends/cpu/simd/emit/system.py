@@ -3,9 +3,9 @@
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.access import address
+from gelite.backends.cpu.simd.emit.access import address
+from gelite.backends.cpu.simd.emit.values import I32, I64, IR, Emitter, Typed, always, primitive
 from gelite.backends.cpu.simd.target import IS_ARM, IS_X86
-from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Typed, always, primitive
 
 _ORDER = "seq_cst"
 _FULL_SYSTEM = 15  # the only option of Arm's `isb`

@@ -2,8 +2,8 @@
 
 from numba import types
 
+from gelite.backends.cpu.simd.emit.values import I64, IR, Emitter, Typed, always, primitive
 from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import I64, IR, Emitter, Typed, always, primitive
 
 
 @primitive(always(types.int64))

@@ -13,8 +13,7 @@ from llvmlite import ir
 from numba import types
 
 from gelite.backends.cpu.simd import target
-from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.values import (
     I8,
     I16,
     I32,
@@ -27,17 +26,14 @@ from gelite.backends.cpu.simd.values import (
     constant,
     primitive,
 )
+from gelite.backends.cpu.simd.geometry import LEFT_IS_WIDENED
+from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
 
 Pass: TypeAlias = Callable[[IR, IR, IR], IR]
 
 _WORDS, _SHORTS = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _PMADDWD = {512: "avx512.pmaddw.d.512", 256: "avx2.pmadd.wd", 128: "sse2.pmadd.wd"}
-
-# VNNI takes its left bytes as unsigned. Without any instruction for bytes, a left quad is two
-# words of int16: its even terms, and its odd ones.
-LEFT_IS_UNSIGNED = target.HAS_VNNI
-LEFT_IS_WIDENED = not (target.HAS_VNNI or target.HAS_SDOT)
 
 
 def _accumulating(e: Emitter, name: str, left: IR, right: IR, total: IR) -> IR:

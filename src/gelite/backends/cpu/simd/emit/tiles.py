@@ -6,10 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gelite.backends.cpu.simd.access import address
-from gelite.backends.cpu.simd.dots import LEFT_IS_UNSIGNED, Pass, byte_passes, pair_passes
-from gelite.backends.cpu.simd.target import LANES, REGISTERS
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.access import address
+from gelite.backends.cpu.simd.emit.dots import Pass, byte_passes, pair_passes
+from gelite.backends.cpu.simd.emit.values import (
     I8,
     I32,
     I64,
@@ -20,14 +19,15 @@ from gelite.backends.cpu.simd.values import (
     primitive,
     vector_ir,
 )
+from gelite.backends.cpu.simd.geometry import (
+    LEFT_IS_UNSIGNED,
+    STEPS_PER_FETCH,
+    TILE_COLUMNS,
+    TILE_ROWS,
+)
+from gelite.backends.cpu.simd.target import LANES
 
-# A tile leaves registers for one row of the right factor and one element of the left.
-TILE_ROWS = 6
-_TILE_VECTORS = max((REGISTERS - 1) // (TILE_ROWS + 1), 1)
-TILE_COLUMNS = _TILE_VECTORS * LANES
 _HEIGHTS = (1, 2, 4, TILE_ROWS)
-# A turn of the loop does about 24 vector products, against which its own cost is small.
-STEPS_PER_FETCH = max(4 // _TILE_VECTORS, 1)
 
 
 def _first_that_holds(

@@ -3,9 +3,8 @@
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.access import address, decode, stored_ir
-from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.access import address, decode, stored_ir
+from gelite.backends.cpu.simd.emit.values import (
     I32,
     I64,
     IR,
@@ -14,12 +13,8 @@ from gelite.backends.cpu.simd.values import (
     VectorType,
     primitive,
 )
-
-TABLE_ENTRIES = 256
-
-# One lookup covers a grid of bytes: this many columns, this far apart, in each of this many rows.
-GRID_COLUMNS, GRID_STEP = 4, 8
-GRID_ROWS = LANES // GRID_COLUMNS
+from gelite.backends.cpu.simd.geometry import GRID_COLUMNS, GRID_STEP, TABLE_ENTRIES
+from gelite.backends.cpu.simd.target import LANES
 
 
 @primitive(lambda tables, codes, row_stride: VectorType(tables.element))

@@ -3,10 +3,9 @@
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.access import address, encode
-from gelite.backends.cpu.simd.lanes import fours_transposed
-from gelite.backends.cpu.simd.target import HAS_AVX2, LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.access import address, encode
+from gelite.backends.cpu.simd.emit.lanes import fours_transposed
+from gelite.backends.cpu.simd.emit.values import (
     I8,
     I32,
     I64,
@@ -17,6 +16,7 @@ from gelite.backends.cpu.simd.values import (
     always,
     primitive,
 )
+from gelite.backends.cpu.simd.target import HAS_AVX2, LANES
 
 
 @primitive(always(VectorType(types.uint64)))

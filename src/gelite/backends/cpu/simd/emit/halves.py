@@ -2,8 +2,8 @@
 
 from llvmlite import ir
 
+from gelite.backends.cpu.simd.emit.values import I16, I32, IR, Emitter, constant
 from gelite.backends.cpu.simd.target import CONVERTS_FLOAT16
-from gelite.backends.cpu.simd.values import I16, I32, IR, Emitter, constant
 from gelite.core.dtypes import DType, bfloat16
 
 _FLOAT = ir.FloatType()

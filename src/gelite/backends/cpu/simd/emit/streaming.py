@@ -3,9 +3,8 @@
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.access import address, read_span
-from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.access import address, read_span
+from gelite.backends.cpu.simd.emit.values import (
     I16,
     I64,
     IR,
@@ -15,6 +14,7 @@ from gelite.backends.cpu.simd.values import (
     primitive,
     vector_ir,
 )
+from gelite.backends.cpu.simd.target import LANES, REGISTER_BITS
 from gelite.core.dtypes import bfloat16
 
 # AVX2 widens bfloat16 in one instruction, not two, if no lane leaves its half of the register.

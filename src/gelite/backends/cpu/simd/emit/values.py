@@ -196,7 +196,7 @@ def primitive(returns: Typer) -> Callable[[Emit], Callable[..., Any]]:
         def function(*arguments: Any) -> Any:
             raise TypeError(f"{emit.__name__} can be called only inside a kernel")
 
-        vars(function)["returns"] = returns  # where the kernel cache finds it
+        vars(function)["returns"] = returns  # which marks it as a primitive
         define(function, returns, emit)
         return function
 

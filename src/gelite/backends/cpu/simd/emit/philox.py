@@ -8,8 +8,8 @@ low half waits a round before it meets a high one, by when that order has change
 from llvmlite import ir
 from numba import types
 
+from gelite.backends.cpu.simd.emit.values import I32, I64, IR, Emitter, Typed, constant, primitive
 from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import I32, I64, IR, Emitter, Typed, constant, primitive
 from gelite.ops.random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD
 
 _SWAPPED = [first + lane for first in range(0, LANES, 4) for lane in (0, 2, 1, 3)]

@@ -7,9 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.arithmetic import MASK, compare
-from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.arithmetic import MASK, compare
+from gelite.backends.cpu.simd.emit.values import (
     I32,
     I64,
     IR,
@@ -24,6 +23,7 @@ from gelite.backends.cpu.simd.values import (
     primitive,
     vector_ir,
 )
+from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
 
 _MASK_BITS = ir.IntType(LANES)
 LANE_NUMBERS = ir.VectorType(I32, LANES)(list(range(LANES)))

@@ -1,17 +1,15 @@
-"""From a Python function to object code with a C entry point, and from that to an address.
+"""From a Python function to object code with a C entry point.
 
 Numba does the compiling. Taking its LLVM module from there lets a later process load the code with
 no compiler warmed up, and lets threads call it without Python.
 """
 
 import copy
-import ctypes
-import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from functools import cache
+from types import FunctionType
+from typing import Any
 
 import llvmlite.binding as llvm
 import numba
@@ -21,13 +19,22 @@ from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
+from numba.extending import typeof_impl
 
 from gelite.backends.cpu.simd import target
-from gelite.backends.cpu.simd.values import ADDRESS, I32, I64, IR, PointerType
-from gelite.core.dtypes import DType
+from gelite.backends.cpu.simd.deferred import (
+    ENTRY,
+    IN_SCRATCH,
+    Inline,
+    Parameter,
+    Primitive,
+    Record,
+    Static,
+)
+from gelite.backends.cpu.simd.emit.values import ADDRESS, I32, I64, IR, PointerType
+from gelite.core.collector import collector_paused
 from gelite.core.errors import UnsupportedError
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from gelite.core.families import import_all
 
 if numba.config.DISABLE_JIT:
     raise UnsupportedError(
@@ -73,42 +80,31 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
-_ENTRY = "gelite_entry"
 
 # Where CPython keeps the items of a tuple, and NumPy the address of an array's data.
 _TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
 
-# In place of a position in the tuple of arrays, a pointer can be relative to one of these.
-IN_SCRATCH, ABSOLUTE = -1, -2
 
-VERSION = (
-    f"{numba.__version__} {llvm.llvm_version_info} {target.TRIPLE} {target.CPU} {target.FEATURES} "
-    f"{sys.implementation.cache_tag} {_TUPLE_ITEMS} {_ARRAY_DATA}"
-)
+@typeof_impl.register(Inline)  # type: ignore[untyped-decorator]
+def _type_of_inline(function: Inline, context: Any) -> Any:
+    return typeof_impl(_dispatcher(function), context)
 
 
-def inline(function: _Function) -> _Function:
-    """Make a function callable from kernels, at no cost: its code goes into each caller."""
-    return numba.njit(function, forceinline=True, **_OPTIONS)  # type: ignore[no-any-return]
+@cache
+def _dispatcher(function: Inline) -> Any:
+    return numba.njit(function.py_func, forceinline=True, **_OPTIONS)
 
 
-@dataclass(frozen=True)
-class Static:
-    """An argument that is compiled in, so that each value of it makes another specialisation."""
-
-    value: Any
+@typeof_impl.register(Primitive)  # type: ignore[untyped-decorator]
+def _type_of_primitive(primitive: Primitive, context: Any) -> Any:
+    return cpu_target.typing_context.resolve_value_type(_primitives()[primitive.name])
 
 
-@dataclass(frozen=True)
-class Record:
-    """A NamedTuple of class `kind`. Its fields are passed one by one, like other arguments."""
-
-    kind: type
-    fields: tuple["Parameter", ...]
-
-
-# A pointer to elements of a dtype, an int, a float, a constant, or a record of these.
-Parameter: TypeAlias = DType | type[int] | type[float] | Static | Record
+@cache
+def _primitives() -> dict[str, Any]:
+    modules = (x for name, x in sys.modules.copy().items() if name.startswith(f"{__package__}."))
+    named = (pair for module in modules for pair in vars(module).items())
+    return {name: x for name, x in named if isinstance(x, FunctionType) and "returns" in vars(x)}
 
 
 def compile_kernel(function: Callable[..., None], parameters: Sequence[Parameter]) -> bytes:
@@ -184,21 +180,9 @@ def _field_type(parameter: Parameter) -> Any:
     value = parameter.value
     if isinstance(value, int):
         return types.literal(value)
-    if value is None or hasattr(value, "py_func"):
+    if value is None or isinstance(value, Inline):
         return numba.typeof(value)
     raise TypeError(f"a record cannot hold {value!r}; pass it as an argument of its own")
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Numba makes objects by the million, and each full collection visits them all."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _compile(
@@ -207,13 +191,14 @@ def _compile(
     arity: int,
     arguments: Callable[..., list[IR]],
 ) -> bytes:
+    import_all(__package__)
     dispatcher = numba.njit(function, **_OPTIONS)
-    with _collector_paused():
+    with collector_paused():
         dispatcher.compile(tuple(map(_numba_type, parameters)))
     (compiled,) = dispatcher.overloads.values()
 
     glue = ir.Module()
-    entry = ir.Function(glue, ir.FunctionType(I64, [I64] * arity), _ENTRY)
+    entry = ir.Function(glue, ir.FunctionType(I64, [I64] * arity), ENTRY)
     b = ir.IRBuilder(entry.append_basic_block())
     # Numba's functions take the addresses of their result and of an exception first.
     result, exception = b.alloca(I64), b.alloca(I64)
@@ -234,14 +219,6 @@ def _compile(
     return bytes(machine.emit_object(module))
 
 
-def link(code: bytes) -> int:
-    """Load object code, and return the address of its entry point."""
-    if b"numba_" in code:
-        _ = cpu_target.target_context  # registers the C functions behind `math.lgamma` and its like
-    # llvmlite's own memory manager keeps code and constants close, as the small code model needs.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    # Never freed: a worker thread may be inside this code even while the interpreter shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return int(engine.get_function_address(_ENTRY))
+def register_helpers() -> None:
+    """Let code that is loaded find the C functions behind `math.lgamma` and its like."""
+    _ = cpu_target.target_context

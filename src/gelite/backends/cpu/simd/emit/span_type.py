@@ -9,10 +9,9 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin
 
-from gelite.backends.cpu.simd.arithmetic import MASK
-from gelite.backends.cpu.simd.lanes import LANE_NUMBERS
-from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.arithmetic import MASK
+from gelite.backends.cpu.simd.emit.lanes import LANE_NUMBERS
+from gelite.backends.cpu.simd.emit.values import (
     I32,
     I64,
     IR,
@@ -26,6 +25,7 @@ from gelite.backends.cpu.simd.values import (
     represent,
     span_type,
 )
+from gelite.backends.cpu.simd.target import LANES
 
 
 class _SpansType(types.SimpleIteratorType):  # type: ignore[misc]

@@ -8,11 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from gelite.backends.cpu.simd.halves import narrow, shaped, widen
-from gelite.backends.cpu.simd.lanes import transposed
-from gelite.backends.cpu.simd.span_type import clamped, either, is_whole, mask_of, parts
-from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.halves import narrow, shaped, widen
+from gelite.backends.cpu.simd.emit.lanes import transposed
+from gelite.backends.cpu.simd.emit.span_type import clamped, either, is_whole, mask_of, parts
+from gelite.backends.cpu.simd.emit.values import (
     ADDRESS,
     I8,
     I32,
@@ -34,6 +33,7 @@ from gelite.backends.cpu.simd.values import (
     span_type,
     suffix,
 )
+from gelite.backends.cpu.simd.target import HAS_AVX2, HAS_AVX512, LANES
 from gelite.core.dtypes import HALVES, bfloat16, bool_, float16, int4
 
 

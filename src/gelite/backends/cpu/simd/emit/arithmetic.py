@@ -9,8 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gelite.backends.cpu.simd.target import LANES
-from gelite.backends.cpu.simd.values import (
+from gelite.backends.cpu.simd.emit.values import (
     I32,
     IR,
     Emitter,
@@ -24,6 +23,7 @@ from gelite.backends.cpu.simd.values import (
     primitive,
     vector_ir,
 )
+from gelite.backends.cpu.simd.target import LANES
 
 MASK = VectorType(types.boolean)
 _PAIRS = [(VectorType, VectorType)] + [

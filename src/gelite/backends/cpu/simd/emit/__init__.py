@@ -1,0 +1,1 @@
+"""What teaches Numba the vector layer, and turns kernels into code. Only compiling imports it."""
