@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 from gelite.core import memory
@@ -43,6 +44,12 @@ class Chain(NamedTuple):
     sizes: Sequence[Size]
 
 
+class Use(Enum):
+    """What a plan is for: one call, the first runs of a graph, or a graph that keeps running."""
+
+    ALONE, STEP, CHAINED = range(3)
+
+
 class Backend(ABC):
     """Plans calls and allocates their results.
 
@@ -73,14 +80,15 @@ class Backend(ABC):
         """Whether it runs `operator` as its parts, which a graph may then put in its place."""
         return False
 
+    def planning_for(self, use: Use) -> "Backend":
+        """The backend that makes such plans. They give the same bits for both uses in a graph."""
+        return self
+
     def planning(self) -> AbstractContextManager[None]:
         """A context for making many plans, and doing nothing else."""
         return nullcontext()
 
-    def chained(
-        self,
-        parts: Sequence[Placed],
-    ) -> Chain:
+    def chained(self, parts: Sequence[Placed]) -> Chain:
         """Plans that are `only_launches`, as one function of some C-contiguous arrays."""
         raise NotImplementedError
 

@@ -37,6 +37,7 @@ class Plan(ABC):
     # True if `run` does nothing but launch kernels, so that `Backend.chained` takes it. It then
     # has a source of arrays for each output, and says how much working memory it needs.
     only_launches = False
+    is_makeshift = False  # a graph that keeps running would get a faster plan
     allocators: Sequence[Callable[[], Array]] = ()
     temporary_bytes: Sequence[int] = ()
     # If there is one: a function from the inputs to the one result, a new C-contiguous array.

@@ -14,6 +14,7 @@ Arithmetic that compares much, or makes arrays, goes into a function marked `@op
 then holds one call of that, and no guards.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,8 +46,7 @@ class ShapeEnv:
         self._entries: dict[Hashable, Size] = {}
         self._steps: list[_Step] = []
         self._attempting = False
-        # For each call of an opaque function: the same on symbolic bindings, and the slots it
-        # reads.
+        # For each call of an opaque function: the same on symbols, and the slots that it reads.
         self._calls: dict[int, tuple[Callable[[Bindings], Any], list[int]]] = {}
 
     def record(
@@ -115,8 +115,7 @@ class ShapeEnv:
         return at
 
     def keep_only(self, wanted: Iterable[Any]) -> None:
-        """Replay no more than the guards and these entries need. Nothing can be added after
-        this."""
+        """Replay only what the guards and these entries need. Nothing can be added afterwards."""
         needed, kept = {size.slot for size in wanted if is_symbolic(size)}, []
         for step in reversed(self._steps):
             slot, _, first, second, guard = step
@@ -193,7 +192,7 @@ class Size:
     __mod__, __rmod__ = _method(operator.mod), _method(operator.mod, swapped=True)
     __floordiv__ = _method(operator.floordiv, neutral=1)
     __rfloordiv__ = _method(operator.floordiv, swapped=True)
-    __truediv__ = _method(operator.truediv)
+    __truediv__, __rtruediv__ = _method(operator.truediv), _method(operator.truediv, swapped=True)
     __eq__, __ne__ = _method(operator.eq, compares=True), _method(operator.ne, compares=True)
     __lt__, __le__ = _method(operator.lt, compares=True), _method(operator.le, compares=True)
     __gt__, __ge__ = _method(operator.gt, compares=True), _method(operator.ge, compares=True)
@@ -234,18 +233,18 @@ class SymbolicArray:
 def opaque(function: _Function) -> _Function:
     """Mark a pure function of numbers, dtypes, arrays and tuples of them; see the note above.
 
-    If it returns a tuple, that must always be as long. Each item is then open by itself.
+    If it returns a tuple, that must always be as long, and have None in the same places. Each item
+    is then open by itself.
     """
 
     @wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         shape_env = _shape_env_within(arguments)
         if shape_env is None:
-            return function(*arguments)
-        entry = shape_env.call(function, call, arguments)
-        if isinstance(result := entry.hint, tuple):
-            return tuple.__new__(type(result), [_item(entry, i) for i in range(len(result))])
-        return SymbolicArray(entry) if isinstance(result, np.ndarray) else entry
+            return function(*arguments, **keywords)
+        if keywords:
+            arguments = inspect.signature(function).bind(*arguments, **keywords).args
+        return _opened(shape_env.call(function, call, arguments))
 
     return cast(_Function, call)
 
@@ -266,10 +265,27 @@ def smallest(*sizes: int) -> int:
     return min(sizes)
 
 
-def _item(entry: Size, index: int) -> Size:
-    return entry.shape_env.apply(
-        operator.getitem, entry, entry.shape_env.constant(index), guard=False
-    )
+def settled(item: Any) -> Any:
+    """The present value of a size or an array that seldom varies, and a guard that it stays."""
+    if type(item) is not Size and type(item) is not SymbolicArray:
+        return item
+    hint = (item if type(item) is Size else item.entry).hint  # type: ignore[union-attr]
+    bool(item == hint if type(item) is Size else _are_equal(item, hint))
+    return hint
+
+
+@opaque
+def _are_equal(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def _opened(entry: Size) -> Any:
+    shape_env, hint = entry.shape_env, entry.hint
+    if isinstance(hint, tuple):
+        indices = map(shape_env.constant, range(len(hint)))
+        items = (shape_env.apply(operator.getitem, entry, i, guard=False) for i in indices)
+        return tuple.__new__(type(hint), [_opened(item) for item in items])
+    return None if hint is None else SymbolicArray(entry) if isinstance(hint, np.ndarray) else entry
 
 
 def _shape_env_within(items: tuple[Any, ...]) -> ShapeEnv | None:

@@ -2,16 +2,30 @@
 
 A family's kernels are under its name in `kernels`, imported when first needed. `runtime.planning`
 says how to attach them to an operator, `runtime.launch` how to launch one, `simd` how to write one.
+
+Note: small tensors in graphs
+-----------------------------
+NumPy serves a small call as fast as a kernel, and compiles nothing. But it ends a launch chain. So
+a graph that keeps running gets kernels for those steps whose results are exact either way. Where
+the bits could differ, the first run must choose as the later ones do: it takes kernels for float32
+arithmetic, which come compiled, and NumPy for the rest.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, NUMPY_ONLY, direct_plan, is_small
+from gelite.backends.cpu.runtime.direct import (
+    IMPLEMENTATIONS,
+    NUMPY_ONLY,
+    direct_plan,
+    is_small,
+    wanting_kernels,
+)
 from gelite.backends.cpu.runtime.parallel_compile import planning_only
-from gelite.core.backend import Backend, Chain, ComposedPlan, Placed
+from gelite.core.backend import Backend, Chain, ComposedPlan, Placed, Use
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
+from gelite.core.dtypes import float32
 from gelite.core.families import import_all
 from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Plan
@@ -22,14 +36,35 @@ class CpuBackend(Backend):
     name = "cpu"
     passes = None
 
+    def __init__(self, use: Use = Use.ALONE) -> None:
+        self._use = use
+
+    def planning_for(self, use: Use) -> Backend:
+        return CpuBackend(use)
+
     def implement(self, call: Call) -> Plan:
         """Kernels if there are any, or else the composition, or else the reference."""
-        if planned := kernel_plan(call):
-            return planned
+        with wanting_kernels(self._wants_kernels(call)):
+            if planned := kernel_plan(call):
+                return planned
         if call.operator.decompose is None:
             return FunctionPlan.of_reference(call)
         composition = with_chains_fused(composition_of(call), lambda n: n > 0 and not is_small(n))
         return ComposedPlan(call, self, composition)
+
+    def _wants_kernels(self, call: Call) -> bool:
+        """Whether a small call gets a kernel too; see the note above."""
+        operator, dtypes = call.operator, {spec.dtype for spec in call.outputs}
+        if operator.label == "fused.Elementwise":
+            return self._use is Use.CHAINED
+        if (
+            operator.moves
+            or all(dtype.kind in "biu" for dtype in dtypes)
+            or operator.name == "Cast"
+        ):
+            return self._use is Use.CHAINED
+        usual = operator.formula is not None or operator.family == "reductions"
+        return self._use is not Use.ALONE and usual and dtypes == {float32}
 
     def planning(self) -> AbstractContextManager[None]:
         return planning_only()

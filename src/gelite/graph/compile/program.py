@@ -186,6 +186,7 @@ class Program:
         self.feeds: dict[str, Value] = {}
         self.results: list[Value] = []
         self.constant_elements = 0  # in all the constants of the original graph
+        self.keeps_weights_narrow = False  # until the pass that wants them so has run
         self._ordered: list[Step] = []
         self._shared = WeakValueDictionary() if shared is None else shared
 

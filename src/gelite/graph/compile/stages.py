@@ -124,10 +124,12 @@ def build_stage(
     fold: Fold | None,
     dead_nodes: bool,
     cuts: bool,
+    keeps_weights_narrow: bool,
 ) -> tuple[Program, tuple[str, ...], Stage | None]:
     """The program, the tensors of `wanted` that it gives, and the next stage, whose inputs it gives
     after those. With `dead_nodes`, it computes all else that it can too."""
     builder = Specialiser(flow, specs, backend, mode, shared, runs=True)
+    builder.program.keeps_weights_narrow = keeps_weights_narrow
     if stage.number:
         builder.take_tensors(specs, stage.constants)
         nodes, needed, wanted = stage.nodes, set(stage.nodes), stage.results

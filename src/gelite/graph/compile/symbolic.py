@@ -22,6 +22,7 @@ from gelite.graph.compile.digest import digest
 
 LONGEST_SHAPE_TENSOR = 64
 _EXACT_ON_INTS = (np.add, np.subtract, np.multiply, np.negative)
+_SELECTING = ("Equal", "NotEqual", "SelectV2")  # as exporters spell an Expand
 
 
 def shape_env_behind(specs: Iterable[TensorSpec | None]) -> ShapeEnv | None:
@@ -134,7 +135,8 @@ def _on_objects(call: Call) -> list[Array]:
         _require(specs[0].dtype in INDICES and call.outputs[0].dtype in INDICES)
         return arrays
     exact = operator.formula in _EXACT_ON_INTS and call.outputs[0].dtype in INDICES
-    _require(operator.moves or operator.view or exact)
+    selects = operator.label in _SELECTING and all(x.dtype in (*INDICES, bool_) for x in specs)
+    _require(operator.moves or operator.view or exact or selects)
     assert operator.reference is not None
     returned = operator.reference(*call.by_port(arrays), **call.keywords)
     results = returned if isinstance(returned, tuple | list) else [returned]

@@ -10,12 +10,15 @@ from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
 from gelite.graph.passes.convolution import fuse_convolutions, use_winograd
 from gelite.graph.passes.elementwise import fuse_elementwise
+from gelite.graph.passes.integer_products import use_integer_kernels
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
 from gelite.graph.passes.matmul import fuse_products
 from gelite.graph.passes.no_ops import merge_reshapes, remove_no_ops
 from gelite.graph.passes.norm_chains import recognise_norms
 from gelite.graph.passes.rms_norm import fuse_rms_norms
 from gelite.graph.passes.rotary import fuse_rotary
+
+INTEGER_PRODUCTS = "integer_products"
 
 # In the order in which they run.
 PASSES: dict[str, Callable[[Program], None]] = {
@@ -28,6 +31,7 @@ PASSES: dict[str, Callable[[Program], None]] = {
     "attention_chains": tidy_attention,
     "fuse_rms_norms": fuse_rms_norms,
     "fuse_rotary": fuse_rotary,
+    INTEGER_PRODUCTS: use_integer_kernels,
     "channels_last": put_channels_last,
     "fuse_convolutions": fuse_convolutions,
     "winograd": use_winograd,

@@ -149,6 +149,26 @@ def concatenation(site: Site) -> Value:
     return _redone(site, last, ints(site, (_TO_FIRST[axis.spec.ints()[0]],)))
 
 
+@rule(call("StridedSliceV2", _FIRST))
+def image_slice(site: Site, last: Value) -> Value:
+    _, begin, end, axes, strides = site.step.by_port
+    moved = [_TO_FIRST[axis] for axis in require(axes, "it names no axes").spec.ints()]
+    return _redone(site, last, begin, end, ints(site, tuple(moved)), strides)
+
+
+@rule(call("SplitV", _FIRST) | call("Split", ANYTHING, _FIRST))
+def image_split(site: Site, last: Value) -> Value:
+    step = site.step
+    axis = step.input("split_dim").spec.ints()[0]
+    sizes = tuple(part.spec.shape[axis] for part in step.outputs)
+    inputs = last, ints(site, sizes), ints(site, (_TO_FIRST[axis],))
+    split = site.program.add("SplitV", inputs, {"num_split": len(sizes)}, like=step)
+    first, *others = (transposed(site, part, _TO_FIRST) for part in split.outputs)
+    for old, new in zip(step.outputs[1:], others, strict=True):
+        site.program.replace(old, new)
+    return first
+
+
 @rule(call("ReduceMean", _FIRST))
 def image_mean(site: Site, last: Value) -> Value:
     """A mean over H and W leaves the same memory in either layout, so the chain ends here."""
@@ -239,6 +259,8 @@ put_channels_last = Pass(
     pool_without_argmax,
     batch_norm,
     concatenation,
+    image_slice,
+    image_split,
     image_mean,
     elementwise,
     elementwise_along_sequence,

@@ -13,7 +13,7 @@ from gelite.ops.image.convolution import convolution
 from gelite.ops.image.fused import suits_winograd
 
 # With fewer, the transforms or the larger filter cost what the products save.
-_FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 128
+_FEWEST_CHANNELS, _FEWEST_PIXELS = {2: 48, 4: 16}, {2: 128, 4: 384}
 
 
 @rule(call("Conv2D"))
@@ -31,19 +31,24 @@ def convolution_with_epilogue(site: Site) -> Replacement:
 
 @rule(call("Conv2D fused.Conv2D", *variables("x weights")))
 def winograd(site: Site, x: Value, weights: Value) -> Value:
-    """Only in float32, where it may about double the rounding error of a sum."""
+    """Only in float32, as it errs more than a plain sum; docs/performance.md says how much."""
     step, window = site.step, _window(site.step)
     require(x.spec.dtype == float32, "it is not in float32")
     require(weights.constant is not None, "the filter is not a constant")
     require(window["data_format"] == "NHWC", "the channels are not last")
     sizes = convolution(x.spec.shape, weights.spec.shape, **window)
     require(suits_winograd(sizes), "the window is not a plain 3x3 one")
-    require(min(sizes.inputs, sizes.outputs) >= _FEWEST_CHANNELS, "there are too few channels")
-    require(step.output.spec.size >= _FEWEST_PIXELS * sizes.outputs, "there are too few pixels")
+    pixels = step.output.spec.size // max(sizes.outputs, 1)
+    is_large = pixels >= _FEWEST_PIXELS[4] and all(places > 2 for places in sizes.places)
+    side = 4 if is_large else 2
+    require(
+        min(sizes.inputs, sizes.outputs) >= _FEWEST_CHANNELS[side], "there are too few channels"
+    )
+    require(pixels >= _FEWEST_PIXELS[side], "there are too few pixels")
     require(is_tame(weights.constant), "a weight is huge or not finite")
     if "activation" not in step.attrs:
-        return site.add("fused.Winograd", x, weights, step.input("bias"), **window)
-    return site.add("fused.Winograd", *step.by_port, **step.attrs)
+        return site.add("fused.Winograd", x, weights, step.input("bias"), side=side, **window)
+    return site.add("fused.Winograd", *step.by_port, side=side, **step.attrs)
 
 
 def _window(step: Step) -> dict[str, Any]:

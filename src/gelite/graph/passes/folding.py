@@ -5,10 +5,12 @@ Arithmetic on shapes with symbolic dimensions gives constants that hold those si
 
 from functools import cache
 
+from gelite.core.dtypes import float32
 from gelite.core.errors import blaming
 from gelite.graph.compile.evaluation import evaluate
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.compile.symbolic import evaluate_symbolic, is_shape_tensor
+from gelite.ops.quant.fused import BYTES
 
 _ALWAYS_FOLDED_ELEMENTS = 1 << 20
 
@@ -29,6 +31,8 @@ def folded(program: Program, step: Step, largest: int = 0) -> list[Value]:
     known = step.operator.shape_only or all(x.spec.value is not None for x in inputs)
     if step.data_dependent or step.operator.stateful or not known:
         return []
+    if program.keeps_weights_narrow and _widens_weights(step):
+        return []
     with blaming(step.node.mention):
         if step.symbolic:
             arrays = (
@@ -45,3 +49,10 @@ def folded(program: Program, step: Step, largest: int = 0) -> list[Value]:
             program.derive((recipe, index), inputs, lambda *_, index=index: results()[index])
             for index in range(len(call.outputs))
         ]
+
+
+def _widens_weights(step: Step) -> bool:
+    if step.operator.label != "Cast" or step.output.spec.dtype != float32:
+        return False
+    weights = step.by_port[0].spec
+    return weights.dtype in BYTES and weights.rank > 1

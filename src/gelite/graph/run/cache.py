@@ -16,7 +16,7 @@ from gelite.core.sizes import Bindings
 from gelite.graph.compile.construction import Mode
 from gelite.graph.compile.stages import Stage, Symbols, build_stage, first_stage
 from gelite.graph.model.flow import Flow
-from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, PASSES, STAGES
+from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, INTEGER_PRODUCTS, PASSES, STAGES
 from gelite.graph.passes.folding import folded
 from gelite.graph.run.executor import Donation, Executable, Observer, Timing, Workspace
 from gelite.graph.run.schedule import Schedule
@@ -171,6 +171,7 @@ class ProgramCache:
             fold=folded if FOLDING in passes else None,
             dead_nodes=DEAD_NODES not in passes,
             cuts={STAGES, FOLDING, DEAD_NODES} <= {*passes} and not donated,
+            keeps_weights_narrow=INTEGER_PRODUCTS in passes,
         )
         for name, rewrite in PASSES.items():
             if name in passes:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gelite.core import memory
-from gelite.core.backend import Backend, DataDependentPlan
+from gelite.core.backend import Backend, DataDependentPlan, Use
 from gelite.core.call import Call, flatten
 from gelite.core.errors import ArgumentError
 from gelite.core.lru import LRU
@@ -43,8 +43,12 @@ class Planner:
     `slots` says where the step's dimensions are among the bindings of the program.
     """
 
-    def __init__(self, step: Step, backend: Backend, deferred_plans: LRU[Plan] | None) -> None:
-        self._step, self._backend, self._deferred_plans = step, backend, deferred_plans
+    def __init__(
+        self, step: Step, backend: Backend, deferred_plans: LRU[Plan] | None, use: Use
+    ) -> None:
+        """`use` is that of all but the plans for a first run."""
+        self._step, self._deferred_plans = step, deferred_plans
+        self._backend, self._at_first = backend.planning_for(use), backend.planning_for(Use.STEP)
         self.slots = _symbol_slots(step.call) if step.symbolic else []
         operator = step.operator
         special = operator.plan or operator.base or operator.stateful or operator.view
@@ -66,18 +70,18 @@ class Planner:
         self._traces_left -= 1
         return plan, trace
 
-    def afresh(self, bindings: Bindings) -> Plan:
+    def afresh(self, bindings: Bindings, *, first: bool = False) -> Plan:
         step = self._step
         if step.data_dependent:
             assert self._deferred_plans is not None
-            return _DataDependentStepPlan(step, self._backend, bindings, self._deferred_plans)
+            return _DataDependentStepPlan(step, self._at_first, bindings, self._deferred_plans)
         if step.operator.view:
             shape = tuple([evaluated(dim, bindings) for dim in step.output.spec.shape])
             if 0 in shape:  # only then can a view be too large
                 memory.require_allocatable(shape, step.output.spec.dtype)
             return ViewPlan(step.call, shape)
         call = resolve_bound(step.call, bindings) if step.symbolic else step.call
-        return plan_call(call, self._backend)
+        return plan_call(call, self._at_first if first else self._backend)
 
     def _traced(self, sizes: list[int]) -> Trace:
         call, shape_env = self._step.call, ShapeEnv(sizes)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from gelite.core.backend import Use
 from gelite.core.errors import Error
 from gelite.core.lru import LRU
 from gelite.core.plan import Plan
@@ -55,7 +56,8 @@ class Schedule:
         deferred = deferred_plan_caches(steps)
 
         def task(step: Step) -> Task:
-            planner = Planner(step, self._backend, deferred.get(step))
+            use = Use.STEP if step in hoisted else Use.CHAINED
+            planner = Planner(step, self._backend, deferred.get(step), use)
             return Task(step, planner, slots, dying.get(step, ()), state_of)
 
         self._hoisted, self._tasks = list(map(task, hoisted)), list(map(task, self._steps))
@@ -78,19 +80,17 @@ class Schedule:
     def bind(self, bindings: Bindings, *, chain: bool | None) -> tuple[Executable, bool]:
         """The executable, and whether it has launch chains. With `chain` it must, and if that is
         None it has them if they exist or their traces have been met before."""
-        tracing, self._is_new = not self._is_new, False
+        first, self._is_new = self._is_new and chain is None, False
         initial = self._initial.copy()
         for value in self._symbolic_constants:
             initial[self._slots[value]] = value.spec.evaluated(bindings).value
-        execute(
-            [x.instruction(x.plan(bindings, tracing=tracing)[0]) for x in self._hoisted], initial
-        )
+        execute([x.instruction(x.plan(bindings, first=first)[0]) for x in self._hoisted], initial)
         for key, (chained, buffers) in self._chained.items() if chain is not False else ():
             if bound := chained.bind(bindings):
                 self._chained.get(key)
                 return self._executable(bound, buffers, initial), True
         with self._backend.planning():
-            planned = [task.plan(bindings, tracing=tracing) for task in self._tasks]
+            planned = [task.plan(bindings, first=first) for task in self._tasks]
         plans = [plan for plan, _ in planned]
         buffers = self._buffers(plans, bindings)
         key = id(buffers), *(id(trace) for _, trace in planned)

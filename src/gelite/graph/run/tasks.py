@@ -39,15 +39,17 @@ class Task:
         self._gather, self._like_output = _gatherer(self.reads), _like_output(step)
         self._fixed_plan: Plan | None = None
 
-    def plan(self, bindings: Bindings, *, tracing: bool = True) -> tuple[Plan, Trace | None]:
-        """Without `tracing` it is quicker, but prepares nothing for other sizes."""
+    def plan(self, bindings: Bindings, *, first: bool = False) -> tuple[Plan, Trace | None]:
+        """That for a `first` run is made quickly, and prepares nothing for later ones."""
         if self._fixed_plan:
             return self._fixed_plan, None
         try:
-            if not self.step.symbolic:
-                self._fixed_plan = self.planner.afresh(())
-                return self._fixed_plan, None
-            return self.planner.plan(bindings) if tracing else (self.planner.afresh(bindings), None)
+            if self.step.symbolic and not first:
+                return self.planner.plan(bindings)
+            plan = self.planner.afresh(bindings, first=first)
+            if not self.step.symbolic and (not first or _is_final(plan)):
+                self._fixed_plan = plan
+            return plan, None
         except Error as error:
             error.prefix(self.step.node.mention)
             raise
@@ -79,6 +81,12 @@ class Task:
             and all(evaluated(a, bindings) == evaluated(b, bindings) for a, b in pairs)
         ]
         return Writes(plan.fills_outputs, tuple(over))
+
+
+def _is_final(plan: Plan) -> bool:
+    """Whether planning it again for a launch chain would gain nothing."""
+    is_special = plan.call.operator.plan is not None or plan.call.operator.stateful
+    return is_special or (plan.only_launches and not plan.is_makeshift)
 
 
 def data_inputs(step: Step) -> Sequence[Value | None]:

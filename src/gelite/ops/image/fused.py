@@ -71,7 +71,9 @@ def _fused_conv2d(
     return finished(sums, x.dtype, finishing, activation, rounding)
 
 
-def _winograd_infer(x: TensorSpec, filter: TensorSpec, *others: Any, **attrs: Any) -> TensorSpec:
+def _winograd_infer(
+    x: TensorSpec, filter: TensorSpec, *others: Any, side: int, **attrs: Any
+) -> TensorSpec:
     y = _fused_infer(x, filter, *others, **attrs)
     del attrs["activation"], attrs["rounding"]
     if not suits_winograd(convolution(x.shape, filter.shape, **attrs)):
@@ -91,12 +93,13 @@ def suits_winograd(sizes: Convolution) -> bool:
         *finishing_inputs("x"),
     ],
     outputs=[Output("y", like="x")],
-    attrs=[*lookup("fused.Conv2D").schema.attrs.values()],
+    attrs=[*lookup("fused.Conv2D").schema.attrs.values(), Attr("side", Kind.INT, 2, one_of(2, 4))],
     infer=_winograd_infer,
     widen=False,
     generation=Generation.FUSED,
     grade=Grade.DECIDED,
 )
-def _winograd(*inputs: Any, **attrs: Any) -> Array:
-    """The fused Conv2D by a constant 3x3 filter, which a kernel computes by Winograd's method."""
+def _winograd(*inputs: Any, side: int, **attrs: Any) -> Array:
+    """The fused Conv2D by a constant 3x3 filter, which a kernel computes by Winograd's method
+    in tiles of this `side`."""
     return _fused_conv2d(*inputs, **attrs)

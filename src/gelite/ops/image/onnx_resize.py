@@ -26,6 +26,7 @@ from gelite.core.operator import Generation, Grade
 from gelite.core.registry import lookup, variant
 from gelite.core.rules import Ints, distinct_axes, require_shape
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.image.resampling import SKIPPED, resampled
@@ -62,13 +63,14 @@ def _given(spec: TensorSpec | None) -> TensorSpec | None:
 def _data(spec: TensorSpec) -> list[Any]:
     if spec.value is None:
         raise NotKnownYet
-    return list(spec.value.astype(float64 if is_float(spec.dtype) else spec.dtype).tolist())
+    return list(spec.value.astype(float64).tolist() if is_float(spec.dtype) else spec.ints())
 
 
 def _resized_axes(rank: int, axes: Ints) -> Ints:
     return distinct_axes(axes or range(rank), rank)
 
 
+@opaque
 def _scaled(old: int, scale: float) -> int:
     if not 0 < scale < math.inf:
         raise ArgumentError(f"scales must be positive and finite, got {scale}")
@@ -198,13 +200,13 @@ class Filter(NamedTuple):
         return cells, weights / np.where(total == 0, 1, total)
 
 
-def _as_nearest_image(x: Traced, axes: list[Axis], cells: list[Array]) -> Any:
-    """GE's operator, if it picks the same cells."""
-    for axis, picked in zip(axes, cells, strict=True):
-        ratio = np.float32(axis.old) / np.float32(axis.new)
-        if not np.array_equal(picked, np.floor(np.arange(axis.new, dtype=float32) * ratio)):
-            return None
-    return op.ResizeNearestNeighborV2(x, [axis.new for axis in axes])
+@opaque
+@np.errstate(all="ignore")
+def _picks_like_ge(axis: Axis, transformation: str, rounding: str) -> bool:
+    """Whether ResizeNearestNeighborV2 takes the same cells."""
+    picked = nearest_cells(axis, Filter().positions(axis, transformation), rounding)
+    ratio = np.float32(axis.old) / np.float32(axis.new)
+    return np.array_equal(picked, np.floor(np.arange(axis.new, dtype=float32) * ratio))
 
 
 def _as_bilinear_image(x: Traced, axes: list[Axis], transformation: str, kind: Filter) -> Any:
@@ -298,13 +300,14 @@ def resize(
     is_image = x.rank == 4 and [axis.number for axis in changed] == [2, 3] and is_float(x.dtype)
     if is_image and (y := _as_bilinear_image(x, changed, transformation, kind)):
         return y  # type: ignore[no-any-return]
+    may_pick = is_image and kind.mode == "nearest" and transformation != CROP
+    if may_pick and all(_picks_like_ge(axis, transformation, nearest_mode) for axis in changed):
+        return op.ResizeNearestNeighborV2(x, [axis.new for axis in changed])
     # A pass along the last axis costs most, so it comes where the tensor is smallest.
     order = sorted(changed, key=lambda a: (a.new > a.old, -a.number if a.new > a.old else a.number))
     at = {axis: kind.positions(axis, transformation) for axis in changed}
     if kind.mode == "nearest":
-        cells = {axis: nearest_cells(axis, at[axis], nearest_mode) for axis in changed}
-        y = is_image and _as_nearest_image(x, changed, list(cells.values()))
-        y = y or _picked(x, order, [cells[axis] for axis in order])
+        y = _picked(x, order, [nearest_cells(axis, at[axis], nearest_mode) for axis in order])
     else:
         y = _interpolated(x, order, [at[axis] for axis in order], kind)
     for axis in changed if transformation == CROP else ():

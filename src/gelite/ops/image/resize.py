@@ -12,6 +12,7 @@ from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.image.resampling import InterpolationMatrix, resample_plane
 from gelite.ops.image.windows import require_cells
@@ -39,8 +40,8 @@ def _resize_infer(
         raise ArgumentError("align_corners and half_pixel_centers must not both be true")
     rows = data_format.index("H")
     require_cells(name, x.shape, x.shape[rows : rows + 2])
-    new: Shape = (UNKNOWN, UNKNOWN)
-    if size.value is not None and min(new := size.ints()) < 1:
+    new: Shape = (UNKNOWN, UNKNOWN) if size.value is None else size.ints()
+    if size.value is not None and any(count < 1 for count in new):
         raise ArgumentError(f"size must hold a height and a width of at least 1, got {list(new)}")
     shape = (*x.shape[:rows], *new, *x.shape[rows + 2 :])
     return TensorSpec(shape, x.dtype if dtype is None else dtype)
@@ -54,6 +55,7 @@ def _positions(old: int, new: int, align_corners: bool, offset: float, dtype: DT
     return positions
 
 
+@opaque
 def interpolation(
     old: int, new: int, align_corners: bool, half_pixel_centers: bool
 ) -> InterpolationMatrix:
@@ -64,6 +66,7 @@ def interpolation(
     return InterpolationMatrix(old, new, targets, sources, np.r_[1 - at % 1, at[between] % 1])
 
 
+@opaque
 def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
     at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32)
     nearest: Array = np.floor(at.astype(float64) + 0.5 * align_corners).astype(int)

@@ -12,6 +12,7 @@ from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, distinct_axes, normalize_axes, require_min_rank
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.operands import constant_form, index_input, int_list, unknown_dims
 
@@ -95,12 +96,23 @@ def _masked(
     return (*items[:gap], *[_WHOLE] * (rank - indexed), *items[gap:])
 
 
+@opaque
+def sliced_range(
+    dim: int, start: int | None, stop: int | None, step: int | None
+) -> tuple[int, int]:
+    """The first index that a slice takes, and how many."""
+    taken = range(dim)[start:stop:step]
+    return taken.start, len(taken)
+
+
 def _sliced_shape(shape: Shape, subscript: Subscript) -> Shape:
     dims, result = iter(shape), []
     for item in subscript:
         dim = 1 if item is None else next(dims)
-        if not isinstance(item, int):
-            result.append(UNKNOWN if dim == UNKNOWN else len(range(dim)[item or _WHOLE]))
+        if item is None or item is _WHOLE or (isinstance(item, slice) and dim == UNKNOWN):
+            result.append(dim)
+        elif isinstance(item, slice):
+            result.append(sliced_range(dim, item.start, item.stop, item.step)[1])
         elif dim != UNKNOWN and not -dim <= item < dim:
             raise ArgumentError(f"begin must lie in [{-dim}, {dim}) on a shrunk axis, got {item}")
     return tuple(result)

@@ -12,6 +12,7 @@ from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, dims_agree, require_one_element
 from gelite.core.schema import Input, Output
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import cast
 from gelite.ops.image.resampling import InterpolationMatrix
@@ -145,10 +146,13 @@ def _mirror_pad(x: TensorSpec, paddings: TensorSpec, *, mode: str) -> Any:
     return [x, paddings], {"mode": mode.lower()}
 
 
+@opaque
 def pad_sources(size: int, pair: tuple[int, int], mode: str) -> Array:
     """For each place along a padded axis, the element that it copies, or -1 for the constant."""
-    options: dict[str, Any] = {"constant_values": -1} if mode == "constant" else {}
-    grown: Array = np.pad(np.arange(size), np.maximum(pair, 0), **{**options, "mode": mode})
+    if mode == "constant":
+        places = np.arange(-pair[0], size + pair[1])
+        return np.where((places < 0) | (places >= size), -1, places)
+    grown: Array = np.pad(np.arange(size), np.maximum(pair, 0), mode)  # type: ignore[call-overload]
     return grown[max(-pair[0], 0) :][: size + sum(pair)]
 
 

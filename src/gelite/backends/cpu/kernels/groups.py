@@ -18,6 +18,7 @@ from gelite.backends.cpu.runtime.planning import Actions, host, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, Vector, inline, maximum, transpose_square
 from gelite.core.dtypes import Array, DType
 from gelite.core.rules import Ints
+from gelite.core.sizes import opaque
 
 # Long sums go block by block, in vector lanes within a block and in float64 across blocks, so that
 # their error does not grow with their length.
@@ -38,6 +39,7 @@ def larger_or_nan(a: Vector, b: Vector) -> Vector:
     return maximum(a, b)
 
 
+@opaque
 def rows_in_batch(width: int) -> int:
     """How many rows a kernel takes through each of its passes together.
 

@@ -30,9 +30,10 @@ from gelite.backends.cpu.simd import (
     spans,
     tanh,
 )
-from gelite.core.dtypes import float32, int32
+from gelite.core.dtypes import Array, float32, int32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
+from gelite.core.sizes import opaque
 from gelite.ops.recurrent import GRU, LSTM, RNN, Cell, activation_names
 
 
@@ -186,6 +187,11 @@ def _panels(r: Operand, first: int, gates: int) -> Generator[Action, None, Any]:
     return (yield from packed(Right(r, starts, 1, hidden, gates * hidden), hidden, float32))[0]
 
 
+@opaque
+def _filled(count: int, value: int) -> Array:
+    return np.full(count, value, int32)
+
+
 def _plan(
     cell: Cell,
     x: Operand,
@@ -227,7 +233,7 @@ def _plan(
     layer = _Layer(
         fed=fed,
         bias=bias,
-        lengths=lengths or np.full(batch, time, int32),
+        lengths=lengths or _filled(batch, time),
         early=early,
         late=late,
         rows=offsets((TILE_ROWS,), (hidden,)),

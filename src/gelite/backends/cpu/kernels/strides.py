@@ -52,6 +52,11 @@ def merged_axes(shape: Shape, strides: Sequence[Ints], *, at_least: int) -> list
 
 def table_of(axes: Sequence[Axis]) -> Array:
     """What `offset_at` reads: the number of axes, their sizes, then each array's strides."""
+    return _table_of(tuple(axes))
+
+
+@opaque
+def _table_of(axes: tuple[Axis, ...]) -> Array:
     columns = zip(*((axis.size, *axis.strides) for axis in reversed(axes)), strict=True)
     return np.array([len(axes), *(entry for column in columns for entry in column)], np.int64)
 
@@ -61,6 +66,16 @@ def offsets(shape: Shape, strides: Ints) -> Array:
     """Where each element of a strided array lies, in row-major order. It must not be changed."""
     short = math.prod(shape) <= _LONGEST_KEPT
     return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
+
+
+@opaque
+def shifted(table: Array, amount: int) -> Array:
+    return table + amount
+
+
+@opaque
+def outer_sums(outer: Array, inner: Array) -> Array:
+    return np.add.outer(outer, inner).ravel()
 
 
 def _offsets(shape: Shape, strides: Ints) -> Array:

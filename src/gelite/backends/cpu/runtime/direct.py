@@ -4,8 +4,9 @@ They serve views, and tensors too small to repay the compilation of a kernel.
 """
 
 import inspect
-from collections.abc import Callable
-from contextvars import Context
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,11 +25,25 @@ FEW_ELEMENTS = 4096
 
 # Tests turn this on, to reach the kernels with small tensors.
 kernels_at_any_size = False
+_kernels_wanted = ContextVar("kernels_wanted", default=False)
 
 
 def is_small(size: int, below: int = FEW_ELEMENTS) -> bool:
     """Whether NumPy should take a job of `size` elements. All such thresholds are tested here."""
-    return size < below and not kernels_at_any_size
+    return not kernels_wanted() and size < below
+
+
+def kernels_wanted() -> bool:
+    return kernels_at_any_size or _kernels_wanted.get()
+
+
+@contextmanager
+def wanting_kernels(wanted: bool) -> Iterator[None]:
+    token = _kernels_wanted.set(wanted)
+    try:
+        yield
+    finally:
+        _kernels_wanted.reset(token)
 
 
 class _DirectPlan(Plan):

@@ -21,13 +21,14 @@ Nothing checks bounds, so a kernel may rely only on what the shape rule and `che
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.runtime.compiler import kernel_address
+from gelite.backends.cpu.runtime.compiler import is_compiled, kernel_address
 from gelite.backends.cpu.runtime.threads import Job
 from gelite.backends.cpu.simd.deferred import ABSOLUTE, IN_SCRATCH, Parameter, Record, Static
 from gelite.core.dtypes import Array, DType
@@ -109,6 +110,10 @@ class Kernel:
         grain = _grain(count, cost, multiple)
         return lambda *arguments: Launch(self, count, grain, arguments)
 
+    def is_compiled(self, parameters: tuple[Parameter, ...]) -> bool:
+        known = tuple(map(_key, parameters)) in self._entries
+        return known or is_compiled(self._function, parameters)
+
     def entry(self, parameters: tuple[Parameter, ...]) -> int:
         key = tuple(map(_key, parameters))
         if key not in self._entries:
@@ -146,6 +151,11 @@ class Launch:
     def run(self) -> None:
         """Run at once, on arguments that are arrays rather than operands."""
         self.bind({}).run(())
+
+    @property
+    def is_compiled(self) -> bool:
+        block = _ArgumentBlock(defaultdict(int))
+        return self.kernel.is_compiled(tuple(map(block.add, self.arguments)))
 
     def bind(self, positions: Mapping[object, int]) -> Job:
         return self.encoded(positions).job(())

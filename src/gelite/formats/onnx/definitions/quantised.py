@@ -298,7 +298,6 @@ def product_with_packed_weights(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Value:
-    """The weights are unpacked on loading, whatever `accuracy_level` would permit. Not `g_idx`."""
     if groups or bits not in (2, 4, 8):
         raise UnsupportedError(f"gelite supports 2, 4 or 8 bits and no g_idx, got {bits} bits")
     blocks = ceil_div(K, block_size)

@@ -26,6 +26,7 @@ from gelite.graph.frontend.sizes import (
     vector,
 )
 from gelite.ops.operands import with_dim
+from gelite.ops.quant.blocks import BLOCK_SIZES
 
 
 def _spread(x: Traced, values: Traced, axis: int, block_size: int) -> Traced:
@@ -240,3 +241,40 @@ def quantised_convolution(
         sums += per_channel(bias, weights.rank)
     factor = scalar(x_scale) * per_channel(flat(w_scale), weights.rank)
     return _requantised(sums, factor, y_scale, y_zero)
+
+
+@lowering("MatMulNBits", domain=MICROSOFT)
+def product_with_packed_weights(
+    node: OnnxNode,
+    a: Traced,
+    b: Traced,
+    scales: Traced,
+    zeros: Traced | None = None,
+    groups: Traced | None = None,
+    bias: Traced | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+) -> Any:
+    """In float32, whatever `accuracy_level` would permit. Weights of 4 and 8 bits stay as they are
+    stored, and those of 2 are widened. Not `g_idx`."""
+    if groups or bits not in (4, 8) or block_size not in BLOCK_SIZES or not a.ranked:
+        return node.by_function_body()
+    require_shape("A", a.spec, (*a.dims[:-1], K), to_match="K")
+    blocks = ceil_div(K, block_size)
+    if zeros is not None and zeros.dtype == uint8 and bits == 4:
+        packed = op.Reshape(zeros, [N, -1, 1]).astype(float32)
+        high = op.Floor(packed / 16)
+        pairs = op.Reshape(op.ConcatV2([packed - high * 16, high], 2, N=2), [N, -1])
+        zeros = op.Slice(pairs, [0, 0], [N, blocks])
+    by_block = (x and op.Reshape(x, [N, blocks]).astype(float32) for x in (scales, zeros))
+    inputs = (
+        a.astype(float32),
+        op.Reshape(b, [N, blocks, -1]),
+        *by_block,
+        bias and bias.astype(float32),
+    )
+    return op("internal.BlockMatMul", *inputs, bits=bits, block_size=block_size).astype(a.dtype)

@@ -8,9 +8,15 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.generator import launch
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY
-from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, IMPLEMENTATIONS, is_small, ufunc_plan
+from gelite.backends.cpu.runtime.direct import (
+    FEW_ELEMENTS,
+    IMPLEMENTATIONS,
+    is_small,
+    kernels_wanted,
+    ufunc_plan,
+)
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Actions, plan_steps, temporary
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plan_steps, temporary
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import HALVES, INDICES, DType, bool_, float32, is_integer
 from gelite.core.plan import Plan
@@ -85,18 +91,36 @@ def _single(link: Link, *operands: Any, number: DType = float32, **_: Any) -> Ac
     yield launch((link,), inputs, y, number)
 
 
-def _chain(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
-    if not is_small(y.size):
-        yield launch(chain, x, y)
-        return
-    # The kernels of the links give the same bits, and have usually been compiled already.
-    values = list(x)
-    for link in chain:
+def _at_once(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
+    yield launch(chain, x, y)
+
+
+def _link_by_link(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
+    """The kernels of the links give the same bits. They serve where they spare a compilation."""
+    is_large = not is_small(y.size)
+    if is_large and launch(chain, x, y).is_compiled:
+        raise NoKernel
+    values, launches = list(x), []
+    rooms: list[Operand] = []
+    for at, link in enumerate(chain, 1):
         inputs = [values[number] for number in link.operands]
-        values.append(
-            y if len(values) == len(x) + len(chain) - 1 else temporary(y.shape, link.dtype)
-        )
-        yield launch((link._replace(operands=tuple(range(len(inputs)))),), inputs, values[-1])
+        live = {values[n].buffer for later in chain[at:] for n in later.operands if n < len(values)}
+        room = next((x for x in rooms if x.dtype == link.dtype and x.buffer not in live), None)
+        if room is None:
+            rooms.append(room := temporary(y.shape, link.dtype))
+        values.append(y if at == len(chain) else room)
+        alone = link._replace(operands=tuple(range(len(inputs))))
+        launches.append(launch((alone,), inputs, values[-1]))
+    if is_large and not all(each.is_compiled for each in launches):
+        raise NoKernel
+    yield from launches
 
 
-IMPLEMENTATIONS["fused.Elementwise"] = lambda call: _overwriting(call, _chain)
+def _plan_chain(call: Call) -> Plan | None:
+    if not kernels_wanted() and (plan := _overwriting(call, _link_by_link)):
+        plan.is_makeshift = True
+        return plan
+    return _overwriting(call, _at_once)
+
+
+IMPLEMENTATIONS["fused.Elementwise"] = _plan_chain

@@ -30,13 +30,14 @@ from gelite.backends.cpu.kernels.matmul.staging import (
 )
 from gelite.backends.cpu.kernels.matmul.words import in_words, multiply_words, terms_per_word
 from gelite.backends.cpu.kernels.rows import copy_row, fill_row
-from gelite.backends.cpu.kernels.strides import offsets, strides_of
+from gelite.backends.cpu.kernels.strides import offsets, shifted, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer
 from gelite.core.dtypes import Array, int4
 from gelite.core.layouts import permutation
 from gelite.core.rules import Ints
+from gelite.core.sizes import largest
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
@@ -47,7 +48,7 @@ _SMALL_IMAGE = 1 << 20
 def require_modest_padding(sizes: Convolution) -> None:
     dims = [along.before + along.size + along.after for along in sizes.sweeps]
     useful = math.prod(along.size + along.places * along.taps for along in sizes.sweeps)
-    if math.prod(dims) > max(4 * useful, _SMALL_IMAGE):
+    if math.prod(dims) > largest(4 * useful, _SMALL_IMAGE):
         raise NoKernel  # nearly all of it would be padding that no window meets
 
 
@@ -65,7 +66,14 @@ class _Frame(NamedTuple):
 
 @kernel
 def _frame_rows(
-    start: int, stop: int, x: Pointer, y: Pointer, layers: _Frame, rows: _Frame, columns: _Frame
+    start: int,
+    stop: int,
+    x: Pointer,
+    y: Pointer,
+    layers: _Frame,
+    rows: _Frame,
+    columns: _Frame,
+    fill: int,
 ) -> None:
     """An item is a row of `y`. `columns` counts elements."""
     for row in range(start, stop):
@@ -76,12 +84,14 @@ def _frame_rows(
             first, end = columns.before, columns.before + columns.size
             source = x + ((image * layers.size + d) * rows.size + h) * columns.size
             copy_row(target + first, source, columns.size)
-        fill_row(target, 0, first)
-        fill_row(target + end, 0, columns.new - end)
+        fill_row(target, fill, first)
+        fill_row(target + end, fill, columns.new - end)
 
 
-def framed(x: Operand, pairs: Sequence[tuple[int, int]], *, narrow: bool = False) -> Staging:
-    """A channel-last image with zeros around it, unless `narrow` in the type of its sums."""
+def framed(
+    x: Operand, pairs: Sequence[tuple[int, int]], *, narrow: bool = False, fill: int = 0
+) -> Staging:
+    """A channel-last image with `fill` around it, unless `narrow` in the type of its sums."""
     if not any(map(any, pairs)):
         return x if narrow else (yield from widened(x))
     batch, *dims, channels = x.shape
@@ -91,7 +101,7 @@ def framed(x: Operand, pairs: Sequence[tuple[int, int]], *, narrow: bool = False
     layers, rows, cells = [_Frame(1, 0, 1), *frames][-3:]
     columns = _Frame(*(count * channels for count in cells))
     yield _frame_rows.over(batch * layers.new * rows.new, cost=columns.new)(
-        x, image, layers, rows, columns
+        x, image, layers, rows, columns, fill
     )
     return image
 
@@ -142,12 +152,12 @@ def _convolve_words(
     weights = yield from rearranged(
         weights, weights.shape, permutation(sizes.filter_format, layout)
     )
-    left, right, target = _factors(image, weights, y, sizes, layout)
+    left, right, target = factors(image, weights, y, sizes, layout)
     ending = stored(target, finish, right.columns)
     yield from multiply_words(left, tiny, right, weights.size // sizes.outputs, ending, RowGroups())
 
 
-def _factors(
+def factors(
     image: Operand, weights: Operand, y: Operand, sizes: Convolution, layout: str
 ) -> tuple[Left, Right, Target]:
     """A product for each group."""
@@ -172,7 +182,7 @@ def convolve(
         yield from _convolve_depthwise(x, weights, y, sizes, finish)
         return
     image = yield from padded(x, sizes)
-    left, right, target = _factors(image, weights, y, sizes, sizes.filter_format)
+    left, right, target = factors(image, weights, y, sizes, sizes.filter_format)
     yield from contract(left, right, target, finish, channels_per_batch=right.columns)
 
 
@@ -187,7 +197,7 @@ def _convolve_depthwise(
     cells = window_cells(image, sizes, f"{sizes.axes}C")
     if masked:
         strides = zip(strides_of(image.shape)[1:], sizes.sweeps, strict=False)
-        cells = cells - sum(stride * along.before for stride, along in strides)
+        cells = shifted(cells, -sum(stride * along.before for stride, along in strides))
     windows = Windows.of(image, window_starts(image, sizes), cells)
     masks = [tap_masks(sizes.sweeps)] if masked else []
     yield from depthwise(windows, by_tap, y, steps(windows.pixels, sizes.outputs), finish, *masks)

@@ -7,7 +7,7 @@ axis, and each phase meets only every s-th tap. So a phase is an ordinary convol
 with those taps, written to every s-th cell: no product is wasted, and nothing is summed in memory.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ from gelite.backends.cpu.kernels.matmul.staging import Staging, in_order
 from gelite.backends.cpu.kernels.reductions.reduce import sum_over
 from gelite.backends.cpu.kernels.shapes.copying import constant, fill
 from gelite.backends.cpu.kernels.shapes.padding import pick
-from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.kernels.strides import offsets, outer_sums, shifted, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
@@ -46,6 +46,7 @@ from gelite.core.dtypes import Array, float32, is_float, round_to
 from gelite.core.layouts import permutation
 from gelite.core.plan import widened
 from gelite.core.rules import ceil_div
+from gelite.core.sizes import largest, opaque
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.convolution_gradients import spread_reference, transposed_convolution
@@ -80,15 +81,21 @@ def _margins(along: Sweep, phases: Sequence[_Phase]) -> tuple[int, int]:
     after = (
         phase.size + int(phase.shifts.max()) - along.places for phase in phases if len(phase.taps)
     )
-    return max(before), max([0, *after])
+    return max(before), largest(0, *after)
 
 
-def _table(entries: Iterable[Array], strides: Iterable[int]) -> Array:
+@opaque
+def _table(entries: tuple[Array, ...], strides: Shape) -> Array:
     """Every sum of one entry for each axis, times its stride, in row-major order."""
     table = np.zeros(1, np.int64)
     for along, stride in zip(entries, strides, strict=False):
         table = np.add.outer(table, along * stride).ravel()
     return table
+
+
+@opaque
+def _with_multiples(table: Array, other: Array, factor: int) -> Array:
+    return table + other * factor
 
 
 def _by_group_and_tap(weights: Operand, sizes: Convolution) -> Staging:
@@ -120,15 +127,13 @@ def _phase_windows(
     sizes: Convolution,
 ) -> tuple[Windows, Array]:
     """A phase's windows in the framed image, and where in `y` the result of each goes."""
-    batch, places = np.arange(sizes.batch), [np.arange(along.size) for along in phase]
-    cells = (
-        along.first + q * sweep.stride
-        for along, q, sweep in zip(phase, places, sizes.sweeps, strict=True)
-    )
+    shape = (sizes.batch, *(along.size for along in phase))
     shifts = (along.shifts + margin[0] for along, margin in zip(phase, margins, strict=True))
-    strides = strides_of(image.shape)
-    windows = Windows.of(image, _table([batch, *places], strides), _table(shifts, strides[1:]))
-    return windows, _table([batch, *cells], strides_of(y.shape))
+    strides, (y_batch, *y_strides, _) = strides_of(image.shape)[:-1], strides_of(y.shape)
+    windows = Windows.of(image, offsets(shape, strides), _table(tuple(shifts), strides[1:]))
+    first = sum(along.first * stride for along, stride in zip(phase, y_strides, strict=True))
+    apart = (sweep.stride * stride for sweep, stride in zip(sizes.sweeps, y_strides, strict=True))
+    return windows, shifted(offsets(shape, (y_batch, *apart)), first)
 
 
 def _products(image: Operand, weights: Operand, sizes: Convolution) -> Staging:
@@ -171,14 +176,46 @@ def _mend_border(
         y[...] = round_to(spread_reference(widened(weights), widened(x), sizes, wide_bias), y.dtype)
 
 
+def _tiles_rows(sizes: Convolution, weights: Operand, bias: Operand | None) -> bool:
+    """Whether the windows lie side by side along W, as where an image is doubled by 2x2."""
+    along = sizes.sweeps[-1]
+    are_constant = weights.value is not None and (not bias or bias.value is not None)
+    abut = along.taps == along.stride > 1 and along.dilation == 1 and along.before == 0
+    is_plain = sizes.groups == 1 and sizes.data_format == sizes.channels_last
+    return are_constant and abut and is_plain and along.size == along.places * along.stride
+
+
+def _spread_in_rows(
+    x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
+) -> Actions:
+    """The cells of a window's row count as the channels of one cell, so that one product has
+    them."""
+    *outer, along = sizes.sweeps
+    layout, channels = sizes.channels_last, along.taps * sizes.inputs
+    by_tap = np.transpose(weights.value, permutation(sizes.filter_format, layout))  # type: ignore[arg-type]
+    merged = np.ascontiguousarray(by_tap).reshape(*by_tap.shape[:-2], 1, channels)
+    row = Sweep(along.places, 1, 1, 1, 0, 0, along.places)
+    return _spread_by_phases(
+        x,
+        fixed(merged),
+        bias and fixed(np.tile(np.asarray(bias.value), along.taps)),
+        y.view((*y.shape[:-2], along.places, channels)),
+        sizes._replace(inputs=channels, sweeps=(*outer, row), filter_format=layout),
+    )
+
+
 def _spread_by_phases(
     x: Operand, weights: Operand, bias: Operand | None, y: Operand, sizes: Convolution
 ) -> Actions:
     require_modest_padding(sizes)
+    if _tiles_rows(sizes, weights, bias):
+        yield from _spread_in_rows(x, weights, bias, y, sizes)
+        return
     phases = [list(_phases(along)) for along in sizes.sweeps]
     margins = list(map(_margins, sizes.sweeps, phases))
     image = yield from framed((yield from channels_last(x, sizes)), margins)
     by_products = sizes.groups == 1 and sizes.inputs <= _FEW_CHANNELS and is_float(x.dtype)
+    by_products &= any(along.taps > along.stride for along in sizes.sweeps)
     if by_products:
         image = yield from _products(image, weights, sizes)
     else:
@@ -191,10 +228,11 @@ def _spread_by_phases(
         windows, y_rows = _phase_windows(phase, margins, image, draft, sizes)
         if by_products:
             taps = _table(
-                (along.taps for along in phase), strides_of(tuple(x.taps for x in sizes.sweeps))
+                tuple(along.taps for along in phase),
+                strides_of(tuple(x.taps for x in sizes.sweeps)),
             )
             windows = windows._replace(
-                cells=windows.cells + taps * sizes.inputs, channels=sizes.inputs
+                cells=_with_multiples(windows.cells, taps, sizes.inputs), channels=sizes.inputs
             )
             ones = fixed(np.ones((len(taps), sizes.inputs), float32))
             yield from depthwise(windows, ones, draft, y_rows, finish)
@@ -210,7 +248,7 @@ def _multiply(
     windows: Windows, weights: Operand, y: Operand, y_rows: Array, finish: Finish
 ) -> Actions:
     groups, *_, depth, width = weights.shape
-    inner = np.add.outer(windows.cells, np.arange(depth)).ravel()
+    inner = outer_sums(windows.cells, steps(depth, 1))
     return contract(
         Left(windows.image, steps(groups, depth), windows.starts, inner),
         Right(weights, steps(groups, weights.size // groups), width, 1, width),

@@ -21,6 +21,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import Array, DType, float32, is_float
 from gelite.core.rules import ceil_div
+from gelite.core.sizes import opaque
 from gelite.ops.image.convolution import Convolution
 from gelite.ops.image.windows import Sweep
 
@@ -116,17 +117,23 @@ def is_depthwise(sizes: Convolution, dtype: DType) -> bool:
     return separate and is_float(dtype) and taps <= _MOST_TAPS
 
 
+@opaque
 @lru_cache(64)
 def tap_masks(sweeps: tuple[Sweep, ...]) -> Array:
     """For each output pixel of an image, a bit for each tap, which is clear if it meets padding."""
+    taps = np.indices([sweep.taps for sweep in sweeps]).reshape(len(sweeps), -1)
 
-    def along(sweep: Sweep) -> Array:
-        starts = np.arange(sweep.places) * sweep.stride - sweep.before
-        cells = np.add.outer(starts, np.arange(sweep.taps) * sweep.dilation)
-        return (cells >= 0) & (cells < sweep.size)
+    def along(sweep: Sweep, own: Array) -> Any:
+        cells = np.add.outer(np.arange(sweep.places) * sweep.stride, own * sweep.dilation)
+        outside = (cells < sweep.before) | (cells >= sweep.before + sweep.size)
+        return ~(outside @ (1 << np.arange(len(own))))
 
-    inside = reduce(np.kron, map(along, sweeps))
-    return np.asarray(~(~inside @ (1 << np.arange(inside.shape[1]))))
+    return np.ravel(reduce(np.bitwise_and.outer, map(along, sweeps, taps)))
+
+
+@opaque
+def _with_one_more_block(masks: Array) -> Array:
+    return np.concatenate([masks, masks.take(np.arange(_PIXELS), mode="wrap")])
 
 
 def depthwise(
@@ -139,7 +146,7 @@ def depthwise(
 ) -> Actions:
     """The channels of output pixel `i` start at `y_rows[i]`."""
     blank = np.zeros(_CHANNELS, windows.image.dtype)
-    padding = _Padding(np.resize(masks, masks.size + _PIXELS), masks.size, blank)
+    padding = _Padding(_with_one_more_block(masks), masks.size, blank)
     cost = 2 * windows.taps * windows.channels
     yield _depthwise.over(ceil_div(windows.pixels, _PIXELS), cost=cost)(
         windows, padding, by_tap, y, y_rows, Scratch(float32, 4 * _CHANNELS), finish.epilogue(y)

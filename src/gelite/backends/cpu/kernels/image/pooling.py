@@ -20,6 +20,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, round_to
 from gelite.core.rules import ceil_div
+from gelite.core.sizes import opaque, smallest
 from gelite.ops.image.pooling import divisors, pool_sweeps, update_sweeps
 from gelite.ops.image.windows import Sweep
 
@@ -103,8 +104,8 @@ def _pool(
         raise NoKernel
     channels = x.shape[3] if data_format == "NHWC" else 1
     line_length = (columns.before + columns.size + columns.taps) * channels + 2 * LANES
-    how = (-np.inf, larger_or_nan, None) if table is None else (0.0, add, table.astype(float32))
-    cost = min(rows.taps, rows.size) * (columns.size * channels + LANES)
+    how = (-np.inf, larger_or_nan, None) if table is None else (0.0, add, table)
+    cost = smallest(rows.taps, rows.size) * (columns.size * channels + LANES)
     yield _pool_rows.over(y.size // (columns.places * channels), cost=cost)(
         x, y, rows, columns, channels, Scratch(float32, line_length), line_length, _Pooling(*how)
     )
@@ -115,6 +116,11 @@ def _max_pool(x: Operand, y: Operand, **attrs: Any) -> Actions:
     return _pool(x, y, pool_sweeps(x.shape, **attrs), attrs["data_format"], None)
 
 
+@opaque
+def _float_divisors(sweeps: tuple[Sweep, ...], exclusive: bool, override: int) -> Array:
+    return divisors(list(sweeps), exclusive=exclusive, divisor_override=override).astype(float32)
+
+
 @plans("AvgPoolV2")
 def _avg_pool(
     x: Operand, y: Operand, *, exclusive: bool, divisor_override: int, **attrs: Any
@@ -122,7 +128,7 @@ def _avg_pool(
     sweeps = pool_sweeps(x.shape, **attrs)
     if max(min(along.taps, along.size) for along in sweeps) > _LONGEST_SUM:
         raise NoKernel
-    table = divisors(sweeps, exclusive=exclusive, divisor_override=divisor_override)
+    table = _float_divisors(tuple(sweeps), exclusive, divisor_override)
     return _pool(x, y, sweeps, attrs["data_format"], table)
 
 

@@ -22,6 +22,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import DEVICE_FLOATS, float32, int32, int64
 from gelite.core.rules import Ints
+from gelite.core.sizes import opaque
 from gelite.ops.image.adaptive_pooling import bins
 from gelite.ops.image.pooling import pool_sweeps, window_shares
 from gelite.ops.image.resampling import InterpolationMatrix, matrices_of
@@ -39,14 +40,12 @@ class _Taps(NamedTuple):
     old: int
     new: int
 
-    @staticmethod
-    def of(matrix: InterpolationMatrix) -> "_Taps":
-        sources, weights = matrix.by_tap()
-        summed = matrix.weights is not None
-        if (summed and len(sources) > _LONGEST_SUM) or matrix.old >= 2**31:
-            raise NoKernel
-        factors = weights.astype(float32) if summed else None
-        return _Taps(sources.astype(int32), factors, len(sources), *matrix[:2])
+
+@opaque
+def _taps_of(matrix: InterpolationMatrix) -> _Taps:
+    sources, weights = matrix.by_tap()
+    factors = None if matrix.weights is None else weights.astype(float32)
+    return _Taps(sources.astype(int32), factors, len(sources), *matrix[:2])
 
 
 class _Bands(NamedTuple):
@@ -148,6 +147,12 @@ def _resample_bands(
                 _resample_row(target + new * new_width, lines, channels, columns)
 
 
+@opaque
+def _most_rows(bands: _Bands) -> int:
+    return max(int((bands.ends - bands.firsts).max()), 1)
+
+
+@opaque
 def _bands(rows: _Taps, width: int) -> _Bands:
     fitting = max(_BAND_ELEMENTS // width, 8) * rows.new // rows.old
     height = min(fitting, rows.new) if rows.new > rows.old else 1 + (rows.new > 64) * 7
@@ -163,15 +168,13 @@ def resample_pair(
     """Two matrices, along `axis` and the next."""
     if x.dtype not in DEVICE_FLOATS:
         raise NoKernel
-    rows, columns = map(_Taps.of, matrices)
+    rows, columns = both = list(map(_taps_of, matrices))
+    if any(x.old >= 2**31 or (x.weights is not None and x.depth > _LONGEST_SUM) for x in both):
+        raise NoKernel
     channels = math.prod(x.shape[axis + 2 :])
     bands = _bands(rows, columns.new * channels)
-    room = (
-        max(int((bands.ends - bands.firsts).max()), 1) * columns.new
-        if rows.new > rows.old
-        else columns.old
-    )
-    count = math.prod(x.shape[:axis]) * len(bands.firsts)
+    room = _most_rows(bands) * columns.new if rows.new > rows.old else columns.old
+    count = math.prod(x.shape[:axis]) * bands.firsts.size
     yield _resample_bands.over(count, cost=2 * (x.size + y.size) / count)(
         x, y, rows, columns, channels, bands, Scratch(float32, room * channels)
     )

@@ -6,13 +6,38 @@ from typing import Any
 
 from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.kernels.shapes.copying import copy_all, copy_view
-from gelite.backends.cpu.runtime.direct import directly, is_small
+from gelite.backends.cpu.kernels.strides import strides_of
+from gelite.backends.cpu.runtime.direct import directly, is_small, kernels_wanted
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, spans
 from gelite.core.call import Call, flatten
-from gelite.ops.indexing.slicing import strided_subscript
+from gelite.ops.indexing.slicing import sliced_range, strided_subscript
 from gelite.ops.indexing.strided import View, checked_view
+
+
+def _walk(item: slice | int, dim: int, stride: int) -> tuple[int, int, int]:
+    """Along one axis of a slice: the offset of its first element, their number, and their
+    stride."""
+    if not isinstance(item, slice):
+        return item % dim * stride, 1, 0
+    if item == slice(None):
+        return 0, dim, stride
+    first, length = sliced_range(dim, item.start, item.stop, item.step)
+    return first * stride, length, stride * (item.step or 1)
+
+
+@plans("StridedSliceV2")
+def _slice(x: Operand, *others: Any, **masks: int) -> Actions:
+    """A view costs nothing, but ends a launch chain."""
+    if not kernels_wanted():
+        raise NoKernel
+    *bounds, y = others
+    subscript = strided_subscript(x.rank, [each and each.spec for each in bounds], masks)
+    items = (item for item in subscript if item is not None)
+    walks = list(map(_walk, items, x.shape, strides_of(x.shape)))
+    firsts, shape, strides = zip(*walks, strict=True) if walks else ((), (), ())
+    return copy_view(x, View(shape, strides, sum(firsts)), y)
 
 
 @directly("StridedSliceV2")

@@ -44,7 +44,11 @@ _BIAS, _SCALE, _SHIFT, RESIDUAL = 1, 2, 4, 8
 _RELU, _RELU6, _GELU, _HARD_SWISH, _SWISH, _EXACT_GELU, _ = (
     16 << index for index in range(len(ACTIVATIONS))
 )
-_BOUNDS = {0: (-math.inf, math.inf), _RELU: (0.0, math.inf), _RELU6: (0.0, 6.0)}
+CLAMPS = {None: (-math.inf, math.inf), "Relu": (0.0, math.inf), "Relu6": (0.0, 6.0)}
+
+
+def activation_flag(activation: str | None) -> int:
+    return _RELU << ACTIVATIONS.index(activation) if activation else 0
 
 
 class Epilogue(NamedTuple):
@@ -82,7 +86,7 @@ class Finish(NamedTuple):
     def epilogue(self, y: Operand) -> Epilogue:
         """`y` stands in, unread, for what is absent."""
         parts = sum(1 << index for index, operand in enumerate(self[:4]) if operand)
-        parts += _RELU << ACTIVATIONS.index(self.activation) if self.activation else 0
+        parts += activation_flag(self.activation)
         floats = is_float(y.dtype)
         unread = y.view(dtype=float32) if floats else y
         vectors = (self.bias or unread, self.scale or unread, self.shift or unread)
@@ -90,12 +94,12 @@ class Finish(NamedTuple):
         activate = _activated_result if floats else _unchanged
         if self.rounding:
             activate = _simulated_ending(self.rounding, self.activation == SIGMOID_PRODUCT)
-        bounds = _BOUNDS.get(parts & -_RELU, _BOUNDS[0]) if floats else (-(2**31), 2**31 - 1)
+        bounds = CLAMPS.get(self.activation, CLAMPS[None]) if floats else (-(2**31), 2**31 - 1)
         return Epilogue(*vectors, self.residual or y, parts, rounded, activate, *bounds)
 
 
 @inline
-def _activated(x: Vector, parts: int) -> Vector:
+def activated(x: Vector, parts: int) -> Vector:
     if parts < _RELU6:
         return relu(x)
     if parts < _GELU:
@@ -109,7 +113,7 @@ def _activated(x: Vector, parts: int) -> Vector:
 
 @inline
 def _activated_result(x: Vector, y: Pointer, parts: int) -> Vector:
-    return _activated(as_stored(x, y), parts) if parts >= _RELU else x
+    return activated(as_stored(x, y), parts) if parts >= _RELU else x
 
 
 @inline
@@ -122,15 +126,15 @@ def _simulated_ending(rounding: str, sigmoid_product: bool) -> Any:
     """No activation makes a value larger, so none needs saturation."""
     rounded, narrowed = step_rounding(rounding), step_rounding(rounding, in_range=True)
 
-    def activated(x: Vector, y: Pointer, parts: int) -> Vector:
+    def then_activated(x: Vector, y: Pointer, parts: int) -> Vector:
         x = rounded(x, y)
-        return narrowed(_activated(x, parts), y) if parts >= _RELU else x
+        return narrowed(activated(x, parts), y) if parts >= _RELU else x
 
     def times_sigmoid(x: Vector, y: Pointer, parts: int) -> Vector:
         x = rounded(x, y)
         return narrowed(x * narrowed(sigmoid(x), y), y)
 
-    return inline(times_sigmoid if sigmoid_product else activated)
+    return inline(times_sigmoid if sigmoid_product else then_activated)
 
 
 @inline

@@ -33,7 +33,7 @@ from gelite.backends.cpu.kernels.matmul.blocks import (
 )
 from gelite.backends.cpu.kernels.matmul.epilogue import Finish
 from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, packed
-from gelite.backends.cpu.kernels.strides import offsets
+from gelite.backends.cpu.kernels.strides import offsets, outer_sums
 from gelite.backends.cpu.runtime.launch import Scratch
 from gelite.backends.cpu.runtime.planning import Actions
 from gelite.backends.cpu.simd import LANES, TILE_COLUMNS, TILE_ROWS, Pointer, inline, view
@@ -168,20 +168,15 @@ def _first(table: Array) -> Array:
     return table[:1]
 
 
-@opaque
-def _sums(outer: Array, inner: Array) -> Array:
-    return np.add.outer(outer, inner).ravel()
-
-
 def stacked(left: Left, right: Right, y: Target) -> tuple[Left, Right, Target]:
     """Products that share their right factor, as one tall product."""
     if right.batches.size == 1 or not _are_equal(right.batches):
         return left, right, y
     origin = offsets((), ())
     return (
-        Left(left.operand, origin, _sums(left.batches, left.rows), left.inner),
+        Left(left.operand, origin, outer_sums(left.batches, left.rows), left.inner),
         right._replace(batches=_first(right.batches)),
-        Target(y.operand, origin, _sums(y.batches, y.rows)),
+        Target(y.operand, origin, outer_sums(y.batches, y.rows)),
     )
 
 

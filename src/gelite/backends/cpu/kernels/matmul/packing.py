@@ -21,6 +21,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import Array, DType
 from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
+from gelite.core.sizes import opaque, settled
 
 _ROWS_AHEAD = 8
 _PIECE = (64, 256)
@@ -122,7 +123,7 @@ def _pack(
 
 def panel_packing(panels: Operand, right: Right, depth: int) -> Launch:
     tall, wide = _PIECE if right.across == 1 else (depth, TILE_COLUMNS)
-    items = len(right.batches) * ceil_div(depth, tall) * ceil_div(right.columns, wide)
+    items = right.batches.size * ceil_div(depth, tall) * ceil_div(right.columns, wide)
     cost = min(tall, depth) * min(wide, right.columns)
     return _pack.over(items, cost=cost)(panels, right, depth, tall, wide)
 
@@ -155,17 +156,32 @@ def shared(
     return panels
 
 
-def packed(right: Right, depth: int, dtype: DType) -> Generator[Action, None, Right]:
-    """The factor as panels. Those of a constant are made now, and shared with other plans."""
-    distinct, which = right.batches, np.zeros(1, np.int64)
-    if distinct.size > 1:
-        distinct, which = np.unique(distinct, return_inverse=True)
-    given = Right(right.operand, distinct, *right[2:])
-    each, value = depth * round_up(right.columns, LANES), right.operand.value
-    if value is not None:
-        packing = partial(panel_packing, depth=depth)
-        panels = fixed(shared(given, depth, len(distinct) * each, dtype, packing))
+@opaque
+def _distinct(batches: Array) -> tuple[Array, Array]:
+    return (batches, 0 * batches) if batches.size == 1 else np.unique(batches, return_inverse=True)
+
+
+@opaque
+def _scaled(table: Array, factor: int) -> Array:
+    return table * factor
+
+
+def as_panels(
+    right: Right, depth: int, each: int, dtype: DType, packing: Callable[[Operand, Right], Launch]
+) -> Generator[Action, None, Right]:
+    """The operand with `each` elements of panels in the place of every distinct matrix. Those of a
+    constant are made now, and shared with other plans."""
+    distinct, which = _distinct(right.batches)
+    if right.operand.value is None:
+        panels = temporary((distinct.size * each,), dtype)
+        yield packing(panels, right._replace(batches=distinct))
     else:
-        panels = temporary((len(distinct) * each,), dtype)
-        yield panel_packing(panels, given, depth)
-    return Right(panels, which * each, *right[2:])
+        given = Right(*map(settled, right._replace(batches=distinct)))
+        panels = fixed(shared(given, depth, given.batches.size * settled(each), dtype, packing))
+    return Right(panels, _scaled(which, each), *right[2:])
+
+
+def packed(right: Right, depth: int, dtype: DType) -> Generator[Action, None, Right]:
+    depth = depth if right.operand.value is None else settled(depth)
+    each = depth * round_up(right.columns, LANES)
+    return as_panels(right, depth, each, dtype, partial(panel_packing, depth=depth))

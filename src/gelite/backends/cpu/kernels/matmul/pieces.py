@@ -13,8 +13,6 @@ from collections.abc import Generator
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gelite.backends.cpu.kernels.matmul.blocks import (
     NOT_TINY,
     Extent,
@@ -31,14 +29,14 @@ from gelite.backends.cpu.kernels.matmul.blocks import (
 )
 from gelite.backends.cpu.kernels.matmul.gemm import BLOCK_DEPTH
 from gelite.backends.cpu.kernels.matmul.gemv import MOST_ROWS, weigh
-from gelite.backends.cpu.kernels.matmul.packing import Right, in_vectors, pack_panels, shared
-from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, fixed, kernel
-from gelite.backends.cpu.runtime.planning import Action, Actions, temporary
+from gelite.backends.cpu.kernels.matmul.packing import Right, as_panels, in_vectors, pack_panels
+from gelite.backends.cpu.runtime.launch import Launch, Operand, Scratch, kernel
+from gelite.backends.cpu.runtime.planning import Action, Actions
 from gelite.backends.cpu.simd import LANES, TILE_COLUMNS, TILE_ROWS, Pointer, inline, view
-from gelite.core.dtypes import DType, int64, uint32
+from gelite.core.dtypes import DType, uint32
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
-from gelite.core.sizes import opaque
+from gelite.core.sizes import opaque, settled
 
 _MOST_STEPS, _MOST_ROWS, _PACKED_ROWS = 256, 528, 96
 _PIECE_WORDS = 1 << 15
@@ -166,25 +164,19 @@ def _pack_pieces(
 def _packed(factor: Any, depth: int, dtype: DType) -> Generator[Action, None, Any]:
     """The factor with all its panels in the place of its matrices, made now if it is a constant."""
     right: Right = factor.right
+    depth = depth if right.operand.value is None else settled(depth)
     tall, wide = even_block(depth, _MOST_STEPS, LANES), 4 * TILE_COLUMNS
-    distinct, which = right.batches, np.zeros(1, int64)
-    if distinct.size > 1:
-        distinct, which = np.unique(distinct, return_inverse=True)
     each = (depth + ceil_div(depth, tall)) * round_up(right.columns, LANES)
-    given = right._replace(batches=distinct)
 
     def packing(panels: Operand, source: Right) -> Launch:
-        items = distinct.size * ceil_div(depth, tall) * ceil_div(right.columns, wide)
-        launch = _pack_pieces.over(items, cost=min(tall, depth) * min(wide, right.columns))
+        items = source.batches.size * ceil_div(depth, tall) * ceil_div(source.columns, wide)
+        launch = _pack_pieces.over(items, cost=min(tall, depth) * min(wide, source.columns))
         return launch(panels, factor._replace(right=source), depth, tall, wide)
 
-    if right.operand.value is not None:
-        panels = fixed(shared(given, depth, distinct.size * each, dtype, packing))
-    else:
-        panels = temporary((distinct.size * each,), dtype)
-        yield packing(panels, given)
-    whole = right._replace(operand=panels.view(dtype=right.operand.dtype), batches=which * each)
-    return factor._replace(right=whole)
+    whole = yield from as_panels(right, depth, each, dtype, packing)
+    return factor._replace(
+        right=whole._replace(operand=whole.operand.view(dtype=right.operand.dtype))
+    )
 
 
 @opaque

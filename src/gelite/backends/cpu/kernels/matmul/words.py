@@ -48,7 +48,7 @@ from gelite.backends.cpu.simd import (
     view,
     zeros,
 )
-from gelite.core.dtypes import DType, bfloat16, int4, int8, int16, uint32, uint64
+from gelite.core.dtypes import DType, bfloat16, int4, int8, int16, uint8, uint32, uint64
 from gelite.core.rules import ceil_div
 
 # Intel's cores have the instruction too, but it is no faster there than two multiply-adds.
@@ -61,7 +61,7 @@ _MOST_UNPACKED_ROWS = 2
 
 def terms_per_word(dtype: DType) -> int:
     """Or 0, for a dtype whose products are not by words."""
-    return 4 if dtype in (int8, int4) else 2 if dtype == bfloat16 and uses_pairs else 0
+    return 4 if dtype in (int8, uint8, int4) else 2 if dtype == bfloat16 and uses_pairs else 0
 
 
 @inline
@@ -71,13 +71,17 @@ def _magnitudes(pairs: Vector) -> Vector:
 
 
 @kernel
-def _stage_quads(start: int, stop: int, x: Pointer, y: Pointer, depth: int, steps: int) -> None:
+def _stage_quads(
+    start: int, stop: int, x: Pointer, y: Pointer, depth: int, steps: int, flip: int
+) -> None:
     """An item is a row. The lanes beyond it are read as 0."""
     for row in range(start, stop):
         source, terms = x + row * depth, y + 4 * row * steps
-        for k in range(0, 4 * steps, LANES):
-            values = source[span(k, depth - k)]
-            terms[span(k, 4 * steps - k)] = values ^ -128 if LEFT_IS_UNSIGNED else values
+        whole = 0 if LEFT_IS_WIDENED else depth // 4
+        for at in spans(whole):
+            view(terms, np.uint32)[at] = view(source, np.uint32)[at] ^ (flip & 255) * 0x01010101
+        for k in range(4 * whole, 4 * steps, LANES):
+            terms[span(k, 4 * steps - k)] = source[span(k, depth - k)] ^ flip
         if LEFT_IS_WIDENED:
             quads = view(terms, np.uint64)
             for at in spans(steps):
@@ -106,7 +110,8 @@ def _stage_pairs(
 
 
 def in_words(x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
-    """A left factor with steps along its last axis, and the flag for tiny terms."""
+    """A left factor with steps along its last axis, and the flag for tiny terms. A uint8 stands
+    for 128 less."""
     *outer, depth = x.shape
     steps, rows = ceil_div(depth, terms_per_word(x.dtype)), x.size // depth
     if x.dtype == bfloat16:
@@ -114,9 +119,15 @@ def in_words(x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
         yield _lower_flag.over(1)(tiny)
         yield _stage_pairs.over(rows, cost=depth + LANES)(x, y, depth, steps, tiny)
         return y, tiny
+    flip = -128 * ((x.dtype == uint8) != LEFT_IS_UNSIGNED)
+    if depth % 4 == 0 and not (flip or LEFT_IS_WIDENED):
+        return x.view((*outer, steps), uint32), fixed(NOT_TINY)
     y = temporary((*outer, steps), uint64 if LEFT_IS_WIDENED else uint32)
     terms = y.view(dtype=int16 if LEFT_IS_WIDENED else int8)
-    yield _stage_quads.over(rows, cost=depth + LANES)(x, terms, depth, steps)
+    if depth % 4 == 0 and x.rank > 2:  # longer rows
+        rows, depth, steps = rows // outer[-1], depth * outer[-1], steps * outer[-1]
+    source = x.view(dtype=int8)
+    yield _stage_quads.over(rows, cost=depth // 4 + LANES)(source, terms, depth, steps, flip)
     return y, fixed(NOT_TINY)
 
 

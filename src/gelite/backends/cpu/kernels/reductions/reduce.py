@@ -41,6 +41,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import INDICES, DType, compute_dtype, float64, int64, is_float, uint8
 from gelite.core.rules import Ints, ceil_div
+from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 from gelite.ops.reductions.reduce import named_axes, reduced_axes
 from gelite.ops.reductions.statistics import least_norm, norm_order
@@ -250,6 +251,7 @@ def _passes(shape: Shape, axes: Ints) -> list[Groups]:
     return passes
 
 
+@opaque
 def _piece_length(groups: Groups) -> int:
     if groups.outer * ceil_div(groups.inner, _STRIP) >= _ENOUGH_ITEMS:
         return groups.length
@@ -267,7 +269,7 @@ def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Actions:
         if left.length > 1:
             pending.insert(0, left)
         target = temporary(left, wide) if pending else y
-        unscaled = fold._replace(scale=type(fold.scale)(1))
+        unscaled = fold._replace(scale=1.0 if is_float(x.dtype) else 1)
         yield from _pass(unscaled if pending else fold, wide, groups, piece, x, target)
         x, fold = target, fold._replace(term=_same)
 

@@ -14,6 +14,8 @@ from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, active, inline, select, spans
 from gelite.core.dtypes import Array, int32
+from gelite.core.sizes import opaque
+from gelite.core.tensor_spec import Shape
 from gelite.ops.elementwise.cast import cast as cast_array
 from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
 
@@ -77,10 +79,27 @@ def _pick_rows(
 
 def _longest_run(sources: Array) -> tuple[int, int]:
     breaks = np.flatnonzero((np.diff(sources) != 1) | (sources[:-1] < 0)) + 1
-    edges = np.r_[0, breaks, len(sources)]
+    edges = np.concatenate([[0], breaks, [len(sources)]])
     longest = np.diff(edges).argmax()
     first, end = edges[longest : longest + 2].tolist()
     return (first, end) if end - first > 1 else (0, 0)
+
+
+@opaque
+def _row_starts(shape: Shape, sources: tuple[Array | None, ...]) -> Array:
+    rows = np.zeros(1, np.int64)
+    for axis, given in enumerate(sources):
+        places = np.arange(shape[axis]) if given is None else given
+        steps = np.where(places < 0, -math.prod(shape), places * math.prod(shape[axis + 1 :]))
+        rows = np.add.outer(rows, steps).ravel()
+    return rows
+
+
+@opaque
+def _columns(shape: Shape, sources: Array | None) -> _Columns:
+    cells = np.arange(shape[0]) if sources is None else sources
+    width = math.prod(shape[1:])
+    return _Columns(cells.astype(int32), shape[0], len(cells), width, *_longest_run(cells))
 
 
 def pick(
@@ -89,17 +108,12 @@ def pick(
     """Along each axis in `sources`, place `i` of `y` is place `sources[axis][i]` of `x`, or for -1
     the `filler`, by default 0."""
     last = max(sources, default=0)
-    cells, width = sources.get(last, np.arange(x.shape[last])), math.prod(x.shape[last + 1 :])
     if x.shape[last] >= 2**31:
         raise NoKernel
-    rows = np.zeros(1, np.int64)
-    for axis in range(last):
-        places = sources.get(axis, np.arange(x.shape[axis]))
-        steps = np.where(places < 0, -x.size, places * math.prod(x.shape[axis + 1 :]))
-        rows = np.add.outer(rows, steps).ravel()
+    *outer, along = (sources.get(axis) for axis in range(last + 1))
+    rows, columns = _row_starts(x.shape, tuple(outer)), _columns(x.shape[last:], along)
     operands = (x, y, filler or constant(0, x.dtype))
-    columns = _Columns(cells.astype(int32), x.shape[last], len(cells), width, *_longest_run(cells))
-    yield _pick_rows.over(len(rows), cost=len(cells) * width + LANES)(
+    yield _pick_rows.over(rows.size, cost=columns.new * columns.width + LANES)(
         *map(as_bits, operands), rows, columns
     )
 

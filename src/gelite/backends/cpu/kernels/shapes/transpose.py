@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable
 
 from gelite.backends.cpu.kernels.rows import as_bits, as_rows_of_bits, copy_row
+from gelite.backends.cpu.kernels.shapes.copying import copy_view
 from gelite.backends.cpu.kernels.strides import Axis, merged_axes, offset_at, strides_of, table_of
-from gelite.backends.cpu.runtime.direct import directly, is_small
+from gelite.backends.cpu.runtime.direct import directly, is_small, kernels_wanted
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, prefetch, transpose_square
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import Array
 from gelite.core.rules import Ints, ceil_div
-from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.indexing.strided import View
+from gelite.ops.matmul.products import permuted
 from gelite.ops.shapes.reordering import axis_order
 
 _TILE = 64  # rows and columns; a tile and its image stay in the first-level cache
@@ -77,7 +79,13 @@ def _turn_tiles(
 
 @plans("Transpose")
 def _transpose(x: Operand, perm: Operand, y: Operand) -> Actions:
-    return transposition(x, axis_order(TensorSpec(perm.shape, perm.dtype, perm.value), x.rank), y)
+    order = axis_order(perm.spec, x.rank)
+    try:
+        yield from list(transposition(x, order, y))
+    except NoKernel:
+        if not kernels_wanted():
+            raise
+        yield from copy_view(x, View(y.shape, permuted(strides_of(x.shape), order), 0), y)
 
 
 def transposition(x: Operand, order: Ints, y: Operand) -> Actions:
