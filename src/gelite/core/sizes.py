@@ -20,7 +20,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -28,13 +28,21 @@ from gelite.core.dtypes import Array, DType
 
 Bindings: TypeAlias = Sequence[Any]  # what each entry of a shape environment comes to in one run
 
-# An entry's slot, its function, the slots of two arguments or None for all, and if it is a guard.
-_Step: TypeAlias = tuple[int, Callable[..., Any], int | None, int, bool]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class _Pinned(Exception):
     """An attempt needed the value of a size."""
+
+
+class _Step(NamedTuple):
+    """`function(*read(bindings))` gives the entry at `slot`, or for a `guard` must give its
+    hint."""
+
+    slot: int
+    function: Callable[..., Any]
+    read: Callable[[Bindings], Sequence[Any]]
+    guard: bool
 
 
 class ShapeEnv:
@@ -46,40 +54,42 @@ class ShapeEnv:
         self._entries: dict[Hashable, Size] = {}
         self._steps: list[_Step] = []
         self._attempting = False
-        # For each call of an opaque function: the same on symbols, and the slots that it reads.
-        self._calls: dict[int, tuple[Callable[[Bindings], Any], list[int]]] = {}
+        self._opaque: dict[Callable[..., Any], Callable[..., Any]] = {}  # by the plain function
 
     def record(
         self, key: Hashable, compute: Callable[[Bindings], Any], *, guard: bool = False
     ) -> "Size":
         """An entry that `compute` finds from earlier ones. Equal keys share an entry."""
-        if key not in self._entries:
-            slot = self._enter(key, compute(self.hints)).slot
-            self._steps.append((slot, compute, None, 0, guard))
-        return self._entries[key]
+        known = self._entries.get(key := (None, key))
+        return self._step(key, compute, _tuple, guard) if known is None else known
 
-    def apply(
-        self, function: Callable[[Any, Any], Any], first: "Size", second: "Size", *, guard: bool
-    ) -> "Size":
-        """`record` for plain arithmetic, which is most entries, and replays without a closure."""
-        if (key := (function, first.slot, second.slot)) not in self._entries:
-            slot = self._enter(key, function(first.hint, second.hint)).slot
-            self._steps.append((slot, function, first.slot, second.slot, guard))
-        return self._entries[key]
+    def apply(self, function: Callable[..., Any], *slots: int, guard: bool = False) -> "Size":
+        """The entry that is `function` of some others."""
+        if (key := (function, slots)) in self._entries:
+            return self._entries[key]
+        places = slots if len(slots) > 1 else [slice(slots[0], slots[0] + 1)]
+        return self._step(key, function, operator.itemgetter(*places), guard)
 
     def call(
         self, function: Callable[..., Any], wrapped: Callable[..., Any], arguments: tuple[Any, ...]
     ) -> "Size":
-        """`record` for `function`, of which `wrapped` is the opaque form."""
-        if (key := (function, _key(arguments))) not in self._entries:
-            gather = _gatherer(arguments)
-            slot = self.record(key, lambda at: function(*gather(at))).slot
-            self._calls[slot] = (lambda at: wrapped(*gather(at))), list(_slots_within(arguments))
-        return self._entries[key]
+        """`apply` for `function`, of which `wrapped` is the opaque form."""
+        self._opaque[function] = wrapped
+        return self.apply(function, *map(self.slot_of, arguments))
 
-    def constant(self, number: float) -> "Size":
-        key = repr(number)  # 1 and 1.0 are equal, as are 0.0 and -0.0
-        return self._entries[key] if key in self._entries else self._enter(key, number)
+    def slot_of(self, item: Any) -> int:
+        """That of an entry, of a constant, or of a tuple of those."""
+        if (kind := type(item)) is Size or kind is SymbolicArray:
+            return item.slot if kind is Size else item.entry.slot  # type: ignore[no-any-return]
+        if isinstance(item, tuple) and _shape_env_within(item):
+            return self.apply(_tuple if kind is tuple else kind, *map(self.slot_of, item)).slot
+        key = item if kind is int else _key(item)
+        return (self._entries[key] if key in self._entries else self._enter(key, item)).slot
+
+    def _step(self, key: Hashable, function: Callable[..., Any], read: Any, guard: bool) -> "Size":
+        entry = self._enter(key, function(*read(self.hints)))
+        self._steps.append(_Step(entry.slot, function, read, guard))
+        return entry
 
     def _enter(self, key: Hashable, hint: Any) -> "Size":
         self._entries[key] = entry = Size(self, len(self.hints))
@@ -90,11 +100,10 @@ class ShapeEnv:
         """The bindings for other symbolic dimensions, or None if they fail a guard."""
         at = self.hints.copy()
         at[: len(sizes)] = sizes
-        for slot, function, first, second, guard in self._steps:
-            measure = function(at) if first is None else function(at[first], at[second])
+        for slot, function, read, guard in self._steps:
             if not guard:
-                at[slot] = measure
-            elif measure != at[slot]:
+                at[slot] = function(*read(at))
+            elif function(*read(at)) != at[slot]:
                 return None
         return at
 
@@ -103,11 +112,8 @@ class ShapeEnv:
         Their hints must pass the guards."""
         at = self.hints.copy()
         at[: len(sizes)] = sizes
-        for slot, function, first, second, guard in self._steps:
-            if first is not None:
-                result = function(at[first], at[second])
-            else:
-                result = (self._calls[slot][0] if slot in self._calls else function)(at)
+        for slot, function, read, guard in self._steps:
+            result = self._opaque.get(function, function)(*read(at))
             if guard:
                 assert result == at[slot]
             else:
@@ -118,9 +124,8 @@ class ShapeEnv:
         """Replay only what the guards and these entries need. Nothing can be added afterwards."""
         needed, kept = {size.slot for size in wanted if is_symbolic(size)}, []
         for step in reversed(self._steps):
-            slot, _, first, second, guard = step
-            if guard or slot in needed:
-                needed.update(self._calls[slot][1] if first is None else (first, second))
+            if step.guard or step.slot in needed:
+                needed.update(step.read(range(step.slot)))
                 kept.append(step)
         self._steps = kept[::-1]
         self._entries.clear()
@@ -138,14 +143,22 @@ class ShapeEnv:
         except Exception:
             del self._steps[steps:]
             while len(self.hints) > length:
-                self.hints.pop(), self._entries.popitem(), self._calls.pop(len(self.hints), None)
+                self.hints.pop(), self._entries.popitem()
         finally:
             self._attempting = outer
 
     def pin(self, size: "Size") -> Any:
         if self._attempting:
             raise _Pinned
-        return self.record(size.slot, operator.itemgetter(size.slot), guard=True).hint
+        return self.apply(_same, size.slot, guard=True).hint
+
+
+def _tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _same(item: Any) -> Any:
+    return item
 
 
 def _method(
@@ -160,13 +173,15 @@ def _method(
             if compares and other is self:
                 return function(0, 0)
         elif type(other) is int or isinstance(other, Real):
-            number: Any = other.item() if isinstance(other, np.generic) else other
-            if type(number) is int and number == neutral:
+            other = other.item() if isinstance(other, np.generic) else other
+            if type(other) is int and other == neutral:
                 return self
-            other = self.shape_env.constant(number)
+            if type(other) is int and neutral == 0 and type(self.hint) is int:
+                return self.plus(function(0, other))
         else:
             return NotImplemented
-        first, second = (other, self) if swapped else (self, other)
+        own, given = self.slot, self.shape_env.slot_of(other)
+        first, second = (given, own) if swapped else (own, given)
         entry = self.shape_env.apply(function, first, second, guard=compares)
         return entry.hint if compares else entry
 
@@ -176,11 +191,21 @@ def _method(
 class Size:
     """An entry of a `ShapeEnv`: mostly a dimension, but any number that follows from some."""
 
-    __slots__ = ("shape_env", "slot")
+    __slots__ = ("_sum", "shape_env", "slot")
 
     def __init__(self, shape_env: ShapeEnv, slot: int) -> None:
         self.shape_env = shape_env
         self.slot = slot
+        self._sum: tuple[Size, int] | None = None
+
+    def plus(self, term: int) -> "Size":
+        """Terms are gathered, so that a padded convolution gives back the very size it got."""
+        base, total = (self._sum[0], self._sum[1] + term) if self._sum else (self, term)
+        if not total:
+            return base
+        entry = self.shape_env.apply(operator.add, base.slot, self.shape_env.slot_of(total))
+        entry._sum = base, total
+        return entry
 
     @property
     def hint(self) -> Any:
@@ -282,8 +307,8 @@ def _are_equal(first: Any, second: Any) -> bool:
 def _opened(entry: Size) -> Any:
     shape_env, hint = entry.shape_env, entry.hint
     if isinstance(hint, tuple):
-        indices = map(shape_env.constant, range(len(hint)))
-        items = (shape_env.apply(operator.getitem, entry, i, guard=False) for i in indices)
+        indices = map(shape_env.slot_of, range(len(hint)))
+        items = (shape_env.apply(operator.getitem, entry.slot, i) for i in indices)
         return tuple.__new__(type(hint), [_opened(item) for item in items])
     return None if hint is None else SymbolicArray(entry) if isinstance(hint, np.ndarray) else entry
 
@@ -299,36 +324,13 @@ def _shape_env_within(items: tuple[Any, ...]) -> ShapeEnv | None:
     return None
 
 
-def _slots_within(items: tuple[Any, ...]) -> Iterator[int]:
-    for item in items:
-        if isinstance(item, Size | SymbolicArray):
-            yield (item if isinstance(item, Size) else item.entry).slot
-        elif isinstance(item, tuple):
-            yield from _slots_within(item)
-
-
-def _key(item: Any) -> Any:
+def _key(item: Any) -> Hashable:
+    """Of a constant. 1 and 1.0 are equal, as are 0.0 and -0.0."""
     if isinstance(item, tuple):
-        return tuple(map(_key, item))
-    if isinstance(item, Size | SymbolicArray):
-        return Size, (item if isinstance(item, Size) else item.entry).slot
-    return type(item), id(item) if isinstance(item, np.ndarray) else item
-
-
-def _gatherer(item: Any) -> Callable[[Bindings], Any]:
-    """A function that gives `item`, which is open or holds what is, with the bindings of a run."""
-    if isinstance(item, Size | SymbolicArray):
-        return operator.itemgetter((item if isinstance(item, Size) else item.entry).slot)
-    kind = type(item)
-    parts = [(index, _gatherer(x)) for index, x in enumerate(item) if _shape_env_within((x,))]
-
-    def gather(at: Bindings) -> Any:
-        items = list(item)
-        for index, part in parts:
-            items[index] = part(at)
-        return tuple(items) if kind is tuple else tuple.__new__(kind, items)
-
-    return gather
+        return type(item), *map(_key, item)
+    if isinstance(item, np.ndarray):
+        return np.ndarray, id(item)
+    return type(item), repr(item) if isinstance(item, float) else item
 
 
 def is_symbolic(item: object) -> bool:

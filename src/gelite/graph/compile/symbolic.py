@@ -16,12 +16,24 @@ from gelite.core.dtypes import INDICES, Array, bool_
 from gelite.core.errors import Error
 from gelite.core.operator import Grade, Operator
 from gelite.core.plan import Tensors
-from gelite.core.sizes import Bindings, ShapeEnv, array_of_sizes, is_symbolic, shape_env_of
+from gelite.core.sizes import (
+    Bindings,
+    ShapeEnv,
+    array_of_sizes,
+    is_symbolic,
+    largest,
+    shape_env_of,
+    smallest,
+)
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
 
 LONGEST_SHAPE_TENSOR = 64
 _EXACT_ON_INTS = (np.add, np.subtract, np.multiply, np.negative)
+_EXTREMES: dict[Any, Any] = {
+    np.maximum: np.frompyfunc(largest, 2, 1),
+    np.minimum: np.frompyfunc(smallest, 2, 1),
+}
 _SELECTING = ("Equal", "NotEqual", "SelectV2")  # as exporters spell an Expand
 
 
@@ -134,6 +146,12 @@ def _on_objects(call: Call) -> list[Array]:
     if operator.name == "Cast":
         _require(specs[0].dtype in INDICES and call.outputs[0].dtype in INDICES)
         return arrays
+    if operator.formula in _EXTREMES and call.outputs[0].dtype in INDICES:
+        return [
+            array_of_sizes(
+                np.asarray(_EXTREMES[operator.formula](*arrays), object), call.outputs[0].dtype
+            )
+        ]
     exact = operator.formula in _EXACT_ON_INTS and call.outputs[0].dtype in INDICES
     selects = operator.label in _SELECTING and all(x.dtype in (*INDICES, bool_) for x in specs)
     _require(operator.moves or operator.view or exact or selects)

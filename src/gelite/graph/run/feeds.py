@@ -1,6 +1,7 @@
 """Checks what a caller supplies: tensors for inputs and variables, and lists of names."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model.problems import some_of
 
 _NAMES_SHOWN = 10
+_agree = lru_cache(256)(shapes_agree)
 
 
 def accept_feeds(inputs: Mapping[str, TensorSpec], feeds: Any) -> dict[str, Array]:
@@ -26,8 +28,9 @@ def accept_feeds(inputs: Mapping[str, TensorSpec], feeds: Any) -> dict[str, Arra
 
 
 def accept_tensor(node: str, value: Any, spec: TensorSpec) -> Array:
-    if type(value) is np.ndarray and value.shape == spec.shape and value.dtype == spec.dtype:
-        return value
+    is_array = type(value) is np.ndarray and value.dtype == spec.dtype
+    if is_array and (value.shape == spec.shape or _agree(value.shape, spec.shape)):
+        return value  # type: ignore[no-any-return]
     name = f"the tensor for node {node!r}"
     array = from_literal(name, value, spec.dtype) if is_literal(value) else as_array(name, value)
     if canonical(array.dtype) != spec.dtype:

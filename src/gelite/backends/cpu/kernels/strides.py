@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, reduce
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from gelite.core.dtypes import Array
 from gelite.core.rules import Ints
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
-
-_TABLES_KEPT, _LONGEST_KEPT = 256, 4096
 
 
 class Axis(NamedTuple):
@@ -64,8 +62,30 @@ def _table_of(axes: tuple[Axis, ...]) -> Array:
 @opaque
 def offsets(shape: Shape, strides: Ints) -> Array:
     """Where each element of a strided array lies, in row-major order. It must not be changed."""
-    short = math.prod(shape) <= _LONGEST_KEPT
-    return (_kept_offsets if short else _offsets)(tuple(shape), tuple(strides))
+    table, count, step = None, 1, 0  # of the inner axes, and of the run of axes before those
+    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if count == 1 or size == 1 or stride == count * step:
+            count, step = count * size, step if count > 1 else stride
+        else:
+            table, count, step = _before(table, count, step), size, stride
+    return _before(table, count, step)
+
+
+def _before(inner: Array | None, count: int, stride: int) -> Array:
+    outer = _progression(count, stride)
+    return outer if inner is None else np.add.outer(outer, inner).ravel()
+
+
+_progressions: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def _progression(count: int, stride: int) -> Array:
+    """The longest in use serves all that have its stride, at all sizes."""
+    table = _progressions.get(stride)
+    if table is None or len(table) < count:
+        table = _progressions[stride] = np.arange(count + count // 2) * stride
+        table.flags.writeable = False
+    return table[:count]
 
 
 @opaque
@@ -76,16 +96,6 @@ def shifted(table: Array, amount: int) -> Array:
 @opaque
 def outer_sums(outer: Array, inner: Array) -> Array:
     return np.add.outer(outer, inner).ravel()
-
-
-def _offsets(shape: Shape, strides: Ints) -> Array:
-    steps = [np.arange(size) * stride for size, stride in zip(shape, strides, strict=True)]
-    table: Array = reduce(np.add.outer, steps).ravel() if steps else np.zeros(1, np.int64)
-    table.flags.writeable = False
-    return table
-
-
-_kept_offsets = lru_cache(_TABLES_KEPT)(_offsets)  # a model's layers ask for the same ones
 
 
 @inline
