@@ -12,7 +12,7 @@ from tests.support import ROOT
 BY_NAME = {
     "gelite": ["gelite.atc", "gelite.onnx_backend"],  # and what it imports for type checkers
     "gelite.verify": [],  # what it imports for type checkers
-    "gelite.ops": ["gelite.ops.*"],
+    "gelite.core.registry": [],  # operators, long after it is imported itself
     "gelite.verify.samples": ["gelite.verify.samples.*"],
     "gelite.backends.cpu": ["gelite.backends.cpu.kernels.*"],
     "gelite.backends.cpu.simd.emit.codegen": ["gelite.backends.cpu.simd.emit.*"],
@@ -25,7 +25,7 @@ BY_NAME = {
     "gelite.core.families": [],  # what its caller names
     "gelite.verify.workers": [],  # Dask
 }
-IMPORTERS = {"import_module", "import_all", "_import_all", "__import__"}
+IMPORTERS = {"import_module", "import_all", "import_for", "__import__"}
 
 
 @pytest.fixture(scope="module")

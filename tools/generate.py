@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from gelite.core.families import INDEX_FILE
+from tools.indexes import indexes
 from tools.reference_pages import reference_pages
 from tools.type_stubs import type_stubs
 
@@ -10,9 +12,12 @@ ROOT = Path(__file__).parent.parent
 
 def generated() -> dict[Path, str]:
     stubs = {ROOT / "src/gelite/ops" / name: text for name, text in type_stubs().items()}
-    return stubs | {
-        ROOT / "docs/operators" / name: text for name, text in reference_pages().items()
-    }
+    tables = {ROOT.joinpath("src", *x.split("."), INDEX_FILE): y for x, y in indexes().items()}
+    return (
+        stubs
+        | tables
+        | {ROOT / "docs/operators" / name: text for name, text in reference_pages().items()}
+    )
 
 
 if __name__ == "__main__":

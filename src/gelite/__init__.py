@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from gelite import ops
 from gelite._moved import keep_old_names
+from gelite.core.collector import collector_paused
 from gelite.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -56,7 +57,8 @@ else:
             return importlib.import_module(f"gelite.{name}")
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module 'gelite' has no attribute {name!r}")
-        return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)
+        with collector_paused(all_stay=True):
+            return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)
 
     def __dir__():
         return __all__

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Kind(Enum):
     FLOAT_ROWS = "ListListFloat"
     OBJECT = "Object"  # any Python value, for operators that only gelite itself calls
 
-    @property
+    @cached_property
     def item(self) -> "Kind | None":
         """The kind of a list's items."""
         return Kind(self.value.removeprefix("List")) if self.value.startswith("List") else None
@@ -89,6 +90,15 @@ class Attr:
 
     def accept(self, value: Any) -> Any:
         """`value` in its plain form (lists become tuples, types become dtypes), or a refusal."""
+        if value is self.default and value is not REQUIRED:
+            return self._plain_default
+        return self._accepted(value)
+
+    @cached_property
+    def _plain_default(self) -> Any:
+        return self._accepted(self.default)
+
+    def _accepted(self, value: Any) -> Any:
         if value is REQUIRED:
             raise ArgumentTypeError(f"attribute {self.name} is required")
         undefined = self.kind is Kind.TYPE and type(value) is int and value == _DT_UNDEFINED
@@ -102,9 +112,10 @@ class Attr:
                 f"got {reprlib.repr(value)}"
             ) from None
         # As stored too: a float that is above 0 may be 0 in float32.
-        if self.check and not all(map(self.check.holds, (plain, self.as_stored(plain)))):
+        stored, check = self.as_stored(plain), self.check
+        if check and not (check.holds(plain) and (stored is plain or check.holds(stored))):
             shown = plain.name if isinstance(plain, np.dtype) else reprlib.repr(value)
-            raise ArgumentError(f"{self.name} must {self.check.text}, got {shown}")
+            raise ArgumentError(f"{self.name} must {check.text}, got {shown}")
         return plain
 
     def as_stored(self, plain: Any) -> Any:
@@ -135,8 +146,17 @@ _DESCRIPTIONS = {
 }
 
 
+_PLAIN_KINDS = {bool: Kind.BOOL, float: Kind.FLOAT, str: Kind.STRING}
+
+
+def _is_plain_int(value: Any) -> bool:
+    return type(value) is int and -(2**63) <= value < 2**64  # the range above 2**63 is for seeds
+
+
 def _convert(kind: Kind, value: Any) -> Any:
-    if kind is Kind.OBJECT:
+    if kind is Kind.OBJECT or _PLAIN_KINDS.get(type(value)) is kind:
+        return value
+    if kind is Kind.INTS and type(value) is tuple and all(map(_is_plain_int, value)):
         return value
     if kind is Kind.TENSOR:
         if not isinstance(value, np.ndarray | np.generic):
@@ -151,10 +171,10 @@ def _convert(kind: Kind, value: Any) -> Any:
 
 
 def _convert_scalar(kind: Kind, value: Any) -> int | float | str | DType:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = isinstance(value, int | float | numbers.Real) and not isinstance(value, bool)
     match kind:
-        case Kind.INT if is_number and isinstance(value, int) and -(2**63) <= value < 2**64:
-            return int(value)  # the range above 2**63 is for seeds
+        case Kind.INT if is_number and isinstance(value, int) and _is_plain_int(int(value)):
+            return int(value)
         case Kind.FLOAT if is_number:
             return float(value)
         case Kind.BOOL if isinstance(value, int) and value in (0, 1):

@@ -45,7 +45,7 @@ class Call:
         return all(
             spec.known and not (port.by_value and spec.value is None)
             for port, given in zip(self.operator.schema.inputs, self.inputs, strict=True)
-            for spec in filter(None, flatten([given]))
+            for spec in present(given)
         )
 
     @property
@@ -101,16 +101,24 @@ def flatten(by_port: Iterable[Any]) -> tuple[Any, ...]:
     """The inputs in a row: dynamic ports spread out, and absent ones still holding their place."""
     flat: list[Any] = []
     for port in by_port:
-        flat += port if isinstance(port, tuple) else (port,)
+        if isinstance(port, tuple):
+            flat += port
+        else:
+            flat.append(port)
     return tuple(flat)
+
+
+def present(port: Any) -> tuple[Any, ...]:
+    """The inputs at one port."""
+    return port if isinstance(port, tuple) else () if port is None else (port,)
 
 
 def map_inputs(function: Callable[[Any], Any], by_port: Iterable[Any]) -> tuple[Any, ...]:
     """The same ports, with `function` of each input that is present."""
-    return tuple(
+    return tuple([
         tuple(map(function, x)) if isinstance(x, tuple) else None if x is None else function(x)
         for x in by_port
-    )
+    ])  # fmt: skip
 
 
 def specs_of(schema: Schema, inputs: ByPort[Array]) -> ByPort[TensorSpec]:
@@ -170,7 +178,7 @@ def _check_inputs(schema: Schema, inputs: ByPort[TensorSpec]) -> dict[str, DType
         if given is not None and isinstance(given, tuple) != port.dynamic:
             wanted = "a list of tensors" if port.dynamic else "one tensor"
             raise ArgumentTypeError(f"{port.name} must be {wanted}")
-        for spec in filter(None, flatten([given])):
+        for spec in present(given):
             if spec.dtype not in port.dtypes and not port.is_placeholder(spec):
                 raise wrong_dtype(port, spec.dtype)
             if spec.rank > MAX_RANK:
@@ -178,7 +186,7 @@ def _check_inputs(schema: Schema, inputs: ByPort[TensorSpec]) -> dict[str, DType
             dtypes.setdefault(port.name, spec.dtype)
     for port, given in zip(schema.inputs, inputs, strict=True):
         if port.like in dtypes:
-            for spec in filter(None, flatten([given])):
+            for spec in present(given):
                 if spec.dtype != dtypes[port.like] and spec.dtype not in port.also:
                     other = f", or be {listed(port.also)}" if port.also else ""
                     raise ArgumentTypeError(

@@ -61,11 +61,14 @@ _BY_GE_NUMBER = {
     10: uint64, 11: float64, 12: bool_, 13: string, 16: complex64, 17: complex128, 27: bfloat16,
     29: int4, 35: float8_e5m2, 36: float8_e4m3fn,
 }  # fmt: skip
+_OWN = frozenset(map(id, ALL))
 _GE_NUMBERS = {dtype: number for number, dtype in _BY_GE_NUMBER.items()}
 
 
 def as_dtype(value: Any) -> DType:
     """The dtype meant by a name (`"float16"`, `"DT_FLOAT"`), a type, or a `ge::DataType` number."""
+    if id(value) in _OWN:
+        return value  # type: ignore[no-any-return]
     found: DType | None = None
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         found = _BY_GE_NUMBER.get(int(value))

@@ -64,11 +64,17 @@ def file_errors() -> Iterator[None]:
         raise kind(error.errno, error.strerror, *named) from None
 
 
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
+class blaming:  # a class, as a generator would cost three times as much for each node
     """Name `place` in any refusal raised inside, so that a rule need not know who applies it."""
-    try:
-        yield
-    except Error as error:
-        error.prefix(place)
-        raise
+
+    __slots__ = ("_place",)
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, Error):
+            error.prefix(self._place)

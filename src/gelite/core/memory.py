@@ -76,6 +76,12 @@ def _from_pool(shape: Shape, dtype: DType, nbytes: int) -> Array:
         return np.ndarray(shape, dtype, buffer.memory, buffer.offset)
 
 
+def aligned(nbytes: int) -> Array:
+    """Uninitialised bytes that start on a cache line, and are not from the pool."""
+    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][:nbytes]
+
+
 def contiguous(array: Array) -> Array:
     """`array` itself if it is C-contiguous, and otherwise a copy that is."""
     if array.flags.c_contiguous:

@@ -1,18 +1,20 @@
 """The table of operators, and the two decorators that fill it."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
 from gelite.core.attributes import Attr
 from gelite.core.errors import ArgumentError, UnsupportedError
+from gelite.core.families import import_all, import_for
 from gelite.core.operator import Generation, Grade, Operator, Options, Translate
 from gelite.core.rules import like_first
 from gelite.core.schema import Input, Output, Schema
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Translate = TypeVar("_Translate", bound=Translate)
+
+_PACKAGE = "gelite.ops"  # whose modules are imported as their operators are asked for
 
 _operators: dict[str, Operator] = {}
 
@@ -31,6 +33,12 @@ def unregister(label: str) -> None:
 def lookup(label: str) -> Operator:
     """The operator called `Name`, `legacy.Name` or `later.Name`."""
     if label not in _operators:
+        import_for(_PACKAGE, str(label).rpartition(".")[2])
+    if label not in _operators:
+        import_all(_PACKAGE)  # the index lacks an operator that was just added
+    if label not in _operators:
+        import difflib
+
         known = {each.label.lower(): each.label for each in operators()}
         close = difflib.get_close_matches(str(label).lower(), known, n=3, cutoff=0.75)
         hint = f"; did you mean {' or '.join(known[each] for each in close)}?" if close else ""
@@ -41,6 +49,7 @@ def lookup(label: str) -> Operator:
 def generations(name: str) -> list[Operator]:
     """Every operator that a graph node of type `name` could be, the main one first. A plugin's
     replacement stands in for that one."""
+    import_for(_PACKAGE, name)
     others = (Generation.LATER, Generation.LEGACY, Generation.INTERNAL)
     replacement = f"{Generation.REPLACEMENT}.{name}"
     main = replacement if replacement in _operators else name
@@ -51,6 +60,7 @@ def generations(name: str) -> list[Operator]:
 
 def operators(*, fused: bool = False) -> list[Operator]:
     """The public operators by name; with `fused`, also those that passes and importers make."""
+    import_all(_PACKAGE)
     found = (op for op in _operators.values() if fused or op.public)
     return sorted(found, key=lambda op: (op.name, op.label))
 

@@ -53,7 +53,8 @@ class ShapeEnv:
         self.inputs = [Size(self, slot) for slot in range(len(sizes))]
         self._entries: dict[Hashable, Size] = {}
         self._steps: list[_Step] = []
-        self._attempting = False
+        self.is_attempting = False
+        self.memo: dict[Hashable, Any] = {}  # for what has been concluded outside any attempt
         self._opaque: dict[Callable[..., Any], Callable[..., Any]] = {}  # by the plain function
 
     def record(
@@ -137,7 +138,7 @@ class ShapeEnv:
         It is for code that works on ints, and that the caller can do without.
         """
         length, steps = len(self.hints), len(self._steps)
-        outer, self._attempting = self._attempting, True
+        outer, self.is_attempting = self.is_attempting, True
         try:
             yield
         except Exception:
@@ -145,10 +146,10 @@ class ShapeEnv:
             while len(self.hints) > length:
                 self.hints.pop(), self._entries.popitem()
         finally:
-            self._attempting = outer
+            self.is_attempting = outer
 
     def pin(self, size: "Size") -> Any:
-        if self._attempting:
+        if self.is_attempting:
             raise _Pinned
         return self.apply(_same, size.slot, guard=True).hint
 

@@ -71,7 +71,15 @@ class TensorSpec:
         """The number of elements, or -1 if unknown."""
         return element_count(self.shape)
 
+    def alike(self) -> "TensorSpec":
+        """An equal one that is another object, made without the checks."""
+        copy = object.__new__(TensorSpec)
+        vars(copy).update(vars(self))
+        return copy
+
     def with_shape(self, shape: Iterable[int]) -> "TensorSpec":
+        if shape is self.shape and self.value is None:
+            return self.alike()
         return TensorSpec(shape, self.dtype)
 
     def with_dtype(self, dtype: DType) -> "TensorSpec":

@@ -11,8 +11,6 @@ from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming, file_errors
 from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.destinations import PathLike, note_read
-from gelite.formats.ge.reader import read_ge_model
-from gelite.formats.tensors.tensor_files import open_tensors
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.compile.inference import infer_specs
 from gelite.graph.graph import Graph, output_names, tensor_called, trace_flow
@@ -26,7 +24,7 @@ _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 @file_errors()
-@collector_paused()
+@collector_paused(all_stay=True)
 def load(
     path: PathLike,
     weights: PathLike | Mapping[str, Any] | None = None,
@@ -76,11 +74,13 @@ def read_model(
     note_read(path)
     files, cut = WeightFiles(path.parent, allow_outside_paths), Cut.of(inputs, outputs)
     with blaming(str(path)):
-        if holds_onnx(path):
-            from gelite.formats.onnx.reader import read_onnx_model  # `onnx` is slow to import
+        if holds_onnx(path):  # each reader is slow to import
+            from gelite.formats.onnx.reader import read_onnx_model
 
             model = read_onnx_model(path, files, cut)
         else:
+            from gelite.formats.ge.reader import read_ge_model
+
             model = read_ge_model(path, files)
             model = cut_at(model, cut) if any(cut) and not model.obstacles else model
     model = with_rank_sizes(model, single_rank=single_rank)
@@ -88,6 +88,8 @@ def read_model(
         return model
     if isinstance(weights, Mapping):
         return with_weights(model, weights)
+    from gelite.formats.tensors.tensor_files import open_tensors
+
     return with_weights(model, _LoadedOnUse(open_tensors(_path(weights))), owned=True)
 
 

@@ -1,15 +1,16 @@
 """The raw files in which a model keeps constants outside itself."""
 
+import copy
 from pathlib import Path, PureWindowsPath
-
-import numpy as np
 
 from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import FormatError
-from gelite.core.memory import require_allocatable
+from gelite.core.memory import aligned, require_allocatable
 from gelite.core.tensor_spec import Shape
 from gelite.formats.destinations import note_read
 from gelite.formats.raw import from_bytes, read_into, require_bytes, stored_bytes
+
+OWN_FILE = "\0"  # the location of what lies in the model itself; no file has this name
 
 
 class WeightFiles:
@@ -19,6 +20,13 @@ class WeightFiles:
         self._folder = folder.resolve()
         self._allow_outside = allow_outside
         self._arrays: dict[tuple[Path, int, Shape, DType], Array] = {}
+        self._model: Path | None = None
+
+    def of_model(self, path: Path) -> "WeightFiles":
+        """The same, which also reads from `OWN_FILE`."""
+        files = copy.copy(self)
+        files._model = path
+        return files
 
     def read(
         self, location: str, shape: Shape, dtype: DType, *, offset: object, length: object
@@ -48,6 +56,8 @@ class WeightFiles:
         return self._arrays[key]
 
     def _find(self, location: str) -> Path:
+        if location == OWN_FILE and self._model:
+            return self._model
         # torchair stores the path as it was typed at the export, so the file may well have moved
         # along with the model.
         parts = PureWindowsPath(location).parts  # which splits at both kinds of slash
@@ -72,7 +82,7 @@ class WeightFiles:
 
 def _bytes_at(path: Path, offset: int, size: int) -> Array:
     require_allocatable((size,), uint8)
-    data = np.empty(size, uint8)
+    data = aligned(size)
     with path.open("rb") as stream:
         stream.seek(offset)
         read_into(data, stream)

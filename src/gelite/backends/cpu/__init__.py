@@ -1,7 +1,8 @@
 """The CPU backend: Numba kernels with explicit vectors, on a team of threads.
 
-A family's kernels are under its name in `kernels`, imported when first needed. `runtime.planning`
-says how to attach them to an operator, `runtime.launch` how to launch one, `simd` how to write one.
+A family's kernels are under its name in `kernels`, each imported when first needed.
+`runtime.planning` says how to attach them to an operator, `runtime.launch` how to launch one,
+`simd` how to write one.
 
 Note: small tensors in graphs
 -----------------------------
@@ -26,7 +27,7 @@ from gelite.core.backend import Backend, Chain, ComposedPlan, Placed, Use
 from gelite.core.call import Call, flatten
 from gelite.core.composition import composition_of
 from gelite.core.dtypes import float32
-from gelite.core.families import import_all
+from gelite.core.families import import_for
 from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Plan
 from gelite.ops.elementwise.fused import with_chains_fused
@@ -102,7 +103,7 @@ def has_kernel(operator: Operator) -> bool:
 
 
 def implementation_of(operator: Operator) -> Callable[[Call], Plan | None] | None:
-    import_all(f"{__name__}.kernels.{operator.family}")
+    import_for(f"{__name__}.kernels", operator.label)
     if operator.formula and operator.label not in IMPLEMENTATIONS:
         from gelite.backends.cpu.kernels.elementwise.planners import plan_formula
 

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from gelite.core.errors import FormatError
 from gelite.formats.onnx.cutting import cut_proto
 from gelite.formats.onnx.importer import import_model
+from gelite.formats.onnx.skimming import skimmed
 from gelite.formats.onnx.structure import all_nodes, count_dead_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import text_of
 from gelite.formats.protobuf import require_parsable_size
@@ -18,11 +19,11 @@ from gelite.graph.model.cutting import Cut
 from gelite.graph.model.ir import Model
 
 
-def read_proto(path: Path) -> onnx.ModelProto:
-    """The file's message, without its external data."""
+def read_proto(path: Path, *, skim: bool = False) -> onnx.ModelProto:
+    """The file's message, without its external data; with `skim`, large weights count as such."""
     require_parsable_size(path)
     try:
-        proto = onnx.ModelProto.FromString(path.read_bytes())
+        proto = skimmed(path) if skim else onnx.ModelProto.FromString(path.read_bytes())
     except (DecodeError, UnicodeDecodeError):
         raise FormatError("the ONNX model is cut short or damaged") from None
     if not proto.HasField("graph"):
@@ -31,7 +32,7 @@ def read_proto(path: Path) -> onnx.ModelProto:
 
 
 def read_onnx_model(path: Path, files: WeightFiles, cut: Cut) -> Model:
-    proto = read_proto(path)
+    proto, files = read_proto(path, skim=True), files.of_model(path)
     if any(cut):
         cut_proto(proto, cut, files)
     return import_model(proto, files)

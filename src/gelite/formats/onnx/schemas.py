@@ -2,10 +2,10 @@
 
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, lru_cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 import onnx
 from onnx import FunctionProto
@@ -51,38 +51,75 @@ def nearest_schema(domain: str, name: str, opset: int) -> OpSchema | None:
     return schema_of(domain, name, opset) or schema_of(domain, name, first)
 
 
+class _Port(NamedTuple):
+    name: str
+    is_variadic: bool
+    least: int
+    only_tensors: bool
+
+
+class _Declared(NamedTuple):
+    """A schema in Python's types, as ONNX converts it anew at every access."""
+
+    ports: list[_Port]
+    attributes: dict[str, Any]
+    required: list[str]
+
+
+@lru_cache(1024)
+def _declared(schema: OpSchema) -> _Declared:
+    def port(each: Any) -> _Port:
+        is_variadic = each.option == _Option.Variadic
+        least = each.min_arity if is_variadic else each.option == _Option.Single
+        return _Port(each.name, is_variadic, least, all(x.startswith("tensor") for x in each.types))
+
+    return _Declared(
+        list(map(port, schema.inputs)),
+        {name: x.type for name, x in schema.attributes.items()},
+        [name for name, x in schema.attributes.items() if x.required],
+    )
+
+
 def check_node(node: OnnxNode, schema: OpSchema) -> None:
     if len(node.inputs) > schema.max_input:
         raise FormatError(f"there are {schema.max_input} inputs at most, got {len(node.inputs)}")
     if any(node.outputs[schema.max_output :]):
         raise FormatError(f"there are {schema.max_output} outputs at most, got {len(node.outputs)}")
-    for index, port in enumerate(schema.inputs):
-        given = node.inputs[index:] if port.option == _Option.Variadic else node.inputs[index:][:1]
-        least = port.min_arity if port.option == _Option.Variadic else port.option == _Option.Single
-        if least and (len(given) < least or any(x is None for x in given)):
+    for index, port in enumerate(_declared(schema).ports):
+        given = node.inputs[index : None if port.is_variadic else index + 1]
+        if port.least and (len(given) < port.least or any(x is None for x in given)):
             raise FormatError(f"input {port.name} is required")
-        only_tensors = all(kind.startswith("tensor") for kind in port.types)
-        if only_tensors and not all(x is None or isinstance(x, Traced) for x in given):
+        if port.only_tensors and not all(x is None or isinstance(x, Traced) for x in given):
             raise FormatError(f"input {port.name} must be a tensor")
     check_attributes(node.attributes, schema)
 
 
 def check_attributes(given: Mapping[str, onnx.AttributeProto], schema: OpSchema) -> None:
-    for name, declared in schema.attributes.items():
-        if name not in given and declared.required:
-            raise FormatError(f"attribute {name} is required")
-        wanted: Any = declared.type
-        if name in given and given[name].type != wanted.value:
-            raise FormatError(f"attribute {name} must be of type {wanted.name}")
-    for name in given.keys() - schema.attributes.keys():
-        raise FormatError(f"there is no attribute {name!r} in its opset")
+    _, types, required = _declared(schema)
+    for name in (x for x in required if x not in given):
+        raise FormatError(f"attribute {name} is required")
+    for name, attribute in given.items():
+        if name not in types:
+            raise FormatError(f"there is no attribute {name!r} in its opset")
+        if attribute.type != types[name].value:
+            raise FormatError(f"attribute {name} must be of type {types[name].name}")
+
+
+_ACCEPTED: set[Hashable] = set()  # functions, each with the types of a call that it takes
+
+
+def _types_of(value: Any) -> Hashable:
+    return frozenset(map(type, value)) if isinstance(value, tuple) else type(value)
 
 
 def check_signature(
     function: Callable[..., Any], inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> None:
     """Refuse an input or an attribute that a function would not read, or could not use."""
-    signature = _signature(function)
+    key = function, tuple(attrs), *map(_types_of, (*inputs, *attrs.values()))
+    if key in _ACCEPTED:
+        return
+    signature = inspect.signature(function)
     try:
         arguments = signature.bind(*inputs, **attrs).arguments
     except TypeError as error:
@@ -94,9 +131,7 @@ def check_signature(
             if parameter.kind is parameter.KEYWORD_ONLY:
                 raise FormatError(f"attribute {name} has the wrong type: {reprlib.repr(given)}")
             raise FormatError(f"input {name} must be given, and be a tensor")
-
-
-_signature = cache(inspect.signature)
+    _ACCEPTED.add(key)
 
 
 def _is_instance(value: Any, annotation: Any) -> bool:

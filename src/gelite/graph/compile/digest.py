@@ -12,7 +12,7 @@ def digest(item: Any) -> bytes:
     if isinstance(item, np.ndarray):
         # The bytes of objects and of variable-width strings say only where they are.
         data = repr(item.tolist()).encode() if item.dtype.kind in "OT" else item.tobytes()
-        content = f"{item.dtype.name}{item.shape}".encode() + data
+        content = f"{item.dtype.type}{item.shape}".encode() + data
     elif isinstance(item, Mapping):
         return digest(tuple(item.items()))
     elif isinstance(item, tuple | list):

@@ -187,6 +187,7 @@ class Program:
         self.results: list[Value] = []
         self.constant_elements = 0  # in all the constants of the original graph
         self.keeps_weights_narrow = False  # until the pass that wants them so has run
+        self._lists: dict[tuple[tuple[int, ...], DType], Value] = {}
         self._ordered: list[Step] = []
         self._shared = WeakValueDictionary() if shared is None else shared
 
@@ -237,6 +238,10 @@ class Program:
 
     def numbers(self, items: Any, dtype: DType) -> Value:
         """A small constant, which may hold symbolic dimensions."""
+        if type(items) is tuple and all(type(x) is int for x in items):  # such as an order of axes
+            if (known := self._lists.get((items, dtype))) is None:
+                known = self._lists[items, dtype] = self.constant(np.array(items, dtype))
+            return Value(known.spec.alike(), key=known.key)
         array = array_of_sizes(items, dtype)
         if array.dtype.kind != "O":
             return self.constant(array)

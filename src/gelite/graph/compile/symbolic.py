@@ -4,14 +4,15 @@ Each is first done on the present sizes, which gives any refusal its numbers, an
 the symbols. If that fails, the whole piece of work is recorded, to be done again for other sizes.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gelite.core.call import ByPort, Call, flatten, map_inputs, resolve
+from gelite.core.attributes import attrs_key
+from gelite.core.call import ByPort, Call, flatten, map_inputs, present, resolve
 from gelite.core.dtypes import INDICES, Array, bool_
 from gelite.core.errors import Error
 from gelite.core.operator import Grade, Operator
@@ -63,14 +64,40 @@ def resolve_symbolic(
     shape_env = shape_env_behind(flatten(inputs))
     if shape_env is None:
         return resolve(operator, inputs, attrs)
-    present = resolve(operator, each_spec(inputs, shape_env.hints), attrs)
+    ports = zip(operator.schema.inputs, inputs, strict=False)
+    facts = tuple([tuple([_facts(x, port.by_value) for x in present(y)]) for port, y in ports])
+    key = operator, attrs_key(tuple(attrs.items())), facts
+    if known := shape_env.memo.get(key):  # layers that are alike
+        return Call(operator, inputs, known.attrs, known.outputs)
+    call = _resolve_symbolic(shape_env, operator, inputs, attrs)
+    if call.base is None and not shape_env.is_attempting:
+        shape_env.memo[key] = replace(call, inputs=())
+    return call
+
+
+def _facts(spec: TensorSpec, by_value: bool) -> Hashable:
+    """All that a shape rule goes by."""
+    value, data = spec.value, None
+    if value is not None and (by_value or value.size <= LONGEST_SHAPE_TENSOR):
+        data = _numbered(value.flat) if value.dtype.kind == "O" else digest(value)
+    return _numbered(spec.shape), spec.dtype, data
+
+
+def _numbered(items: Iterable[Any]) -> Hashable:
+    return tuple([(x.slot,) if is_symbolic(x) else x for x in items])
+
+
+def _resolve_symbolic(
+    shape_env: ShapeEnv, operator: Operator, inputs: ByPort[TensorSpec], attrs: Mapping[str, Any]
+) -> Call:
+    now = resolve(operator, each_spec(inputs, shape_env.hints), attrs)
     # A user's rule is promised ints. That of control flow catches refusals, unseen by any guard.
     if operator.grade is not Grade.CUSTOM and operator.plan is None:
         with shape_env.attempt():
             call = resolve(operator, inputs, attrs)
-            _require(tuple(x.evaluated(shape_env.hints) for x in call.outputs) == present.outputs)
+            _require(tuple(x.evaluated(shape_env.hints) for x in call.outputs) == now.outputs)
             return call
-    return Call(operator, inputs, present.attrs, _recorded_outputs(shape_env, present, inputs))
+    return Call(operator, inputs, now.attrs, _recorded_outputs(shape_env, now, inputs))
 
 
 def resolve_bound(call: Call, bindings: Bindings) -> Call:
@@ -84,9 +111,9 @@ def each_spec(specs: ByPort[TensorSpec], bindings: Bindings) -> Any:
 
 
 def _recorded_outputs(
-    shape_env: ShapeEnv, present: Call, inputs: ByPort[TensorSpec]
+    shape_env: ShapeEnv, now: Call, inputs: ByPort[TensorSpec]
 ) -> tuple[TensorSpec, ...]:
-    call = replace(present, inputs=inputs)
+    call = replace(now, inputs=inputs)
     key = _key(call)
     inferred = shape_env.record(key, lambda at: resolve_bound(call, at).outputs).slot
     forms = ((key, "forms"), lambda at: [(x.rank, x.dtype) for x in at[inferred]])
@@ -103,7 +130,7 @@ def _recorded_outputs(
 
     return tuple(
         spec.with_shape([dim(index, axis) for axis in range(spec.rank)])
-        for index, spec in enumerate(present.outputs)
+        for index, spec in enumerate(now.outputs)
     )
 
 
@@ -116,10 +143,10 @@ def evaluate_symbolic(call: Call, evaluate: Callable[[Call], list[Array]]) -> li
     assert shape_env is not None
     if all(spec.value is not None for spec in call.outputs):
         return [spec.value for spec in call.outputs if spec.value is not None]
-    present = evaluate(resolve_bound(call, shape_env.hints))
+    now = evaluate(resolve_bound(call, shape_env.hints))
     with shape_env.attempt():
         results = _on_objects(call)
-        for spec, result, wanted in zip(call.outputs, results, present, strict=True):
+        for spec, result, wanted in zip(call.outputs, results, now, strict=True):
             found = TensorSpec(spec.shape, spec.dtype, result).evaluated(shape_env.hints)
             _require(np.array_equal(found.value, wanted))  # type: ignore[arg-type]
         return results
@@ -130,11 +157,11 @@ def evaluate_symbolic(call: Call, evaluate: Callable[[Call], list[Array]]) -> li
         size = shape_env.record(
             (key, index, position), lambda at: at[computed][index].item(position)
         )
-        return shape_env.pin(size) if present[index].dtype == bool_ else size
+        return shape_env.pin(size) if now[index].dtype == bool_ else size
 
     return [
         array_of_sizes([element(index, at) for at in range(x.size)], x.dtype).reshape(x.shape)
-        for index, x in enumerate(present)
+        for index, x in enumerate(now)
     ]
 
 

@@ -26,7 +26,9 @@ class Draft:
     operator: Operator | None = None
 
     def update(self, **fields: Any) -> None:
-        self.node = replace(self.node, **fields)
+        """In place, as nothing else has the node yet."""
+        for name, value in fields.items():
+            object.__setattr__(self.node, name, value)
 
 
 class GraphTracer(Tracer):
@@ -97,6 +99,8 @@ class GraphTracer(Tracer):
     def nodes(self) -> tuple[Node, ...]:
         return tuple(
             replace(draft.node, inputs=tuple(edge(x) if x else None for x in draft.inputs))
+            if draft.inputs
+            else draft.node
             for draft in self.drafts
         )
 

@@ -9,19 +9,18 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-import llvmlite.binding as llvm
-
 from gelite.backends.cpu.runtime import disk_cache
 from gelite.backends.cpu.runtime.fingerprint import VECTOR_LAYER, fingerprint
+from gelite.backends.cpu.runtime.loader import load
 from gelite.backends.cpu.runtime.parallel_compile import current_team
 from gelite.backends.cpu.simd import target
-from gelite.backends.cpu.simd.deferred import ENTRY, Parameter
+from gelite.backends.cpu.simd.deferred import Parameter
 
 _log = logging.getLogger("gelite.compile")
 
 # The sizes say where an entry point finds the items of a tuple, and the data of an array.
 _PYTHON = sys.implementation.cache_tag, tuple.__basicsize__, object.__basicsize__
-_MACHINE = f"{target.TRIPLE} {target.CPU} {target.FEATURES} {_PYTHON}"
+_MACHINE = f"{target.NAME} {_PYTHON}"
 
 # What a child of `parallel_compile` gets for any kernel, as its results count for nothing.
 _do_nothing = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 0)
@@ -55,9 +54,8 @@ def _codegen() -> Any:
 
 
 def _name_and_key(function: Callable[..., Any], variant: object) -> tuple[str, str]:
-    return function.__name__.strip(
-        "_"
-    ), f"{_MACHINE}\n{VECTOR_LAYER}\n{fingerprint((function, variant))}"
+    key = f"{_MACHINE}\n{VECTOR_LAYER}\n{fingerprint((function, variant))}"
+    return function.__name__.strip("_"), key
 
 
 def _address(function: Callable[..., Any], variant: object, compile_: Callable[[], bytes]) -> int:
@@ -69,7 +67,7 @@ def _address(function: Callable[..., Any], variant: object, compile_: Callable[[
         team = current_team()
         if code is None or (team and team.is_child):
             return _NO_WORK
-        return link(code)
+        return load(code)
 
 
 def _compiled(name: str, key: str, compile_: Callable[[], bytes]) -> bytes | None:
@@ -83,16 +81,3 @@ def _compiled(name: str, key: str, compile_: Callable[[], bytes]) -> bytes | Non
             code = compile_()
             disk_cache.write(name, key, code)
     return code
-
-
-def link(code: bytes) -> int:
-    """Load object code, and return the address of its entry point."""
-    if b"numba_" in code:
-        _codegen().register_helpers()
-    # llvmlite's own memory manager keeps code and constants close, as the small code model needs.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    # Never freed: a worker thread may be inside this code even while the interpreter shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return int(engine.get_function_address(ENTRY))

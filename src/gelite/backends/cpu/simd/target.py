@@ -6,29 +6,47 @@ serve it. `GELITE_CPU_LEVEL` names another level, and `NUMBA_CPU_NAME` one model
 """
 
 import os
+import sys
+from contextlib import suppress
 from functools import cache
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
-
-import llvmlite.binding as llvm
 
 from gelite.core.errors import ArgumentError
 
-_V3, _V4 = "avx2 bmi bmi2 f16c fma lzcnt movbe", "avx512bw avx512cd avx512dq avx512vl"
-# From the highest down: a model for LLVM, the features that it has, and those that are added to it.
+_V3, _V4 = "avx2 bmi1 bmi2 f16c fma abm movbe", "avx512bw avx512cd avx512dq avx512vl"
+# From the highest down: a model for LLVM, and as Linux names them, the features that it has and
+# those that are added to it.
 LEVELS = {
-    "avx512-bf16": ("x86-64-v4", f"{_V3} {_V4}", "avx512vnni avx512bf16 avx512vbmi avx512vbmi2"),
-    "avx512-vnni": ("x86-64-v4", f"{_V3} {_V4}", "avx512vnni"),
+    "avx512-bf16": ("x86-64-v4", f"{_V3} {_V4}", "avx512_vnni avx512_bf16 avx512vbmi avx512_vbmi2"),
+    "avx512-vnni": ("x86-64-v4", f"{_V3} {_V4}", "avx512_vnni"),
     "avx512": ("x86-64-v4", f"{_V3} {_V4}", ""),
-    "avx2-vnni": ("x86-64-v3", _V3, "avxvnni"),
+    "avx2-vnni": ("x86-64-v3", _V3, "avx_vnni"),
     "avx2": ("x86-64-v3", _V3, ""),
 }
 
-TRIPLE: str = os.environ.get("GELITE_TARGET_TRIPLE") or llvm.get_process_triple()
-_IS_NATIVE = llvm.get_process_triple() == TRIPLE
-_IS_HOST = _IS_NATIVE and not os.environ.get("NUMBA_CPU_NAME")
-MODEL: str = llvm.get_host_cpu_name() if _IS_HOST else os.environ.get("NUMBA_CPU_NAME", "generic")
-IS_X86 = TRIPLE.startswith("x86_64")
-IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
+
+def _llvm() -> Any:
+    import llvmlite.binding  # a process that finds its level and its kernels does without
+
+    return llvmlite.binding
+
+
+def _host_facts() -> set[str]:
+    """The words in which Linux describes the first core."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        return set("".join(takewhile(str.strip, lines)).split())
+    return set()
+
+
+_NAMED_TRIPLE, _NAMED_MODEL = map(os.environ.get, ("GELITE_TARGET_TRIPLE", "NUMBA_CPU_NAME"))
+_IS_HOST = not (_NAMED_TRIPLE or _NAMED_MODEL)
+_ARCHITECTURE = _NAMED_TRIPLE or os.uname().machine
+IS_X86 = _ARCHITECTURE.startswith("x86_64")
+IS_ARM = _ARCHITECTURE.startswith(("aarch64", "arm64"))
+_HOST = _host_facts() if _IS_HOST and IS_X86 else set()
+IS_AMD = "AuthenticAMD" in _HOST or (_NAMED_MODEL or "").startswith("znver")
 
 
 def _level() -> str | None:
@@ -36,27 +54,29 @@ def _level() -> str | None:
         if named not in LEVELS:
             raise ArgumentError(f"GELITE_CPU_LEVEL must be one of {', '.join(LEVELS)}, got {named}")
         return named
-    if not (_IS_HOST and IS_X86) or "NUMBA_CPU_FEATURES" in os.environ:
-        return None
-    host = llvm.get_host_cpu_features()
     needs = ((name, f"{own} {added}".split()) for name, (_, own, added) in LEVELS.items())
-    return next((name for name, features in needs if all(map(host.get, features))), None)
+    found = next((name for name, features in needs if _HOST.issuperset(features)), None)
+    return None if "NUMBA_CPU_FEATURES" in os.environ else found
 
 
 if LEVEL := _level():
-    CPU, FEATURES = LEVELS[LEVEL][0], ",".join(f"+{name}" for name in LEVELS[LEVEL][2].split())
+    CPU, _, _added = LEVELS[LEVEL]
+    FEATURES = ",".join(f"+{name.replace('_', '')}" for name in _added.split())
 else:
-    CPU, FEATURES = MODEL, llvm.get_host_cpu_features().flatten() if _IS_HOST else ""
+    CPU = _llvm().get_host_cpu_name() if _IS_HOST else _NAMED_MODEL or "generic"
+    FEATURES = _llvm().get_host_cpu_features().flatten() if _IS_HOST else ""
     FEATURES = os.environ.get("NUMBA_CPU_FEATURES", FEATURES)
+NAME = f"{_ARCHITECTURE} {sys.platform} {CPU} {FEATURES}"
 
 
 @cache
 def _target() -> Any:
-    if _IS_NATIVE:
-        llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
-    else:
+    llvm = _llvm()
+    if _NAMED_TRIPLE:
         llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(TRIPLE)
+    else:
+        llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(_NAMED_TRIPLE or llvm.get_process_triple())
 
 
 def machine() -> Any:
@@ -98,7 +118,7 @@ def _x86_abilities() -> tuple[bool, bool, bool]:
     if LEVEL:
         return LEVEL.startswith("avx512"), True, True
     # LLVM does not list the features of a model, but the code that it emits shows them.
-    code = machine().emit_assembly(llvm.parse_assembly(_PROBE))
+    code = machine().emit_assembly(_llvm().parse_assembly(_PROBE))
     adds = "".join(line for line in code.splitlines() if "paddb" in line)
     return "zmm" in adds, "mm" in adds and "xmm" not in adds, "vcvtph2ps" in code
 
@@ -107,7 +127,7 @@ def _dot_abilities() -> tuple[bool, bool, bool]:
     """VNNI at the full width of a register, Arm's dot product, and AVX512-BF16."""
     if LEVEL:
         return "vnni" in FEATURES, False, "bf16" in FEATURES
-    code = machine().emit_assembly(llvm.parse_assembly(_DOT_PROBE))
+    code = machine().emit_assembly(_llvm().parse_assembly(_DOT_PROBE))
     return "vpdpbusd" in code, "sdot" in code, HAS_AVX512 and "vcvtneps2bf16" in code
 
 

@@ -19,7 +19,7 @@ from gelite.backends.cpu.simd import (
     transpose_square,
 )
 from gelite.core.dtypes import Array, DType
-from gelite.core.memory import ALIGNMENT
+from gelite.core.memory import aligned
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import opaque, settled
 
@@ -147,8 +147,7 @@ def shared(
     key = (*memory, right.batches.tobytes(), depth, right.down, right.across, right.columns, dtype)
     panels = _packed.get(key)
     if panels is None:
-        raw = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
-        panels = _Panels(size, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+        panels = _Panels(size, dtype, aligned(size * dtype.itemsize))
         panels.source = value
         source = right._replace(operand=fixed(np.ascontiguousarray(value)))
         packing(fixed(panels), source).run()

@@ -52,7 +52,7 @@ from gelite.core.dtypes import DType, bfloat16, int4, int8, int16, uint8, uint32
 from gelite.core.rules import ceil_div
 
 # Intel's cores have the instruction too, but it is no faster there than two multiply-adds.
-uses_pairs = target.HAS_BFLOAT16_DOT and target.MODEL.startswith("znver")
+uses_pairs = target.HAS_BFLOAT16_DOT and target.IS_AMD
 
 _TINY = (127 - 56 << 24) - 1  # 2^-56, as `_magnitudes` gives it
 _STEPS_AHEAD = 2

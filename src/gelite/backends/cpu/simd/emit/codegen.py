@@ -213,7 +213,7 @@ def _compile(
     passes.run(module, builder)
     addition = llvm.parse_assembly(str(glue))
     for each in (module, addition):
-        each.triple, each.data_layout = target.TRIPLE, str(machine.target_data)
+        each.triple, each.data_layout = machine.triple, str(machine.target_data)
     module.link_in(addition)
     module.verify()
     return bytes(machine.emit_object(module))
