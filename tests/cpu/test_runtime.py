@@ -30,6 +30,8 @@ QUARTERS = "[0.25, 0.25, 0.25, 0.25]\n"
 
 
 def start(script, **environment):
+    if "GELITE_CACHE_DIR" in environment:
+        environment.setdefault("GELITE_SHIPPED_KERNELS", 0)
     env = {k: str(v) for k, v in {**os.environ, **environment}.items() if v is not None}
     command = [sys.executable, "-c", textwrap.dedent(script)]
     pipe = subprocess.PIPE

@@ -285,6 +285,8 @@ def convolution_with_epilogue(t, dtype="float32", batch=1, data_format="NHWC", t
     ({"channels": 47}, "there are too few channels"),
     ({"size": 11}, "there are too few pixels"),
     ({"first": 1e31}, "a weight is huge or not finite"),
+    ({"size": 17, "channels": 15}, "there are too few channels"),
+    also=[{"size": 17, "channels": 16}],
 )
 def winograd(
     t, dtype="float32", constant=True, data_format="NHWC", stride=1, channels=48, size=12, first=1.0
@@ -415,3 +417,62 @@ def cancelling_transposes(t, order=(0, 2, 3, 1), without="no_ops"):
 )
 def image_as_tokens(t, order=(0, 2, 1), shape=(1, 4, 36)):
     return ops.Transpose(ops.Reshape(t.image(), shape), order)
+
+
+@case(({"axes": None}, "it names no axes"))
+def image_slice(t, axes=(1,)):
+    return ops.StridedSliceV2(t.image(), [-1], [0], axes, [-2])
+
+
+@case(also=[{"split": lambda x: ops.Split(-1, x, num_split=3)}])
+def image_split(t, split=lambda x: ops.SplitV(x, [1, -1], 1, num_split=2)):
+    return split(t.image())
+
+
+def dequantise(q, scale=0.25, zero=3.0):
+    return ops.Mul(ops.Sub(ops.Cast(q, dst_type="float32"), zero), np.float32(scale))
+
+
+def quantise(x, scale=4.0, zero=3.0, dtype="int8"):
+    return ops.Cast(ops.Add(ops.Round(ops.RealDiv(x, scale)), zero), dst_type=dtype)
+
+
+def round_trip(x):
+    return dequantise(quantise(x), 4.0)
+
+
+@case(
+    ({"constant": False}, "the weights are not a constant"),
+    ({"batch": 0}, EMPTY),
+    ({"groups": 2}, "the kernel lacks the form"),
+    ({"scale": np.full((4, 1, 1), 0.5)}, "a scale varies along the sum"),
+    ({"zero": 127.0}, "the weights or their sums outgrow their type"),
+    also=[
+        {"scale": np.reshape([1, 2, 0.5, 4], (4, 1, 1, 1))},
+        {"then": lambda t, y: quantise(ops.Relu(y))},
+        {"then": lambda t, y: round_trip(ops.Relu6(y))},
+        {"then": lambda t, y: ops.Add(y, t(1, 4, 5, 5))},
+        {
+            "then": lambda t, y: quantise(
+                ops.Add(round_trip(y), dequantise(t(1, 4, 5, 5, dtype="int8"))), dtype="uint8"
+            )
+        },
+    ],
+)
+def dequantised_product(t, constant=True, batch=1, groups=1, scale=0.5, zero=1.0, then=None):
+    make = t.array if constant else t
+    weights = make(4, 4 // groups, 3, 3, dtype="int8")
+    weights = dequantise(t.builder.constant(weights) if constant else weights, scale, zero)
+    y = convolve(dequantise(t(batch, 4, 5, 5, dtype="int8")), weights, "NCHW")
+    return then(t, y) if then else y
+
+
+@case(({"scaled": False}, "no scale follows"), also=[{"padded": True}])
+def integer_product(t, scaled=True, padded=False):
+    if padded:
+        x = ops.PadV3(t(1, 3, 5, 5, dtype="int8"), [0, 0, 0, 0, 1, 2, 0, 1], np.int8(7))
+        sums = convolve(x, t.array(7, 3, 3, 3, dtype="int8"), "NCHW", pad=0)
+    else:
+        sums = ops.BatchMatMulV2(t(2, 3, 5, dtype="int8"), t.array(5, 4, dtype="int8"))
+    wide = ops.Cast(ops.Add(sums, t.array(4, dtype="int32")), dst_type="float32")
+    return ops.Gelu(ops.Mul(wide, t(4 if not padded else 1))) if scaled else wide

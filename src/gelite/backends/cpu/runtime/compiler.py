@@ -24,7 +24,7 @@ _MACHINE = f"{target.NAME} {_PYTHON}"
 
 # What a child of `parallel_compile` gets for any kernel, as its results count for nothing.
 _do_nothing = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 0)
-_NO_WORK = ctypes.cast(_do_nothing, ctypes.c_void_p).value or 0
+NO_WORK = ctypes.cast(_do_nothing, ctypes.c_void_p).value or 0
 
 # A fork waits for the compilation under way. The child would otherwise inherit the locks of Numba,
 # of LLVM and of Python's imports, held by a thread that it does not have.
@@ -66,7 +66,7 @@ def _address(function: Callable[..., Any], variant: object, compile_: Callable[[
             code = _compiled(name, key, compile_)
         team = current_team()
         if code is None or (team and team.is_child):
-            return _NO_WORK
+            return NO_WORK
         return load(code)
 
 

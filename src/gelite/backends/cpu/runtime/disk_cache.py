@@ -1,7 +1,8 @@
 """Object code kept on disk between processes.
 
 An entry is written whole or not at all and carries a checksum, so racing processes and damaged
-files cost only a compilation. A cache that cannot be written is done without.
+files cost only a compilation. A cache that cannot be written is done without. The usual kernels
+come with the package, as entries in a folder that is only read.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from gelite.core.errors import ArgumentError
 
 _FORMAT = b"gelite kernel 1\n"
 _MAX_ENTRIES = 8000
+SHIPPED = Path(__file__).parent.parent / "compiled"
 
 
 def folder() -> Path:
@@ -43,22 +45,26 @@ def _header(key: str, code: bytes) -> bytes:
     return _FORMAT + hashlib.sha256(key.encode() + code).digest()
 
 
-def _path(name: str, key: str) -> Path:
-    return folder() / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
+def file_name(name: str, key: str) -> str:
+    return f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
 
 
 def read(name: str, key: str) -> bytes | None:
-    try:
-        entry = _path(name, key).read_bytes()
-    except (OSError, RuntimeError):  # the latter: a user with no home
-        return None
-    code = entry[len(_header(key, b"")) :]
-    return code if entry.startswith(_header(key, code)) else None
+    places = (
+        [folder] if os.environ.get("GELITE_SHIPPED_KERNELS") == "0" else [lambda: SHIPPED, folder]
+    )
+    for place in places:
+        with suppress(OSError, RuntimeError):  # the latter: a user with no home
+            entry = (place() / file_name(name, key)).read_bytes()
+            code = entry[len(_header(key, b"")) :]
+            if entry.startswith(_header(key, code)):
+                return code
+    return None
 
 
 def write(name: str, key: str, code: bytes) -> None:
     with suppress(OSError, RuntimeError):
-        path = _path(name, key)
+        path = folder() / file_name(name, key)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         handle, draft = tempfile.mkstemp(dir=path.parent, suffix=".kernel")
         try:

@@ -7,15 +7,27 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, DTypes, bfloat16, float32, int8, int32, int64
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    FLOATS,
+    DType,
+    DTypes,
+    bfloat16,
+    float32,
+    int8,
+    int32,
+    int64,
+)
 from gelite.core.tensor_spec import Shape
 from gelite.ops.image.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
 from gelite.ops.operands import with_dim
+from gelite.ops.quant.fused import BYTES, Levels
 from gelite.verify.samples.draw import Arguments, Draw, Terms, sampler
 from gelite.verify.samples.matmul import draw_bias, draw_finishing, sum_terms
 
 _AxesDrawer: TypeAlias = Callable[..., Arguments]
+_WINOGRAD_ERROR = {2: 2, 4: 10}  # by the side of a tile, as a multiple of a plain sum's
 
 
 def _case(
@@ -87,7 +99,11 @@ def _fused_conv2d(draw: Draw) -> Arguments:
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
 
 
-@sampler("fused.Winograd", terms=lambda arguments: 2 * _filter_terms(arguments, "x", "N"))
+def _winograd_terms(arguments: Arguments) -> float:
+    return _WINOGRAD_ERROR[arguments["side"]] * _filter_terms(arguments, "x", "N")
+
+
+@sampler("fused.Winograd", terms=_winograd_terms)
 def _winograd(draw: Draw) -> Arguments:
     layout, inputs, outputs = draw.choice("NCHW", "NHWC", "HWCN"), draw.size(257), draw.size(129)
     height, width = (draw.integer(3, 9) + 24 * draw.large for _ in range(2))
@@ -97,7 +113,39 @@ def _winograd(draw: Draw) -> Arguments:
     attrs |= {"pads": [draw.integer(0, 3) for _ in range(4)]}
     attrs |= {"data_format": "NHWC", "filter_format": layout}
     finishing = draw_finishing(draw, convolution(image, weights, **attrs).output_shape)
+    attrs["side"] = draw.choice(2, 4)
     return {"x": draw.tensor(image), "filter": draw.tensor(weights), **finishing, **attrs}
+
+
+@sampler("fused.IntegerConv2D", terms=lambda arguments: 1)
+def _integer_conv2d(draw: Draw) -> Arguments:
+    image, weights, sizes, attrs = _case(draw, "HW", "NHWC")
+    channels, shape = (sizes.outputs,), sizes.output_shape
+    dtype, residual = draw.choice(float32, *BYTES), draw.choice(None, float32, *BYTES)
+
+    def levels(of: DType) -> Levels:
+        limits, scale = np.iinfo(of), 2.0 ** draw.integer(-6, -4) * draw.choice(1, 1.3)
+        return Levels(
+            1 / scale, draw.integer(limits.min, limits.max), limits.min, limits.max, scale
+        )
+
+    rounds = dtype != float32 or draw.flag()
+    size = 1e-4 / math.sqrt(math.prod(weights) // max(sizes.outputs, 1))
+    return {
+        "x": draw.integers(image, np.iinfo(draw.dtype).min, np.iinfo(draw.dtype).max),
+        "filter": draw.integers(weights, -128, 127, int8),
+        "bias": draw.choice(None, draw.tensor(channels, int32)),
+        "scale": draw.uniform(draw.choice(channels, (1,)), size, 2 * size, float32),
+        "shift": draw.choice(None, draw.uniform(channels, -1, 1, float32)),
+        "residual": None if residual is None else draw.integers(shape, 0, 100, residual),
+        "fill": draw.integer(-128, 127),
+        "sum_levels": draw.choice((), levels(int8)),
+        "residual_levels": levels(int8) if residual in BYTES else (),
+        "y_levels": levels(dtype if dtype in BYTES else int8) if rounds else (),
+        "activation": draw.choice(None, "Relu", "Relu6", *["GeluV2"] * (not rounds)),
+        "dtype": dtype,
+        **attrs,
+    }
 
 
 def _input_terms(arguments: Arguments) -> float:

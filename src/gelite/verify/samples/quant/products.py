@@ -14,6 +14,7 @@ from gelite.core.dtypes import (
     int4,
     int8,
     int32,
+    uint8,
     uint64,
 )
 from gelite.core.rules import ceil_div
@@ -98,6 +99,22 @@ def _weight_quant_matmul(draw: Draw) -> Arguments:
         "transpose_x": flip_x,
         "transpose_weight": flip_weight,
         "antiquant_group_size": group,
+    }
+
+
+@sampler("internal.BlockMatMul", terms=lambda arguments: 4 * largest(arguments["x"]))
+def _block_mat_mul(draw: Draw) -> Arguments:
+    bits, block_size = draw.choice(4, 4, 8), draw.choice(16, 32, 32, 128, 256)
+    rows, depth, columns = _sizes(draw, draw.choice(1, block_size))
+    blocks = (columns, ceil_div(depth, block_size))
+    return {
+        "x": draw.tensor((rows, depth)),
+        "codes": draw.integers((*blocks, block_size * bits // 8), 0, 255, uint8),
+        "scale": draw.valid("internal.BlockMatMul", "scale", blocks) / 2 ** (bits - 4),
+        "zero": draw.choice(None, draw.uniform(blocks, 0, 2**bits - 1)),
+        "bias": draw.choice(None, draw.tensor((columns,))),
+        "bits": bits,
+        "block_size": block_size,
     }
 
 
