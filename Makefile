@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-portability test-arm test-oldest test-long lint generate wheel-check bench
+.PHONY: demo test test-portability test-arm test-oldest test-long lint generate kernels wheel-check bench
 
 demo: .venv/has-gelite
 	$(BIN)/gelite run examples/bert/model.air --input examples/bert/inputs.npz --expect examples/bert/expected.npz
@@ -41,6 +41,10 @@ lint: .venv/has-lint
 
 generate: .venv/has-gelite
 	$(BIN)/python -m tools.generate
+
+# After an edit of a kernel: compile those that come with the package again.
+kernels: .venv/has-gelite
+	$(BIN)/pip install --quiet --no-deps --editable .
 
 wheel-check:
 	bash tools/check_install.sh $(PYTHON)

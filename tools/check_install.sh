@@ -12,14 +12,17 @@ cp -r "$project"/examples/{mlp,resnet} "$work"
 check() {
     "$python" -m venv --clear "$work/env"
     "$work/env/bin/pip" install --quiet "$1"
+    chmod -R a-w "$work"/env/lib/python*/site-packages/gelite
     (
         cd "$work"
         export GELITE_CACHE_DIR=$work/env/kernels
         env/bin/gelite run mlp/model.air --input mlp/inputs.npz --expect mlp/expected.npz
         env/bin/gelite run resnet/model.onnx --input resnet/inputs.npz --expect resnet/expected.npz
+        test ! -e "$GELITE_CACHE_DIR" -o "$(uname -m)" != x86_64 # the kernels came compiled
         env/bin/gelite compare mlp/expected.npz mlp/expected.npz --html report.html
         test -f env/lib/python*/site-packages/gelite/py.typed
     )
+    chmod -R u+w "$work/env"
 }
 
 "$python" -m venv "$work/env"

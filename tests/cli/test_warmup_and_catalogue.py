@@ -7,7 +7,7 @@ MLP = ROOT / "examples" / "mlp"
 
 
 def test_a_run_after_warmup_compiles_nothing(tmp_path):
-    env = {**os.environ, "GELITE_CACHE_DIR": str(tmp_path)}
+    env = {**os.environ, "GELITE_CACHE_DIR": str(tmp_path), "GELITE_SHIPPED_KERNELS": "0"}
     arguments = "Softmax", "--dtype", "float32", "--model", MLP / "model.air", "--json"
     warmed = run_command("warmup", *arguments, env=env)
     assert "compiling" in warmed.stderr

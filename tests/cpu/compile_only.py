@@ -33,7 +33,7 @@ def compiling_only():
         return 1
 
     with (
-        mock.patch.object(compiler, "link", link),
+        mock.patch.object(compiler, "load", link),
         mock.patch.object(threads.Job, "run", side_effect=Compiled),
     ):
         threads._native(threads._work, ctypes.c_int64)

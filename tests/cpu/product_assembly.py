@@ -23,7 +23,7 @@ def main(dtype):
     with (
         mock.patch.object(llvm.TargetMachine, "emit_object", print_assembly),
         mock.patch.multiple(disk_cache, read=lambda *_: None, write=lambda *_: None),
-        mock.patch.object(compiler, "link", lambda code: 1),
+        mock.patch.object(compiler, "load", lambda code: 1),
         mock.patch.object(threads.Job, "run"),
     ):
         ops.MatMulV2(x, x)

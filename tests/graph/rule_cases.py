@@ -474,5 +474,6 @@ def integer_product(t, scaled=True, padded=False):
         sums = convolve(x, t.array(7, 3, 3, 3, dtype="int8"), "NCHW", pad=0)
     else:
         sums = ops.BatchMatMulV2(t(2, 3, 5, dtype="int8"), t.array(5, 4, dtype="int8"))
-    wide = ops.Cast(ops.Add(sums, t.array(4, dtype="int32")), dst_type="float32")
-    return ops.Gelu(ops.Mul(wide, t(4 if not padded else 1))) if scaled else wide
+    channels = (7, 1, 1) if padded else (4,)
+    wide = ops.Cast(ops.Add(sums, t.array(*channels, dtype="int32")), dst_type="float32")
+    return ops.Gelu(ops.Mul(wide, t(*channels))) if scaled else wide

@@ -137,10 +137,10 @@ def test_steps_of_a_kind_share_the_plans_for_shapes_that_depend_on_data():
     for step in (1, 1, 1, 10):
         places = ops.Adds(places, value=step)
     graph = builder.build(places)
-    with mock.patch.object(CPU, "plan", wraps=CPU.plan) as plan:
+    with mock.patch.object(type(CPU), "plan", autospec=True, side_effect=type(CPU).plan) as plan:
         for x, wanted in [([1, 0, 1], [13, 15]), ([0, 1, 0, 1], [14, 16])]:
             assert graph.run({"x": x}, passes=[])["output0"].ravel().tolist() == wanted
-    planned = [call.args[0] for call in plan.call_args_list]
+    planned = [call.args[1] for call in plan.call_args_list]
     assert [x.attrs["value"] for x in planned if x.operator.name == "Adds"] == [1, 10]
 
 

@@ -53,4 +53,5 @@ def warmup(
     if as_json:
         print_json({"version": 1, "cache": str(folder), "kernels": kernels})
     else:
-        out.print(f"{kernels} kernels are ready in {folder}")
+        shipped = len(disk_cache.entries(disk_cache.SHIPPED))
+        out.print(f"{kernels} kernels are ready in {folder}, beside {shipped} that came compiled")

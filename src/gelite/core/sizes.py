@@ -325,7 +325,7 @@ def _shape_env_within(items: tuple[Any, ...]) -> ShapeEnv | None:
     return None
 
 
-def _key(item: Any) -> Hashable:
+def _key(item: Any) -> Any:
     """Of a constant. 1 and 1.0 are equal, as are 0.0 and -0.0."""
     if isinstance(item, tuple):
         return type(item), *map(_key, item)

@@ -108,7 +108,7 @@ def check_attributes(given: Mapping[str, onnx.AttributeProto], schema: OpSchema)
 _ACCEPTED: set[Hashable] = set()  # functions, each with the types of a call that it takes
 
 
-def _types_of(value: Any) -> Hashable:
+def _types_of(value: Any) -> Any:
     return frozenset(map(type, value)) if isinstance(value, tuple) else type(value)
 
 

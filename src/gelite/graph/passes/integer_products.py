@@ -50,7 +50,7 @@ class _Layer:
         self.shift: Value | None = None
         self._residual: Value | None = None
         if step.matches(["Conv2D"]):
-            order = _TO_LAST if self.is_first else range(4)
+            order = _TO_LAST if self.is_first else (0, 1, 2, 3)
             self.attrs = {
                 **{name: x for name, x in step.attrs.items() if name != "offset_x"},
                 **{name: permuted(step.attrs[name], order) for name in ("strides", "dilations")},
@@ -145,7 +145,7 @@ class _Layer:
 
 def _may_read_bytes(step: Step | None) -> bool:
     if step and step.matches(_PRODUCTS):
-        return step.attrs.get("groups", 1) == 1
+        return bool(step.attrs.get("groups", 1) == 1)
     return bool(step and step.matches(["Add", "Reshape"]))
 
 

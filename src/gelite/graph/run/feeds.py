@@ -15,7 +15,7 @@ from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model.problems import some_of
 
 _NAMES_SHOWN = 10
-_agree = lru_cache(256)(shapes_agree)
+_agree = lru_cache(64)(shapes_agree)
 
 
 def accept_feeds(inputs: Mapping[str, TensorSpec], feeds: Any) -> dict[str, Array]:

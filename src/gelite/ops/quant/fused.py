@@ -37,7 +37,8 @@ class Levels(NamedTuple):
 
     def quantised(self, x: Array) -> Array:
         steps = np.rint(np.nan_to_num(x * np.float32(self.factor)))
-        return np.clip(steps + np.float32(self.zero), self.low, self.high).astype(float32)
+        q: Array = np.clip(steps + np.float32(self.zero), self.low, self.high)
+        return q.astype(float32)
 
     def dequantised(self, q: Array) -> Array:
         return (q.astype(float32) - np.float32(self.zero)) * np.float32(self.scale)
@@ -129,8 +130,8 @@ def _integer_conv2d(
     ]
     signed = (x ^ 128).view(int8) if x.dtype == uint8 else x
     image = np.pad(signed, [(0, 0), *pads, (0, 0)], constant_values=fill)
-    valid = {**window, "pads": (0,) * 4, "padding": None, "auto_pad": None}
-    y = conv2d(image, filter, bias, **valid).astype(int32).astype(float32) * scale
+    valid: Any = {**window, "pads": (0,) * 4, "padding": None, "auto_pad": None}
+    y: Array = conv2d(image, filter, bias, **valid).astype(int32).astype(float32) * scale
     y = y if shift is None else y + shift
     if sum_levels:
         y = Levels(*sum_levels).dequantised(Levels(*sum_levels).quantised(y))

@@ -95,7 +95,7 @@ def _table(entries: tuple[Array, ...], strides: Shape) -> Array:
 
 @opaque
 def _with_multiples(table: Array, other: Array, factor: int) -> Array:
-    return table + other * factor
+    return np.asarray(table + other * factor)
 
 
 def _by_group_and_tap(weights: Operand, sizes: Convolution) -> Staging:

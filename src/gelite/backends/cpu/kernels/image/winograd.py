@@ -307,7 +307,7 @@ def _filter(weights: Array, layout: str, side: int) -> _Filter:
         taps = Scratch(float64, 9 * LANES)
         return launch(_Filter(panels, fixed(plain), *strides), size, factors, taps)
 
-    right = Right(fixed(plain), offsets((points,), (depth * columns,)), *strides[2:], columns)
+    right = Right(fixed(plain), offsets((points,), (1,)), strides[2], strides[3], columns)
     panels = shared(right, depth, points * depth * round_up(columns, LANES), float32, packing)
     return _Filter(fixed(panels), fixed(plain), *strides)
 

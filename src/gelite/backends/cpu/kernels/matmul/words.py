@@ -72,12 +72,11 @@ def _magnitudes(pairs: Vector) -> Vector:
 
 @kernel
 def _stage_quads(
-    start: int, stop: int, x: Pointer, y: Pointer, depth: int, steps: int, flip: int
+    start: int, stop: int, x: Pointer, y: Pointer, depth: int, steps: int, whole: int, flip: int
 ) -> None:
-    """An item is a row. The lanes beyond it are read as 0."""
+    """An item is a row, whose first `whole` words are copied. Lanes beyond it are read as 0."""
     for row in range(start, stop):
         source, terms = x + row * depth, y + 4 * row * steps
-        whole = 0 if LEFT_IS_WIDENED else depth // 4
         for at in spans(whole):
             view(terms, np.uint32)[at] = view(source, np.uint32)[at] ^ (flip & 255) * 0x01010101
         for k in range(4 * whole, 4 * steps, LANES):
@@ -126,8 +125,9 @@ def in_words(x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
     terms = y.view(dtype=int16 if LEFT_IS_WIDENED else int8)
     if depth % 4 == 0 and x.rank > 2:  # longer rows
         rows, depth, steps = rows // outer[-1], depth * outer[-1], steps * outer[-1]
-    source = x.view(dtype=int8)
-    yield _stage_quads.over(rows, cost=depth // 4 + LANES)(source, terms, depth, steps, flip)
+    source = x if x.dtype == int4 else x.view(dtype=int8)
+    whole = 0 if LEFT_IS_WIDENED or x.dtype == int4 else depth // 4
+    yield _stage_quads.over(rows, cost=depth // 4 + LANES)(source, terms, depth, steps, whole, flip)
     return y, fixed(NOT_TINY)
 
 

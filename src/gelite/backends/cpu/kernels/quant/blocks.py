@@ -80,7 +80,7 @@ def _add_words(
 ) -> Vector:
     """`first` counts through all the words, and `count` of them are left in the column."""
     bits, blocks = w.bits(), span(first >> w.shift, (count + (1 << w.shift) - 1) >> w.shift)
-    words = w.right.operand[span(first, count)]
+    words = view(w.right.operand, np.int32)[span(first, count)]
     zero = permute(w.zero[blocks], lanes) if w.varies else cast(w.middle, total)
     even = odd = zeros(total)
     for index in range(0, 32 // bits, 2):
@@ -151,8 +151,12 @@ def _plan(
     rows, length = x.size // depth, codes.size // columns // 4
     factor = _Blocks(
         Right(codes.view((columns, length), int32), origin, 1, length, columns),
-        *(compiled_in(bits), (block_size // per_word).bit_length() - 1),
-        *(scale, zero or scale, int(zero is not None), 2.0 ** (bits - 1)),
+        compiled_in(bits),
+        shift=(block_size // per_word).bit_length() - 1,
+        scale=scale,
+        zero=zero or scale,
+        varies=int(zero is not None),
+        middle=2.0 ** (bits - 1),
     )
     ending = stored(Matrices.of(y.view((rows, columns)), ()).as_target(()), Finish(bias))
     if rows > _MOST_ROWS:

@@ -94,6 +94,7 @@ def _as_floats(x: Vector, levels: Levels, parts: int) -> Vector:
 def _finish_column(
     e: _Requantised, sums: Pointer, stride: int, rows: Any, channel: int, count: int, parts: int
 ) -> None:
+    y: Pointer = e.y.operand
     origin, offsets, height = rows
     own, residual, nothing = span(channel, count), e.residual, -cast(0, np.float32)
     bias = e.bias[own] if e.parts & _BIAS else cast(0, np.int32)
@@ -112,7 +113,7 @@ def _finish_column(
         if parts & _ACTIVATION:
             x = activated(x, e.activation)
             x = select(x == x, x, 0.0) if parts & _Y_LEVELS else x
-        e.y.operand[place] = e.stored(x, e.y_levels, parts)
+        y[place] = e.stored(x, e.y_levels, parts)
 
 
 @inline
