@@ -34,12 +34,16 @@ class UsualKernels(BuildHookInterface):
 
 
 def _compiled(root: Path, level: str) -> list[str]:
-    path = os.pathsep.join(filter(None, [str(root / "src"), os.environ.get("PYTHONPATH")]))
+    """It starts in `src`, as pip may take that folder out of any PYTHONPATH."""
     settings = {"GELITE_CACHE_DIR": str(root / _FOLDER), "GELITE_CPU_LEVEL": level}
     return subprocess.run(
-        [sys.executable, "-m", "tools.usual_kernels"],
-        cwd=root,
-        env=os.environ | settings | {"PYTHONPATH": path},
+        [
+            sys.executable,
+            "-c",
+            "import runpy; runpy.run_path('../tools/usual_kernels.py')['main']()",
+        ],
+        cwd=root / "src",
+        env=os.environ | settings,
         stdout=subprocess.PIPE,
         text=True,
         check=True,

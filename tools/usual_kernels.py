@@ -21,8 +21,8 @@ Case: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]
 
 _UNARY = """Abs Ceil Cos Elu Erf Exp Floor Gelu GeluV2 HardSigmoid HardSwish LeakyRelu Log Mish Neg
     Reciprocal Relu Relu6 Round Rsqrt Sigmoid Sin Softplus Sqrt Square Swish Tanh IsNan"""
-_BINARY = """Add Sub Mul RealDiv Pow Maximum Minimum PRelu Equal NotEqual Less LessEqual Greater
-    GreaterEqual"""
+_BINARY = """Add Sub Mul RealDiv Pow Maximum Minimum PRelu SquaredDifference Equal NotEqual Less
+    LessEqual Greater GreaterEqual Sxpy"""
 _OF_INTEGERS = "Add Sub Mul Equal Less Greater"
 _ONE, _PADS = (1, 1, 1, 1), {"pads": (1, 1, 1, 1), "data_format": "NHWC"}
 
@@ -106,12 +106,21 @@ def _elementwise() -> Iterator[Case]:
     yield from (_case(label, x) for label in _UNARY.split())
     yield from (_case(label, x, x) for label in _BINARY.split())
     yield _case("ClipByValue", x, _x(), _x())
+    yield from (_case(label, x, value=2.0) for label in ("Adds", "Muls"))
+    yield _case("MaskedFill", x, truths, _x())
     yield _case("SelectV2", truths, x, x)
     yield _case("LogicalNot", truths)
     yield from (_case(label, truths, truths) for label in ("LogicalAnd", "LogicalOr"))
     for other in ("bool", "int8", "uint8", "int32", "int64"):
         yield _case("Cast", x, dst_type=other)
         yield _case("Cast", _x(96, 256, dtype=other), dst_type="float32")
+    for source, target in (
+        ("int64", "int32"),
+        ("int32", "int64"),
+        ("int64", "bool"),
+        ("uint8", "int32"),
+    ):
+        yield _case("Cast", _x(96, dtype=source), dst_type=target)
     for label, dtype in product(_OF_INTEGERS.split(), ("int32", "int64")):
         yield _case(label, _x(96, dtype=dtype), _x(96, dtype=dtype))
 
@@ -126,6 +135,7 @@ def _moves() -> Iterator[Case]:
     yield _case("GatherV2", _x(9, 33), _x(9, dtype="int32"), _ints(0))
     yield _case("GatherElements", _x(5, 33, 33), indices)
     yield _case("GatherNd", _x(5, 33, 33), _x(9, 2, dtype="int64"))
+    yield _case("GatherV2", _x(9, 33, dtype="bool"), _x(9, dtype="int64"), _ints(0))
     yield _case("NonZero", _x(96, 256, dtype="bool"))
 
 

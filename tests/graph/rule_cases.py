@@ -285,8 +285,8 @@ def convolution_with_epilogue(t, dtype="float32", batch=1, data_format="NHWC", t
     ({"channels": 47}, "there are too few channels"),
     ({"size": 11}, "there are too few pixels"),
     ({"first": 1e31}, "a weight is huge or not finite"),
-    ({"size": 17, "channels": 15}, "there are too few channels"),
-    also=[{"size": 17, "channels": 16}],
+    ({"size": 18, "channels": 15}, "there are too few channels"),
+    also=[{"size": 18, "channels": 16}],
 )
 def winograd(
     t, dtype="float32", constant=True, data_format="NHWC", stride=1, channels=48, size=12, first=1.0

@@ -30,7 +30,10 @@ from gelite.core.dtypes import float32
 from gelite.core.families import import_for
 from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Plan
+from gelite.core.sizes import is_symbolic
 from gelite.ops.elementwise.fused import with_chains_fused
+
+_FEW_NUMBERS = 256
 
 
 class CpuBackend(Backend):
@@ -57,7 +60,8 @@ class CpuBackend(Backend):
         """Whether a small call gets a kernel too; see the note above."""
         operator, dtypes = call.operator, {spec.dtype for spec in call.outputs}
         if operator.label == "fused.Elementwise":
-            return self._use is Use.CHAINED
+            size = call.outputs[0].size  # for a few numbers, the kernels of its links will do
+            return self._use is Use.CHAINED and (is_symbolic(size) or size > _FEW_NUMBERS)
         if (
             operator.moves
             or all(dtype.kind in "biu" for dtype in dtypes)

@@ -13,7 +13,7 @@ from gelite.ops.image.convolution import convolution
 from gelite.ops.image.fused import suits_winograd
 
 # With fewer, the transforms or the larger filter cost what the products save.
-_FEWEST_CHANNELS, _FEWEST_PIXELS = {2: 48, 4: 16}, {2: 128, 4: 272}
+_FEWEST_CHANNELS, _FEWEST_PIXELS = {2: 48, 4: 16}, {2: 128, 4: 300}
 
 
 @rule(call("Conv2D"))

@@ -94,7 +94,7 @@ class Epilogue:
         return self._program.constant(np.full(self._channels, constant.ravel(), float32))
 
     def _take_factor(self) -> Value | None:
-        step, value = self._next()
+        step, value = self._next("Mul", "Muls", "RealDiv", "Div")
         factor = self._by_channel(constant_factor(step, value), value) if step else None
         if step and factor:
             self.end = step.output
@@ -114,7 +114,7 @@ class Epilogue:
         return term
 
     def _take_norm(self) -> bool:
-        step, value = self._next()
+        step, value = self._next(*BATCH_NORMS)
         if not step or not is_inference_norm(step) or step.inputs[0] is not value:
             return False
         rank, constants = value.spec.rank, [x.constant for x in step.inputs[1:] if x]

@@ -37,8 +37,8 @@ class Levels(NamedTuple):
 
     def quantised(self, x: Array) -> Array:
         steps = np.rint(np.nan_to_num(x * np.float32(self.factor)))
-        q: Array = np.clip(steps + np.float32(self.zero), self.low, self.high)
-        return q.astype(float32)
+        q: Array = np.clip(steps + np.float32(self.zero), self.low, self.high).astype(float32)
+        return q
 
     def dequantised(self, q: Array) -> Array:
         return (q.astype(float32) - np.float32(self.zero)) * np.float32(self.scale)
