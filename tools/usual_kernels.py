@@ -91,6 +91,7 @@ def _rows() -> Iterator[Case]:
         yield _case("LayerNormV4", x, _ints(256), *affine)
     for label, axis in product(("SoftmaxV2", "LogSoftmaxV2"), (0, 1)):
         yield _case(label, x, axes=[axis])
+    yield _case("LogSoftmaxV2", _x(96, 1000), axes=[1])
     yield _case("SoftmaxV2", _x(4096, 4), axes=[1])
     forms = ((x, 0), (x, 1), (_x(4096, 4), 1), (_x(1 << 18), 0), (_x(1 << 14, 64), 0))
     for label, (given, axis) in product(("ReduceSum", "ReduceMax", "ReduceMin"), forms):

@@ -14,6 +14,7 @@ from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 from gelite.ops.operands import with_dim
 
 FROM_END = "A negative index counts from the end."
+_FEW = 64
 _LONG = 1024
 
 
@@ -27,7 +28,9 @@ def require_indices(
     low = -size if from_end else 0
     if not isinstance(indices, np.ndarray):
         indices = indices.cpu().numpy()  # labels on a device: one wait for it, and no kernel
-    for extreme in (indices.min().item(), indices.max().item()) if indices.size else ():
+    few = indices.ravel().tolist() if indices.size <= _FEW else None  # NumPy's calls cost more
+    listed = [indices.min().item(), indices.max().item()] if few is None else few
+    for extreme in (min(listed), max(listed)) if listed else ():
         if not low <= extreme < size:
             ending = hint if -size <= extreme < 0 else ""
             raise ArgumentError(f"{name} must lie in [{low}, {size}), got {extreme}{ending}")

@@ -14,7 +14,6 @@ from gelite.backends.cpu.kernels.groups import (
     grouped,
     lanes_room,
     lanes_to_rows,
-    rows_in_batch,
     rows_to_lanes,
 )
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
@@ -49,6 +48,7 @@ from gelite.ops.softmax import joint_axes
 
 _TILE_ELEMENTS = 1 << 16  # of a strip of columns, so that it stays in the second-level cache
 _ROWS_SUMMED_TOGETHER = 4
+_AHEAD, _NARROW, _CACHED = 512, 320, 1 << 21  # elements
 _SWALLOWED = 2.0**-10  # a smaller sum of weights has lost many of its digits to the peak's 1
 
 
@@ -85,7 +85,10 @@ def row_weights(x: Pointer, width: int, peak: float, weights: Pointer, y: Pointe
 
 
 @inline
-def _weights_below_peak(x: Pointer, width: int, peak: float) -> float:
+def _beside_peak(weights: float, x: Pointer, width: int, peak: float) -> float:
+    """The sum of a row's `weights`, less the 1 of its peak."""
+    if not weights - 1 < _SWALLOWED:
+        return weights - 1
     total = zeros(np.float64)
     for at in spans(width):
         weight = select(x[at] < peak, exp_difference(x[at] - peak), 0.0)
@@ -93,8 +96,55 @@ def _weights_below_peak(x: Pointer, width: int, peak: float) -> float:
     return sum_lanes(total)  # type: ignore[no-any-return]
 
 
+@inline
+def _finished(x: Pointer, weights: Pointer, at: Span, peak: Vector, total: Vector) -> Vector:
+    return (x[at] - peak) - total if weights is None else weights[at] * total
+
+
+@inline
+def _moved(weights: Pointer, offset: int) -> Pointer:
+    return None if weights is None else weights + offset
+
+
 @kernel
 def _softmax_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, width: int, staging: Pointer, staging_is_y: int
+) -> None:
+    """Softmax, or without `staging` its logarithm. The pass that weighs a row also finishes the one
+    before and finds the peak of the next, for which it has loads and stores to spare."""
+    peak = cast(row_peak(x + start * width, width), x)
+    old_peak = old_total = peak
+    for row in range(start, stop):
+        source, total, coming = x + row * width, 0.0, cast(-math.inf, x)
+        own, old = (row, row - 1) if staging_is_y else (row & 1, ~row & 1)
+        for first in range(0, width, SUM_BLOCK):
+            partial_sum = zeros(x)
+            for at in spans(first, min(first + SUM_BLOCK, width)):
+                prefetch(source, offset_of(at) + width + _AHEAD)
+                weight = exp_difference(source[at] - peak)
+                if staging is not None:
+                    staging[at + own * width] = weight
+                partial_sum += within(at, weight)
+                if row + 1 < stop:
+                    coming = larger(coming, load(source + width, at, -math.inf))
+                if row > start:
+                    y[at + (row - 1) * width] = _finished(
+                        source + -width, _moved(staging, old * width), at, old_peak, old_total
+                    )
+            total += sum_lanes(partial_sum)
+        if staging is None:
+            old_total = log1p(cast(_beside_peak(total, source, width, peak[0]), x))
+        if staging is not None:
+            old_total = cast(1 / total, x)
+        old_peak, peak = peak, cast(max_lanes(coming), x)
+    last = stop - 1
+    weights = _moved(staging, (last if staging_is_y else last & 1) * width)
+    for at in spans(width):
+        y[at + last * width] = _finished(x + last * width, weights, at, old_peak, old_total)
+
+
+@kernel
+def _log_softmax_batches(
     start: int,
     stop: int,
     x: Pointer,
@@ -103,33 +153,22 @@ def _softmax_rows(
     batch: int,
     peaks: Pointer,
     totals: Pointer,
-    staging: Pointer,
-    staging_is_y: int,
 ) -> None:
-    """Softmax, or without `staging` its logarithm."""
+    """Narrow rows share the work of a logarithm."""
     for first in range(start, stop, batch):
         count = min(batch, stop - first)
         source, target = x + first * width, y + first * width
         for i in range(count):
             peaks[i] = row_peak(source + i * width, width)
         for i in range(count):
-            row, out = source + i * width, target + i * width
-            if staging is None:
-                totals[i] = row_weights(row, width, peaks[i], None, out) - 1
-                if totals[i] < _SWALLOWED:
-                    totals[i] = _weights_below_peak(row, width, peaks[i])
-            if staging is not None:
-                weights = staging + (first * staging_is_y + i) * width
-                totals[i] = 1 / row_weights(row, width, peaks[i], weights, out)
-        if staging is None:
-            totals[span(0)] = log1p(totals[span(0, count)])
+            row = source + i * width
+            total = row_weights(row, width, peaks[i], None, target + i * width)
+            totals[i] = _beside_peak(total, row, width, peaks[i])
+        totals[span(0)] = log1p(totals[span(0, count)])
         for i in range(count):
             peak, total = peaks[i], totals[i]
             for at in spans(i * width, (i + 1) * width):
-                if staging is None:
-                    target[at] = (source[at] - peak) - total
-                if staging is not None:
-                    target[at] = staging[at + first * staging_is_y * width] * total
+                target[at] = (source[at] - peak) - total
 
 
 @inline
@@ -221,12 +260,14 @@ def _forward(groups: Groups, x: Operand, y: Operand, *, logarithm: bool) -> Acti
         launch = _softmax_short_rows.over(outer, cost=3 * length, multiple=LANES)
         yield launch(x, y, length, room, room, logarithm)
         return
-    batch = rows_in_batch(length)
+    if logarithm and length < _NARROW:
+        batch, statistics = rows_in_batch(length), Scratch(compute, LANES)
+        launch = _log_softmax_batches.over(outer, cost=2 * length + 32, multiple=batch)
+        yield launch(x, y, length, batch, statistics, statistics)
+        return
     # The weights wait for their sum in y itself, unless that would round them.
-    staging = None if logarithm else y if y.dtype == compute else Scratch(compute, batch * length)
-    statistics = Scratch(compute, LANES)
-    launch = _softmax_rows.over(outer, cost=2 * length + 32, multiple=batch)
-    yield launch(x, y, length, batch, statistics, statistics, staging, int(staging is y))
+    staging = None if logarithm else y if y.dtype == compute else Scratch(compute, 2 * length)
+    yield _softmax_rows.over(outer, cost=length // 2 + 8)(x, y, length, staging, int(staging is y))
 
 
 @plans("SoftmaxV2")
@@ -288,6 +329,7 @@ def _gradient_rows(
     stop: int,
     tensors: Gradient,
     width: int,
+    fetches: int,
     term: Term,
     finish: Finish,
     scale: Pointer,
@@ -300,9 +342,13 @@ def _gradient_rows(
         for first in range(origin, end, SUM_BLOCK):
             partial_sum = zeros(g)
             for at in spans(first, min(first + SUM_BLOCK, end)):
+                if fetches:
+                    prefetch(y, offset_of(at))
                 partial_sum += term(g[at], p[at])
             total += sum_lanes(partial_sum)
         for at in spans(origin, end):
+            if fetches:
+                prefetch(g, offset_of(at) + width), prefetch(p, offset_of(at) + width)
             y[at] = _scaled(finish(g[at], p[at], cast(total, g)), scale, scale_is_full, at)
 
 
@@ -362,7 +408,9 @@ def _gradient(
         tensors = Gradient(g, p, rest[-1])
         formula = term, finish, rest[0] if scale_is_full else scale, int(scale_is_full)
         if inner == 1:
-            yield _gradient_rows.over(outer, cost=2 * length + 16)(tensors, length, *formula)
+            yield _gradient_rows.over(outer, cost=2 * length + 16)(
+                tensors, length, int(y.size > _CACHED), *formula
+            )
         else:
             strip = min(inner, 512)
             launch = _gradient_columns.over(outer * ceil_div(inner, strip), cost=2 * length * strip)

@@ -18,7 +18,9 @@ from gelite.backends.cpu.simd import (
     inline,
     larger,
     log,
+    offset_of,
     polynomial,
+    prefetch,
     select,
     smaller,
     spans,
@@ -32,6 +34,7 @@ from gelite.ops.loss.pointwise import LOG_FLOOR, VARIANCE_FLOOR
 
 # (log((1 + s) / (1 - s)) - 2s) / s**3, as a series in s**2: enough for float32 while s <= 1/3.
 _LOG_SERIES = tuple(2 / n for n in range(3, 15, 2))
+_AHEAD = 1024  # elements
 
 # A function of the prediction, the target and the attribute `sigma`.
 Formula = Callable[[Vector, Vector, float], Vector]
@@ -149,6 +152,7 @@ def _block_sums(
     for block in range(start, stop):
         total = zeros(np.float64)
         for at in spans(block * SUM_BLOCK, min((block + 1) * SUM_BLOCK, size)):
+            prefetch(x, offset_of(at) + _AHEAD), prefetch(y, offset_of(at) + _AHEAD)
             total += cast(within(at, _weighted(formula(x[at], y[at], 0.0), weight, at)), total)
         sums[block] = sum_lanes(total)
 
