@@ -14,6 +14,7 @@ from gelite.backends.cpu.kernels.groups import (
     grouped,
     lanes_room,
     lanes_to_rows,
+    rows_in_batch,
     rows_to_lanes,
 )
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
