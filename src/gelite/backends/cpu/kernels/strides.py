@@ -112,7 +112,7 @@ def gather_near(row: Pointer, length: int, cells: Vector, wanted: Vector) -> Vec
 def offset_at(table: Pointer, index: int, array: int) -> int:
     """How far into array number `array` step `index` of the walk lies."""
     depth, offset = table[0], 0
-    for axis in range(1, depth + 1):
-        offset += index % table[axis] * table[axis + (array + 1) * depth]
-        index //= table[axis]
-    return offset
+    for axis in range(1, depth):
+        index, step = divmod(index, table[axis])
+        offset += step * table[axis + (array + 1) * depth]
+    return offset + index * table[(array + 2) * depth] if depth else 0

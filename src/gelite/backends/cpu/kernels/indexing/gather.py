@@ -187,9 +187,9 @@ def _gather_elements(
     start: int, stop: int, x: Pointer, index: Pointer, y: Pointer, walk: _Walk
 ) -> None:
     table, height, width, down, across, along, size = walk
+    plane = start // (height * width)
+    row, column = divmod(start - plane * height * width, width)
     while start < stop:
-        plane = start // (height * width)
-        row, column = divmod(start - plane * height * width, width)
         origin = x + offset_at(table, plane, 0)
         while row < height and start < stop:
             count = min(width - column, stop - start)
@@ -199,6 +199,7 @@ def _gather_elements(
             else:
                 _pick_elements(y + start, source, index + start, count, size, along, across)
             start, row, column = start + count, row + 1, 0
+        plane, row = plane + 1, 0
 
 
 @plans("GatherElements")

@@ -304,7 +304,7 @@ def _reduce(
     name: str, x: Operand, axes: Operand, y: Operand, *, keep_dims: bool, noop_with_empty_axes: bool
 ) -> Actions:
     whole = x.dtype in INDICES and name != "ReduceMean"
-    if not (is_float(x.dtype) or whole) or is_small(x.size) or x.size == y.size:
+    if not (is_float(x.dtype) or whole) or is_small(x.size):
         raise NoKernel
     fold = _SUM._replace(scale=y.size / x.size) if name == "ReduceMean" else _FOLDS[name]
     fold = _on_integers(fold, x.dtype) if whole else fold

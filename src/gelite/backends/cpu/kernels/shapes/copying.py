@@ -16,7 +16,7 @@ from gelite.backends.cpu.kernels.strides import (
     strides_of,
     table_of,
 )
-from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small
+from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS, is_small, kernels_wanted
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
@@ -189,10 +189,10 @@ def _pack(x: Sequence[Operand], y: Operand, *, axis: int, **_: int) -> Actions:
 
 
 def _cut(x: Operand, axis: int, parts: Sequence[Operand]) -> Actions:
-    """Along the first axis, the parts stay views."""
+    """Along the first axis, the parts stay views, unless that would end a launch chain."""
     require_large(x)
     outer, offset = math.prod(x.shape[: axis % x.rank]), 0
-    if outer == 1 or len(parts) > _MOST_PARTS:
+    if (outer == 1 and not kernels_wanted()) or len(parts) > _MOST_PARTS:
         raise NoKernel
     for y in parts:
         shape = (outer, y.size // outer)
@@ -208,6 +208,17 @@ def _split(axis: Operand, x: Operand, *parts: Operand, num_split: int) -> Action
 @plans("SplitV")
 def _split_v(x: Operand, sizes: Operand, axis: Operand, *parts: Operand, num_split: int) -> Actions:
     return _cut(x, axis.spec.ints()[0], parts)
+
+
+@plans("Unpack")
+def _unpack(x: Operand, *parts: Operand, num: int, axis: int) -> Actions:
+    return _cut(x, axis, parts)
+
+
+@plans("BroadcastTo")
+def _broadcast_to(x: Operand, shape: Operand, y: Operand) -> Actions:
+    require_large(y)
+    return fill(x, y)
 
 
 @plans("Tile")
