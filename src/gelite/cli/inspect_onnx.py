@@ -24,7 +24,8 @@ class OnnxFile(NamedTuple):
     @file_errors()
     def read(path: Path, cut: Cut, *, atc: bool, allow_outside_paths: bool) -> "OnnxFile":
         with blaming(str(path)):
-            proto, files = read_proto(path), WeightFiles(path.parent, allow_outside_paths)
+            proto = read_proto(path, skim=True)
+            files = WeightFiles(path.parent, allow_outside_paths).of_model(path)
             if any(cut):
                 cut_proto(proto, cut, files)
             return OnnxFile(contents_of(proto), atc_findings(proto, files) if atc else None)

@@ -30,6 +30,7 @@ from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.graph.compile.digest import digest
 
 LONGEST_SHAPE_TENSOR = 64
+_MOST_SCALES = 16  # more floats are data, such as the angles of a position
 _EXACT_ON_INTS = (np.add, np.subtract, np.multiply, np.negative)
 _EXTREMES: dict[Any, Any] = {
     np.maximum: np.frompyfunc(largest, 2, 1),
@@ -212,4 +213,5 @@ def _key(call: Call) -> tuple[Operator, bytes]:
 def is_shape_tensor(spec: TensorSpec) -> bool:
     """Whether it is small enough to be followed element by element."""
     numeric = spec.dtype.kind in "biuf"
-    return numeric and not shape_env_of(spec.shape) and 0 <= spec.size <= LONGEST_SHAPE_TENSOR
+    longest = _MOST_SCALES if spec.dtype.kind == "f" else LONGEST_SHAPE_TENSOR
+    return numeric and not shape_env_of(spec.shape) and 0 <= spec.size <= longest

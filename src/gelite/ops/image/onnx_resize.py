@@ -204,6 +204,8 @@ class Filter(NamedTuple):
 @np.errstate(all="ignore")
 def _picks_like_ge(axis: Axis, transformation: str, rounding: str) -> bool:
     """Whether ResizeNearestNeighborV2 takes the same cells."""
+    if (transformation, rounding) == ("asymmetric", "floor") and axis.scale in (2, 4, 8):
+        return axis.new == axis.old * axis.scale and axis.new < 2**24  # both are then exact
     picked = nearest_cells(axis, Filter().positions(axis, transformation), rounding)
     ratio = np.float32(axis.old) / np.float32(axis.new)
     return np.array_equal(picked, np.floor(np.arange(axis.new, dtype=float32) * ratio))
