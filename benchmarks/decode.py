@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -120,9 +121,14 @@ def _write_gguf(path: Path) -> None:
     writer.close()
 
 
-def _llama_cpp() -> float:
+def _llama_cpp(quantised: str = "") -> float:
     with tempfile.TemporaryDirectory() as folder:
         _write_gguf(path := Path(folder) / "model.gguf")
+        if quantised:
+            source, path = path, path.with_stem(quantised)
+            subprocess.run(
+                ["llama-quantize", source, path, quantised], check=True, capture_output=True
+            )
         options = ["-p", "0", "-n", str(_TOKENS), "-t", str(gelite.get_num_threads()), "-o", "json"]
         done = subprocess.run(
             ["llama-bench", "-m", path, *options], check=True, capture_output=True
@@ -142,6 +148,11 @@ def main() -> None:
         "`session.run`": _session,
         "eager PyTorch": _eager_pytorch,
         **({"llama.cpp": _llama_cpp} if shutil.which("llama-bench") else {}),
+        **(
+            {"llama.cpp, Q4_0": partial(_llama_cpp, "Q4_0")}
+            if shutil.which("llama-quantize")
+            else {}
+        ),
     }
     print(f"The weights have {Path(_weights()).stat().st_size / 1e6:.0f} MB.\n")
     print("| | A token | Of a read's speed | Peak memory |\n|---|---|---|---|")
