@@ -51,7 +51,8 @@ class _Compiled:
 
 @dataclass(eq=False, slots=True)
 class _Ready:
-    """A program at one set of sizes. After `patience` more runs, it gets launch chains."""
+    """A program at one set of sizes. After `patience` more runs it gets its final plans, and launch
+    chains unless it is observed."""
 
     compiled: _Compiled
     bindings: Bindings
@@ -123,7 +124,9 @@ class ProgramCache:
             ready.patience -= 1
             if ready.patience == 0:
                 with self._lock, collector_paused():
-                    ready.executable, _ = ready.compiled.schedule.bind(ready.bindings, chain=True)
+                    ready.executable, _ = ready.compiled.schedule.bind(
+                        ready.bindings, chain=manner[2]
+                    )
         return ready
 
     def _bind(
@@ -152,7 +155,7 @@ class ProgramCache:
         executable, is_chained = schedule.bind(bindings, chain=None if may_chain else False)
         patience = OPEN_RUNS_BEFORE_CHAINING if schedule.is_symbolic else RUNS_BEFORE_CHAINING
         return _Ready(
-            compiled, bindings, executable, patience if may_chain and not is_chained else 0
+            compiled, bindings, executable, 0 if is_chained else patience if may_chain else 1
         )
 
     def _compile(

@@ -80,7 +80,7 @@ class Schedule:
     def bind(self, bindings: Bindings, *, chain: bool | None) -> tuple[Executable, bool]:
         """The executable, and whether it has launch chains. With `chain` it must, and if that is
         None it has them if they exist or their traces have been met before."""
-        first, self._is_new = self._is_new and chain is None, False
+        first, self._is_new = self._is_new, False
         initial = self._initial.copy()
         for value in self._symbolic_constants:
             initial[self._slots[value]] = value.spec.evaluated(bindings).value
