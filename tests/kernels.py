@@ -12,7 +12,7 @@ from gelite.core.dtypes import DEVICE_FLOATS
 from gelite.core.schema import python_name
 from gelite.eager.dispatch import Dispatcher
 from gelite.verify.samples import SAMPLERS
-from tests.support import as_tuple
+from tests.support import with_updates
 
 
 def _is_generated(label):
@@ -87,4 +87,4 @@ def run_afresh(label, arguments, out=None):
         arguments.get(python_name(name), attr.default)
         for name, attr in operator.schema.attrs.items()
     )
-    return as_tuple(Dispatcher(operator).call(inputs, attrs, out))
+    return with_updates(operator, arguments, Dispatcher(operator).call(inputs, attrs, out))

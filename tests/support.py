@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.core.dtypes import is_float
+from gelite.core.dtypes import NARROW_FLOATS, computable, int4, int8, is_float
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS
 from gelite.verify.samples.draw import largest
@@ -48,9 +48,24 @@ def error_in_ulps(actual, expected, terms=0.0):
     return np.abs(actual[finite] - expected[finite]).max(initial=0) / ulp
 
 
-def assert_close(actual, expected, ulps=ULPS, terms=0.0):
+def assert_same_levels(actual, expected, near_ties):
+    """Equal, but with `near_ties` one in a thousand may lie on a neighbouring level."""
+    got, wanted = (computable(x).astype(np.float64) for x in (actual, expected))
+    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    assert differs.sum() <= near_ties * (1 + got.size // 1000), (got[differs], wanted[differs])
+    if differs.any():
+        codes = np.arange(256, dtype=np.uint8).view(expected.dtype)
+        ladder = np.unique(computable(codes).astype(np.float64))
+        steps = np.searchsorted(ladder, got[differs]) - np.searchsorted(ladder, wanted[differs])
+        assert (np.abs(steps) == 1).all()
+
+
+def assert_close(actual, expected, ulps=ULPS, terms=0.0, near_ties=False):
     """Same shape and dtype, NaN and inf in the same places, and floats within `ulps` of scale."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype in NARROW_FLOATS or (near_ties and expected.dtype in (int8, int4)):
+        assert_same_levels(actual, expected, near_ties)
+        return
     if not (is_float(expected.dtype) or expected.dtype.kind == "c"):
         np.testing.assert_array_equal(actual, expected)
         return
@@ -72,13 +87,22 @@ def copied(arguments):
     return {name: copy(value) for name, value in arguments.items()}
 
 
+def with_updates(operator, arguments, returned):
+    """The results, and then the inputs that were updated in place without being returned."""
+    hidden = (arguments.get(port.name) for port in operator.schema.outputs if port.hidden)
+    updated = (x for each in hidden for x in (each if isinstance(each, list) else [each]))
+    results = () if returned is None else as_tuple(returned)
+    return (*results, *(x for x in updated if x is not None))
+
+
 def run_sample(label, arguments, backend):
     with gelite.use_backend(backend):
-        return as_tuple(function_of(SAMPLERS[label].operator)(**copied(arguments)))
+        operator, arguments = SAMPLERS[label].operator, copied(arguments)
+        return with_updates(operator, arguments, function_of(operator)(**arguments))
 
 
 def assert_matches_reference(label, arguments, results):
     sampler = SAMPLERS[label]
     terms = sampler.terms(arguments) if sampler.terms else 0.0
     for actual, expected in zip(results, run_sample(label, arguments, "reference"), strict=True):
-        assert_close(actual, expected, terms=terms)
+        assert_close(actual, expected, terms=terms, near_ties=sampler.near_ties)

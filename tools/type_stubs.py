@@ -54,12 +54,14 @@ def _attr(attr: Attr) -> str:
 
 def _stub(operator: Operator) -> Iterator[str]:
     schema, result = operator.schema, "_Out"
-    if any(port.dynamic for port in schema.outputs):
+    if not schema.returned:
+        result = "None"
+    elif any(port.dynamic for port in schema.returned):
         result = "tuple[_Out, ...]"
-    elif len(schema.outputs) > 1:
+    elif len(schema.returned) > 1:
         result = f"_{operator.name}Outputs"
         yield f"\nclass {result}(NamedTuple):\n"
-        yield from (f"    {python_name(port.name)}: _Out\n" for port in schema.outputs)
+        yield from (f"    {python_name(port.name)}: _Out\n" for port in schema.returned)
     declared = signature_of(schema).parameters.values()
     inputs = [
         _parameter(p.name, "Sequence[_In]" if port.dynamic else "_In", p.default is p.empty)

@@ -1,5 +1,6 @@
 import inspect
 import math
+import re
 from functools import partial
 
 import torch
@@ -212,7 +213,9 @@ def foreach(label, **given):
     name = label.removeprefix("Foreach")
     stem = name.removesuffix("List").removesuffix("AndTensor").removesuffix("Scalar").lower()
     arguments = [given[port.name] for port in lookup(label).schema.inputs]
-    convert = (lambda x: x) if stem in ("add", "sub", "mul", "abs", "addcmul") else inexact
+    convert = (
+        (lambda x: x) if stem in ("add", "sub", "mul", "abs", "addcmul", "neg", "sign") else inexact
+    )
     for place, (port, x) in enumerate(zip(lookup(label).schema.inputs, arguments, strict=True)):
         if port.dynamic:
             arguments[place] = list(map(convert, x))
@@ -226,5 +229,5 @@ def foreach(label, **given):
 
 
 for operator in operators():
-    if operator.name.startswith("Foreach"):
+    if operator.name.startswith("Foreach") and not re.search("Copy|Zero|Unscale", operator.name):
         answer(operator.label)(partial(foreach, operator.label))

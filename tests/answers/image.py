@@ -151,7 +151,7 @@ def resize_nearest(x, size, align_corners, half_pixel_centers, data_format):
 
 
 @answer("ResizeNearestNeighborV2Grad")
-def resize_nearest_gradient(grads, size, data_format, **grid):
+def resize_nearest_gradient(grads, size, scales, data_format, **grid):
     shape, rows = list(grads.shape), data_format.index("H")
     new, shape[rows : rows + 2] = shape[rows : rows + 2], listed(size)
     return gradient(
@@ -193,8 +193,10 @@ def average_pool_3d(
 
 
 @answer("Col2im")
-def fold(x, output_size, kernel_size, dilation, padding, stride):
-    return F.fold(x.flatten(1, 2), output_size.tolist(), kernel_size, dilation, padding, stride)
+def fold(grad_out, output_size, kernel_size, dilation, padding, stride):
+    return F.fold(
+        grad_out.flatten(1, 2), output_size.tolist(), kernel_size, dilation, padding, stride
+    )
 
 
 @answer("ROIAlign")

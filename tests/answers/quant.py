@@ -91,7 +91,14 @@ def trans_quant_param(scale, offset, round_mode):
 
 @answer("QuantBatchMatmulV3", arrays=True)
 def quant_matmul(x1, x2, scale, offset, bias, pertoken_scale, dtype, transpose_x1, transpose_x2):
-    a, b = double(x1).long(), double(x2).long()
+    if scale.ndim == 3:  # MX blocks
+        a, b = double(x1.T if transpose_x1 else x1), double(x2 if transpose_x2 else x2.T)
+        scales = pertoken_scale.swapaxes(0, int(transpose_x1)), scale.swapaxes(0, 1 - transpose_x2)
+        left, right = (
+            double(x).flatten(1).repeat_interleave(32, 1)[:, : a.shape[1]] for x in scales
+        )
+        return (a * left) @ (b * right).T
+    a, b = (double(x) if x.dtype.kind == "f" else double(x).long() for x in (x1, x2))
     sums = (a.mT if transpose_x1 else a) @ (b.mT if transpose_x2 else b)
     if bias is not None and bias.dtype == np.int32:
         sums, bias = sums + torch.tensor(bias), None

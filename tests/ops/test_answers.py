@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gelite.core.dtypes import is_float, round_to
+from gelite.core.dtypes import computable, is_float, round_to
 from gelite.core.families import import_all
 from gelite.core.operator import Generation
 from gelite.core.registry import operators
@@ -29,6 +29,7 @@ def widened(value, arrays):
         return [widened(item, arrays) for item in value]
     if not isinstance(value, np.ndarray):
         return value
+    value = computable(value)
     wide = np.float64 if is_float(value.dtype) else complex if value.dtype.kind == "c" else None
     copy = np.array(value, wide, order="C")
     return copy if arrays else torch.from_numpy(copy)
@@ -63,7 +64,12 @@ def test_reference_gives_the_independent_answer(label):
         results = run_sample(label, arguments, "reference")
         for actual, expected in zip(results, answers, strict=True):
             if expected is not None:
-                assert_close(actual, round_to(expected, actual.dtype), terms=terms)
+                assert_close(
+                    actual,
+                    round_to(expected, actual.dtype),
+                    terms=terms,
+                    near_ties=sampler.near_ties,
+                )
                 compared += 1
     assert compared >= CASES // 4
 

@@ -15,7 +15,7 @@ from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.kernels import each_sampler_and_dtype, expecting_kernel, run_afresh
-from tests.support import as_tuple, assert_matches_reference, copied, run_sample
+from tests.support import as_tuple, assert_matches_reference, copied, run_sample, with_updates
 
 STREAM_NODES = {"TimeBatch", "AutoBatch"}  # not functions of tensors
 
@@ -88,7 +88,9 @@ def test_strided_inputs_give_the_same_result_and_stay_unchanged(label):
             if not port.mutable:
                 strided[name].flags.writeable = False
                 frozen[name] = array
-    assert_matches_reference(label, arguments, as_tuple(function_of(operator)(**strided)))
+    assert_matches_reference(
+        label, arguments, with_updates(operator, strided, function_of(operator)(**strided))
+    )
     assert_identical([strided[name] for name in frozen], frozen.values())
 
 
@@ -132,7 +134,7 @@ def test_inference_agrees_with_the_result(label):
         results = run_sample(label, arguments, "reference")
         if any(port.dynamic for port in operator.schema.outputs) and hide == "values":
             results = results[: len(inferred)]  # even their number may be unknown
-        for output, result in zip(inferred, results, strict=True):
+        for output, result in zip(inferred, results, strict=not operator.mutates):
             assert output.dtype == TensorSpec.of(result).dtype
             if output.shape != UNKNOWN_RANK or hide == "nothing":
                 assert shapes_agree(output.shape, result.shape), hide

@@ -15,6 +15,7 @@ from tests.support import ROOT, as_tuple, shared
 DATA = ROOT.parent / "shared" / "data"
 PATTERNS = [
     "vectors/*.npz",
+    "catalogue/*.npz",
     "atc/AdaptiveAvgPool2d__*.npz",
     "atc/AscendDequant__*.npz",
     "atc/BatchMultiClassNonMaxSuppression__*.npz",
@@ -50,7 +51,7 @@ def test_operator_gives_the_vendors_answer(name, backend):
     arguments = {python_name(key): x for key, x in (by_port(arrays, "in") | attrs).items()}
     with gelite.use_backend(backend):
         returned = as_tuple(function_of(operator)(**arguments))
-    ports = [port.name for port in operator.schema.outputs]
+    ports = [port.name for port in operator.schema.returned]
     results = dict(zip(ports, [returned] if len(ports) == 1 else returned, strict=True))
     expected = by_port(arrays, "out")
     assert expected

@@ -2,11 +2,20 @@
 
 import torch
 
-from gelite.core.dtypes import ALL, Array, DType, int4, string
+from gelite.core.dtypes import (
+    BASIC,
+    Array,
+    DType,
+    complex32,
+    float8_e4m3fn,
+    float8_e5m2,
+    float8_e8m0,
+)
 from gelite.core.errors import ArgumentTypeError
 
 _TORCH_DTYPES: dict[DType, torch.dtype] = {
-    dtype: getattr(torch, dtype.name) for dtype in ALL if dtype not in (int4, string)
+    dtype: getattr(torch, dtype.name)
+    for dtype in (*BASIC, float8_e4m3fn, float8_e5m2, float8_e8m0, complex32)
 }
 _DTYPES = {theirs: ours for ours, theirs in _TORCH_DTYPES.items()}
 
@@ -15,6 +24,8 @@ _CARRIERS = {
     torch.bfloat16: torch.int16,
     torch.float8_e4m3fn: torch.int8,
     torch.float8_e5m2: torch.int8,
+    torch.float8_e8m0fnu: torch.int8,
+    torch.complex32: torch.int32,
 }
 
 

@@ -48,11 +48,11 @@ def accept_inputs(
             continue
         if port.dynamic and not isinstance(value, list | tuple):
             raise ArgumentTypeError(f"{port.name} must be a list of tensors")
-        if port.mutable and (is_literal(value) or isinstance(value, np.generic)):
+        given_items = value if port.dynamic else [value]
+        if port.mutable and any(is_literal(x) or isinstance(x, np.generic) for x in given_items):
             raise ArgumentTypeError(f"{port.name} is updated in place, so it must be an array")
         items[port.name] = [
-            item if is_literal(item) else as_tensor(port.name, item)
-            for item in (value if port.dynamic else [value])
+            item if is_literal(item) else as_tensor(port.name, item) for item in given_items
         ]
     for port in schema.inputs:
         for index, item in enumerate(items.get(port.name, ())):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, as_dtype
 from gelite.core.errors import ArgumentTypeError
 
 
@@ -15,6 +15,8 @@ def as_array(name: str, value: Any) -> Array:
         raise ArgumentTypeError(f"{name} must not be a masked array: the mask would be lost")
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
+        if array.dtype.type.__module__ == "en_dtypes":  # which the vendor's scripts use
+            return array.view(as_dtype(array.dtype.name))
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
     if not hasattr(value, "__dlpack__"):
         raise ArgumentTypeError(f"{name} must be a tensor, got {reprlib.repr(value)}")

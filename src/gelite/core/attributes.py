@@ -4,7 +4,7 @@ import numbers
 import pickle
 import reprlib
 from collections.abc import Callable, Hashable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,7 @@ class Check:
 
     text: str
     holds: Callable[[Any], bool]
+    options: tuple[Any, ...] = ()  # all the values that it allows, if it lists them
 
 
 def at_least(low: float) -> Check:
@@ -69,7 +70,7 @@ def between(low: float, high: float) -> Check:
 
 def one_of(*allowed: Any) -> Check:
     names = listed(allowed) if isinstance(allowed[0], np.dtype) else " or ".join(map(repr, allowed))
-    return Check(f"be {names}", lambda value: value in allowed)
+    return Check(f"be {names}", lambda value: value in allowed, allowed)
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Attr:
 def dtype_attr(name: str, *allowed: DType, required: bool = False) -> Attr:
     """An Int that holds a `ge::DataType` number; the first of `allowed` is the default."""
     named = " or ".join(f"{ge_number(dtype)} ({dtype.name})" for dtype in allowed)
-    check = Check(f"be {named}", lambda number: number in map(ge_number, allowed))
+    check = replace(one_of(*map(ge_number, allowed)), text=f"be {named}")
     return Attr(name, Kind.INT, REQUIRED if required else ge_number(allowed[0]), check)
 
 

@@ -170,6 +170,8 @@ class ComposedPlan(Plan):
             if plan.fills_outputs and {*part.outputs} <= {*self._results}
         }
         self.fills_outputs = sum(map(len, self._filling)) == len(self._results)
+        if call.operator.mutates:
+            self.fills_outputs &= self._reads_before_writing(call.updated_inputs)
         self.runs_reference = any(plan.runs_reference for plan, _ in self.parts)
         last_read = {x: part.outputs for part in composition.parts for x in part.inputs}
         self._dead = {
@@ -180,6 +182,18 @@ class ComposedPlan(Plan):
             ]
             for part in composition.parts
         }
+
+    def _reads_before_writing(self, updated: Sequence[int | None]) -> bool:
+        """Whether each result can go straight into the input that it replaces."""
+        replaced = dict(zip(self._results, updated, strict=True))
+        lost: set[int | None] = set()
+        for plan, part in self.parts:
+            targets = {replaced.get(number) for number in part.outputs} - {None}
+            harmed = (x for at, x in enumerate(part.inputs) if at not in plan.may_overwrite)
+            if not (lost.isdisjoint(part.inputs) and targets.isdisjoint(harmed)):
+                return False
+            lost |= targets
+        return True
 
     def run(self, inputs: Tensors, outputs: Tensors | None = None, state: Any = None) -> Tensors:
         tensors = [*inputs, *self._initial[len(inputs) :]]

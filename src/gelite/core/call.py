@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, listed
+from gelite.core.dtypes import Array, DType, as_dtype, listed
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
 from gelite.core.formula import Formula, NoFormula, trace
 from gelite.core.operator import Operator
@@ -210,6 +210,8 @@ def _as_spec(given: Any) -> Any:
 
 def _of_any_rank(port: Output, dtypes: Mapping[str, DType], attrs: Mapping[str, Any]) -> TensorSpec:
     """An output that the rule could not infer, with the dtype that the declaration implies."""
+    if port.typed_by:
+        return TensorSpec(UNKNOWN_RANK, as_dtype(attrs[port.typed_by]))
     named = (value for value in attrs.values() if isinstance(value, np.dtype))
     implied = dtypes.get(port.like or "", next(named, port.dtypes[0]))
     return TensorSpec(UNKNOWN_RANK, implied)

@@ -130,9 +130,13 @@ def _narrowed(schema: Schema, inputs: ByPort[Traced], results: Sequence[Traced])
     fed = {port.name: flatten([x]) for port, x in zip(schema.inputs, inputs, strict=True) if x}
     spare = len(results) - len(schema.outputs)
     ports = [port for port in schema.outputs for _ in range(1 + spare * port.dynamic)]
+    leaders = {name: iter(tensors) for name, tensors in fed.items()}
     dtypes = []
     for port, result in zip(ports, results, strict=True):
-        like = fed[port.like][0].dtype if port.like in fed else result.dtype
+        like = result.dtype
+        if port.like in fed:
+            first = fed[port.like][0]
+            like = (next(leaders[port.like], first) if port.dynamic else first).dtype
         dtypes.append(like if like in HALVES and result.dtype == float32 else result.dtype)
     return dtypes
 

@@ -7,7 +7,7 @@ other, to the data itself.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,6 +44,7 @@ class Situation:
     output_shape: Shape | None
     rng: np.random.Generator
     dtype: DType | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)  # of the tensors at a dynamic port
 
     def dim(self, port: str, axis: int) -> int:
         """A size, or 1 if there is none, which the operator's own rule then refuses."""
@@ -119,3 +120,8 @@ def counting(s: Situation) -> Array:
 
 def settle(domain: Domain | None, situation: Situation) -> Bounds | Array | None:
     return domain(situation) if callable(domain) else domain
+
+
+def ascending(s: Situation) -> Array:
+    """Along the last axis."""
+    return np.sort(s.rng.uniform(-2, 9, s.shape or 1))

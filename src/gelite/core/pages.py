@@ -32,7 +32,7 @@ def page(operator: Operator) -> str:
     sections = {
         "Inputs": [f"{port.name}: {port_text(port)}" for port in schema.inputs],
         "Attributes": [f"{attr.name}: {attr_text(attr)}" for attr in schema.attrs.values()],
-        "Outputs": [f"{port.name}: {port_text(port)}" for port in schema.outputs],
+        "Outputs": [f"{port.name}: {port_text(port)}" for port in schema.returned],
         "Our choice": list(operator.choices),
     }
     parts = [operator.doc]

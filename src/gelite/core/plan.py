@@ -12,7 +12,9 @@ from gelite.core.call import Call, flatten
 from gelite.core.dtypes import (
     Array,
     complex128,
+    computable,
     float64,
+    is_complex,
     is_float,
     round_to,
 )
@@ -125,8 +127,8 @@ class FunctionPlan(Plan):
 def widened(array: Array) -> Array:
     # NumPy sums in the order of memory, which must not depend on how an input came about.
     if is_float(array.dtype):
-        return array.astype(float64, order="C", copy=False)
-    return array.astype(complex128, order="C", copy=False) if array.dtype.kind == "c" else array
+        return computable(array).astype(float64, order="C", copy=False)
+    return array.astype(complex128, order="C", copy=False) if is_complex(array.dtype) else array
 
 
 class TranslatedPlan(Plan):

@@ -48,9 +48,13 @@ class Input(Port):
 
 @dataclass(frozen=True, kw_only=True)
 class Output(Port):
-    """An output. One that is `empty` never has an element."""
+    """An output. One that is `empty` never has an element. `typed_by` names the attribute that
+    gives its dtype. One that is `hidden` is an input that is updated in place, for which the
+    prototype has no output: graphs need it, and callers do not get it."""
 
     empty: bool = False
+    typed_by: str | None = None
+    hidden: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,11 @@ class Schema:
             tuple(_with_dtypes(port, by_name) for port in outputs),
             MappingProxyType({attr.name: attr for attr in attrs}),
         )
+
+    @property
+    def returned(self) -> tuple[Output, ...]:
+        """The outputs of the prototype. They come first."""
+        return tuple(port for port in self.outputs if not port.hidden)
 
     def attr(self, name: str) -> Attr:
         if name not in self.attrs:

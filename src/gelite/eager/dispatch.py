@@ -203,7 +203,9 @@ def _torch_bridge() -> Callable[..., Any]:
 
 def _packager(operator: Operator) -> Callable[[Tensors], Any]:
     """How results are returned: one tensor, a named tuple, or a tuple for a dynamic output."""
-    ports = operator.schema.outputs
+    ports = operator.schema.returned
+    if not ports:
+        return lambda results: None
     if any(port.dynamic for port in ports):
         return tuple
     if len(ports) == 1:

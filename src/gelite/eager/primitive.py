@@ -1,6 +1,7 @@
 """Operator instances: checked attributes, and state for the operators that have any."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 from gelite.core.arguments import accept_inputs
@@ -104,7 +105,8 @@ def schema(name: str, *, legacy: bool = False) -> Schema:
     >>> [port.name for port in schema("LayerNorm").outputs]
     ['y', 'mean', 'variance']
     """
-    return _public(name, legacy).schema
+    declared = _public(name, legacy).schema
+    return replace(declared, outputs=declared.returned)
 
 
 def _public(name: str, legacy: bool) -> Operator:

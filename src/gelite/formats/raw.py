@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core import nibbles
-from gelite.core.dtypes import Array, DType, bool_, int4, string
+from gelite.core.dtypes import Array, DType, bool_, string
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
@@ -41,8 +41,8 @@ def from_bytes(data: Array, shape: Shape, dtype: DType) -> Array:
     require_bytes(shape, dtype, data.size)
     if dtype == bool_:  # any byte but 0 is true, and kernels count on 1
         return data.astype(bool_).reshape(shape)
-    if dtype == int4:
-        return nibbles.unpacked(data, math.prod(shape)).reshape(shape)
+    if dtype in nibbles.NIBBLES:
+        return nibbles.unpacked(data, math.prod(shape), dtype).reshape(shape)
     return np.require(data.view(dtype), requirements="A").reshape(shape)
 
 

@@ -73,7 +73,7 @@ def require_count(tensors: Sequence[TensorSpec], count: int | None) -> None:
             )
 
 
-def constant(name: str, value: Any) -> Any:
+def as_input(name: str, value: Any) -> Any:
     """An attribute's integers as an input."""
     try:
         return np.array(value, int64)
@@ -92,7 +92,7 @@ def constant_form(name: str, *attrs: Attr, of: str, keeping: Sequence[str] | Non
     def translate(*inputs: Any, **given: Any) -> Any:
         rest = iter(inputs)
         return [
-            constant(port.name, given.pop(port.name)) if port.name in moved else next(rest)
+            as_input(port.name, given.pop(port.name)) if port.name in moved else next(rest)
             for port in base.inputs
         ], given
 

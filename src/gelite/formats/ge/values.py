@@ -89,7 +89,7 @@ def write_descriptor(message: Any, desc: Descriptor) -> None:
 
 def stored_form(array: Array) -> Array:
     """An array whose bytes are those of the constant in a file."""
-    return nibbles.packed(array) if array.dtype == dtypes.int4 else array
+    return nibbles.packed(array) if array.dtype in nibbles.NIBBLES else array
 
 
 def write_tensor(message: Any, array: Array, *, with_data: bool = True) -> None:

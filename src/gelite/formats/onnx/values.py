@@ -7,7 +7,17 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
-from gelite.core.dtypes import ALL, Array, DType, bool_, canonical, string, uint8
+from gelite.core.dtypes import (
+    ALL,
+    Array,
+    DType,
+    bool_,
+    canonical,
+    float4_e2m1,
+    float8_e8m0,
+    string,
+    uint8,
+)
 from gelite.core.errors import Error, FormatError, UnsupportedError
 from gelite.core.memory import require_allocatable
 from gelite.core.nibbles import packed_bytes
@@ -23,7 +33,7 @@ def dtype_of(number: int) -> DType:
     if number == TensorProto.UNDEFINED or number not in TensorProto.DataType.values():
         raise FormatError(f"{number} is not the number of an ONNX element type")
     dtype = canonical(np.dtype(onnx.helper.tensor_dtype_to_np_dtype(number)))
-    if dtype not in ALL:
+    if dtype not in ALL or dtype in (float8_e8m0, float4_e2m1):  # ONNX rounds to these otherwise
         name = TensorProto.DataType.Name(number).lower()
         raise UnsupportedError(f"gelite has no tensors of type {name}")
     return dtype

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from gelite.core.call import flatten, map_inputs
+from gelite.core.call import flatten, map_inputs, present
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
 from gelite.core.registry import generations
@@ -218,7 +218,7 @@ def _mutated(operation: Operation) -> list[str]:
     """The tensors that an operation updates, in the order of the outputs that they become."""
     schema = operation.operator.schema
     fed = {p.name: x for p, x in zip(schema.inputs, operation.inputs, strict=True) if p.mutable}
-    return [x for port in schema.outputs if isinstance(x := fed.get(port.name), str)]
+    return [x for port in schema.outputs for x in present(fed.get(port.name))]
 
 
 def _outputs_read(model: Model) -> dict[str, int]:

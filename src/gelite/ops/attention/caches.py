@@ -6,7 +6,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.domains import Bounds, Situation, whole
-from gelite.core.dtypes import BASIC, INDICES, Array
+from gelite.core.dtypes import INDICES, STORED, Array
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -16,7 +16,7 @@ from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import points_into
 from gelite.ops.operands import with_dim
 
-_VAR, _UPDATES = Input("var", BASIC), Input("updates", like="var")
+_VAR, _UPDATES = Input("var", STORED), Input("updates", like="var")
 _NEW_TENSOR = "The result is a new tensor, where the device overwrites `var`."
 
 

@@ -15,6 +15,7 @@ from gelite.core.dtypes import (
     bool_,
     float16,
     float32,
+    int4,
     int8,
     int32,
     int64,
@@ -66,7 +67,9 @@ def _like_query(names: str) -> list[Input]:
 
 
 def _caches(*, dynamic: bool) -> list[Input]:
-    return [Input(name, like="query", also=(int8,), dynamic=dynamic) for name in ("key", "value")]
+    return [
+        Input(name, like="query", also=(int8, int4), dynamic=dynamic) for name in ("key", "value")
+    ]
 
 
 def _mask(*dtypes: Any) -> Input:
@@ -282,7 +285,7 @@ def _fused_infer_attention_score(*arrays: Any, **attrs: Any) -> tuple[Array, Arr
     batched layout, without rope inputs, ignores the mode, and its 2-D mask is `[B, Sk]`.
 
     With `block_table`, the caches are `[blocks, block_size, H]`, `[blocks, N, block_size, D]` or
-    `[blocks, N, D / w, block_size, w]`, and the key lengths are plain ones. An int8 cache holds
+    `[blocks, N, D / w, block_size, w]`, and the key lengths are plain ones. An integer cache holds
     `(cache + offset) * scale`. `query_rope @ key_rope.T` joins the scores, and `learnable_sink` is
     one more score for each head, unscaled, whose value is zero.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gelite.core.dtypes import int8
+from gelite.core.dtypes import int8, is_integer
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from gelite.core.rules import dims_agree, require_one_element, require_rank, require_shape
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
@@ -246,7 +246,7 @@ def antiquant_port(p: Problem, cache: str, kind: str) -> str | None:
 
 
 def _require_antiquant(p: Problem) -> None:
-    if p.key.dtype != int8:
+    if not is_integer(p.key.dtype):
         for port in p.antiquant:
             raise ArgumentError(f"{port} is for an int8 key, got {p.key.dtype.name}")
         return

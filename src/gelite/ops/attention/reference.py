@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import Array, float64, int8
+from gelite.core.dtypes import Array, float64, is_integer
 from gelite.ops.attention.layouts import Dims, as_heads, shape_in
 from gelite.ops.attention.problem import Problem, antiquant_port
 from gelite.ops.attention.sequences import Sequence, check_template, checked_sequences, sequences_of
@@ -53,7 +53,7 @@ def _cached(p: Problem, name: str, index: int, sequence: Sequence) -> Array:
     else:
         rows = as_heads(cache, layout, dims)[0 if p.packed else index, :, positions]
     wide: Array = rows.astype(float64)
-    if cache.dtype == int8:
+    if is_integer(cache.dtype):
         scale, offset = dequantisers(p, name, dims)
         wide = (wide + offset) * scale
     return wide.swapaxes(0, 1)

@@ -24,13 +24,14 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER, EXACT, elementwise
 from gelite.ops.elementwise.functions import erfc
+from gelite.ops.ports import attributes
 
 # Gelu is x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x**2)), as (1 + tanh(u)) / 2 = sigmoid(2u).
 GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 GELU_CUBIC = GELU_LINEAR * 0.044715
 
 FAST_GELU_SLOPE = 1.702
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def _clip(x: Array, low: Any, high: Any) -> Any:
@@ -82,13 +83,13 @@ def exact_gelu(x: Array) -> Any:
     return x * erfc(x / -math.sqrt(2)) / 2
 
 
-def _softplus(x: Array) -> Any:
+def softplus(x: Array) -> Any:
     return relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
 @named
 def mish(x: Array) -> Any:
-    return x * np.tanh(_softplus(x))
+    return x * np.tanh(softplus(x))
 
 
 def _elu(x: Array, alpha: float, scale: float, input_scale: float) -> Any:
@@ -141,7 +142,7 @@ elementwise(
     grade=Grade.PEER,
 )
 elementwise("HardSwish", "x", "`x * Relu6(x + 3) / 6`.", hard_swish, grade=Grade.PEER)
-elementwise("Softplus", "x", "`log(1 + exp(x))`.", _softplus, grade=Grade.PEER)
+elementwise("Softplus", "x", "`log(1 + exp(x))`.", softplus, grade=Grade.PEER)
 elementwise(
     "ClipByValue",
     "x clip_value_min clip_value_max",
@@ -205,7 +206,7 @@ elementwise(
     "Selu",
     "x",
     "Elu with the self-normalising constants: `alpha` 1.6733 and `scale` 1.0507.",
-    lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1.0),
+    lambda x: _elu(x, SELU_ALPHA, SELU_SCALE, 1.0),
     to_float=EXACT,
     grade=Grade.PEER,
 )
@@ -234,7 +235,7 @@ elementwise(
     grade=Grade.PEER,
 )
 elementwise("Mish", "x", "`x * tanh(Softplus(x))`.", mish, grade=Grade.PEER)
-elementwise("LogSigmoid", "x", "`log(Sigmoid(x))`.", lambda x: -_softplus(-x), grade=Grade.PEER)
+elementwise("LogSigmoid", "x", "`log(Sigmoid(x))`.", lambda x: -softplus(-x), grade=Grade.PEER)
 elementwise("Softsign", "x", "`x / (1 + |x|)`.", lambda x: x / (1 + np.abs(x)), grade=Grade.PEER)
 elementwise(
     "Shrink",
@@ -257,3 +258,18 @@ elementwise(
     output=Output("y", like="x"),
     grade=Grade.PEER,
 )
+
+
+def _steep_softplus(x: Array, beta: float, threshold: float) -> Any:
+    return np.where(beta * x > threshold, x, softplus(beta * x) / beta)
+
+
+elementwise(
+    "SoftplusV2",
+    "x",
+    "`log(1 + exp(beta * x)) / beta`, but `x` itself where `beta * x > threshold`.",
+    _steep_softplus,
+    attrs=attributes(beta=1.0, threshold=20.0),
+    grade=Grade.PEER,
+)
+elementwise("SquaredRelu", "x", "`max(x, 0) ** 2`.", lambda x: np.square(relu(x)), grade=Grade.PEER)

@@ -16,6 +16,7 @@ from gelite.core.dtypes import (
     REALS,
     Array,
     bool_,
+    complex64,
     float32,
     int32,
     is_integer,
@@ -30,8 +31,9 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.cast import saturated
-from gelite.ops.elementwise.declaration import alike, elementwise, neutral
+from gelite.ops.elementwise.declaration import elementwise, neutral
 from gelite.ops.operands import require_count
+from gelite.ops.ports import alike
 
 _MIXED = (*FLOATS, *INDICES)
 _BETWEEN = Bounds(ANY, (0, 1))
@@ -283,7 +285,7 @@ elementwise(
     "x1 x2 alpha",
     "`x1 + x2 * alpha`.",
     lambda x1, x2, alpha: fma(x2, alpha, x1),
-    REALS,
+    (*REALS, bool_),
     mixed=_MIXED,
     grade=Grade.PEER,
 )
@@ -327,7 +329,7 @@ elementwise(
 )
 
 elementwise("Neg", "x", "`-x`.", np.negative, NUMBERS, grade=Grade.PEER)
-elementwise("Abs", "x", "`|x|`.", np.abs, REALS, grade=Grade.PEER)
+elementwise("Abs", "x", "`|x|`.", np.abs, REALS, to_float=(complex64,), grade=Grade.PEER)
 elementwise("Square", "x", "`x * x`.", np.square, NUMBERS, grade=Grade.PEER)
 elementwise(
     "Sign",

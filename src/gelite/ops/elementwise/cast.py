@@ -5,23 +5,21 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import (
-    ALL,
+    STORED,
     Array,
     DType,
     bool_,
+    computable,
     float32,
     float64,
-    int8,
+    is_complex,
     is_float,
     is_integer,
     round_to,
-    string,
 )
 from gelite.core.operator import Grade, first_input
 from gelite.core.registry import operator
 from gelite.core.schema import Input, Output
-
-_CONVERTIBLE = tuple(dtype for dtype in ALL if dtype != string)
 
 
 def saturated(values: Array, dtype: DType) -> Array:
@@ -38,10 +36,10 @@ def saturated(values: Array, dtype: DType) -> Array:
 
 @operator(
     "Cast",
-    inputs=[Input("x", _CONVERTIBLE)],
-    outputs=[Output("y", _CONVERTIBLE)],
+    inputs=[Input("x", STORED)],
+    outputs=[Output("y", STORED)],
     attrs=[
-        Attr("dst_type", Kind.TYPE, check=one_of(*_CONVERTIBLE)),
+        Attr("dst_type", Kind.TYPE, check=one_of(*STORED)),
         Attr("truncate", Kind.BOOL, False, one_of(False)),
     ],
     infer=lambda x, dst_type, truncate: x.with_dtype(dst_type),
@@ -49,7 +47,11 @@ def saturated(values: Array, dtype: DType) -> Array:
     broadcasts=True,
     formula=lambda x, **_: x,
     unchanged=first_input,
-    choices=["A float outside the range of an integer type saturates, and NaN becomes 0."],
+    choices=[
+        "A float outside the range of an integer type saturates, and NaN becomes 0.",
+        "Narrow floats round as in the vendor's scripts: hifloat8 takes ties away from zero, "
+        "float8_e8m0 rounds down, and float4 saturates and makes 0 of NaN.",
+    ],
     grade=Grade.CONFIRMED,
 )
 def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
@@ -63,11 +65,10 @@ def cast(x: Array, *, dst_type: DType, truncate: bool) -> Array:
     """
     if x.dtype == dst_type:
         return x
-    if x.dtype.kind not in "biufc" or x.dtype.itemsize == 1:
-        # The types of ml_dtypes convert to NumPy's own, but not to each other.
-        x = x.astype(float32 if is_float(x.dtype) else x.dtype if x.dtype.kind in "bu" else int8)
-    if dst_type == bool_ or dst_type.kind == "c":
-        return x.astype(dst_type)
+    x = computable(x)
+    x = x.astype(float32) if is_float(x.dtype) and x.itemsize < 4 else x
+    if dst_type == bool_ or is_complex(dst_type):
+        return round_to(x, dst_type)
     x = x.real
     if is_integer(dst_type):
         return saturated(x, dst_type) if is_float(x.dtype) else x.astype(dst_type)

@@ -20,7 +20,7 @@ from gelite.core.registry import operator
 from gelite.core.rules import broadcast_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.elementwise.declaration import alike
+from gelite.ops.ports import alike
 
 _KEEPS_PRECISION = "If `Tout` is left out, the result has the precision of the input."
 

@@ -18,6 +18,7 @@ from gelite.core.dtypes import (
     bool_,
     float32,
     float64,
+    int32,
     is_float,
     is_integer,
     listed,
@@ -29,6 +30,7 @@ from gelite.core.registry import register
 from gelite.core.rules import broadcast_shape
 from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
+from gelite.ops.ports import alike
 
 _LARGEST_SEARCHED = 4096
 EXACT = (*INTEGERS, bool_)
@@ -76,7 +78,11 @@ def elementwise(
     if len(inputs) > 1:
         doc += " The inputs broadcast."
     if to_float:
-        doc += " Integers give float32." if len(to_float) > 1 else " Bools give float32."
+        doc += (
+            " Integers give float32."
+            if int32 in to_float
+            else f" {listed(to_float)} gives float32."
+        )
     elif output.also:
         doc += (
             " Different dtypes are promoted: a float wins over an integer, and otherwise the wider"
@@ -93,7 +99,10 @@ def elementwise(
 
 
 def _on_floats(function: Callable[..., Any], exact: DTypes, *inputs: Array, **attrs: Any) -> Any:
-    return function(*(x.astype(float64) if x.dtype in exact else x for x in inputs), **attrs)
+    return function(
+        *(x.astype(float64) if x.dtype in exact and x.dtype.kind != "c" else x for x in inputs),
+        **attrs,
+    )
 
 
 def _result_dtype(given: Mapping[str, TensorSpec], output: Output) -> DType:
@@ -102,12 +111,6 @@ def _result_dtype(given: Mapping[str, TensorSpec], output: Output) -> DType:
         got = listed(spec.dtype for spec in given.values()).replace(" or ", " and ")
         raise ArgumentTypeError(f"{' and '.join(given)} must fit one integer type, got {got}")
     return dtype
-
-
-def alike(names: str, dtypes: DTypes, mixed: DTypes = ()) -> list[Input]:
-    """Inputs with the dtype of the first."""
-    first, *others = names.split()
-    return [Input(first, dtypes), *(Input(name, like=first, also=mixed) for name in others)]
 
 
 def neutral(number: float, *, either_side: bool = False) -> Callable[..., int | None]:

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 
 from gelite.core.composition import composed
-from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds, Domain, whole
+from gelite.core.domains import ANY, DIVISOR, NOT_NEGATIVE, POSITIVE, Bounds, Domain, whole
 from gelite.core.dtypes import (
+    BASIC,
     DEVICE_FLOATS,
     INDICES,
     INTEGERS,
@@ -19,8 +20,11 @@ from gelite.core.dtypes import (
     DType,
     float32,
     float64,
+    int8,
+    int16,
     is_float,
     is_integer,
+    uint8,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.operator import Grade
@@ -29,8 +33,11 @@ from gelite.core.rules import dims_agree, require_one_element, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.core.tracing import Traced, op
+from gelite.ops.operands import require_count
+from gelite.ops.parts import scalar
+from gelite.ops.ports import each_of, outputs_like
 
-_ITEMS = (*DEVICE_FLOATS, *INDICES, float64)
+_ITEMS = (*DEVICE_FLOATS, *INDICES, float64, int8, uint8, int16)
 _ROUNDINGS = {2: "Floor", 3: "Ceil", 4: "Round", 5: "Trunc"}
 _FRACTION = 7
 # The published signatures of these could not carry the arguments of their PyTorch operators.
@@ -256,3 +263,57 @@ _foreach(
     _rounded,
     setting=Input("roundMode", INTEGERS, by_value=True, domain=whole(2, 5)),
 )
+
+
+_foreach("Neg", "x*", "`-x[i]`", op.Neg)
+_foreach("Sign", "x*", "`Sign(x[i])`", op.Sign)
+_foreach("Sqrt", "x*", "`Sqrt(x[i])`", op.Sqrt, {"x": NOT_NEGATIVE}, inexact=True)
+_foreach("Reciprocal", "x*", "`1 / x[i]`", op.Reciprocal, {"x": DIVISOR}, inexact=True)
+
+
+@composed(
+    "ForeachCopy",
+    inputs=each_of("x*", BASIC),
+    outputs=outputs_like("y*", "x"),
+    widen=False,
+    grade=Grade.PEER,
+)
+def _copy(x: tuple[Traced, ...]) -> list[Traced]:
+    """A copy of each tensor of `x`."""
+    require_count([each.spec for each in x], None)
+    return list(map(op.TensorMove, x))
+
+
+@composed(
+    "ForeachZeroInplace",
+    inputs=each_of("x*!", BASIC),
+    outputs=[Output("x", like="x", dynamic=True, hidden=True)],
+    widen=False,
+    grade=Grade.PEER,
+)
+def _zero(x: tuple[Traced, ...]) -> list[Traced]:
+    """Fills each tensor of `x` with 0, in place."""
+    require_count([each.spec for each in x], None)
+    return list(map(op.ZerosLike, x))
+
+
+@composed(
+    "ForeachNonFiniteCheckAndUnscale",
+    inputs=[
+        *each_of("scaled_grads*!", DEVICE_FLOATS),
+        *each_of("found_inf! inv_scale", (float32,), found_inf=whole(0, 0), inv_scale=POSITIVE),
+    ],
+    outputs=[
+        Output("scaled_grads", like="scaled_grads", dynamic=True, hidden=True),
+        Output("found_inf", (float32,), hidden=True),
+    ],
+    grade=Grade.PEER,
+)
+def _unscale(grads: tuple[Traced, ...], found_inf: Traced, inv_scale: Traced) -> list[Traced]:
+    """Multiplies each tensor by `inv_scale` in place. If any held inf or NaN, `found_inf` becomes
+    1; otherwise it stays as it is."""
+    require_one_element("found_inf", found_inf.spec)
+    for grad in grads:
+        finite = op.ReduceAll(op.IsFinite(grad), list(range(grad.rank)))
+        found_inf = op.SelectV2(finite, found_inf, 1)
+    return [*(grad * scalar("inv_scale", inv_scale) for grad in grads), found_inf]

@@ -1,15 +1,27 @@
 """The gradients of the activation functions."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, above
-from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, FLOATS, REALS, Array
+from gelite.core.domains import ANY, DIVISOR, FRACTION, Bounds, with_edge
+from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, FLOATS, REALS, Array, int8, int32
 from gelite.core.formula import fma
 from gelite.core.operator import Grade
-from gelite.ops.elementwise.activations import ELU_ATTRS, FAST_GELU_SLOPE, gelu_slope, sigmoid
+from gelite.ops.elementwise.activations import (
+    ELU_ATTRS,
+    FAST_GELU_SLOPE,
+    SELU_ALPHA,
+    SELU_SCALE,
+    gelu_slope,
+    sigmoid,
+    softplus,
+)
 from gelite.ops.elementwise.declaration import elementwise
+from gelite.ops.elementwise.functions import erfc
+from gelite.ops.ports import attributes, choice
 
 
 def _conjugated(y: Array, complex_conj: bool) -> Array:
@@ -145,7 +157,151 @@ for _name, _formula, _reference in [
         f"`{_formula}`, for {_name}'s output `y`, which `complex_conj` conjugates first.",
         _reference,
         (*FLOATS, *COMPLEXES),
+        mixed=DEVICE_FLOATS,
         output="z",
         attrs=[Attr("complex_conj", Kind.BOOL, False)],
         grade=Grade.PEER,
     )
+
+
+def _swish_slope(scaled: Array) -> Any:
+    return sigmoid(scaled) * (1 + scaled * sigmoid(-scaled))
+
+
+def _gelu_gradient(dy: Array, x: Array, approximate: str) -> Any:
+    if approximate == "tanh":
+        return dy * gelu_slope(x)
+    return dy * (erfc(x / -math.sqrt(2)) / 2 + x * np.exp(x * x / -2) / math.sqrt(2 * math.pi))
+
+
+def _mish_gradient(grad: Array, x: Array, tanhx: Array | None) -> Any:
+    if tanhx is not None:
+        return grad * (tanhx + x * sigmoid(x) * fma(-tanhx, tanhx, 1))
+    soft = softplus(x)  # 1 - tanh(soft) ** 2 would cancel for a large x
+    return grad * (np.tanh(soft) + x * sigmoid(x) / np.square(np.cosh(soft)))
+
+
+def _logit_gradient(x: Array, dy: Array, eps: float) -> Any:
+    low, outside = (0, np.nan) if eps < 0 else (eps, 0)
+    return np.where((x < low) | (x > 1 - low), outside, dy / (x * (1 - x)))
+
+
+_options: dict[str, Any]
+_SIGNED = Bounds((-1, 1), (-0.9, 0.9), edge=ANY)
+# The name, the ports with the output last, the page, the formula, and anything else.
+for _name, _ports, _doc, _reference, _options in [
+    (
+        "SiluGrad",
+        "dy x dx",
+        "`dy` times the derivative of `x * sigmoid(x)`.",
+        lambda dy, x: dy * _swish_slope(x),
+        {},
+    ),
+    (
+        "SwishGrad",
+        "grad x y grad_x",
+        "`grad` times the derivative of Swish at `x`. Swish's output `y` is not read.",
+        lambda grad, x, y, scale: np.broadcast_arrays(grad * _swish_slope(scale * x), y)[0],
+        {
+            "formula": lambda grad, x, y, scale: grad * _swish_slope(scale * x),
+            "attrs": attributes(scale=1.0),
+        },
+    ),
+    (
+        "GeluGradV2",
+        "dy x z",
+        "`dy` times the derivative of GeluV2 at `x`.",
+        _gelu_gradient,
+        {"attrs": [choice("approximate", "none", "tanh")]},
+    ),
+    (
+        "MishGrad",
+        "grad x tanhx? x_grad",
+        "`grad` times the derivative of Mish at `x`. `tanhx` stands for `tanh(softplus(x))`.",
+        _mish_gradient,
+        {"domains": {"tanhx": FRACTION}},
+    ),
+    (
+        "EluGrad",
+        "grads activations y",
+        "`grads` times the derivative of Elu with its defaults, from its output `activations`.",
+        lambda grads, y: np.where(y < 0, grads * (y + 1), grads),
+        {},
+    ),
+    (
+        "SeluGrad",
+        "gradients outputs y",
+        "`gradients` times the derivative of Selu, from its `outputs`.",
+        lambda dy, y: dy * np.where(y < 0, y + SELU_ALPHA * SELU_SCALE, SELU_SCALE),
+        {},
+    ),
+    (
+        "SoftplusV2Grad",
+        "input_gradients input_features output_backprops",
+        "`input_gradients` times the derivative of SoftplusV2 at `input_features`.",
+        lambda dy, x, beta, threshold: np.where(beta * x > threshold, dy, dy * sigmoid(beta * x)),
+        {"attrs": attributes(beta=1.0, threshold=20.0)},
+    ),
+    (
+        "SoftsignGrad",
+        "gradients features output",
+        "`gradients / (1 + |features|) ** 2`.",
+        lambda dy, x: dy / np.square(1 + np.abs(x)),
+        {},
+    ),
+    (
+        "SoftShrinkGrad",
+        "input_grad input_x output_y",
+        "0 where `|input_x| <= lambd`, and `input_grad` elsewhere.",
+        lambda dy, x, lambd: np.where(np.abs(x) <= lambd, 0, dy),
+        {"attrs": attributes(lambd=0.5)},
+    ),
+    (
+        "LogitGrad",
+        "x dy dx",
+        "`dy / (x * (1 - x))`. It is 0 outside `[eps, 1 - eps]`, or for a negative `eps`, NaN "
+        "outside `[0, 1]`.",
+        _logit_gradient,
+        {"attrs": attributes(eps=-1.0), "domains": {"x": with_edge(FRACTION)}},
+    ),
+    (
+        "SqrtGrad",
+        "y dy z",
+        "`dy / (2 * y)`, for Sqrt's output `y`.",
+        lambda y, dy: dy / (2 * y),
+        {"domains": {"y": DIVISOR}},
+    ),
+    (
+        "AsinGrad",
+        "y dy z",
+        "`dy / sqrt(1 - y * y)`, where `y` is Asin's input.",
+        lambda y, dy: dy / np.sqrt(fma(-y, y, 1)),
+        {"domains": {"y": _SIGNED}},
+    ),
+    (
+        "AsinhGrad",
+        "y dy z",
+        "`dy / cosh(y)`, for Asinh's output `y`.",
+        lambda y, dy: dy / np.cosh(y),
+        {},
+    ),
+    (
+        "AtanGrad",
+        "y dy z",
+        "`dy / (1 + y * y)`, where `y` is Atan's input.",
+        lambda y, dy: dy / fma(y, y, 1),
+        {},
+    ),
+]:
+    _inputs, _, _output = _ports.rpartition(" ")
+    elementwise(_name, _inputs, _doc, _reference, output=_output, grade=Grade.PEER, **_options)
+
+elementwise(
+    "RsqrtGrad",
+    "y dy",
+    "`-0.5 * dy * y ** 3`, for Rsqrt's output `y`. Integers are rounded towards zero.",
+    lambda y, dy: -0.5 * dy * y * y * y,
+    (*FLOATS, *COMPLEXES, int32, int8),
+    output="z",
+    grade=Grade.PEER,
+)

@@ -12,7 +12,8 @@ from gelite.core.rules import common_shape, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
-from gelite.ops.elementwise.declaration import alike, elementwise
+from gelite.ops.elementwise.declaration import elementwise
+from gelite.ops.ports import alike
 
 _TRUTH = Output("y", (bool_,))
 _CONDITION = Input("condition", (bool_,))
@@ -20,12 +21,12 @@ _CONDITION = Input("condition", (bool_,))
 for _name, _symbol, _ufunc, _dtypes in [
     ("Equal", "==", np.equal, (*BASIC, string)),
     ("NotEqual", "!=", np.not_equal, (*BASIC, string)),
-    ("Less", "<", np.less, REALS),
-    ("LessEqual", "<=", np.less_equal, REALS),
-    ("Greater", ">", np.greater, REALS),
-    ("GreaterEqual", ">=", np.greater_equal, REALS),
-    ("LogicalAnd", "and", np.logical_and, (bool_,)),
-    ("LogicalOr", "or", np.logical_or, (bool_,)),
+    ("Less", "<", np.less, (*REALS, bool_)),
+    ("LessEqual", "<=", np.less_equal, (*REALS, bool_)),
+    ("Greater", ">", np.greater, (*REALS, bool_)),
+    ("GreaterEqual", ">=", np.greater_equal, (*REALS, bool_)),
+    ("LogicalAnd", "and", np.logical_and, (bool_, *REALS)),
+    ("LogicalOr", "or", np.logical_or, (bool_, *REALS)),
 ]:
     elementwise(
         _name, "x1 x2", f"`x1 {_symbol} x2`.", _ufunc, _dtypes, output=_TRUTH, grade=Grade.PEER

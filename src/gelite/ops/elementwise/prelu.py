@@ -12,7 +12,7 @@ from gelite.core.rules import broadcast_shape, common_shape, dims_agree, require
 from gelite.core.schema import Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
-from gelite.ops.elementwise.declaration import alike
+from gelite.ops.ports import alike
 
 _FORMAT = Attr("data_format", Kind.STRING, "NCHW", from_context=True)
 

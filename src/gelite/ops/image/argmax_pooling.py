@@ -1,6 +1,7 @@
 """Maxima over windows together with where they lie, as in PyTorch, and their gradient."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
 from gelite.core.domains import whole
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, INDICES, Array, as_dtype, int32, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
+from gelite.core.operator import Generation, Grade
 from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_rank, require_shape
 from gelite.core.schema import Input, Output
-from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.image.pooling import pool_sweep
+from gelite.core.tensor_spec import Shape, TensorSpec, element_count
+from gelite.ops.image.pooling import TENSORFLOW_WINDOW, pool_sweep, pool_sweeps
 from gelite.ops.image.windows import (
     FOUR_PADS,
     FOUR_STEPS,
@@ -24,7 +25,7 @@ from gelite.ops.image.windows import (
     require_cells,
     spatial,
 )
-from gelite.ops.indexing.indices import require_indices
+from gelite.ops.indexing.indices import require_indexable, require_indices
 
 _CEIL_MODE = Attr("ceil_mode", Kind.BOOL, False)
 _IMAGE_ATTRS = [
@@ -98,19 +99,25 @@ def _pooled(x: TensorSpec, sweeps: list[Sweep]) -> TensorSpec:
     return x.with_shape((*x.shape[: -len(sweeps)], *places_of(sweeps)))
 
 
-def _winners(x: Array, sweeps: list[Sweep]) -> tuple[Array, Array]:
-    sizes = x.shape[-len(sweeps) :]
+def winners(x: Array, axes: Sequence[tuple[int, Iterable[Any]]]) -> tuple[Array, Array]:
+    """Each of the last axes has its count of places, and for each tap in turn some places and the
+    cells that they see."""
+    sizes = x.shape[-len(axes) :]
     at = np.broadcast_to(np.arange(math.prod(sizes)).reshape(sizes), x.shape)
-    for along in reversed(sweeps):
-        best = np.full((*x.shape[:-1], along.places), -np.inf)
+    for count, taps in reversed(axes):
+        best = np.full((*x.shape[:-1], count), -np.inf)
         best_at = np.full(best.shape, -1)
-        for places, cells in along.reaches():
+        for places, cells in taps:
             seen, held, held_at = x[..., cells], best[..., places], best_at[..., places]
             wins = (seen > held) | np.isnan(seen) | (held_at < 0)
-            np.copyto(held, seen, where=wins)
-            np.copyto(held_at, at[..., cells], where=wins)
-        x, at = (np.moveaxis(each, -1, -len(sweeps)) for each in (best, best_at))
+            best[..., places] = np.where(wins, seen, held)
+            best_at[..., places] = np.where(wins, at[..., cells], held_at)
+        x, at = (np.moveaxis(each, -1, -len(axes)) for each in (best, best_at))
     return x, at
+
+
+def _winners(x: Array, sweeps: list[Sweep]) -> tuple[Array, Array]:
+    return winners(x, [(along.places, along.reaches()) for along in sweeps])
 
 
 def _image_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
@@ -199,3 +206,31 @@ def max_pool_3d_with_argmax(x: Array, **attrs: Any) -> tuple[Array, Array]:
     A list has an entry for each of D, H and W, or one for all. Empty `strides` mean `ksize`.
     """
     return _winners(x, volume_sweeps(x.shape, **attrs))
+
+
+def plane_sweeps(shape: Shape, *, ksize: Ints, strides: Ints, padding: str) -> list[Sweep]:
+    fixed: dict[str, Any] = {"pads": (), "global_pooling": False, "ceil_mode": False}
+    return pool_sweeps(
+        shape, ksize=ksize, strides=strides, padding_mode=padding, data_format="NCHW", **fixed
+    )
+
+
+def _plane_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
+    require_rank("x", x, 4)
+    require_indexable("x", (element_count(x.shape[2:]),), int32)
+    y = _pooled(x, plane_sweeps(x.shape, **attrs))
+    return y, y.with_dtype(int32)
+
+
+@operator(
+    "PlaneArgmax",
+    inputs=[Input("x", DEVICE_FLOATS)],
+    outputs=[Output("y", like="x"), Output("argmax", (int32,))],
+    attrs=TENSORFLOW_WINDOW[:3],
+    infer=_plane_infer,
+    generation=Generation.INTERNAL,
+    grade=Grade.PEER,
+)
+def _plane_argmax(x: Array, **attrs: Any) -> tuple[Array, Array]:
+    """MaxPoolWithArgmaxV1 with the windows of MaxPool, for NCHW images."""
+    return _winners(x, plane_sweeps(x.shape, **attrs))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.composition import composed
 from gelite.core.domains import ANY, Bounds
 from gelite.core.dtypes import FLOATS, Array
 from gelite.core.operator import Grade
@@ -15,7 +17,11 @@ from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.image.windows import require_cells
+from gelite.ops.operands import with_dim
+from gelite.ops.parts import moved
+from gelite.ops.ports import attributes, choice
 
 CUBIC = -0.75  # the slope of the cubic kernel at a distance of one cell
 FARTHEST = 2.0**30
@@ -159,9 +165,9 @@ def grid_sample_3d(x: Array, grid: Array, *, data_format: str, **attrs: Any) -> 
 
 
 def _gradient_infer(
-    grad: TensorSpec, x: TensorSpec, grid: TensorSpec, **_: Any
+    grad: TensorSpec, x: TensorSpec, grid: TensorSpec, data_format: str = "NCHW", **_: Any
 ) -> tuple[TensorSpec, ...]:
-    require_shape("grad", grad, _sampled_spec(x, grid, "NCHW").shape, "x and grid")
+    require_shape("grad", grad, _sampled_spec(x, grid, data_format).shape, "x and grid")
     return x.with_shape(x.shape), grid.with_shape(grid.shape)
 
 
@@ -179,10 +185,42 @@ def grid_sample_gradient(grad: Array, x: Array, grid: Array, **attrs: Any) -> tu
     """The gradients of GridSampler2D's `x` and `grid`, from that of its output."""
     grad, last = np.moveaxis(grad, 1, -1), np.moveaxis(x, 1, -1)
     dx, dgrid = np.zeros(last.shape), np.zeros(grid.shape)
-    for index, exists, (column, row) in _corners(x.shape[2:], grid, attrs):
-        np.add.at(dx, index, np.where(exists, grad * (column.weight * row.weight)[..., None], 0))
+    for index, exists, taps in _corners(x.shape[2:], grid, attrs):
+        weights: list[Any] = [tap.weight for tap in taps]
+        np.add.at(dx, index, np.where(exists, grad * math.prod(weights)[..., None], 0))
         if attrs["interpolation_mode"] != "nearest":
             seen = np.where(exists, last[index] * grad, 0).sum(-1)
-            dgrid[..., 0] += seen * (column.slope * row.weight)
-            dgrid[..., 1] += seen * (column.weight * row.slope)
+            for axis, tap in enumerate(taps):
+                dgrid[..., axis] += seen * math.prod(with_dim(tuple(weights), axis, tap.slope))
     return np.moveaxis(dx, -1, 1), dgrid
+
+
+@operator(
+    "GridSampler3DGrad",
+    inputs=[Input("grad", like="x"), Input("x", FLOATS), _GRID],
+    outputs=[Output("dx", like="x"), Output("dgrid", like="x")],
+    attrs=[choice("interpolation_mode", "bilinear", "nearest"), _PADDING, _ALIGN],
+    infer=partial(_gradient_infer, data_format="NCDHW"),
+    choices=[_LOST],
+    grade=Grade.PEER,
+)
+def _grid_sample_gradient_3d(*inputs: Array, **attrs: Any) -> tuple[Array, Array]:
+    """The gradients of GridSampler3D's `x`, which is NCDHW, and of its `grid`."""
+    return grid_sample_gradient(*inputs, **attrs)
+
+
+@composed(
+    "GridSample",
+    inputs=[Input("x", FLOATS), _GRID],
+    outputs=[Output("y", like="x")],
+    attrs=[*_IMAGE_ATTRS, *attributes(channel_last=False, scheduler_mode=1)],
+    widen=False,
+    choices=[_LOST, "`scheduler_mode` picks a kernel on the device, and changes nothing here."],
+    grade=Grade.PEER,
+)
+def _grid_sample_any(
+    x: Traced, grid: Traced, *, channel_last: bool, scheduler_mode: int, **attrs: Any
+) -> Traced:
+    """GridSampler2D or GridSampler3D, by the rank. `channel_last` describes `x`, and not `y`."""
+    require_rank("x", x.spec, 4, 5)
+    return op(f"GridSampler{x.rank - 2}D", moved(x, -1, 1) if channel_last else x, grid, **attrs)

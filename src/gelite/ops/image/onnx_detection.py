@@ -133,7 +133,7 @@ def cells_around(at: Array, size: int) -> list[tuple[Array, Array]]:
     return [(cell, (1 - share) * inside), (np.minimum(cell + 1, size - 1), share * inside)]
 
 
-def _taps(start: float, length: float, bins: int, ratio: int, size: int) -> tuple[Array, Array]:
+def bin_taps(start: float, length: float, bins: int, ratio: int, size: int) -> tuple[Array, Array]:
     """For each bin along an axis, the two cells around each of its samples, and their weights."""
     samples = ratio or max(math.ceil(np.float32(length) / np.float32(bins)), 0)
     offsets = np.add.outer(np.arange(bins), (np.arange(samples) + 0.5) / max(samples, 1))
@@ -185,8 +185,8 @@ def roi_align(
     y = np.zeros((len(rois), x.shape[1], output_height, output_width))
     for pooled, image, (left, top, right, bottom) in zip(y, batch_indices, corners, strict=True):
         height, width = (max(x, -np.inf if shifted else 1) for x in (bottom - top, right - left))
-        rows, down = _taps(top, height, output_height, sampling_ratio, x.shape[2])
-        columns, across = _taps(left, width, output_width, sampling_ratio, x.shape[3])
+        rows, down = bin_taps(top, height, output_height, sampling_ratio, x.shape[2])
+        columns, across = bin_taps(left, width, output_width, sampling_ratio, x.shape[3])
         if rows.size and columns.size:
             seen = x[image][:, rows[:, None, :, None], columns[None, :, None, :]]
             terms = seen * (down[:, None, :, None] * across[None, :, None, :])

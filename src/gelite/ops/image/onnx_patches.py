@@ -67,8 +67,8 @@ def col2im(x: Array, image_shape: Array, block_shape: Array, **placement: Any) -
 
 @composed(
     "Col2im",
-    inputs=[Input("x", FLOATS), index_input("output_size", domain=POSITIVE)],
-    outputs=[Output("y", like="x")],
+    inputs=[Input("grad_out", FLOATS), index_input("output_size", domain=POSITIVE)],
+    outputs=[Output("grad_in", like="grad_out")],
     attrs=[
         Attr("kernel_size", Kind.INTS, check=entries(2, least=1)),
         Attr("dilation", Kind.INTS, check=entries(2, least=1)),
@@ -81,8 +81,10 @@ def fold(
     x: Traced, size: Traced, *, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
 ) -> Traced:
     """PyTorch's `fold`: NCHW images of `output_size` that are the sums of the sliding blocks in
-    `x`, which is `[N, C, taps, blocks]`."""
-    require_shape("x", x.spec, (UNKNOWN, UNKNOWN, math.prod(kernel_size), UNKNOWN), "kernel_size")
+    `grad_out`, which is `[N, C, taps, blocks]`."""
+    require_shape(
+        "grad_out", x.spec, (UNKNOWN, UNKNOWN, math.prod(kernel_size), UNKNOWN), "kernel_size"
+    )
     require_shape("output_size", size.spec, (2,))
     batch, channels, taps, blocks = x.shape
     columns = op.Reshape(x, [batch, channels * taps, blocks])

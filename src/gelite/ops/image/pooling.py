@@ -49,7 +49,11 @@ _PADS = Attr("pads", Kind.INTS, (0, 0, 0, 0), Check("have 4 entries", lambda pad
 _CHANNELS_LAST = Attr("data_format", Kind.STRING, "NHWC", IMAGE_FORMAT)
 _CEIL_MODE = Attr("ceil_mode", Kind.BOOL, False)
 _EXCLUSIVE = Attr("exclusive", Kind.BOOL, True)
-_OLD_ATTRS = [*_WINDOW, Attr("padding", Kind.STRING, check=one_of("SAME", "VALID")), _CHANNELS_LAST]
+TENSORFLOW_WINDOW = [
+    *_WINDOW,
+    Attr("padding", Kind.STRING, check=one_of("SAME", "VALID")),
+    _CHANNELS_LAST,
+]
 _ATTRS = [
     *_WINDOW,
     _PADDING_MODE,
@@ -147,7 +151,7 @@ def max_pool(x: Array, **attrs: Any) -> Array:
     return _pooled(x, pool_sweeps(x.shape, **attrs), attrs["data_format"], np.maximum, lowest)
 
 
-@variant("MaxPool", of="MaxPoolV3", attrs=_OLD_ATTRS)
+@variant("MaxPool", of="MaxPoolV3", attrs=TENSORFLOW_WINDOW)
 def _max_pool_v1(x: TensorSpec, *, padding: str, **attrs: Any) -> Any:
     """TensorFlow's `max_pool2d`: MaxPoolV3 with SAME or VALID `padding`."""
     return [x], {"padding_mode": padding, **attrs}
@@ -183,7 +187,7 @@ def avg_pool(x: Array, *, exclusive: bool, divisor_override: int, **attrs: Any) 
     return y
 
 
-@variant("AvgPool", of="AvgPoolV2", attrs=_OLD_ATTRS)
+@variant("AvgPool", of="AvgPoolV2", attrs=TENSORFLOW_WINDOW)
 def _avg_pool_v1(x: TensorSpec, *, padding: str, **attrs: Any) -> Any:
     """TensorFlow's `avg_pool2d`: the mean of the real cells, with SAME or VALID `padding`."""
     return [x], {"padding_mode": padding, **attrs}

@@ -1,6 +1,7 @@
 """GE's operators on regions and boxes, on the operators that serve ONNX."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,18 @@ from gelite.core.domains import FRACTION, Bounds, Situation, index_into, whole
 from gelite.core.dtypes import FLOATS, INDICES, Array, float16, float32, int32
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
-from gelite.core.rules import require_one_element, require_rank, require_shape
+from gelite.core.registry import operator
+from gelite.core.rules import Ints, require_one_element, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
+from gelite.ops.image.onnx_detection import bin_taps, require_regions
+from gelite.ops.image.windows import entries, require_cells
+from gelite.ops.parts import require_dims
+from gelite.ops.ports import alike, attributes, choice, each_of, outputs_like
 
 _BOXES = [Input("boxes", (float32, float16)), Input("scores", like="boxes")]
+_SAMPLING = [Attr("sample_num", Kind.INT, 2, between(0, 4096)), choice("roi_end_mode", 1, 0, 2)]
 _MOST = whole(0, 100)
 _SELECTED = [Output("selected_indices", (int32,))]
 _TIES = ["Overlaps are computed in float32, and of equal scores the earlier box wins."]
@@ -58,8 +65,7 @@ def _align_infer(
         Attr("spatial_scale", Kind.FLOAT),
         Attr("pooled_height", Kind.INT, check=at_least(1)),
         Attr("pooled_width", Kind.INT, check=at_least(1)),
-        Attr("sample_num", Kind.INT, 2, between(0, 4096)),
-        Attr("roi_end_mode", Kind.INT, 1, one_of(0, 1, 2)),
+        *_SAMPLING,
         Attr("pool_mode", Kind.STRING, "avg", one_of("avg", "max")),
     ],
     infer=_align_infer,
@@ -234,3 +240,118 @@ def suppress(boxes: Traced, scores: Traced, most: Traced, *, iou_threshold: floa
     batch = op.Unsqueeze(boxes, axes=[0]), op.Unsqueeze(scores, axes=[0, 1])
     rows = op("internal.OnnxNonMaxSuppression", *batch, most, iou_threshold)
     return op.GatherV2(rows, 2, 1).astype(int32)
+
+
+def _align_gradient_infer(
+    ydiff: TensorSpec,
+    rois: TensorSpec,
+    rois_n: TensorSpec | None,
+    *,
+    xdiff_shape: Ints,
+    **attrs: Any,
+) -> TensorSpec:
+    features = ydiff.with_shape(xdiff_shape)
+    require_cells("xdiff_shape", xdiff_shape, xdiff_shape[2:])
+    require_shape(
+        "ydiff", ydiff, _align_infer(features, rois, rois_n, **attrs).shape, "the regions"
+    )
+    return features
+
+
+def _regions_of_gradient(s: Situation) -> Array | Bounds:
+    return _regions(replace(s, shapes={"features": s.attrs.get("xdiff_shape", ())}))
+
+
+@operator(
+    "ROIAlignGrad",
+    inputs=[
+        *alike("ydiff rois", FLOATS, rois=_regions_of_gradient),
+        Input(
+            "rois_n",
+            (int32,),
+            optional=True,
+            domain=lambda s: whole(0, s.integer("xdiff_shape") - 1),
+        ),
+    ],
+    outputs=outputs_like("xdiff", "ydiff"),
+    attrs=[
+        Attr("xdiff_shape", Kind.INTS, check=entries(4, least=0)),
+        *(Attr(name, Kind.INT, check=at_least(1)) for name in ("pooled_width", "pooled_height")),
+        Attr("spatial_scale", Kind.FLOAT),
+        *_SAMPLING,
+    ],
+    infer=_align_gradient_infer,
+    grade=Grade.CONFIRMED,
+)
+def _roi_align_gradient(
+    ydiff: Array,
+    rois: Array,
+    rois_n: Array | None,
+    *,
+    xdiff_shape: Ints,
+    spatial_scale: float,
+    sample_num: int,
+    roi_end_mode: int,
+    **_: int,
+) -> Array:
+    """The gradient of ROIAlign's `features`, whose shape is `xdiff_shape`, for the mean."""
+    xdiff, shifted = np.zeros(xdiff_shape), roi_end_mode == 2
+    images = rois[:, 0] if rois_n is None else rois_n
+    corners = (
+        rois[:, -4:] + np.array([0, 0, 1, 1]) * (roi_end_mode == 1)
+    ) * spatial_scale - 0.5 * shifted
+    require_regions(xdiff, images, corners)
+    for grad, image, box in zip(ydiff, images.astype(int), corners, strict=True):
+        spans, shares = [], []
+        for start, end, bins, size in zip(
+            box[1::-1], box[:1:-1], grad.shape[1:], xdiff_shape[2:], strict=True
+        ):
+            cells, weights = bin_taps(
+                start, max(end - start, -np.inf if shifted else 1), bins, sample_num, size
+            )
+            first = cells.min(initial=size)
+            matrix = np.zeros((bins, max(cells.max(initial=0) + 1 - first, 0)))
+            np.add.at(
+                matrix,
+                (np.arange(bins)[:, None], cells - first),
+                2 * weights / max(cells.shape[1], 1),
+            )
+            spans.append(slice(first, first + matrix.shape[1]))
+            shares.append(matrix)
+        xdiff[image, :, *spans] += shares[0].T @ grad @ shares[1]
+    return xdiff
+
+
+@composed(
+    "ROIPooling",
+    inputs=[
+        *alike(
+            "x rois",
+            (float32, float16),
+            rois=lambda s: _regions(replace(s, shapes={"features": s.shapes["x"]})),
+        ),
+        *each_of("roi_actual_num?", (int32,)),
+    ],
+    outputs=outputs_like("y", "x"),
+    attrs=attributes(pooled_h=int, pooled_w=int, spatial_scale_h=float, spatial_scale_w=float),
+    widen=False,
+    choices=["Every region is pooled, whatever `roi_actual_num` says."],
+    grade=Grade.PEER,
+)
+def _roi_pool(
+    x: Traced,
+    rois: Traced,
+    _: Any,
+    *,
+    pooled_h: int,
+    pooled_w: int,
+    spatial_scale_h: float,
+    spatial_scale_w: float,
+) -> Traced:
+    """torchvision's `roi_pool`, with a scale for each axis: the maximum of each bin of whole cells
+    of each region (image, x1, y1, x2, y2), or 0 for an empty bin."""
+    require_dims("rois", rois, UNKNOWN, 5)
+    scaled = rois.astype(float32) * [1, *(spatial_scale_w, spatial_scale_h) * 2]
+    return op(
+        "internal.OnnxMaxRoiPool", x.astype(float32), scaled, pooled_shape=(pooled_h, pooled_w)
+    ).astype(x.dtype)

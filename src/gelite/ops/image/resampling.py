@@ -142,3 +142,13 @@ def resampled(x: Traced, taps: Mapping[int, tuple[Array, Array | None]]) -> Trac
     indices = [constant(np.clip(table, SKIPPED, 2**31 - 1), int32) for table, _ in taps.values()]
     weights = [constant(factors, float64) for _, factors in taps.values() if factors is not None]
     return op("internal.Resample", x, indices, weights, axes=tuple(taps)) if taps else x
+
+
+def through(
+    x: Traced, matrices: Mapping[int, InterpolationMatrix], *, back: bool = False
+) -> Traced:
+    """`x` through a matrix for each axis, or with `back` a gradient through their transposes."""
+    tables = {
+        axis: (each.transposed() if back else each).by_tap() for axis, each in matrices.items()
+    }
+    return resampled(x, {axis: (cells.T, weights.T) for axis, (cells, weights) in tables.items()})

@@ -1,11 +1,12 @@
 """Resizing batches of images, with TensorFlow's rules for where a pixel lies."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.attributes import Attr, Check, Kind, one_of
 from gelite.core.dtypes import DEVICE_FLOATS, REALS, Array, DType, float32, float64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -21,6 +22,18 @@ from gelite.ops.operands import constant_form, index_input
 _INPUTS = [Input("x", REALS), index_input("size")]
 _SIZE = Attr("size", Kind.INTS)
 _GRID = [Attr("align_corners", Kind.BOOL, False), Attr("half_pixel_centers", Kind.BOOL, False)]
+_SCALES = Attr(
+    "scales",
+    Kind.FLOATS,
+    (0.0, 0.0),
+    Check(
+        "be 2 finite numbers, not negative",
+        lambda x: len(x) == 2 and all(0 <= each < np.inf for each in x),
+    ),
+)
+_SCALES_CHOICE = (
+    "A scale other than 0 is new over old, and sets the step between pixels, as in PyTorch."
+)
 _FORMAT = Attr("data_format", Kind.STRING, "NCHW", one_of("NCHW", "NHWC"), from_context=True)
 
 
@@ -33,6 +46,7 @@ def _resize_infer(
     data_format: str,
     dtype: DType | None = None,
     name: str = "x",
+    scales: Any = None,
 ) -> TensorSpec:
     require_rank(name, x, 4)
     require_shape("size", size, (2,))
@@ -47,33 +61,38 @@ def _resize_infer(
     return TensorSpec(shape, x.dtype if dtype is None else dtype)
 
 
-def _positions(old: int, new: int, align_corners: bool, offset: float, dtype: DType) -> Array:
+def _positions(
+    old: int, new: int, align_corners: bool, offset: float, dtype: DType, scale: float
+) -> Array:
     """Where the point `offset` of each new pixel falls among the old ones."""
     lost = align_corners and new > 1
-    scale = dtype.type(old - lost) / dtype.type(new - lost)
-    positions: Array = (np.arange(new, dtype=dtype) + offset) * scale
+    step = dtype.type(old - lost) / dtype.type(new - lost)
+    step = dtype.type(min(1 / scale, old)) if scale and not align_corners else step
+    positions: Array = (np.arange(new, dtype=dtype) + offset) * step
     return positions
 
 
 @opaque
 def interpolation(
-    old: int, new: int, align_corners: bool, half_pixel_centers: bool
+    old: int, new: int, align_corners: bool, half_pixel_centers: bool, scale: float = 0
 ) -> InterpolationMatrix:
     offset = 0.5 * half_pixel_centers
-    at = np.clip(_positions(old, new, align_corners, offset, float64) - offset, 0, old - 1)
+    at = np.clip(_positions(old, new, align_corners, offset, float64, scale) - offset, 0, old - 1)
     before, between = at.astype(int), np.flatnonzero(at % 1)
     targets, sources = np.r_[:new, between], np.r_[before, before[between] + 1]
     return InterpolationMatrix(old, new, targets, sources, np.r_[1 - at % 1, at[between] % 1])
 
 
 @opaque
-def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
-    at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32)
+def nearest_pixels(
+    old: int, new: int, align_corners: bool, half_pixel_centers: bool, scale: float = 0
+) -> Array:
+    at = _positions(old, new, align_corners, 0.5 * half_pixel_centers, float32, scale)
     nearest: Array = np.floor(at.astype(float64) + 0.5 * align_corners).astype(int)
     return np.minimum(nearest, old - 1)
 
 
-def nearest_sums(old: int, new: int, **grid: bool) -> InterpolationMatrix:
+def nearest_sums(old: int, new: int, **grid: Any) -> InterpolationMatrix:
     """From the new pixels back to the old."""
     return InterpolationMatrix.copying(old, nearest_pixels(old, new, **grid)).transposed()
 
@@ -82,7 +101,8 @@ def nearest_sums(old: int, new: int, **grid: bool) -> InterpolationMatrix:
     "ResizeBilinearV2",
     inputs=_INPUTS,
     outputs=[Output("y", DEVICE_FLOATS)],
-    attrs=[*_GRID, Attr("dtype", Kind.TYPE, float32, one_of(*DEVICE_FLOATS)), _FORMAT],
+    attrs=[*_GRID, Attr("dtype", Kind.TYPE, float32, one_of(*DEVICE_FLOATS)), _SCALES, _FORMAT],
+    choices=[_SCALES_CHOICE],
     infer=_resize_infer,
     grade=Grade.PEER,
 )
@@ -93,6 +113,7 @@ def resize_bilinear(
     align_corners: bool,
     half_pixel_centers: bool,
     dtype: DType,
+    scales: Sequence[float],
     data_format: str,
 ) -> Array:
     """The images `x` at the height and width `size`, interpolated linearly, in `dtype`.
@@ -104,8 +125,11 @@ def resize_bilinear(
     array([[[[0., 1., 3., 4.]]]], dtype=float32)
     """
     rows = data_format.index("H")
-    pairs = zip(x.shape[rows:], size.tolist(), strict=False)
-    matrices = [interpolation(*pair, align_corners, half_pixel_centers) for pair in pairs]
+    axes = zip(x.shape[rows:], size.tolist(), scales, strict=False)
+    matrices = [
+        interpolation(old, new, align_corners, half_pixel_centers, scale)
+        for old, new, scale in axes
+    ]
     return resample_plane(x.astype(float64, copy=False), rows, matrices)
 
 
@@ -113,14 +137,21 @@ def resize_bilinear(
     "ResizeNearestNeighborV2",
     inputs=_INPUTS,
     outputs=[Output("y", like="x")],
-    attrs=[*_GRID, _FORMAT],
+    attrs=[*_GRID, _SCALES, _FORMAT],
+    choices=[_SCALES_CHOICE],
     infer=_resize_infer,
     widen=False,
     moves=True,
     grade=Grade.PEER,
 )
 def resize_nearest(
-    x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool, data_format: str
+    x: Array,
+    size: Array,
+    *,
+    align_corners: bool,
+    half_pixel_centers: bool,
+    scales: Sequence[float],
+    data_format: str,
 ) -> Any:
     """The images `x` at the height and width `size`, each pixel copied from an old one.
 
@@ -128,8 +159,12 @@ def resize_nearest(
     `half_pixel_centers`, `i + 0.5` stands for `i`; with `align_corners`, the corner pixels
     coincide and the position is rounded. Positions are computed in float32.
     """
-    for axis, new in reversed(list(enumerate(size.tolist(), data_format.index("H")))):
-        x = x.take(nearest_pixels(x.shape[axis], new, align_corners, half_pixel_centers), axis)
+    for axis, (new, scale) in enumerate(
+        zip(size.tolist(), scales, strict=True), data_format.index("H")
+    ):
+        x = x.take(
+            nearest_pixels(x.shape[axis], new, align_corners, half_pixel_centers, scale), axis
+        )
     return x
 
 
@@ -137,21 +172,27 @@ def resize_nearest(
     "ResizeNearestNeighborV2Grad",
     inputs=[Input("grads", REALS), index_input("size")],
     outputs=[Output("y", like="grads")],
-    attrs=[*_GRID, _FORMAT],
+    attrs=[*_GRID, _SCALES, _FORMAT],
+    choices=[_SCALES_CHOICE],
     infer=partial(_resize_infer, name="grads"),
     grade=Grade.PEER,
 )
-def resize_nearest_gradient(grads: Array, size: Array, *, data_format: str, **grid: bool) -> Array:
+def resize_nearest_gradient(
+    grads: Array, size: Array, *, scales: Sequence[float], data_format: str, **grid: bool
+) -> Array:
     """The gradient of ResizeNearestNeighborV2's `x`, whose height and width are `size`."""
     rows = data_format.index("H")
-    pairs = zip(size.tolist(), grads.shape[rows:], strict=False)
-    return resample_plane(grads, rows, [nearest_sums(*pair, **grid) for pair in pairs])
+    axes = zip(size.tolist(), grads.shape[rows:], scales, strict=False)
+    return resample_plane(
+        grads, rows, [nearest_sums(old, new, scale=scale, **grid) for old, new, scale in axes]
+    )
 
 
+_KEPT = ["align_corners", "half_pixel_centers", "data_format"]
 constant_form(
     "ResizeBilinearV2D",
     _SIZE,
     of="ResizeBilinearV2",
-    keeping=["align_corners", "half_pixel_centers", "data_format"],
+    keeping=_KEPT,
 )
-constant_form("ResizeNearestNeighborV2D", _SIZE, of="ResizeNearestNeighborV2")
+constant_form("ResizeNearestNeighborV2D", _SIZE, of="ResizeNearestNeighborV2", keeping=_KEPT)

@@ -7,7 +7,8 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind, at_least, one_of
 from gelite.core.composition import composed
-from gelite.core.dtypes import FLOATS
+from gelite.core.domains import output_dims
+from gelite.core.dtypes import FLOATS, Array, float64
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.rules import Ints, require_rank
@@ -16,8 +17,11 @@ from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced
 from gelite.ops.image.onnx_pooling import cells_of, window_weights
 from gelite.ops.image.onnx_windows import sweeps
-from gelite.ops.image.resampling import resampled
+from gelite.ops.image.resampling import matrices_of, resampled, through
 from gelite.ops.image.windows import Sweep, entries, places_of, require_cells, spatial
+from gelite.ops.operands import index_input
+from gelite.ops.parts import known_shape, require_dims
+from gelite.ops.ports import outputs_like
 
 _PORTS: dict[str, Any] = {"inputs": [Input("x", FLOATS)], "outputs": [Output("y", like="x")]}
 _STEPS = entries(1, 3, 5, least=1)
@@ -95,34 +99,41 @@ def max_pool_3d(x: Traced, **attrs: Any) -> Traced:
     return resampled(x, {axis: (cells_of(each), None) for axis, each in along.items()})
 
 
+_AVERAGE_ATTRS = [
+    *_WINDOW,
+    Attr("pads", Kind.INTS, check=_PADS),
+    Attr("ceil_mode", Kind.BOOL, False),
+    Attr("count_include_pad", Kind.BOOL, True),
+    Attr("divisor_override", Kind.INT, 0, at_least(0)),
+    _FORMAT,
+]
+
+
+def _mean_taps(
+    shape: Shape, *, count_include_pad: bool, divisor_override: int, **attrs: Any
+) -> dict[int, tuple[Array, Array]]:
+    taps: dict[int, tuple[Array, Array]] = {}
+    for axis, each in enumerate(_sweeps(shape, **attrs), attrs["data_format"].index("D")):
+        cells, weights = cells_of(each), window_weights(each, count_include_pad)
+        if divisor_override:
+            weights = np.full(cells.shape, 1 if taps else 1 / divisor_override, float64)
+        taps[axis] = cells, weights
+    return taps
+
+
 @composed(
     "AvgPool3D",
     **_PORTS,
-    attrs=[
-        *_WINDOW,
-        Attr("pads", Kind.INTS, check=_PADS),
-        Attr("ceil_mode", Kind.BOOL, False),
-        Attr("count_include_pad", Kind.BOOL, True),
-        Attr("divisor_override", Kind.INT, 0, at_least(0)),
-        _FORMAT,
-    ],
+    attrs=_AVERAGE_ATTRS,
     infer=_infer,
     grade=Grade.PEER,
 )
-def average_pool_3d(
-    x: Traced, *, count_include_pad: bool, divisor_override: int, **attrs: Any
-) -> Traced:
+def average_pool_3d(x: Traced, **attrs: Any) -> Traced:
     """The mean of each window of a batch of volumes, as PyTorch's `avg_pool3d`.
 
     The window is given as for MaxPool3D. A `divisor_override` of 0 means none.
     """
-    taps = {}
-    for axis, each in enumerate(_sweeps(x.shape, **attrs), attrs["data_format"].index("D")):
-        cells = cells_of(each)
-        means = window_weights(each, count_include_pad)
-        taps[axis] = cells, np.ones(cells.shape) if divisor_override else means
-    y = resampled(x, taps)
-    return y / divisor_override if divisor_override else y
+    return resampled(x, _mean_taps(x.shape, **attrs))
 
 
 def ge_volume_pooling(
@@ -143,3 +154,19 @@ def ge_volume_pooling(
         return "MaxPool3D", {**attrs, **own}
     flags = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
     return ("AvgPool3D", {**attrs, **flags}) if mode == "average" and max(dilation) == 1 else None
+
+
+@composed(
+    "AvgPool3DGrad",
+    inputs=[index_input("orig_input_shape", domain=output_dims()), Input("grads", FLOATS)],
+    outputs=outputs_like("output", "grads"),
+    attrs=_AVERAGE_ATTRS,
+    grade=Grade.PEER,
+)
+def _average_gradient(shape: Traced, grads: Traced, **attrs: Any) -> Traced:
+    """The gradient of AvgPool3D's `x`, whose shape is `orig_input_shape`."""
+    x = TensorSpec(known_shape("orig_input_shape", shape), grads.dtype)
+    require_dims("grads", grads, *_infer(x, **attrs).shape)
+    taps = _mean_taps(x.shape, **attrs)
+    cells, weights = zip(*taps.values(), strict=True)
+    return through(grads, matrices_of(x.shape, cells, weights, tuple(taps)), back=True)

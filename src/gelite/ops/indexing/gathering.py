@@ -25,7 +25,7 @@ from gelite.ops.indexing.indices import (
     require_points,
 )
 from gelite.ops.operands import (
-    constant,
+    as_input,
     constant_form,
     index_input,
     one_int,
@@ -34,6 +34,7 @@ from gelite.ops.operands import (
 )
 
 _X = Input("x", ALL)
+ZEROS_AND_ONES = Check("hold only 0 and 1", {0, 1}.issuperset)
 
 
 def _gathered(s: Situation) -> Bounds:
@@ -131,7 +132,7 @@ constant_form("GatherV2D", Attr("axis", Kind.INT), of="GatherV2", keeping=())
 )
 def _gather_v1(x: TensorSpec, indices: TensorSpec, *, validate_indices: bool, **attrs: Any) -> Any:
     """GatherV2 along the first axis after the `batch_dims`."""
-    return [x, indices, constant("axis", batch_rank(attrs["batch_dims"], indices.rank))], attrs
+    return [x, indices, as_input("axis", batch_rank(attrs["batch_dims"], indices.rank))], attrs
 
 
 def _gather_elements_infer(x: TensorSpec, index: TensorSpec, *, dim: int) -> TensorSpec:
@@ -223,7 +224,7 @@ def _within_every_axis(s: Situation) -> Bounds:
     "IndexByTensor",
     inputs=[_X, Input("indices", (int64, int32), dynamic=True, domain=_within_every_axis)],
     outputs=[_Y],
-    attrs=[Attr("indices_mask", Kind.INTS, (), Check("hold only 0 and 1", {0, 1}.issuperset))],
+    attrs=[Attr("indices_mask", Kind.INTS, (), ZEROS_AND_ONES)],
     infer=_index_infer,
     check=_index_check,
     widen=False,

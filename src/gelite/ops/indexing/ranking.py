@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
 from gelite.core.composition import composed
-from gelite.core.domains import index_into
+from gelite.core.domains import ascending, index_into
 from gelite.core.dtypes import (
     INDICES,
     NUMBERS,
@@ -29,7 +29,7 @@ from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER
 from gelite.ops.indexing.indices import require_indexable, require_indices
-from gelite.ops.operands import constant, index_input, one_int, unknown_dims, with_dim
+from gelite.ops.operands import as_input, index_input, one_int, unknown_dims, with_dim
 
 _X = Input("x", REALS)
 _DTYPE = Attr("dtype", Kind.TYPE, int64, one_of(*INDICES))
@@ -88,23 +88,25 @@ def arg_min(x: Array, dimension: Array, *, dtype: DType) -> Any:
 )
 def _arg_max_d(x: TensorSpec, *, dimension: int, dtype: DType) -> Any:
     """ArgMaxV2, with `dimension` given by attribute."""
-    return [x, constant("dimension", dimension)], {"dtype": int32}
+    return [x, as_input("dimension", dimension)], {"dtype": int32}
 
 
 def _extreme_infer(
-    x: TensorSpec, *, dimension: int, keep_dims: bool
+    x: TensorSpec, *, dimension: int, keep_dims: bool, indice_dtype: DType
 ) -> tuple[TensorSpec, TensorSpec]:
     axis = normalize_axis(dimension, x.rank or 1, "dimension")
     if x.rank:
-        _require_candidates(x, axis, int32)
+        _require_candidates(x, axis, indice_dtype)
     shape = with_dim(x.shape, axis, *[1] * (keep_dims and x.rank > 0))
-    return TensorSpec(shape, int32), x.with_shape(shape)
+    return TensorSpec(shape, indice_dtype), x.with_shape(shape)
 
 
 def _with_value(name: str, finder: str, grade: Grade) -> None:
-    def decompose(x: Traced, *, dimension: int, keep_dims: bool) -> Any:
+    def decompose(x: Traced, *, dimension: int, keep_dims: bool, indice_dtype: DType) -> Any:
         rows = x if x.rank else op.Reshape(x, [1])
-        place = op(finder, rows.astype(uint8) if x.dtype == bool_ else rows, dimension, dtype=int32)
+        place = op(
+            finder, rows.astype(uint8) if x.dtype == bool_ else rows, dimension, dtype=indice_dtype
+        )
         kept = op.ExpandDims(place, dimension)
         values = op.GatherElements(rows, kept, dim=dimension)
         return (
@@ -119,8 +121,12 @@ def _with_value(name: str, finder: str, grade: Grade) -> None:
     composed(
         name,
         inputs=[Input("x", (*REALS, bool_))],
-        outputs=[Output("indice", (int32,)), Output("values", like="x")],
-        attrs=[Attr("dimension", Kind.INT), Attr("keep_dims", Kind.BOOL, False)],
+        outputs=[Output("indice", INDICES, typed_by="indice_dtype"), Output("values", like="x")],
+        attrs=[
+            Attr("dimension", Kind.INT),
+            Attr("keep_dims", Kind.BOOL, False),
+            Attr("indice_dtype", Kind.TYPE, int32, one_of(*INDICES)),
+        ],
         infer=_extreme_infer,
         widen=False,
         grade=grade,
@@ -132,7 +138,7 @@ _with_value("ArgMinWithValue", "ArgMin", Grade.PEER)
 
 
 def _top_k_infer(
-    x: TensorSpec, k: TensorSpec, *, dim: int, **_: bool
+    x: TensorSpec, k: TensorSpec, *, dim: int, indices_dtype: int, **_: bool
 ) -> tuple[TensorSpec, TensorSpec]:
     axis = normalize_axis(dim, x.rank, "dim")
     size, count = x.shape[axis], UNKNOWN
@@ -142,20 +148,20 @@ def _top_k_infer(
             f"k must lie between 0 and the size of axis {axis}, {size}, got {count}"
         )
     shape = with_dim(x.shape, axis, count)
-    return x.with_shape(shape), TensorSpec(shape, int32)
+    return x.with_shape(shape), TensorSpec(shape, indices_dtype)
 
 
 @operator(
     "TopKV2",
     inputs=[_X, index_input("k")],
-    outputs=[Output("values", like="x"), Output("indices", (int32,))],
-    attrs=[_SORTED, _DIM, _LARGEST],
+    outputs=[Output("values", like="x"), Output("indices", INDICES, typed_by="indices_dtype")],
+    attrs=[_SORTED, _DIM, _LARGEST, dtype_attr("indices_dtype", *INDICES)],
     infer=_top_k_infer,
     widen=False,
     choices=["The result is in order, whatever `sorted` says."],
     grade=Grade.PEER,
 )
-def top_k(x: Array, k: Array, *, sorted: bool, dim: int, largest: bool) -> tuple[Array, Array]:
+def top_k(x: Array, k: Array, *, dim: int, largest: bool, **_: Any) -> tuple[Array, Array]:
     """The `k` largest elements along `dim`, or without `largest` the smallest, and their positions.
 
     NaN ranks above every number, and equal elements keep their order.
@@ -173,7 +179,10 @@ def top_k(x: Array, k: Array, *, sorted: bool, dim: int, largest: bool) -> tuple
     return np.take_along_axis(x, indices, dim), indices
 
 
-@variant("TopK", of="TopKV2", attrs=[_SORTED, _LARGEST, _DIM])
+_TOP = [Output("values", like="x"), Output("indices", (int32,))]
+
+
+@variant("TopK", of="TopKV2", outputs=_TOP, attrs=[_SORTED, _LARGEST, _DIM])
 def _top_k_v1(*inputs: TensorSpec, **attrs: Any) -> Any:
     """TopKV2 under its earlier name."""
     return inputs, attrs
@@ -183,40 +192,44 @@ def _top_k_v1(*inputs: TensorSpec, **attrs: Any) -> Any:
     "TopKD",
     of="TopKV2",
     inputs=[_X, Input("assist_seq", (float16,))],
+    outputs=_TOP,
     attrs=[Attr("k", Kind.INT), _SORTED, _DIM, _LARGEST],
 )
 def _top_k_d(x: TensorSpec, assist_seq: TensorSpec, *, k: int, **attrs: Any) -> Any:
     """TopKV2, with `k` given by attribute. `assist_seq`, the device's index table, is not read."""
-    return [x, constant("k", k)], attrs
+    return [x, as_input("k", k)], attrs
 
 
-def _sort_infer(x: TensorSpec, *, axis: int, **_: bool) -> tuple[TensorSpec, TensorSpec]:
+def _sort_infer(
+    x: TensorSpec, *, axis: int, y2_dtype: DType, **_: bool
+) -> tuple[TensorSpec, TensorSpec]:
     require_indexable("x", x.shape[normalize_axis(axis, x.rank or 1) :][:1], int32)
-    return x.with_shape(x.shape), x.with_dtype(int32)
+    return x.with_shape(x.shape), x.with_dtype(y2_dtype)
 
 
 @operator(
     "Sort",
     inputs=[Input("x", (*REALS, bool_))],
-    outputs=[Output("y1", like="x"), Output("y2", (int32,))],
+    outputs=[Output("y1", like="x"), Output("y2", INDICES, typed_by="y2_dtype")],
     attrs=[
         Attr("axis", Kind.INT, -1),
         Attr("descending", Kind.BOOL, False),
         Attr("stable", Kind.BOOL, False),
+        Attr("y2_dtype", Kind.TYPE, int32, one_of(*INDICES)),
     ],
     infer=_sort_infer,
     widen=False,
     choices=["Equal elements keep their order, whatever `stable` says."],
     grade=Grade.PEER,
 )
-def sort(x: Array, *, axis: int, descending: bool, stable: bool) -> tuple[Array, ...]:
+def sort(x: Array, *, axis: int, descending: bool, **_: Any) -> tuple[Array, ...]:
     """The elements in order along `axis`, and the positions that they came from. NaN is largest.
 
     >>> ops.Sort([5.0, -1.0, 8.0], descending=True).y2
     array([2, 0, 1], dtype=int32)
     """
     rows = np.atleast_1d(x)
-    ranked = top_k(rows, np.array(rows.shape[axis]), sorted=True, dim=axis, largest=descending)
+    ranked = top_k(rows, np.array(rows.shape[axis]), dim=axis, largest=descending)
     return tuple(each.reshape(x.shape) for each in ranked)
 
 
@@ -248,9 +261,7 @@ def _search_check(sequence: Any, values: Any, sorter: Any, **_: Any) -> None:
 @operator(
     "SearchSorted",
     inputs=[
-        Input(
-            "sorted_sequence", REALS, domain=lambda s: np.sort(s.rng.uniform(0, 9, s.shape or 1))
-        ),
+        Input("sorted_sequence", REALS, domain=ascending),
         Input("values", like="sorted_sequence", also=REALS),
         Input("sorter", (int64,), optional=True, domain=index_into("sorted_sequence", -1)),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from gelite.core.attributes import Attr, Kind
 from gelite.core.domains import Bounds, Situation, index_into
-from gelite.core.dtypes import FLOATS, INDICES, Array
+from gelite.core.dtypes import FLOATS, INDICES, Array, uint8
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -68,7 +68,7 @@ def _nll_infer(
     "NLLLoss",
     inputs=[
         Input("x", FLOATS),
-        Input("target", INDICES, domain=_targets),
+        Input("target", (*INDICES, uint8), domain=_targets),
         Input("weight", like="x", optional=True),
     ],
     outputs=[Output("y", like="x"), Output("total_weight", like="x")],
@@ -122,7 +122,7 @@ def _nll_grad_infer(
     inputs=[
         Input("x", FLOATS),
         Input("y_grad", like="x"),
-        Input("target", INDICES, domain=_targets),
+        Input("target", (*INDICES, uint8), domain=_targets),
         Input("weight", like="x"),
         Input("total_weight", like="x"),
     ],

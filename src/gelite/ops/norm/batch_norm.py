@@ -34,8 +34,8 @@ def channel_axes(rank: int, data_format: str) -> Ints:
 
 
 def fused_channel_axes(rank: int, data_format: str) -> Ints:
-    """`channel_axes` for FusedBatchNormV2 and BatchNorm, where rank 5 means NC1HWC0."""
-    return channel_axes(rank, _BLOCKED if rank == 5 else data_format)
+    """`channel_axes` for FusedBatchNormV2 and BatchNorm, where an image of rank 5 is NC1HWC0."""
+    return channel_axes(rank, _BLOCKED if rank > len(data_format) else data_format)
 
 
 def _aligned_shape(shape: Shape, channels: Ints) -> Shape:
@@ -136,7 +136,7 @@ def _fused_infer(
     is_training: bool,
     exponential_avg_factor: float,
 ) -> tuple[TensorSpec, ...]:
-    require_rank("x", x, 4, 5)
+    require_rank("x", x, len(data_format), 5)
     shape = _parameter_shape(x, fused_channel_axes(x.rank, data_format))
     _require_parameters(shape, scale=scale, offset=offset)
     if is_training and exponential_avg_factor == 1:
@@ -162,12 +162,12 @@ _FUSED_OUTPUTS = [
 ]
 _FUSED_ATTRS = [
     Attr("epsilon", Kind.FLOAT, 0.0001),
-    Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC", "NCHW")),
+    Attr("data_format", Kind.STRING, "NHWC", one_of("NHWC", "NCHW", "NDHWC", "NCDHW")),
     Attr("is_training", Kind.BOOL, True),
     Attr("exponential_avg_factor", Kind.FLOAT, 1.0),
 ]
 _FUSED_CHOICES = [
-    "An `x` of rank 5 is NC1HWC0, with any C0, whatever `data_format` says.",
+    "An `x` of rank 5 is NC1HWC0, with any C0, unless `data_format` is NDHWC or NCDHW.",
     "In training, an empty `mean` or `variance` counts as absent.",
 ]
 

@@ -14,16 +14,16 @@ from gelite.core.rules import common_shape, require_one_element
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
-_DECAY = Bounds((0.0, 1 - 1e-7), (0.8, 0.99), edge=(0, 1))
-_SMALL = Bounds((0.0, np.inf), (1e-4, 1e-2))
+DECAY = Bounds((0.0, 1 - 1e-7), (0.8, 0.99), edge=(0, 1))
+SMALL = Bounds((0.0, np.inf), (1e-4, 1e-2))
 _SCALARS = {
-    "beta1_power": _DECAY,
-    "beta2_power": _DECAY,
-    "lr": _SMALL,
-    "weight_decay": _SMALL,
-    "beta1": _DECAY,
-    "beta2": _DECAY,
-    "epsilon": _SMALL,
+    "beta1_power": DECAY,
+    "beta2_power": DECAY,
+    "lr": SMALL,
+    "weight_decay": SMALL,
+    "beta1": DECAY,
+    "beta2": DECAY,
+    "epsilon": SMALL,
 }
 
 

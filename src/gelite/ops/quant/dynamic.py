@@ -1,25 +1,24 @@
 """Quantisation by scales that the data decides."""
 
 import math
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core.attributes import dtype_attr
 from gelite.core.domains import POSITIVE, Situation
-from gelite.core.dtypes import HALVES, INDICES, Array, as_dtype, float32
+from gelite.core.dtypes import FLOAT8S, HALVES, INDICES, Array, as_dtype, float32, int4, int8
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import require_min_rank, require_rank, require_shape
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.elementwise.cast import saturated
 from gelite.ops.quant.groups import group_ends, random_ends
-from gelite.ops.quant.quantisers import NARROW
+from gelite.ops.quant.levels import NARROWING, level_range, narrow
 
 
-def _dynamic_quant_infer(
+def dynamic_quant_infer(
     x: TensorSpec,
     smooth_scales: TensorSpec | None,
     group_index: TensorSpec | None,
@@ -38,8 +37,8 @@ def _dynamic_quant_infer(
     return x.with_dtype(as_dtype(dst_type)), TensorSpec(x.shape[:-1], float32)
 
 
-def _dynamic_quant_check(
-    x: Array, smooth_scales: Array | None, group_index: Array | None, *, dst_type: int
+def check_groups(
+    x: Array, smooth_scales: Array | None, group_index: Array | None, **_: Any
 ) -> None:
     if group_index is not None:
         rows = math.prod(x.shape[:-1])
@@ -51,20 +50,25 @@ def _ends(s: Situation) -> Array:
     return random_ends(s.rng, math.prod(s.shape), math.prod(s.shapes["x"][:-1]))
 
 
+DYNAMIC_QUANT_INPUTS = [
+    Input("x", HALVES),
+    Input("smooth_scales", like="x", optional=True, domain=POSITIVE),
+    Input("group_index", INDICES, optional=True, domain=_ends),
+]
+_LEVELS = (int8, int4, *FLOAT8S)
+
+
 @operator(
     "DynamicQuant",
-    inputs=[
-        Input("x", HALVES),
-        Input("smooth_scales", like="x", optional=True, domain=POSITIVE),
-        Input("group_index", INDICES, optional=True, domain=_ends),
-    ],
-    outputs=[Output("y", NARROW), Output("scale", (float32,))],
-    attrs=[dtype_attr("dst_type", *NARROW)],
-    infer=_dynamic_quant_infer,
-    check=_dynamic_quant_check,
+    inputs=DYNAMIC_QUANT_INPUTS,
+    outputs=[Output("y", _LEVELS, typed_by="dst_type"), Output("scale", (float32,))],
+    attrs=[dtype_attr("dst_type", *_LEVELS)],
+    infer=dynamic_quant_infer,
+    check=check_groups,
     widen=False,
     choices=[
-        "Each step rounds to float32. A row of zeros gives the scale 0 and zeros.",
+        NARROWING,
+        "A row of zeros gives the scale 0 and zeros.",
         "The groups must cover all the rows.",
     ],
     grade=Grade.CONFIRMED,
@@ -74,8 +78,8 @@ def dynamic_quant(
 ) -> tuple[Array, Array]:
     """Each row of `t = x * smooth_scales` as `rint(t / scale)`, where `scale = max(abs(t)) / 127`.
 
-    For int4 the divisor is 7. With `group_index`, the cumulative row ends of some groups,
-    `smooth_scales` has a row for each group.
+    For another type the divisor is its largest value. With `group_index`, the cumulative row ends
+    of some groups, `smooth_scales` has a row for each group.
 
     >>> [result.tolist() for result in ops.DynamicQuant(np.float16([[63.5, -10.0]]))]
     [[[127, -20]], [0.5]]
@@ -86,5 +90,5 @@ def dynamic_quant(
             counts = np.diff(group_index, prepend=0)
             smooth_scales = np.repeat(smooth_scales, counts, axis=0).reshape(x.shape)
         t *= smooth_scales.astype(float32)
-    scale = np.abs(t).max(-1, initial=0) / np.float32(ml_dtypes.iinfo(dtype).max)
-    return saturated(np.rint(t / scale[..., None]), dtype), scale
+    scale = np.abs(t).max(-1, initial=0) / np.float32(level_range(dtype)[1])
+    return narrow(t / scale[..., None], dst_type=dst_type, round_mode="rint"), scale

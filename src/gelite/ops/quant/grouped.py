@@ -17,10 +17,12 @@ from gelite.core.dtypes import (
     bfloat16,
     float16,
     float32,
+    int4,
     int8,
     int32,
     int64,
     is_float,
+    is_integer,
     listed,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
@@ -116,15 +118,15 @@ def _result_dtype(x: DType, expert: Expert[TensorSpec], has_token_scale: bool, c
     weight = expert.weight.dtype
     if expert.offset:
         raise UnsupportedError("offset must be left out")
-    if x == int8 and weight != int8 and not is_float(weight):
-        raise UnsupportedError("weight must not be int4 beside an integer x")
+    if is_integer(x) and weight != x and not is_float(weight):
+        raise UnsupportedError("weight must have the dtype of an integer x")
     has_codes = x in HALVES and not is_float(weight)
     if weight != x and not has_codes:
         raise ArgumentTypeError(f"weight must have the dtype of x, {x.name}, got {weight.name}")
-    dtype = _INTEGER_RESULTS[code] if x == int8 else x
+    dtype = _INTEGER_RESULTS[code] if is_integer(x) else x
     for name, given, is_allowed, is_needed in (
-        ("scale", expert.scale, x == int8, x == int8 and dtype != int32),
-        ("per_token_scale", has_token_scale, x == int8, False),
+        ("scale", expert.scale, is_integer(x), is_integer(x) and dtype != int32),
+        ("per_token_scale", has_token_scale, is_integer(x), False),
         ("antiquant_scale", expert.antiquant_scale, has_codes, has_codes),
         ("antiquant_offset", expert.antiquant_offset, has_codes, False),
     ):
@@ -133,7 +135,7 @@ def _result_dtype(x: DType, expert: Expert[TensorSpec], has_token_scale: bool, c
             raise ArgumentError(f"{name} must be {rule} for {x.name} x and {weight.name} weight")
     int8_biases = (int32,) if dtype == int32 else (int32, *DEVICE_FLOATS)
     for name, spec, allowed in (
-        ("bias", expert.bias, int8_biases if x == int8 else (x, float32)),
+        ("bias", expert.bias, int8_biases if is_integer(x) else (x, float32)),
         ("antiquant_scale", expert.antiquant_scale, (x,)),
         ("antiquant_offset", expert.antiquant_offset, (x,)),
     ):
@@ -253,7 +255,7 @@ def _product(
             x, dequantised(weight, antiquant_scale, antiquant_offset, *layout), bias
         )
     weight = weight.T if transposed else weight
-    if x.dtype == int8:
+    if is_integer(x.dtype):
         return quantised_product(x, weight, scale, None, bias, token_scale, dtype)
     return float_product(x, weight, bias)
 
@@ -261,7 +263,7 @@ def _product(
 @operator(
     "GroupedMatmul",
     inputs=[
-        Input("x", (*DEVICE_FLOATS, int8), dynamic=True),
+        Input("x", (*DEVICE_FLOATS, int8, int4), dynamic=True),
         Input("weight", (*DEVICE_FLOATS, *WEIGHT_DTYPES), dynamic=True, domain=any_nibbles),
         _list("bias", (*DEVICE_FLOATS, int32)),
         _list("scale", SCALE_DTYPES, scales_or_words),
@@ -326,7 +328,7 @@ def grouped_matmul(
             Expert(*(None if each is None else each[index] for each in experts[0]))
             for index in range(len(ends))
         ]
-    result = _INTEGER_RESULTS[dtype] if x[0].dtype == int8 else x[0].dtype
+    result = _INTEGER_RESULTS[dtype] if is_integer(x[0].dtype) else x[0].dtype
     products = []
     for index, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
         left = lefts[0][start:end] if is_cut(x, attrs["group_type"]) else lefts[index]

@@ -1,9 +1,12 @@
 """Lists that cut rows into consecutive groups."""
 
+import math
+
 import numpy as np
 
-from gelite.core.dtypes import Array
+from gelite.core.dtypes import Array, int64
 from gelite.core.errors import ArgumentError
+from gelite.core.tracing import Traced, op
 
 
 def group_ends(name: str, listed: Array, rows: int, *, counts: bool = False) -> list[int]:
@@ -25,3 +28,9 @@ def random_ends(rng: np.random.Generator, groups: int, rows: int) -> Array:
     ends = np.sort(rng.integers(0, rows + 1, groups))
     ends[-1:] = rows
     return ends
+
+
+def group_of_rows(ends: Traced, x: Traced) -> Traced:
+    """For each row of `x`, the number of its group. One beyond all counts to the last."""
+    rows = np.arange(math.prod(x.shape[:-1])).reshape(x.shape[:-1])
+    return op.Minimum(op.SearchSorted(ends.astype(int64), rows, right=True), ends.shape[0] - 1)

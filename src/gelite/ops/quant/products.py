@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, dtype_attr
+from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
 from gelite.core.domains import POSITIVE
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
@@ -11,20 +11,25 @@ from gelite.core.dtypes import (
     DType,
     as_dtype,
     bfloat16,
+    float8_e8m0,
     float32,
     float64,
     int8,
     int32,
     int64,
+    is_float,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Grade
+from gelite.core.plan import widened
 from gelite.core.registry import operator
 from gelite.core.rules import require_shape, shapes_agree
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.matmul.products import factor_shape, product_shape
+from gelite.ops.quant.block_scaled import MX_BLOCK, from_mx, mx_spec
+from gelite.ops.quant.levels import LEVELS
 from gelite.ops.quant.packed_scales import (
     OFFSETS,
     PACKED,
@@ -32,10 +37,11 @@ from gelite.ops.quant.packed_scales import (
     scales_or_words,
     unpack_scales,
 )
-from gelite.ops.quant.quantisers import NARROW
 
 SCALE_DTYPES = (float32, bfloat16, *PACKED)
-RESULT_DTYPES = (*HALVES, int8, int32)
+# `group_size` packs the sizes along M, N and K into 16 bits each, where 0 means 1.
+_MX_GROUPS = (MX_BLOCK, 1 << 32 | 1 << 16 | MX_BLOCK)
+RESULT_DTYPES = (*HALVES, int8, int32, float32)
 
 
 def is_per_column(shape: Shape, columns: int) -> bool:
@@ -63,6 +69,15 @@ def quantised_product(
     dtype: DType,
 ) -> Array:
     """QuantBatchMatmulV3 on factors that have been transposed, before the last rounding."""
+    if is_float(x1.dtype):
+        assert scale is not None
+        t = (
+            widened(x1)
+            @ widened(x2)
+            * widened(unpack_scales(scale)[0] if scale.dtype in PACKED else scale)
+        )
+        t = t if token_scale is None else t * widened(token_scale)[:, None]
+        return np.asarray(t if bias is None else t + bias.astype(float64))
     exact = (x1.astype(float64) @ x2.astype(float64)).astype(int64)  # far below 2**53
     if bias is not None and bias.dtype == int32:
         exact, bias = exact + bias, None
@@ -73,19 +88,25 @@ def quantised_product(
     if scale.dtype in PACKED:
         scale, offset = unpack_scales(scale)
     wide = float32 if dtype == int8 else float64  # so that the same values are ties everywhere
-    t: Array = sums.astype(wide) * scale.astype(wide)
+    t = sums.astype(wide) * scale.astype(wide)
     if token_scale is not None:
         t *= token_scale.astype(wide)[:, None]
     if bias is not None:
         t += bias.astype(wide)
     if dtype != int8:
-        return t
+        return np.asarray(t)
     return saturated(np.rint(t) + (0 if offset is None else rounded_offsets(offset)), int8)
 
 
 def require_bias_for(result: DType, bias: TensorSpec) -> None:
     if result == int32 and bias.dtype != int32:
         raise ArgumentTypeError(f"bias must be int32 for an int32 result, got {bias.dtype.name}")
+
+
+def _require_mx_scales(name: str, scales: TensorSpec | None, x: TensorSpec, axis: int) -> None:
+    if scales is None or scales.dtype != float8_e8m0 or not is_float(x.dtype):
+        raise ArgumentTypeError("MX blocks need narrow floats, and float8_e8m0 for both scales")
+    require_shape(name, scales, mx_spec(x, axis).shape, "its factor, as DynamicMxQuant gives it")
 
 
 def _quant_matmul_infer(
@@ -99,11 +120,21 @@ def _quant_matmul_infer(
     dtype: int,
     transpose_x1: bool,
     transpose_x2: bool,
+    group_size: int,
 ) -> TensorSpec:
     left, right = factor_shape("x1", x1, transpose_x1), factor_shape("x2", x2, transpose_x2)
     shape = product_shape(left, right)
     *batch, rows, columns = shape
-    require_per_column("scale", scale, columns)
+    if is_float(x1.dtype) != is_float(x2.dtype) or (
+        is_float(x1.dtype) and not is_float(as_dtype(dtype))
+    ):
+        raise ArgumentTypeError("x1, x2 and the result must all be floats, if either factor is")
+    if float8_e8m0 in (scale.dtype, pertoken_scale and pertoken_scale.dtype):
+        _require_mx_scales("scale", scale, x2, -1 if transpose_x2 else -2)
+        _require_mx_scales("pertoken_scale", pertoken_scale, x1, -2 if transpose_x1 else -1)
+        pertoken_scale = None
+    else:
+        require_per_column("scale", scale, columns)
     if offset is not None:
         require_per_column("offset", offset, columns)
         if as_dtype(dtype) != int8 and scale.dtype not in PACKED:
@@ -112,7 +143,7 @@ def _quant_matmul_infer(
         require_bias_for(as_dtype(dtype), bias)
         wanted = (*batch, 1, columns) if bias.rank == 3 == len(shape) else (columns,)
         require_shape("bias", bias, wanted, to_match="the product")
-    if pertoken_scale is not None:
+    if pertoken_scale is not None and not (is_float(x1.dtype) and pertoken_scale.shape == (1,)):
         require_shape("pertoken_scale", pertoken_scale, (rows,), to_match="the rows of x1")
     return TensorSpec(shape, as_dtype(dtype))
 
@@ -120,23 +151,25 @@ def _quant_matmul_infer(
 @operator(
     "QuantBatchMatmulV3",
     inputs=[
-        Input("x1", NARROW),
-        Input("x2", NARROW),
-        Input("scale", SCALE_DTYPES, domain=scales_or_words),
+        Input("x1", LEVELS),
+        Input("x2", LEVELS),
+        Input("scale", (*SCALE_DTYPES, float8_e8m0), domain=scales_or_words),
         Input("offset", (float32,), optional=True, domain=OFFSETS),
         Input("bias", (int32, *DEVICE_FLOATS), optional=True),
-        Input("pertoken_scale", (float32,), optional=True, domain=POSITIVE),
+        Input("pertoken_scale", (float32, float8_e8m0), optional=True, domain=POSITIVE),
     ],
-    outputs=[Output("y", RESULT_DTYPES)],
+    outputs=[Output("y", RESULT_DTYPES, typed_by="dtype")],
     attrs=[
         dtype_attr("dtype", *RESULT_DTYPES, required=True),
         Attr("transpose_x1", Kind.BOOL, False),
         Attr("transpose_x2", Kind.BOOL, False),
+        Attr("group_size", Kind.INT, 0, one_of(0, *_MX_GROUPS)),
     ],
     infer=_quant_matmul_infer,
     widen=False,
     choices=[
         "The offset in a packed scale replaces `offset`, which otherwise is rounded as in packing.",
+        "That the scales of MX blocks are laid out as DynamicMxQuant gives them is unconfirmed.",
         "On the way to int8, each step rounds to float32.",
     ],
     grade=Grade.CONFIRMED,
@@ -152,6 +185,7 @@ def quant_matmul(
     dtype: int,
     transpose_x1: bool,
     transpose_x2: bool,
+    group_size: int,
 ) -> Array:
     """`(x1 @ x2) * scale * pertoken_scale`, from exact int32 sums. The batch axes broadcast.
 
@@ -160,8 +194,15 @@ def quant_matmul(
     An int8 result is rounded and then gets `offset`. An int32 result is the sums alone, with no
     scale, and takes only an int32 `bias`.
 
+    The factors may also be narrow floats. Both scales may then be float8_e8m0, with one for each
+    32 terms of the sum.
+
     >>> ops.QuantBatchMatmulV3([[1, 2]], [[3], [4]], [0.5], dtype=1)
     array([[5.5]], dtype=float16)
     """
+    if scale.dtype == float8_e8m0 and pertoken_scale is not None:
+        x1 = from_mx(x1, pertoken_scale, -2 if transpose_x1 else -1)
+        x2 = from_mx(x2, scale, -1 if transpose_x2 else -2)
+        scale, pertoken_scale = np.ones(1), None
     a, b = x1.mT if transpose_x1 else x1, x2.mT if transpose_x2 else x2
     return quantised_product(a, b, scale, offset, bias, pertoken_scale, as_dtype(dtype))

@@ -142,7 +142,7 @@ def _quant_v2(
         Input("scales", DEVICE_FLOATS, domain=Bounds(POSITIVE.valid, (0.02, 0.2))),
         Input(
             "zero_points",
-            (int32, int8, uint8, bfloat16),
+            (int32, int8, uint8, bfloat16, float32),
             optional=True,
             domain=Bounds(ANY, (0, 10), whole=True),
         ),

@@ -7,7 +7,18 @@ import numpy as np
 from gelite.core import nibbles
 from gelite.core.attributes import Attr, Kind, at_least, one_of
 from gelite.core.domains import ANY, Bounds, Situation, whole
-from gelite.core.dtypes import HALVES, Array, float16, float32, float64, int32, uint64
+from gelite.core.dtypes import (
+    FLOAT4S,
+    FLOAT8S,
+    HALVES,
+    Array,
+    computable,
+    float16,
+    float32,
+    float64,
+    int32,
+    uint64,
+)
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
@@ -87,7 +98,7 @@ def dequantised(
             weight = nibbles.unpacked(weight).reshape(depth, columns * PER_WORD)
         else:
             weight = nibbles.unpacked(weight.T).reshape(columns, depth).T
-    w = weight.astype(float32)
+    w = computable(weight).astype(float32)
     if offset is not None:
         w += by_row(offset)
         w = w.astype(float16).astype(float32) if scale.dtype == float16 else w
@@ -131,7 +142,7 @@ def _weight_quant_infer(
     "WeightQuantBatchMatmulV2",
     inputs=[
         Input("x", HALVES),
-        Input("weight", WEIGHT_DTYPES, domain=any_nibbles),
+        Input("weight", (*WEIGHT_DTYPES, *FLOAT8S, *FLOAT4S), domain=any_nibbles),
         Input("antiquant_scale", like="x", domain=WEIGHT_SCALES),
         Input("antiquant_offset", like="x", optional=True, domain=OFFSETS),
         Input("quant_scale", (float32, uint64), optional=True),

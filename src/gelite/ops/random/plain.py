@@ -6,16 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import ANY, Bounds, beyond, output_dims
-from gelite.core.dtypes import FLOATS, INDICES, Array, DType, compute_dtype, float32, int32, uint64
+from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.composition import composed
+from gelite.core.domains import ANY, Bounds, beyond, output_dims, whole
+from gelite.core.dtypes import (
+    FLOATS,
+    INDICES,
+    Array,
+    DType,
+    compute_dtype,
+    float32,
+    int32,
+    int64,
+    uint64,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_one_element, require_rank, shape_from_value
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input
+from gelite.ops.parts import reshaped, scalar
+from gelite.ops.ports import outputs_of
 from gelite.ops.random.philox import (
     Origin,
     blocks,
@@ -226,3 +240,20 @@ def stateless_normal(
 ) -> Array:
     """RandomStandardNormal at a given `key` and `counter`; see StatelessRandomUniformV2."""
     return _filled(normals, Origin.of(key.item(), *counter[:2].tolist()), shape, dtype)
+
+
+@composed(
+    "RandomStandardNormalV2",
+    inputs=[_SHAPE, Input("offset", (int64,), domain=whole(0, 2**20))],
+    outputs=[*outputs_of("y", *FLOATS, typed_by="dtype"), Output("offset", (int64,))],
+    attrs=[dtype_attr("dtype", *FLOATS, required=True), *SEEDS],
+    widen=False,
+    choices=["Seeds of 0 are seeds like any others: nothing comes from the system's entropy."],
+    grade=Grade.CONFIRMED,
+)
+def _normal_at_offset(shape: Traced, offset: Traced, *, dtype: int, seed: int, seed2: int) -> Any:
+    """RandomStandardNormal at the position `offset` of its stream, and the position after it."""
+    key, high = (np.array([each % 2**64], uint64) for each in (seed, seed2))
+    counter = op.ConcatV2([reshaped(scalar("offset", offset), 1).astype(uint64), high], 0)
+    y = op.StatelessRandomNormalV2(shape, key, counter, _PHILOX, dtype=dtype)
+    return y, offset + min(BLOCKS_PER_VALUE * math.prod(y.shape), 2**62)

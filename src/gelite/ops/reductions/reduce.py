@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind
-from gelite.core.dtypes import NUMBERS, Array, DTypes, bool_, is_integer
+from gelite.core.dtypes import BASIC, NUMBERS, REALS, Array, DTypes, bool_, is_integer
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, normalize_axes, normalize_axis, require_one_element
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER
-from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
+from gelite.ops.operands import as_input, constant_form, index_input, int_list, unknown_dims
 
 _Y = Output("y", like="x")
 _KEEP_DIMS = Attr("keep_dims", Kind.BOOL, False)
+_TRUTHS = (bool_, *REALS)
 _NOOP = "noop_with_empty_axes"
 
 
@@ -45,6 +46,10 @@ def reduce_infer(
     return reduced(x, reduced_axes(axes, x.rank, noop_with_empty_axes), keep_dims)
 
 
+def _truth_infer(x: TensorSpec, axes: TensorSpec, **attrs: bool) -> TensorSpec:
+    return reduce_infer(x, axes, **attrs).with_dtype(bool_)
+
+
 def _reduction(
     name: str, doc: str, formula: Callable[..., Any], dtypes: DTypes, *d_attrs: Attr
 ) -> None:
@@ -55,20 +60,20 @@ def _reduction(
         return formula(x, gone, keepdims=keep_dims)
 
     def translate(x: TensorSpec, *, axes: Ints, **attrs: bool) -> Any:
-        return [x, constant("axes", axes)], {_NOOP: False, **attrs}
+        return [x, as_input("axes", axes)], {_NOOP: False, **attrs}
 
     reference.__doc__ = (
         f"{doc}\n\nWith `keep_dims`, the reduced axes stay, with size 1. Empty `axes` leave `x` "
         f"as it is, or\nwithout `{_NOOP}` mean every axis."
     )
     translate.__doc__ = f"{name}, with `axes` given by attribute. By default, `[]` is every axis."
-    x = Input("x", dtypes)
+    x, y = Input("x", dtypes), Output("y", (bool_,)) if dtypes is _TRUTHS else _Y
     operator(
         name,
         inputs=[x, index_input("axes")],
-        outputs=[_Y],
+        outputs=[y],
         attrs=[_KEEP_DIMS, Attr(_NOOP, Kind.BOOL, True)],
-        infer=reduce_infer,
+        infer=_truth_infer if dtypes is _TRUTHS else reduce_infer,
         choices=[COMPLEX_ORDER] * (formula in (_max, _min)),
         grade=Grade.PEER,
     )(reference)
@@ -98,8 +103,8 @@ def _min(x: Array, axes: Ints, *, keepdims: bool) -> Any:
     return x.min(axes, keepdims=keepdims, initial=highest)
 
 
-_reduction("ReduceSum", "The sum of `x` over `axes`.", np.sum, NUMBERS)
-_reduction("ReduceProd", "The product of `x` over `axes`.", np.prod, NUMBERS)
+_reduction("ReduceSum", "The sum of `x` over `axes`.", np.sum, BASIC)
+_reduction("ReduceProd", "The product of `x` over `axes`.", np.prod, BASIC)
 _reduction(
     "ReduceMean",
     "The mean of `x` over `axes`: NaN for no floats, and rounded towards zero for integers.",
@@ -119,8 +124,8 @@ _reduction(
     _min,
     NUMBERS,
 )
-_reduction("ReduceAll", "Whether all of `x` is true over `axes`.", np.all, (bool_,))
-_reduction("ReduceAny", "Whether any of `x` is true over `axes`.", np.any, (bool_,))
+_reduction("ReduceAll", "Whether all of `x` is true over `axes`.", np.all, _TRUTHS)
+_reduction("ReduceAny", "Whether any of `x` is true over `axes`.", np.any, _TRUTHS)
 
 
 def _scan_infer(x: TensorSpec, axis: TensorSpec, **_: bool) -> TensorSpec:

@@ -28,6 +28,7 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input
+from gelite.ops.ports import attributes
 from gelite.ops.reductions.reduce import named_axes, reduce_infer, reduced
 
 _X = Input("x", FLOATS)
@@ -97,8 +98,8 @@ def lp_norm(x: Array, *, p: float, axes: Ints, keepdim: bool, epsilon: float) ->
     return np.maximum(norm, least_norm(epsilon, x.dtype))
 
 
-def _log_sum_exp_infer(x: TensorSpec, axes: TensorSpec, *, keep_dims: bool) -> TensorSpec:
-    y = reduce_infer(x, axes, keep_dims=keep_dims, noop_with_empty_axes=False)
+def _log_sum_exp_infer(x: TensorSpec, axes: TensorSpec, **attrs: bool) -> TensorSpec:
+    y = reduce_infer(x, axes, **attrs)
     return y.with_dtype(float32) if is_integer(x.dtype) else y
 
 
@@ -106,16 +107,19 @@ def _log_sum_exp_infer(x: TensorSpec, axes: TensorSpec, *, keep_dims: bool) -> T
     "ReduceLogSumExp",
     inputs=[Input("x", NUMBERS), index_input("axes")],
     outputs=[Output("y", (*FLOATS, *COMPLEXES), like="x", also=(float32,))],
-    attrs=[_KEEP_DIMS],
+    attrs=[_KEEP_DIMS, *attributes(noop_with_empty_axes=False)],
     infer=_log_sum_exp_infer,
     grade=Grade.PEER,
 )
-def log_sum_exp(x: Traced, axes: Traced, *, keep_dims: bool) -> Any:
-    """`log(sum(exp(x)))` over `axes`, without overflow. No axes mean all. Integers give float32."""
+def log_sum_exp(x: Traced, axes: Traced, *, keep_dims: bool, **noop: bool) -> Any:
+    """`log(sum(exp(x)))` over `axes`, without overflow. Integers give float32.
+
+    No axes mean all, or with `noop_with_empty_axes` none.
+    """
     x = x.astype(float32) if is_integer(x.dtype) else x
-    peak = op.ReduceMax(x, axes, keep_dims=True, noop_with_empty_axes=False)
+    peak = op.ReduceMax(x, axes, keep_dims=True, **noop)
     shift = op.SelectV2(op.IsFinite(peak), peak, 0)
-    total = op.ReduceSum(op.Exp(x - shift), axes, keep_dims=keep_dims, noop_with_empty_axes=False)
+    total = op.ReduceSum(op.Exp(x - shift), axes, keep_dims=keep_dims, **noop)
     return op.Log(total) + op.Reshape(shift, op.Shape(total))
 
 
@@ -149,23 +153,13 @@ def _variance(x: Traced, mean: Traced, dim: Ints, correction: int, keepdim: bool
     return total / max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
 
 
-@composed(
-    "ReduceStdV2",
-    inputs=[_X],
-    outputs=[Output("std", like="x"), Output("mean", like="x")],
-    attrs=[_DIM, _CORRECTION, _KEEPDIM, Attr("is_mean_out", Kind.BOOL, True)],
-    infer=lambda x, dim, keepdim, **_: [reduced(x, named_axes(dim, x.rank, "dim"), keepdim)] * 2,
-    choices=["`mean` is filled in, whatever `is_mean_out` says."],
-    grade=Grade.PEER,
-)
-def std_and_mean(x: Traced, *, dim: Ints, correction: int, keepdim: bool, is_mean_out: bool) -> Any:
-    """`sqrt(sum((x - mean) ** 2) / (n - correction))` over `dim`, by default all, and the mean.
-
-    Where `n` is at most `correction`, the divisor is 0, and so `std` is inf or NaN.
-    """
-    mean = op.ReduceMeanD(x, axes=named_axes(dim, x.rank, "dim"), keep_dims=True)
-    std = op.Sqrt(_variance(x, mean, dim, correction, keepdim))
-    return std, op.Reshape(mean, op.Shape(std))
+_SPREAD: dict[str, Any] = {
+    "inputs": [_X],
+    "attrs": [_DIM, _CORRECTION, _KEEPDIM, Attr("is_mean_out", Kind.BOOL, True)],
+    "infer": lambda x, dim, keepdim, **_: [reduced(x, named_axes(dim, x.rank, "dim"), keepdim)] * 2,
+    "choices": ["`mean` is filled in, whatever `is_mean_out` says."],
+    "grade": Grade.PEER,
+}
 
 
 def _std_with_mean_infer(
@@ -211,3 +205,27 @@ def std_with_mean(
     """
     variance = _variance(x, mean, dim, int(unbiased) if correction == 1 else correction, keepdim)
     return op.Rsqrt(variance + epsilon) if invert else op.Sqrt(variance)
+
+
+@composed(
+    "ReduceVar",
+    outputs=[Output("var", like="x"), Output("mean", like="x")],
+    **_SPREAD,
+)
+def _variance_and_mean(
+    x: Traced, *, dim: Ints, correction: int, keepdim: bool, is_mean_out: bool
+) -> Any:
+    """`sum((x - mean) ** 2) / (n - correction)` over `dim`, by default all, and the mean.
+
+    Where `n` is at most `correction`, the divisor is 0, and so the result is inf or NaN.
+    """
+    mean = op.ReduceMeanD(x, axes=named_axes(dim, x.rank, "dim"), keep_dims=True)
+    variance = _variance(x, mean, dim, correction, keepdim)
+    return variance, op.Reshape(mean, op.Shape(variance))
+
+
+@composed("ReduceStdV2", outputs=[Output("std", like="x"), Output("mean", like="x")], **_SPREAD)
+def std_and_mean(x: Traced, **attrs: Any) -> Any:
+    """The root of ReduceVar's variance, and the mean."""
+    variance, mean = op.outputs("ReduceVar", x, **attrs)
+    return op.Sqrt(variance), mean

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.composition import composed
 from gelite.core.domains import output_dims
 from gelite.core.dtypes import (
     ALL,
     BASIC,
     INDICES,
     INTEGERS,
+    STORED,
     Array,
     DType,
     int32,
+    int64,
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -25,7 +28,9 @@ from gelite.core.rules import (
 from gelite.core.schema import Input, Output
 from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import TensorSpec
+from gelite.core.tracing import Traced, op
 from gelite.ops.operands import constant_form, index_input, listed_shape, one_count
+from gelite.ops.ports import attributes
 
 _Y = Output("y", like="x")
 
@@ -53,7 +58,7 @@ def shape_of(x: Array, *, dtype: DType) -> Array:
 
 @operator(
     "ZerosLike",
-    inputs=[Input("x", BASIC)],
+    inputs=[Input("x", STORED)],
     outputs=[_Y],
     widen=False,
     shape_only=True,
@@ -146,3 +151,16 @@ def one_hot(x: Array, depth: Array, on_value: Array, off_value: Array, *, axis: 
 
 
 constant_form("OneHotD", Attr("depth", Kind.INT), of="OneHot")
+
+
+@composed(
+    "Fills",
+    inputs=[Input("x", BASIC)],
+    outputs=[_Y],
+    attrs=attributes(value=float),
+    widen=False,
+    grade=Grade.PEER,
+)
+def _fills(x: Traced, *, value: float) -> Traced:
+    """A tensor like `x` that is `value` everywhere, converted as by Cast."""
+    return op.Fill(op.Shape(x, dtype=int64), op.Cast(value, dst_type=x.dtype))

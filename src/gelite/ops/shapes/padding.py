@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.dtypes import BASIC, NUMBERS, Array
+from gelite.core.dtypes import NUMBERS, STORED, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import operator, variant
@@ -16,9 +16,9 @@ from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import cast
 from gelite.ops.image.resampling import InterpolationMatrix
-from gelite.ops.operands import constant, constant_form, index_input, unknown_dims
+from gelite.ops.operands import as_input, constant_form, index_input, unknown_dims
 
-_X = Input("x", BASIC)
+_X = Input("x", STORED)
 _PADDINGS = Attr("paddings", Kind.INT_ROWS)
 _MODE = Attr("mode", Kind.STRING, "constant", one_of("constant", "reflect", "symmetric", "edge"))
 _CONTIGUOUS = Attr("paddings_contiguous", Kind.BOOL, True)
@@ -72,7 +72,7 @@ def _pad_infer(
     inputs=[
         _X,
         index_input("paddings"),
-        Input("constant_values", like="x", also=BASIC, optional=True),
+        Input("constant_values", like="x", also=STORED, optional=True),
     ],
     outputs=[Output("y", like="x")],
     attrs=[_MODE, _CONTIGUOUS],
@@ -119,8 +119,8 @@ def pad(
 def _pad_v3_d(x: TensorSpec, *, paddings: Any, constant_values: int, **attrs: Any) -> Any:
     """PadV3, with `paddings` and `constant_values` given by attribute."""
     with np.errstate(over="ignore"):
-        value = constant("constant_values", constant_values).astype(x.dtype)
-    return [x, constant("paddings", paddings), value], attrs
+        value = as_input("constant_values", constant_values).astype(x.dtype)
+    return [x, as_input("paddings", paddings), value], attrs
 
 
 @variant("Pad", of="PadV3", inputs=[_X, index_input("paddings")], grade=Grade.CONFIRMED)

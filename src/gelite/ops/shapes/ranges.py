@@ -16,8 +16,11 @@ from gelite.core.dtypes import (
     compute_dtype,
     float32,
     float64,
+    int8,
+    int16,
     is_integer,
     promoted,
+    uint8,
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.formula import fma
@@ -33,36 +36,41 @@ from gelite.core.schema import Input, Output
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import index_input, one_count
+from gelite.ops.ports import attributes
 
 _RANGE_DTYPES = (*FLOATS, *INDICES)
 
 
 @opaque
-def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> int:
+def _range_length(start: Any, limit: Any, delta: Any, dtype: DType, is_closed: bool = False) -> int:
     got = f"got start {start}, limit {limit} and delta {delta}"
     if delta == 0 or not all(map(math.isfinite, (start, limit, delta))):
         raise ArgumentError(f"the bounds must be finite, and delta finite and not 0, {got}")
     if limit != start and (limit > start) != (delta > 0):
         raise ArgumentError(f"delta must lead from start towards limit, {got}")
     if is_integer(dtype):
-        return ceil_div(limit - start, delta)
+        return (limit - start) // delta + 1 if is_closed else ceil_div(limit - start, delta)
     # Rounded as in TensorFlow, so that float32 steps of 0.1 stop short of 0.3.
     rounded = compute_dtype(dtype).type
     with np.errstate(over="ignore"):
         steps = (rounded(limit) - rounded(start)) / rounded(delta)
     if not np.isfinite(steps):
         raise ArgumentError(f"the range is too long, {got}")
-    return math.ceil(float(steps))
+    return math.floor(float(steps)) + 1 if is_closed else math.ceil(float(steps))
 
 
-def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> TensorSpec:
+def _range_infer(
+    start: TensorSpec, limit: TensorSpec, delta: TensorSpec, *, is_closed: bool
+) -> TensorSpec:
     specs = {"start": start, "limit": limit, "delta": delta}
     for name, spec in specs.items():
         require_one_element(name, spec)
     dtype = promoted(start.dtype, limit.dtype, delta.dtype)
     if start.value is None or limit.value is None or delta.value is None:
         return TensorSpec((UNKNOWN,), dtype)
-    length = _range_length(start.value.item(), limit.value.item(), delta.value.item(), dtype)
+    length = _range_length(
+        start.value.item(), limit.value.item(), delta.value.item(), dtype, is_closed
+    )
     return TensorSpec((length,), dtype)
 
 
@@ -74,18 +82,21 @@ def _range_infer(start: TensorSpec, limit: TensorSpec, delta: TensorSpec) -> Ten
         Input("delta", like="start", also=_RANGE_DTYPES, by_value=True),
     ],
     outputs=[Output("y", like="start", also=_RANGE_DTYPES)],
+    attrs=attributes(is_closed=False),
     infer=_range_infer,
     widen=False,
     grade=Grade.PEER,
 )
-def arange(start: Array, limit: Array, delta: Array) -> Any:
+def arange(start: Array, limit: Array, delta: Array, *, is_closed: bool) -> Any:
     """`start`, `start + delta`, and so on, stopping short of `limit`, in the widest input dtype.
+
+    With `is_closed`, a step that lands on `limit` is included.
 
     >>> ops.Range(5, 0, -2)
     array([5, 3, 1], dtype=int32)
     """
     dtype = promoted(start.dtype, limit.dtype, delta.dtype)
-    length = _range_length(start.item(), limit.item(), delta.item(), dtype)
+    length = _range_length(start.item(), limit.item(), delta.item(), dtype, is_closed)
     return (
         start.item() + np.arange(length, dtype=int if is_integer(dtype) else float) * delta.item()
     )
@@ -136,7 +147,7 @@ def _lin_space_infer(start: TensorSpec, stop: TensorSpec, num: TensorSpec) -> Te
 @operator(
     "LinSpace",
     inputs=[
-        Input("start", (float32, float64, *INDICES, *HALVES)),
+        Input("start", (float32, float64, *INDICES, *HALVES, int8, uint8, int16)),
         Input("stop", like="start"),
         index_input("num", domain=lambda s: np.prod(s.output(), keepdims=True)),
     ],

@@ -23,7 +23,7 @@ from gelite.core.rules import (
 from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec, element_count
 from gelite.core.tracing import Traced, op
-from gelite.ops.operands import constant, constant_form, index_input, int_list, unknown_dims
+from gelite.ops.operands import as_input, constant_form, index_input, int_list, unknown_dims
 
 _X = Input("x", ALL)
 _Y = Output("y", like="x")
@@ -63,7 +63,7 @@ constant_form("TransposeD", Attr("perm", Kind.INTS), of="Transpose")
 def _permute(x: TensorSpec, *, order: Ints) -> Any:
     """Transpose by `order`, after which any axes that it leaves out follow as they were."""
     named = [normalize_axis(axis, x.rank, "order") for axis in order] if x.rank else []
-    return [x, constant("order", named + [i for i in range(x.rank) if i not in named])], {}
+    return [x, as_input("order", named + [i for i in range(x.rank) if i not in named])], {}
 
 
 def reversed_axes(axis: TensorSpec, rank: int) -> Ints:

@@ -4,7 +4,7 @@ from typing import Any
 
 from gelite.core import layouts
 from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.dtypes import BASIC, Array, DType
+from gelite.core.dtypes import STORED, Array, DType
 from gelite.core.errors import ArgumentError
 from gelite.core.layouts import DEVICE_FORMATS, PLAIN_FORMATS
 from gelite.core.operator import Grade
@@ -64,7 +64,7 @@ def _infer(
 
 @operator(
     "TransData",
-    inputs=[Input("src", BASIC)],
+    inputs=[Input("src", STORED)],
     outputs=[Output("dst", like="src")],
     attrs=[
         Attr("src_format", Kind.STRING, check=_KNOWN_FORMAT),

@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.domains import Bounds, Situation, settle
-from gelite.core.dtypes import Array, DType, DTypes, is_float, is_integer, round_to
+from gelite.core.dtypes import FLOATS, Array, DType, DTypes, is_integer, round_to
 from gelite.core.operator import Operator
+from gelite.core.plan import widened
 from gelite.core.registry import lookup
 from gelite.core.tensor_spec import Shape
 
@@ -96,26 +97,32 @@ class Draw:
             return np.asarray(values > 0)
         if dtype.kind == "c":
             return np.asarray(values + 1j * self.rng.standard_normal(shape), dtype)
-        if self.special and is_float(dtype) and values.size:
+        if self.special and dtype in FLOATS and values.size:
             places = self.rng.integers(values.size, size=self.integer(1, 3))
             values.flat[places] = self.rng.choice([np.nan, np.inf, -np.inf, 0, -0.0], len(places))
         return round_to(values, dtype)
 
     def valid(
-        self, label: str, port: str, shape: Sequence[int], dtype: DType | None = None, **others: Any
+        self,
+        label: str,
+        port: str,
+        shape: Sequence[int],
+        dtype: DType | None = None,
+        /,
+        **others: Any,
     ) -> Array:
         """Data from the domain that the operator declares for an input. `others` are the arrays
         and attributes that the domain depends on."""
         (declared,) = (x for x in lookup(label).schema.inputs if x.name == port)
         arrays = {name: x for name, x in others.items() if isinstance(x, np.ndarray)}
-        shapes = {name: x.shape for name, x in arrays.items()}
+        shapes = {name: x.shape for name, x in arrays.items()} | others.get("shapes", {})
         dtype = self.dtype if dtype is None else dtype
         situation = Situation(tuple(shape), shapes, arrays, others, None, self.rng, dtype)
         found = settle(declared.domain, situation)
         if found is None:
             return self.tensor(shape, dtype)
         if not isinstance(found, Bounds):
-            return self.array(found.reshape(shape), dtype)
+            return self.array(np.asarray(found).reshape(shape), dtype)
         low, high = found.usual
         if found.whole or is_integer(dtype):
             return self.integers(shape, math.ceil(low), math.floor(high), dtype)
@@ -146,19 +153,22 @@ class Sampler:
 
     Errors are measured in ulp of the largest output. Where terms cancel, the outputs can be far
     smaller than what was rounded, and `terms` gives the size of the terms, from the arguments.
+    With `near_ties`, a result is quantised after a sum or a function whose last bit is open, so the
+    few values at a tie may land on either level.
     """
 
     operator: Operator
     dtypes: DTypes
     draw: Drawer
     terms: Terms | None = None
+    near_ties: bool = False
 
 
 SAMPLERS: dict[str, Sampler] = {}
 
 
 def sampler(
-    *labels: str, dtypes: DTypes = (), terms: Terms | None = None
+    *labels: str, dtypes: DTypes = (), terms: Terms | None = None, near_ties: bool = False
 ) -> Callable[[Drawer], Drawer]:
     """Register a function that draws cases; `dtypes` defaults to those of the first input."""
 
@@ -166,7 +176,7 @@ def sampler(
         for label in labels:
             operator = lookup(label)
             wanted = dtypes or operator.schema.inputs[0].dtypes
-            SAMPLERS[label] = Sampler(operator, wanted, function, terms)
+            SAMPLERS[label] = Sampler(operator, wanted, function, terms, near_ties)
         return function
 
     return register
@@ -174,7 +184,7 @@ def sampler(
 
 def largest(array: Array) -> float:
     """The largest finite magnitude in `array`."""
-    magnitudes = np.abs(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64))
+    magnitudes = np.abs(widened(array) * 1.0)
     return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
 
 

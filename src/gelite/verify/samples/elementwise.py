@@ -23,9 +23,9 @@ from gelite.core.schema import python_name
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of
-from gelite.ops.elementwise.gated import halved_shape
 from gelite.ops.elementwise.rounding import DEVICE_ROUND, ROUNDINGS
 from gelite.ops.operands import with_dim
+from gelite.ops.parts import halved_shape
 from gelite.verify.samples.draw import SAMPLERS, Arguments, Draw, largest, largest_of, sampler
 from gelite.verify.samples.forms import COMPUTED
 
@@ -49,9 +49,12 @@ def _by_schema(operator: Operator, draw: Draw) -> Arguments:
     arguments: Arguments = {
         python_name(schema.inputs[port].name): _operand(draw, operator, port, shape)
         for port, shape in enumerate(_shapes(draw, len(schema.inputs)))
+        if schema.inputs[port].name != "tanhx" or draw.flag()
     }
     usual = draw.flag()
     for name, attr in schema.attrs.items():
+        if attr.check and attr.check.options and attr.kind is Kind.FLOAT:
+            continue
         if attr.kind is Kind.FLOAT and (attr.required or (not usual and draw.integer(0, 2))):
             arguments[name] = draw.choice(0.25, 1.5, 2.0)
         elif attr.kind is Kind.BOOL:
@@ -66,6 +69,10 @@ def _with_attr(label: str, name: str, *values: Any) -> None:
     )
 
 
+_with_attr("GeluGradV2", "approximate", "none", "tanh")
+_with_attr("LogAddExp", "base", -1.0, 2.0)
+_with_attr("Logit", "eps", -1.0, 0.2)
+_with_attr("LogitGrad", "eps", -1.0, 0.2)
 _with_attr("GeluV2", "approximate", "none", "tanh")
 _with_attr(DEVICE_ROUND, "rounding", *ROUNDINGS)
 _with_attr("Round", "decimals", 0, 0, 1, -1)
@@ -181,10 +188,11 @@ def _fused(draw: Draw) -> Arguments:
 # The declaration says all that is needed of any other operator whose inputs broadcast.
 for _operator in operators(fused=True):
     if _operator.name.startswith("Foreach"):
-        _terms = _largest_input if re.search("Add|Sub|Lerp", _operator.name) else None
-        sampler(_operator.label, dtypes=(float32, int32, float16), terms=_terms)(
-            partial(_foreach, _operator)
+        _dtypes = tuple(
+            x for x in (float32, int32, float16) if x in _operator.schema.inputs[0].dtypes
         )
+        _terms = _largest_input if re.search("Add|Sub|Lerp", _operator.name) else None
+        sampler(_operator.label, dtypes=_dtypes, terms=_terms)(partial(_foreach, _operator))
     elif (_operator.base or _operator).broadcasts and _operator.label not in SAMPLERS:
         _schema = _operator.schema
         _dtypes = tuple(dtype for dtype in COMPUTED if dtype in _schema.outputs[0].dtypes)

@@ -1,6 +1,7 @@
 """Cases of the matrix products."""
 
 import math
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.fused import ACTIVATIONS, SIGMOID_PRODUCT
 from gelite.ops.matmul.products import matrix_order, permuted
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
+from gelite.verify.samples.patterns import patterned, product_of, sum_of
 
 
 def sum_terms(length: int, left: Array, right: Array, result: DType | None = None) -> float:
@@ -136,3 +138,29 @@ def _fused_mat_mul(draw: Draw) -> Arguments:
         **draw_finishing(draw, permuted((*batch, rows, columns), perm_y)),
         "perm_y": perm_y,
     }
+
+
+def _product_terms(given: Arguments) -> float:
+    return sum_terms(max(given["x2"].shape), given["x1"], given["x2"])
+
+
+_PLAIN: dict[str, Any] = dict.fromkeys(("transpose_x1", "transpose_x2", "adj_x1"), (False,))
+patterned("BatchMatMulV3", "x1: b,M,4K; x2: 4K,4K; bias: 4K", terms=_product_terms, **_PLAIN)
+patterned(
+    "MatMulV3", "x1: m,4K; x2: 4K,4N; bias: 4N", opImplMode=(1, 64), terms=_product_terms, **_PLAIN
+)
+patterned(
+    "FusedMatMul",
+    "x1: m,4K; x2: 4K,4N; bias: 4N",
+    x3=lambda draw, s: draw.tensor((s.m, 4 * s.N)) if s.fused_op_type in ("add", "mul") else None,
+    terms=lambda given: _product_terms(given) * product_of("x3")(given),
+    **_PLAIN,
+)
+patterned("Ger", "x1: 9N; x2: 9M")
+patterned("Dot", "input_x input_y: n", terms=sum_of("input_x", "input_y"))
+patterned(
+    "SparseTensorDenseMatMul",
+    "x1_values: 2K; x1_indices: 2K,2; x2: 4K,4K",
+    x1_shape=lambda _, s: (4 * s.K, 4 * s.K),
+    terms=product_of("x1_values", "x2"),
+)

@@ -1,6 +1,7 @@
 """Cases of ApplyAdamW."""
 
 from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
+from gelite.verify.samples.patterns import patterned, product_of
 
 
 @sampler("ApplyAdamW", terms=largest_of("m"))
@@ -27,3 +28,30 @@ def _adamw(draw: Draw) -> Arguments:
         "amsgrad": amsgrad,
         "maximize": draw.flag(),
     }
+
+
+_NUMBERS = "alpha lr momentum beta1_power beta2_power beta1 beta2 epsilon l1 l2 lr_power"
+patterned(
+    "AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyKerasMomentum "
+    "InplaceApplyKerasMomentum ApplyAdagradD ApplyAdam ApplyAdamD",
+    f"var ref value delta accum m v grad: *,n; {_NUMBERS}: 1",
+    terms=product_of("var", "ref"),
+)
+patterned(
+    "ApplyFtrl",
+    f"var accum linear grad: *,n; {_NUMBERS}: ",
+    terms=lambda given: 4 * product_of("var")(given) / float(given["lr"]),
+)
+patterned(
+    "ApplyAdamWV2",
+    "var m v grad: n,k; step: 1",
+    max_grad_norm=lambda draw, s: draw.uniform(s.shape("n,k"), 0.1, 1) if s.amsgrad else None,
+    lr=(0.01,),
+    beta1=(0.9,),
+    beta2=(0.99,),
+)
+patterned(
+    "AdamApplyOne AdamApplyOneWithDecay AdamApplyOneWithDecayAssign",
+    "input0 input1 input2 input3: *,n; input4 mul0_x mul1_x mul2_x mul3_x mul4_x add2_y: 1",
+    terms=product_of("input3"),
+)

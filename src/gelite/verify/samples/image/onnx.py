@@ -184,7 +184,7 @@ def _fold(draw: Draw) -> Arguments:
     placement["pads"] = placement["pads"][:2] * 2
     blocks = math.prod(places_of(sweeps((5, 6), block, **placement)))
     return {
-        "x": draw.tensor((0 if draw.empty else 2, 3, math.prod(block), blocks)),
+        "grad_out": draw.tensor((0 if draw.empty else 2, 3, math.prod(block), blocks)),
         "output_size": np.array([5, 6], int32),
         "kernel_size": block,
         "dilation": placement["dilations"],

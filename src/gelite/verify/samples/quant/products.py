@@ -9,11 +9,16 @@ from gelite.core import nibbles
 from gelite.core.dtypes import (
     Array,
     bfloat16,
+    float4_e2m1,
+    float8_e4m3fn,
+    float8_e8m0,
     float16,
     float32,
+    hifloat8,
     int4,
     int8,
     int32,
+    is_float,
     uint8,
     uint64,
 )
@@ -42,8 +47,31 @@ def _scales(draw: Draw, shape: tuple[int, ...], is_packed: bool) -> Array:
     return pack_scales(scales, offsets, round_mode=0) if is_packed else scales
 
 
-@sampler("QuantBatchMatmulV3")
+def _of_narrow_floats(draw: Draw) -> Arguments:
+    rows, depth, columns = _sizes(draw)
+    flips, pairs = (draw.flag(), draw.flag()), ceil_div(depth, 64)
+    scales = draw.uniform([columns], 0.5, 2, float32), draw.uniform([rows], 0.5, 2, float32)
+    if draw.flag():
+        shapes = (pairs, columns)[:: 1 - 2 * flips[1]], (rows, pairs)[:: 1 - 2 * flips[0]]
+        scales = (
+            draw.uniform((*shapes[0], 2), 0.5, 4, float8_e8m0),
+            draw.uniform((*shapes[1], 2), 0.5, 4, float8_e8m0),
+        )
+    return {
+        "x1": _stored(draw.tensor((rows, depth)), flips[0]),
+        "x2": _stored(draw.tensor((depth, columns)), flips[1]),
+        "scale": scales[0],
+        "pertoken_scale": scales[1],
+        "dtype": draw.choice(0, 1, 27),
+        "transpose_x1": flips[0],
+        "transpose_x2": flips[1],
+    }
+
+
+@sampler("QuantBatchMatmulV3", dtypes=(int8, int4, float8_e4m3fn, float4_e2m1, hifloat8))
 def _quant_matmul(draw: Draw) -> Arguments:
+    if is_float(draw.dtype):
+        return _of_narrow_floats(draw)
     (rows, depth, columns), flips = _sizes(draw), (draw.flag(), draw.flag())
     batch, dtype = draw.choice((), (), (3,)), draw.choice(1, 27, 2, 3)
     is_packed, each = dtype < 3 and draw.flag(), (draw.choice(1, columns, columns),)

@@ -3,6 +3,7 @@
 from gelite.core.dtypes import FLOATS, float32, int32, int64
 from gelite.verify.samples.draw import Arguments, Draw
 from gelite.verify.samples.forms import forms
+from gelite.verify.samples.patterns import patterned
 
 
 def _seeds(draw: Draw) -> Arguments:
@@ -35,3 +36,14 @@ def _multinomial(draw: Draw) -> Arguments:
         "numsamples": draw.size(shape[-1]),
         "replacement": draw.flag(),
     }
+
+
+patterned(
+    "RandomStandardNormalV2",
+    "offset: 1",
+    dtypes=(int64,),
+    shape=lambda draw, _: draw.shape(),
+    dtype=(0, 1),
+    seed=(7,),
+    seed2=(3,),
+)

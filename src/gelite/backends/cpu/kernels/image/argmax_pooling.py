@@ -25,7 +25,7 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.core.dtypes import float32
-from gelite.ops.image.argmax_pooling import argmax_sweeps, volume_sweeps
+from gelite.ops.image.argmax_pooling import argmax_sweeps, plane_sweeps, volume_sweeps
 from gelite.ops.image.windows import Sweep
 
 _FLAT = Sweep(1, 1, 1, 1, 0, 0, 1)
@@ -123,3 +123,8 @@ def _gradient(x: Operand, grad: Operand, argmax: Operand, y: Operand, **attrs: A
     yield _scatter_planes.over(y.size // cells, cost=cells + 4 * windows)(
         grad, argmax, y, windows, cells, Scratch(float32, cells)
     )
+
+
+@plans("internal.PlaneArgmax")
+def _planes(x: Operand, y: Operand, argmax: Operand, **attrs: Any) -> Actions:
+    return _with_argmax(x, y, argmax, [_FLAT, *plane_sweeps(x.shape, **attrs)])

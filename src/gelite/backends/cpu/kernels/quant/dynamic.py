@@ -5,7 +5,7 @@ import numpy as np
 
 from gelite.backends.cpu.kernels.quant.packed_scales import clamped
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
-from gelite.backends.cpu.runtime.planning import Actions, plans
+from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import (
     LANES,
     Pointer,
@@ -18,7 +18,7 @@ from gelite.backends.cpu.simd import (
     rint,
     spans,
 )
-from gelite.core.dtypes import float32, int32
+from gelite.core.dtypes import float32, int32, is_integer
 
 
 @kernel
@@ -62,6 +62,8 @@ def _plan(
     *,
     dst_type: int,
 ) -> Actions:
+    if not is_integer(y.dtype):
+        raise NoKernel
     width = x.shape[-1]
     yield _dynamic_quant.over(scale.size, cost=2 * width + LANES)(
         *(x, smooth_scales or x, group_index or x.view(dtype=int32), y, scale, width),

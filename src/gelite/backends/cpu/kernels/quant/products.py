@@ -13,9 +13,9 @@ from gelite.backends.cpu.kernels.matmul.words import multiply_words
 from gelite.backends.cpu.kernels.quant.packed_scales import clamped, unpacked, whole_offsets
 from gelite.backends.cpu.kernels.quant.spreads import Spread, row_of, values_at
 from gelite.backends.cpu.runtime.launch import Operand
-from gelite.backends.cpu.runtime.planning import Action, Actions, plans
+from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans
 from gelite.backends.cpu.simd import Pointer, Vector, cast, inline, rint, spans
-from gelite.core.dtypes import float32, int8, int32
+from gelite.core.dtypes import float32, int8, int32, is_integer
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.packed_scales import PACKED
 
@@ -129,7 +129,10 @@ def _quant_matmul(
     dtype: int,
     transpose_x1: bool,
     transpose_x2: bool,
+    group_size: int,
 ) -> Actions:
+    if not is_integer(x1.dtype):
+        raise NoKernel
     a, tiny, b = yield from word_factors(
         Matrices.of(x1, matrix_order(x1.rank, transpose_x1)),
         Matrices.of(x2, matrix_order(x2.rank, transpose_x2)).in_place(),

@@ -21,10 +21,10 @@ from gelite.backends.cpu.kernels.quant.codes import (
 )
 from gelite.backends.cpu.kernels.quant.spreads import Spread, columns_last
 from gelite.backends.cpu.runtime.launch import Operand, fixed
-from gelite.backends.cpu.runtime.planning import Action, Actions, plans
+from gelite.backends.cpu.runtime.planning import Action, Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES
 from gelite.backends.cpu.simd.target import HAS_AVX512
-from gelite.core.dtypes import float16, float32, int4, int8, int32
+from gelite.core.dtypes import float16, float32, int4, int8, int32, is_integer
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.weights import PER_WORD, is_flipped
@@ -137,6 +137,8 @@ def _weight_quant_matmul(
     antiquant_group_size: int,
     **_: int,
 ) -> Actions:
+    if not is_integer(weight.dtype):
+        raise NoKernel
     a = Matrices.of(x, matrix_order(2, transpose_x))
     layout = (a.shape[1], antiquant_group_size, transpose_weight)
     codes = yield from staged_codes(weight, scale, offset, *layout)

@@ -39,7 +39,7 @@ from gelite.backends.cpu.simd import (
     sqrt,
     sum_lanes,
 )
-from gelite.core.dtypes import INDICES, DType, compute_dtype, float64, int64, is_float, uint8
+from gelite.core.dtypes import INDICES, DType, bool_, compute_dtype, float64, int64, is_float, uint8
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
@@ -341,7 +341,7 @@ def _of_truths(
 ) -> Actions:
     gone = reduced_axes(axes.spec, x.rank, noop_with_empty_axes)
     passes = _passes(x.shape, gone)
-    if not passes or is_small(x.size):
+    if not passes or is_small(x.size) or x.dtype != bool_:
         raise NoKernel
     if passes[0].length * passes[0].inner > 4 * LANES and is_small(x.size, _MANY_TRUTHS):
         raise NoKernel

@@ -20,7 +20,7 @@ def _count(start: int, stop: int, y: Pointer, first: Any, delta: Any, wide: Poin
 
 
 @plans("Range")
-def _range(start: Operand, limit: Operand, delta: Operand, y: Operand) -> Actions:
+def _range(start: Operand, limit: Operand, delta: Operand, y: Operand, **_: bool) -> Actions:
     if is_small(y.size):
         raise NoKernel
     number, wide = (float, float64) if is_float(y.dtype) else (int, int64)
