@@ -5,6 +5,7 @@ import pytest
 
 import gelite
 from gelite import ops
+from gelite.core import registry
 from tests.graph.support import const, data, floats, load, net_output, op
 
 HEADER = """
@@ -156,3 +157,12 @@ def test_a_function_may_keep_its_input():
     graph.run({"x": np.zeros((64, 512), "f4")})
     graph.run({"x": np.eye(64, 512, dtype="f4")})
     assert (kept[0] == 1 / 512).all()
+
+
+def test_a_newer_built_in_operator_gives_way_to_a_plugin():
+    gelite.custom_operator("Sinc", infer=lambda x: x)(lambda x: x + 1)
+    try:
+        assert gelite.ops.Sinc([1.0]) == 2
+    finally:
+        registry.unregister("replacement.Sinc")
+        vars(gelite.ops).pop("Sinc")

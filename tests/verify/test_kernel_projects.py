@@ -135,3 +135,78 @@ def test_an_output_of_another_dtype_does_not_pass_as_float32(tmp_path, dtype):
         run_command("compare", project, "--dtype", "float32", "--dtype", f"i={dtype}").returncode
         == 0
     )
+
+
+def laid_out(root, files):
+    for name, array in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        array.tofile(root / f"{name}.bin")
+    return root
+
+
+INDEX = np.arange(8, dtype=np.int32)
+
+
+@pytest.mark.parametrize(
+    ("goldens", "results"),
+    [
+        ("output", "output_y"),
+        ("out", "npu_y"),
+        ("output_golden", "out"),
+        ("golden_y", "y_npu"),
+        ("golden1 golden2", "output_y output_index"),
+        ("golden golden2", "output1 output2"),
+        ("golden golden_index", "output_y output_index"),
+        ("output_golden_y output_golden_index", "npu_y npu_index"),
+        ("output_y output_index", "npu_y npu_index"),
+    ],
+)
+def test_the_names_that_projects_give_their_files(tmp_path, goldens, results):
+    for names in (goldens.split(), results.split()):
+        laid_out(
+            tmp_path, {f"output/{name}": x for name, x in zip(names, (X, INDEX), strict=False)}
+        )
+    dtypes = {"": "float16", **dict.fromkeys(names[1:], "int32")}
+    assert compare(tmp_path, dtype=dtypes)
+    laid_out(tmp_path, {f"output/{names[-1]}": (X, INDEX)[len(names) - 1] + 1})
+    assert not compare(tmp_path, dtype=dtypes)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"golden1": X, "golden2": Y, "output_a": X, "output_b": Y}, "ambiguous which of"),
+        ({"output": X, "output1": X}, "no golden.bin"),
+        ({"output": 0 * INDEX, "output_b": 0 * INDEX}, "no golden.bin"),
+    ],
+)
+def test_ambiguous_names_do_not_pass(tmp_path, files, message):
+    laid_out(tmp_path, {f"output/{name}": x for name, x in files.items()})
+    with pytest.raises(gelite.Error, match=message):
+        compare(tmp_path, dtype="float16")
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["x1 x2", "input_x input_y", "input1 input2", "input_0 input_1", "a b", "input input_x2"],
+)
+def test_the_names_of_inputs(tmp_path, names):
+    inputs = {f"input/{name}": x for name, x in zip(names.split(), (X, Y), strict=True)}
+    assert compare(laid_out(tmp_path, inputs | {"output/out": X - Y}), op="Sub", dtype="float16")
+
+
+def test_inputs_in_no_order_are_ambiguous(tmp_path):
+    laid_out(tmp_path, {"input/input_other": Y, "input/input_self": X, "output/output": X - Y})
+    with pytest.raises(gelite.Error, match="ambiguous which input of Sub"):
+        compare(tmp_path, op="Sub", dtype="float16")
+
+
+def test_a_dtype_for_each_input_and_output(tmp_path):
+    files = {
+        "input/input_x": X[0],
+        "input/indices": INDEX,
+        "output/output_y": X[0, :8].astype(np.float32),
+    }
+    dtypes = {"x": "float16", "indices": "int32", "y": "float32"}
+    assert compare(laid_out(tmp_path, files), op="Embedding", dtype=dtypes)
+    assert not compare(tmp_path, op="Embedding", dtype={"": "float16", "indices": "int32"})

@@ -120,8 +120,8 @@ def test_the_folder_is_one_that_the_kit_replays(tmp_path):
     assert "will not replay" in written(tmp_path, testcase_name="a (b)").notes[0]
 
 
-def test_a_dtype_that_numpy_lacks_is_refused_by_name(tmp_path):
-    assert "line 2: 'hifloat8' is not" in written(tmp_path, input_dtypes="('hifloat8',)").error
+def test_a_dtype_that_gelite_lacks_is_refused_by_name(tmp_path):
+    assert "line 2: 'hifloat4' is not" in written(tmp_path, input_dtypes="('hifloat4',)").error
 
 
 def test_dtypes_that_only_the_vendors_cases_show(tmp_path):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.core.dtypes import is_float, round_to
+from gelite.core.dtypes import computable, float_info, is_float, round_to
+from gelite.core.plan import widened
 from gelite.core.schema import python_name
 from gelite.verify import compare, golden
 from gelite.verify.goldens.evaluation import evaluate
@@ -30,7 +31,7 @@ def passes(actual, stored):
 
 def mutants(result):
     dropped, shifted = result.copy().reshape(-1), np.atleast_2d(result.copy())
-    dropped[-min(16, max(result.size // 200, 1)) :] = 0
+    dropped[-min(16, max(result.size // 200, 1)) :] = np.zeros((), result.dtype)
     row = (0,) * (shifted.ndim - 1)
     shifted[row] = np.roll(shifted[row], 1)
     yield "zeros", np.zeros_like(result)
@@ -38,7 +39,7 @@ def mutants(result):
     yield "row", shifted.reshape(result.shape)
     if is_float(result.dtype):
         with np.errstate(invalid="ignore"):
-            larger = result.astype(np.float64) * 1.02
+            larger = widened(result) * 1.02
         yield "scale", round_to(larger, result.dtype)
 
 
@@ -47,22 +48,22 @@ def is_beyond_rounding(name, mutant, stored):
     result = stored.array
     if not is_float(result.dtype):
         return not np.array_equal(mutant, result, equal_nan=result.dtype.kind == "c")
-    info = ml_dtypes.finfo(result.dtype)
+    info = float_info(result.dtype)
     floor = max(NOISE if stored.noise is None else stored.noise, float(info.smallest_subnormal))
     with np.errstate(all="ignore"):
-        wide = result.astype(np.float64)
+        wide = widened(result)
         finite = np.where(np.isfinite(wide), wide, 0)
-        change = peak(mutant.astype(np.float64) - wide)
+        change = peak(widened(mutant) - wide)
     if name == "scale":  # under 3 ulp of bfloat16, yet it shows in the whole
-        return info.bits > 8 and 0.02 * np.sqrt(np.mean(finite**2)) > 8 * floor
+        return result.itemsize > 1 and 0.02 * np.sqrt(np.mean(finite**2)) > 8 * floor
     return change > (ULPS + 0.1) * max(float(info.eps), 2.0**-13) * peak(result) + floor
 
 
 def check_mutants(cases):
     caught, all_zero = 0, True
     for case in cases:
-        for stored in evaluate(case, 0).outputs:
-            all_zero &= not stored.array.any()
+        for stored in filter(None, evaluate(case, 0).outputs):
+            all_zero &= not computable(stored.array).any()
             for name, mutant in mutants(stored.array) if stored.array.size else ():
                 if is_beyond_rounding(name, mutant, stored):
                     assert not passes(mutant, stored), (case.name, stored.port, name)
@@ -76,8 +77,8 @@ def check_cpu(label, case):
     for port in schema.inputs:
         if tensors := [x.value for x in case.inputs if x and x.group == port.name]:
             arguments[python_name(port.name)] = tensors if port.dynamic else tensors[0]
-    for actual, stored in zip(run_sample(label, arguments, "cpu"), evaluated.outputs, strict=True):
-        assert passes(actual, stored), (case.name, stored.port)
+    for actual, stored in zip(run_sample(label, arguments, "cpu"), evaluated.outputs, strict=False):
+        assert stored is None or passes(actual, stored), (case.name, stored.port)
 
 
 @each_operator

@@ -1,7 +1,7 @@
 """`gelite compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -55,10 +55,7 @@ def compare(
             metavar="NAME", help="Compute what is expected from the project's input folder."
         ),
     ] = None,
-    attr: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="An attribute of --op. Repeatable."),
-    ] = None,
+    attr: options.AttrOption = None,
     inputs: options.InputsOption = None,
     weights: options.WeightsOption = None,
     fusion_map: Annotated[
@@ -151,7 +148,7 @@ def compare(
         layout=layout,
         op=op,
         shapes=shapes,
-        attrs=dict(map(_attribute, attr or ())),
+        attrs=dict(map(options.parse_attribute, attr or ())),
     )
     reports.deliver(judged, as_json, csv, html, every_row)
 
@@ -163,12 +160,3 @@ def _is_graph(expected: Path, actual: Path) -> bool:
     holds_tensors = suffix in (*SUFFIXES, ".bin")
     likely = suffix in _GRAPH_SUFFIXES or (actual.is_dir() and not holds_tensors)
     return likely and expected.is_file()
-
-
-def _attribute(text: str) -> tuple[str, Any]:
-    from gelite.formats.cases.csv_table import literal
-
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ArgumentError(f"--attr must look like epsilon=1e-5, got {text!r}")
-    return name.strip(), literal(f"--attr {name}", value.strip())

@@ -5,8 +5,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, err, out, print_json, printable
-from gelite.cli.options import JobsOption, Plugins, SchedulerOption
+from gelite.cli.console import (
+    EXIT_BAD_INPUT,
+    EXIT_MISMATCH,
+    JsonFlag,
+    err,
+    out,
+    print_json,
+    printable,
+)
+from gelite.cli.options import (
+    AttrOption,
+    JobsOption,
+    Plugins,
+    SchedulerOption,
+    parse_attribute,
+    parse_shape,
+)
 from gelite.cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -19,11 +34,28 @@ def golden(
     folder: Annotated[Path, typer.Option("--out", help="The folder to fill.")],
     cases: Annotated[
         list[Path] | None,
-        typer.Argument(help="atc --singleop JSON, msopst case JSON or ops-test-kit CSV."),
+        typer.Argument(
+            help="Case files of ops-test-kit, msopst, atc --singleop or the community tasks."
+        ),
     ] = None,
     op: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Propose cases for this operator. Repeatable."),
+    ] = None,
+    attr: AttrOption = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="2,8,128",
+            help="The shape of the first input of --op, or as PORT=2,8 of another. Repeatable.",
+        ),
+    ] = None,
+    golden_script: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Run this golden.py, in the vendor's convention, for the expected values.",
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other data.")] = 0,
     naming: Annotated[
@@ -49,6 +81,9 @@ def golden(
             cases or (),
             folder,
             op=op or (),
+            attrs=dict(map(parse_attribute, attr or ())),
+            shapes=dict(map(parse_shape, shape or ())),
+            golden_script=golden_script,
             seed=seed,
             naming=naming,
             npy=npy,
@@ -67,6 +102,8 @@ def golden(
         _print_run(run)
     if run.errors:
         raise typer.Exit(EXIT_BAD_INPUT)
+    if run.disagreements:
+        raise typer.Exit(EXIT_MISMATCH)
 
 
 def _print_run(run: "GoldenRun") -> None:
@@ -80,6 +117,11 @@ def _print_run(run: "GoldenRun") -> None:
             out.print(printable(f"{case.name}: {case.op}({inputs}) -> {outputs}"), soft_wrap=True)
         for note in case.notes:
             out.print(printable(f"  note: {note}"), soft_wrap=True)
-    counts = {"written": len(good) - len(run.kept), "kept": len(run.kept), "bad": len(run.errors)}
+    counts = {
+        "written": len(good) - len(run.kept),
+        "kept": len(run.kept),
+        "bad": len(run.errors),
+        "on which the script and gelite disagree": len(run.disagreements),
+    }
     told = ", ".join(f"{n} {what}" for what, n in counts.items() if n or what == "written")
     out.print(printable(f"Cases in {run.out}: {told}"), soft_wrap=True)

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
@@ -100,4 +100,18 @@ OutNodesOption: TypeAlias = Annotated[
     typer.Option(
         "--out-nodes", "--out_nodes", metavar="A;B", help="Cut the model: return these tensors."
     ),
+]
+
+
+def parse_attribute(text: str) -> tuple[str, Any]:
+    from gelite.formats.cases.csv_table import literal
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentError(f"--attr must look like epsilon=1e-5, got {text!r}")
+    return name.strip(), literal(f"--attr {name}", value.strip())
+
+
+AttrOption: TypeAlias = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An attribute of --op. Repeatable.")
 ]

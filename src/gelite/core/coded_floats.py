@@ -34,11 +34,12 @@ class Info(NamedTuple):
     eps: float
     smallest_normal: float
     smallest_subnormal: float
+    nmant: int
 
 
 INFO = {
-    HIFLOAT8: Info(HIFLOAT8, 32768.0, 2.0**-3, 2.0**-15, 2.0**-22),
-    FLOAT4_E1M2: Info(FLOAT4_E1M2, 1.75, 0.25, 1.0, 0.25),
+    HIFLOAT8: Info(HIFLOAT8, 32768.0, 2.0**-3, 2.0**-15, 2.0**-22, 3),
+    FLOAT4_E1M2: Info(FLOAT4_E1M2, 1.75, 0.25, 1.0, 0.25, 2),
 }
 
 

@@ -81,6 +81,11 @@ _BY_GE_NUMBER = {
     40: float4_e2m1, 41: float4_e1m2,
 }  # fmt: skip
 _OWN = frozenset(map(id, ALL))
+_VENDORS_NAMES = {
+    float8_e8m0: "float8_e8m0",
+    float4_e2m1: "float4_e2m1",
+    float4_e1m2: "float4_e1m2",
+}
 _ANY_FLOAT = frozenset({*FLOATS, *NARROW_FLOATS})
 _GE_NUMBERS = {dtype: number for number, dtype in _BY_GE_NUMBER.items()}
 
@@ -122,12 +127,13 @@ def is_complex(dtype: DType) -> bool:
 
 
 def name_of(dtype: DType) -> str:
-    """Its name for users and files, which NumPy's own is not for `float4_e1m2`."""
-    return dtype.names[0] if dtype.names else dtype.name
+    """The vendor's name for it, which for a few narrow floats is not NumPy's."""
+    return _VENDORS_NAMES.get(dtype) or dtype.name
 
 
 def float_info(dtype: DType) -> Any:
-    """`finfo`, for every float."""
+    """`finfo`, for every float, and for the parts of a complex type."""
+    dtype = float16 if dtype == complex32 else dtype
     return coded_floats.INFO[dtype] if dtype in CODED else ml_dtypes.finfo(dtype)
 
 

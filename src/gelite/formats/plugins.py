@@ -23,11 +23,11 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     try:
         runpy.run_path(str(file), run_name=f"gelite_plugin_{file.stem}")
     except Exception as error:
-        raise ArgumentError(f"{path}: the plugin failed{_failure(error, file)}") from error
+        raise ArgumentError(f"{path}: the plugin failed{failure_in(file, error)}") from error
     _loaded.add(file)
 
 
-def _failure(error: Exception, file: Path) -> str:
+def failure_in(file: Path, error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(file)]
     place = f" at line {lines[-1]}" if lines else ""

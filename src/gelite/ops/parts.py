@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gelite.core.call import Call
+from gelite.core.composition import composition_of
 from gelite.core.dtypes import DType
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import (
@@ -74,12 +76,12 @@ def along(name: str, values: Traced, x: Traced, axis: int) -> Traced:
 
 def require_alike(**tensors: Traced | None) -> Shape:
     """The one shape of those that are present."""
-    return common_shape(**{name: x and x.spec for name, x in tensors.items()})
+    return common_shape(**{name: x and TensorSpec(x.dims, x.dtype) for name, x in tensors.items()})
 
 
 def require_dims(name: str, x: Traced | None, *dims: int) -> None:
     if x is not None:
-        require_shape(name, x.spec, dims)
+        require_shape(name, TensorSpec(x.dims, x.dtype), dims)
 
 
 def halves(x: Traced, dim: int = -1, *, interleaved: bool = False) -> Sequence[Traced]:
@@ -110,7 +112,9 @@ def unused(dtype: DType) -> Traced:
     return constant([0], dtype)
 
 
-UNUSED_OUTPUTS = "An output that the call does not ask for is a 0 of shape [1]."
+UNUSED_OUTPUTS = (
+    "An output that the call does not ask for is a 0 of shape [1], and gets no golden data."
+)
 
 
 def known_shape(name: str, listed: Traced) -> Shape:
@@ -118,3 +122,13 @@ def known_shape(name: str, listed: Traced) -> Shape:
     if listed.value is None:
         raise NotKnownYet("the values of an input")
     return shape_from_value(name, listed.spec)
+
+
+def unused_outputs(call: Call) -> set[int]:
+    """The positions of those that hold only `unused`."""
+    if UNUSED_OUTPUTS not in call.operator.choices:
+        return set()
+    composition = composition_of(call)
+    casts = {x.outputs[0]: x.inputs[0] for x in composition.parts if x.call.operator.name == "Cast"}
+    results = (casts.get(number, number) for number in composition.results)
+    return {index for index, number in enumerate(results) if number in composition.constants}

@@ -1,11 +1,14 @@
 """Files that describe single-operator cases. Nothing in one is evaluated or imported."""
 
+import re
+import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
-from gelite.core.errors import FormatError, blaming
+from gelite.core.errors import FormatError, UnsupportedError, blaming
 from gelite.formats.cases.case import MAX_CASES, BadCase, Case, CaseTensor
 from gelite.formats.cases.csv_cases import read_csv_cases
-from gelite.formats.cases.json_cases import read_json_cases
+from gelite.formats.cases.json_cases import ATK_KEYS, ATK_REFUSAL, read_json_cases
 from gelite.formats.destinations import PathLike
 from gelite.formats.text import decode, read_limited
 
@@ -24,9 +27,11 @@ def read_cases(path: PathLike, encoding: str | None = None) -> list[Case | BadCa
             text = decode(content, encoding)
         except FormatError as error:
             raise FormatError(f"{error}, or name its encoding, as in --encoding gbk") from None
+        if re.search(rf"^({'|'.join(ATK_KEYS)}) *:", text, re.MULTILINE):  # its YAML
+            raise UnsupportedError(ATK_REFUSAL)
         is_json = text.lstrip().startswith(("[", "{")) or path.suffix.lower() == ".json"
         for case in (read_json_cases if is_json else read_csv_cases)(text, path):
-            cases.append(case)
+            cases.append(replace(case, name=unicodedata.normalize("NFC", case.name)))
             if len(cases) > MAX_CASES:
                 raise FormatError(f"a file may expand to at most {MAX_CASES} cases")
         if not cases:

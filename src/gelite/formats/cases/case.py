@@ -1,8 +1,9 @@
 """A single-operator case, whichever file it came from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
 
 from gelite.core.dtypes import Array, DType
 from gelite.core.tensor_spec import Shape
@@ -44,6 +45,7 @@ class CaseTensor:
     distribution: str = "uniform"
     range: Range | KitRange | None = None
     value: Array | None = None
+    port: str | None = None  # the name that the file gives it, which may be no port's
     type_name: str | None = None  # as msopst spells it in file names
 
 
@@ -52,6 +54,8 @@ class Case:
     """None stands for an absent operand, and `place` says where the case was described.
 
     `limits` holds the numbers that the case gives to a rule, for each output or for all of them.
+    Unless it is `forgiving`, an attribute that the operator lacks is an error. In a `table`, a
+    declared output shape gives way to any that the operator has.
     """
 
     name: str
@@ -61,9 +65,19 @@ class Case:
     outputs: tuple[CaseTensor | None, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
     limits: Mapping[str, list[list[float | None]]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    forgiving: bool = True
+    table: bool = False
 
 
 @dataclass(frozen=True)
 class BadCase:
     name: str
     error: str
+
+
+class Wishes(NamedTuple):
+    """For proposed cases. `shapes` are by port, and under "" is that of the first input."""
+
+    attrs: Mapping[str, Any] = MappingProxyType({})
+    shapes: Mapping[str, Sequence[int]] = MappingProxyType({})

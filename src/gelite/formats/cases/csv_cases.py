@@ -13,6 +13,7 @@ from gelite.formats.cases import fields
 from gelite.formats.cases.case import MAX_OPERANDS, BadCase, Case, CaseTensor, KitRange
 from gelite.formats.cases.csv_table import find_table, literal
 from gelite.formats.cases.fields import is_list, wrong
+from gelite.formats.cases.older_columns import ATTRIBUTE_COLUMNS, RENAMED, with_lists_and_constants
 from gelite.formats.cases.value_files import read_values
 
 _Row: TypeAlias = dict[str, str]
@@ -31,11 +32,11 @@ def read_csv_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
             f"line 1: this is neither JSON nor a table with the columns {', '.join(_REQUIRED)}"
         )
     line, cells = next(rows)
-    header = [*map(fields.as_key, cells)]
+    header = _headings(cells)
     with blaming(f"line {line}"):
         _check_header(header)
     for line, cells in rows:
-        if not any(cells) or [*map(fields.as_key, cells)] == header:
+        if not any(cells) or _headings(cells) == header:
             continue
         row = dict(zip(header, cells, strict=False))
         place, name = f"{path}: line {line}", row.get("testcase_name") or f"line_{line}"
@@ -52,6 +53,11 @@ def read_csv_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
             yield BadCase(name, str(error))
 
 
+def _headings(cells: list[str]) -> list[str]:
+    keys = [*map(fields.as_key, cells)]
+    return keys if "input_shapes" in keys else [RENAMED.get(key, key) for key in keys]
+
+
 def _check_header(header: list[str]) -> None:
     if "api_name" in header and "input_shapes" not in header:
         raise UnsupportedError(
@@ -66,18 +72,22 @@ def _check_header(header: list[str]) -> None:
 
 
 def _case(row: _Row, path: Path, place: str) -> Case:
-    attrs = literal("attributes", row.get("attributes", "")) or {}
-    if not isinstance(attrs, dict) or not all(isinstance(name, str) for name in attrs):
-        raise wrong("attributes", "a dict with names as keys", attrs)
+    attrs: dict[str, Any] = {}
+    for column in ATTRIBUTE_COLUMNS:
+        given = literal(column, row.get(column, "")) or {}
+        if not isinstance(given, dict) or not all(isinstance(name, str) for name in given):
+            raise wrong(column, "a dict with names as keys", given)
+        attrs |= {name: x for name, x in given.items() if not name.startswith(("!", "#", "@"))}
     inputs, outputs = _Side(row, "input"), _Side(row, "output")
     return Case(
         name=fields.as_text("testcase_name", row.get("testcase_name")),
         place=place,
         op=fields.as_text("op_name", row.get("op_name")),
-        inputs=inputs.operands(path, "manual_input_binaries"),
+        inputs=with_lists_and_constants(row, inputs.operands(path, "manual_input_binaries")),
         outputs=outputs.operands(path, "manual_golden_binaries"),
         attrs={k: v for k, v in attrs.items() if v is not None and k not in _HARNESS_SWITCHES},
         limits=_limits(outputs),
+        table=True,
     )
 
 
@@ -134,11 +144,12 @@ class _Side:
             origin = None if origin is None else self._shape("ori_shapes", origin)
             plain = origin_formats[at]
             described = CaseTensor(
-                fields.as_type(f"{side}_dtypes", dtypes[at]),
-                self._shape("shapes", shapes[at]),
+                *fields.as_typed_shape(
+                    f"{side}_dtypes", dtypes[at], self._shape("shapes", shapes[at])
+                ),
                 format=format,
                 origin_format=fields.as_format(f"{side}_ori_formats", plain) if plain else None,
-                origin_shape=origin if min(origin or (0,)) >= 0 else None,
+                origin_shape=origin if min(origin or (0,)) >= 0 and dtypes[at] != "uint1" else None,
                 group=groups[at],
                 range=_range(ranges[at]) if side == "input" else None,
             )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, as_dtype
+from gelite.core.dtypes import Array, DType, as_dtype, uint8
 from gelite.core.errors import FormatError
 from gelite.core.layouts import FORMAT_NUMBERS
-from gelite.core.rules import MAX_RANK
+from gelite.core.rules import MAX_RANK, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.formats.cases.case import Range
 
@@ -91,3 +91,10 @@ def as_flag(key: str, value: Any) -> bool:
 def as_key(text: str) -> str:
     """A key or a column heading, however its writer spaced and capitalised it."""
     return "_".join(text.lower().replace("-", " ").split())
+
+
+def as_typed_shape(key: str, value: Any, shape: Shape) -> tuple[DType, Shape]:
+    """A uint1 becomes the bytes that hold it, eight elements of the last axis to each."""
+    if as_text(key, value).lower().removeprefix("dt_") != "uint1":
+        return as_type(key, value), shape
+    return uint8, (*shape[:-1], *(ceil_div(x, 8) if x > 0 else x for x in shape[-1:]))

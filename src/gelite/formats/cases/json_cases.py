@@ -23,6 +23,7 @@ from gelite.formats.cases.case import (
     Case,
     CaseTensor,
 )
+from gelite.formats.cases.community_cases import as_plain_entry
 from gelite.formats.cases.fields import is_list, wrong
 from gelite.formats.cases.value_files import read_values
 from gelite.formats.text import parse_json
@@ -35,9 +36,14 @@ _CASE_KEYS = ("op", "case_name", "input_desc", "output_desc", "attr", "error_thr
 _TENSOR_KEYS = (
     "format", "type", "shape", "ori_format", "origin_format", "ori_shape", "origin_shape",
     "typical_shape", "shape_range", "value_range", "data_distribute", "value", "const_value",
-    "dynamic_input",
+    "dynamic_input", "port", "err_threshold",
 )  # fmt: skip
 _MAX_EXPANDED_OPERANDS = 10 * MAX_CASES
+ATK_KEYS = {"aclnn_name", "api_type", "aclnn_api_type"}
+ATK_REFUSAL = (
+    "these are ATK's cases, for PyTorch and the aclnn interface; gelite runs cases for operators, "
+    "from ops-test-kit, msopst, atc --singleop or the community tasks"
+)
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 
 
@@ -46,18 +52,28 @@ def read_json_cases(text: str, path: Path) -> Iterator[Case | BadCase]:
     for number, (line, entry) in enumerate(_entries(text), 1):
         if isinstance(entry, dict) and entry.keys() == {"compile_flag"}:  # a setting, and no case
             continue
+        if isinstance(entry, dict) and "input_desc" not in entry and entry.keys() & ATK_KEYS:
+            raise UnsupportedError(ATK_REFUSAL)
         place, name = f"{path}: line {line}", f"case_{number:03}"
         try:
             with blaming(place):
+                if isinstance(entry, dict) and "op_name" in entry and "op" not in entry:
+                    entry = as_plain_entry(entry)
                 _require_object("a case", entry, _CASE_KEYS)
                 op = fields.as_text("op", entry.get("op"))
                 name = f"{op}_{number:03}"
                 name = fields.as_text(
                     "the name", entry.get("case_name") or entry.get("name") or name
                 )
-                yield from reader.expand(entry, Case(name, place, op, ()))
+                yield from reader.expand(entry, Case(name, place, op, (), notes=_notes(entry)))
         except Error as error:
             yield BadCase(name, str(error))
+
+
+def _notes(entry: _Entry) -> tuple[str, ...]:
+    if entry.get("calc_expect_func_file"):
+        return ("the function that the case names was not run; see --golden-script",)
+    return ()
 
 
 def _entries(text: str) -> Iterator[tuple[int, Any]]:
@@ -123,9 +139,10 @@ class _Reader:
         if msopst and inputs and not any(x and x.shape for each in inputs + outputs for x in each):
             raise FormatError("this is an unfilled template: every shape is empty")
         limits: dict[str, list[list[float | None]]] = {}
-        if threshold := entry.get("error_threshold"):
-            pair = fields.as_range("error_threshold", threshold)
-            limits["msopst"] = [[fields.as_limit("error_threshold", each) for each in pair]]
+        own = [x.get("err_threshold") for x in entry.get("output_desc") or []]
+        if any(thresholds := own if any(own) else [entry.get("error_threshold")]):
+            pairs = (fields.as_range("error_threshold", x) if x else () for x in thresholds)
+            limits["msopst"] = [[fields.as_limit("error_threshold", x) for x in xs] for xs in pairs]
         outline, cases = replace(outline, attrs=attrs, limits=limits), []
         for index in range(count):
             ins, outs = (
@@ -230,15 +247,15 @@ def _operand(
         raise wrong("data_distribute", f"one of {', '.join(DISTRIBUTIONS)}", distribution)
     group = entry.get("dynamic_input")
     return CaseTensor(
-        fields.as_type("type", type_name),
-        shape,
+        *fields.as_typed_shape("type", type_name, shape),
         format=fields.as_format("format", format),
         origin_format=origin_format,
         origin_shape=origin_shape if min(origin_shape or (0,)) >= 0 else None,
         group=fields.as_text("dynamic_input", group) if group else None,
         distribution=name,
         range=None if bounds == () else fields.as_range("value_range", bounds),
-        type_name=names[0].lower(),
+        port=str(entry["port"]) if entry.get("port") else None,
+        type_name=re.sub("uint1$", "uint8", names[0].lower()),
     )
 
 

@@ -3,12 +3,13 @@
 import json
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gelite.core.dtypes import DType, as_dtype
+from gelite.core.dtypes import DType, as_dtype, name_of
 from gelite.core.errors import ArgumentError, Error, FormatError, blaming
 from gelite.core.tensor_spec import Shape
 from gelite.formats.atomic import write_text
@@ -39,6 +40,7 @@ class TensorRecord:
     groups: int = 1
     limits: dict[str, list[float | None]] = field(default_factory=dict)
     port: str = ""
+    room: int = 0  # the elements of the buffer that the case declared, if that is larger
 
     @property
     def placement(self) -> Placement:
@@ -115,7 +117,7 @@ def _tensor(*, shape: Any, origin_shape: Any, limits: Any, **rest: Any) -> Tenso
     as_text("format", record.format)
     as_text("port", record.port or "unnamed")
     as_text("origin_format", record.origin_format)
-    as_shape("groups", [record.groups])
+    as_shape("groups and room", [record.groups, record.room])
     return record
 
 
@@ -130,23 +132,27 @@ def require_plain_name(name: str, longest: int = _LONGEST_NAME) -> None:
         )
 
 
+def name_key(name: str) -> str:
+    """Some file systems ignore letter case, and some take accented letters apart."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def input_stem(naming: str, case: str, index: int, dtype: DType | None) -> str | None:
     """A file's name without its suffix, or None if there is to be no file."""
     if naming == "msopst":
         return None if dtype is None else f"{case}_input_{index}"
-    return f"input_{index}_{'none' if dtype is None else dtype.name}"
+    return f"input_{index}_{'none' if dtype is None else name_of(dtype)}"
 
 
 def golden_stem(
-    naming: str, case: str, index: int, type_name: str | None, shape: Shape
+    naming: str, case: str, index: int, type_name: str | None, shape: Shape | None
 ) -> str | None:
     if type_name is None:
         return None if naming == "msopst" else f"golden_{index}_none"
     if naming == "msopst":
         return f"{case}_expect_output_{index}_{type_name}"
-    return (
-        f"golden_{index}_{as_dtype(type_name).name}__shape_{'x'.join(map(str, shape)) or 'scalar'}"
-    )
+    stem = f"golden_{index}_{name_of(as_dtype(type_name))}"
+    return stem if shape is None else f"{stem}__shape_{'x'.join(map(str, shape)) or 'scalar'}"
 
 
 def replays_in_kit(case: str) -> bool:

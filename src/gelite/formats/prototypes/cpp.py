@@ -28,6 +28,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+([-\d\"'(][^\n]{0,200})$", re.MULTILINE)
+_LONGEST_CONSTANT = 64  # in tokens, so that constants made of constants cannot multiply
 _OPENING, _CLOSING = ("(", "{"), (")", "}")
 
 
@@ -93,6 +95,8 @@ def literal(items: Sequence[Item], kind: Kind) -> Any:
     last = items[-1]
     if isinstance(last, str):
         return [literal(items, kind.item)] if kind.item else _scalar(list(words(list(items))), kind)
+    if items[0] == "static_cast" and len(last) == 1:
+        return literal(last[0], kind)
     constructed = len(items) > 1  # such as ListInt({1, 2}), where braces alone would do
     if constructed and "".join(words(list(items[:-1]))).lower() != kind.value.lower():
         raise ValueError
@@ -118,3 +122,34 @@ def _scalar(tokens: list[str], kind: Kind) -> Any:
     except ValueError:
         number = float(text.rstrip("fl"))
     return float(number) if kind is Kind.FLOAT else int(number)
+
+
+def with_constants_spelled_out(text: str) -> list[Token]:
+    """The tokens, with its value for each use of a constant or a macro that the file defines."""
+    values = {name: [x.text for x in tokens(body)] for name, body in _MACRO.findall(text)}
+    spelled: list[Token] = []
+    start = 0  # of the statement
+    for token in tokens(text):
+        qualified = [x.text for x in spelled[-2:]] == [":", ":"]
+        if token.text in values and len(values[token.text]) <= _LONGEST_CONSTANT:
+            while qualified and len(spelled) > start + 2 and spelled[-1].text == ":":
+                del spelled[-3:]
+            spelled += [Token(word, token.line) for word in values[token.text]]
+        else:
+            spelled.append(token)
+        if token.text == ";":
+            statement = [
+                x.text for x in spelled[max(start, len(spelled) - 2 * _LONGEST_CONSTANT) : -1]
+            ]
+            values |= _constant_in(statement)
+            start = len(spelled)
+    return spelled
+
+
+def _constant_in(statement: Sequence[str]) -> dict[str, list[str]]:
+    """From `constexpr float GAIN = 1.5f`."""
+    if "=" not in statement or not {"const", "constexpr"} & {*statement}:
+        return {}
+    at = statement.index("=")
+    names = [word for word in statement[:at] if word.isidentifier()]
+    return {names[-1]: list(statement[at + 1 :])} if names and statement[at + 1 :] else {}

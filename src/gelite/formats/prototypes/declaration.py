@@ -100,8 +100,8 @@ def _check_names(name: str, ports: Sequence[ListedPort], attrs: Sequence[Attr]) 
             raise FormatError(
                 f"{port.name} must be required, optional or dynamic, got {port.usage!r}"
             )
-    if all(port.is_input for port in ports):
-        raise FormatError("it has no output")
+    if not ports:
+        raise FormatError("it has no input and no output")
 
 
 def _combinations(ports: Sequence[ListedPort]) -> tuple[tuple[DType, ...], ...]:

@@ -22,7 +22,7 @@ from gelite.formats.text import parse_json
 def declarations(text: str) -> Iterator[Declaration]:
     document = parse_json(text, object_hook=lambda x: {as_key(key): x[key] for key in x})
     for number, entry in enumerate(document if isinstance(document, list) else [document], 1):
-        name = entry.get("op") if isinstance(entry, dict) else None
+        name = _name_in(entry) if isinstance(entry, dict) else None
         place = f"entry {number}"
         yield Declaration(place, str(name or "it").strip(), partial(_schema, entry, place))
 
@@ -31,16 +31,21 @@ def _schema(entry: Any, place: str, note: Note) -> Schema:
     with blaming(place):
         if not isinstance(entry, dict):
             raise wrong("an operator", "an object", entry)
-        name = as_text("op", entry.get("op"))
+        name = as_text("op", _name_in(entry))
         ports = [
             _port(described, side == "input")
             for side in ("input", "output")
             for described in _objects(entry, f"{side}_desc")
         ]
         attrs = [
-            _attr(described, f"{place}: {name}", note) for described in _objects(entry, "attr")
+            _attr(described, f"{place}: {name}", note)
+            for described in _objects(entry, "attr_desc" if "attr_desc" in entry else "attr")
         ]
         return listed_schema(name, ports, attrs, note)
+
+
+def _name_in(entry: dict[str, Any]) -> Any:
+    return entry.get("op", entry.get("op_name"))
 
 
 def _objects(entry: dict[str, Any], key: str) -> list[dict[str, Any]]:
@@ -55,7 +60,10 @@ def _usage(described: dict[str, Any], usual: str) -> str:
 
 
 def _port(described: dict[str, Any], is_input: bool) -> ListedPort:
-    name, types = as_text("a port's name", described.get("name")), described.get("type")
+    name, types = (
+        as_text("a port's name", described.get("name")),
+        described.get("type", described.get("data_type")),
+    )
     types = types.split(",") if isinstance(types, str) else types
     if not isinstance(types, list) or not types:
         raise wrong(f"the type of {name}", "a list of dtypes", types)
@@ -66,7 +74,7 @@ def _port(described: dict[str, Any], is_input: bool) -> ListedPort:
 def _attr(described: dict[str, Any], place: str, note: Note) -> Attr | None:
     name, written = (
         as_text("an attribute's name", described.get("name")),
-        described.get("default_value"),
+        described.get("default_value", described.get("value")),
     )
     optional = _usage(described, "required" if written is None else "optional") == "optional"
     # Developers write a default for a required attribute too, and then use that value.

@@ -7,7 +7,14 @@ from functools import partial
 from gelite.core.attributes import Attr
 from gelite.core.errors import blaming
 from gelite.core.schema import Schema
-from gelite.formats.prototypes.cpp import Clause, Token, bracketed, literal, tokens, words
+from gelite.formats.prototypes.cpp import (
+    Clause,
+    Token,
+    bracketed,
+    literal,
+    with_constants_spelled_out,
+    words,
+)
 from gelite.formats.prototypes.declaration import (
     Declaration,
     ListedPort,
@@ -24,7 +31,7 @@ def declarations(text: str) -> Iterator[Declaration]:
     """A class reaches to the start of the next, so a missing brace spoils only its own."""
     if "OpDef" not in text:
         return
-    source = list(tokens(text))
+    source = with_constants_spelled_out(text)
     starts = [at for at in range(len(source)) if _derives_from_op_def(source, at)]
     lists = _dtype_lists(source)
     for start, end in zip(starts, [*starts[1:], len(source)], strict=False):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gelite.core import dtypes
-from gelite.core.dtypes import Array, DType, as_dtype, canonical, is_float
+from gelite.core.dtypes import Array, DType, as_dtype, canonical, is_float, round_to
 from gelite.core.errors import FormatError, blaming
 from gelite.formats.tensors.stored import (
     StoredTensor,
@@ -22,7 +22,7 @@ from gelite.formats.tensors.stored import (
     write_raw,
 )
 
-_WIDENED = re.compile(rb"} # was (b?float\w+)")
+_WIDENED = re.compile(rb"} # was (\w*float\w+)")
 
 
 def open_npy(
@@ -40,6 +40,8 @@ def open_npy(
         raise FormatError("it holds pickled Python objects, which gelite never loads")
     if dtype == np.dtype("V2"):
         dtype = dtypes.bfloat16
+    elif dtype == np.dtype("V4") and unnamed == dtypes.complex32:
+        dtype = unnamed
     elif dtype == np.dtype("V1"):
         if unnamed is None or unnamed.itemsize != 1:
             raise FormatError("it does not say which one-byte type it holds; use .safetensors")
@@ -65,10 +67,14 @@ def open_npz(
     return tensors
 
 
+def _is_nameless(dtype: DType) -> bool:
+    return dtype.type.__module__ != "numpy"
+
+
 def write_npy(stream: IO[bytes], array: Array) -> None:
     if array.dtype.kind == "T":
         array = np.array(array.tolist(), np.str_)
-    nameless = array.dtype.type.__module__ == "ml_dtypes"
+    nameless = _is_nameless(array.dtype)
     descr = f"|V{array.itemsize}" if nameless else array.dtype.str
     header = {"descr": descr, "fortran_order": False, "shape": array.shape}
     npy.write_array_header_1_0(stream, header)
@@ -78,10 +84,10 @@ def write_npy(stream: IO[bytes], array: Array) -> None:
 def write_widened_npy(stream: IO[bytes], array: Array) -> None:
     """Floats that NumPy cannot name are written as float32, for other tools to read. The header is
     a Python literal, and a comment in it tells gelite what they were."""
-    if not (is_float(array.dtype) and array.dtype.type.__module__ == "ml_dtypes"):
+    if not (is_float(array.dtype) and _is_nameless(array.dtype)):
         return write_npy(stream, array)
     fields = {"descr": "<f4", "fortran_order": False, "shape": array.shape}
     header = f"{fields} # was {array.dtype.name}"
     header += " " * (-(len(header) + 11) % npy.ARRAY_ALIGN) + "\n"
     stream.write(npy.magic(1, 0) + len(header).to_bytes(2, "little") + header.encode())
-    return write_raw(stream, array.astype(np.float32))
+    return write_raw(stream, round_to(array, dtypes.float32))

@@ -42,12 +42,12 @@ class StoredTensor:
     strides: Shape | None = None  # in elements, unless it is in row-major order
     shared: Callable[[], Array] | None = None  # its bytes, in memory that other views share
     precision: DType | None = None  # what it was computed in, if it has been widened since
-    packed: bool = False  # int4, two to a byte
+    packed: bool = False  # two to a byte
 
     @staticmethod
     def in_file(path: Path, offset: int, shape: Sequence[int], dtype: DType) -> "StoredTensor":
         """Of bare elements, as a device holds them."""
-        packed = dtype == int4
+        packed = dtype in nibbles.NIBBLES
         with blaming(str(path)):
             require_room(shape, dtype, path.stat().st_size - offset, packed=packed)
         opener = partial(open_file, path)
@@ -101,7 +101,7 @@ class StoredTensor:
                 stream.seek(self.offset + start // 2)
                 length = nibbles.packed_bytes(start % 2 + wanted, int4)
                 pairs = np.frombuffer(stream.read(length), np.uint8, length)
-                yield nibbles.unpacked(pairs)[start % 2 :][:wanted]
+                yield nibbles.unpacked(pairs, dtype=self.dtype)[start % 2 :][:wanted]
 
 
 def pieces(tensor: Array | StoredTensor, count: int) -> Iterator[Array]:
@@ -123,9 +123,11 @@ def same_bytes(one: Array | StoredTensor, other: Array | StoredTensor) -> bool:
 
 
 def write_raw(stream: IO[bytes], array: Array, *, pack: bool = True) -> None:
-    """With `pack`, int4 goes two to a byte."""
+    """With `pack`, 4-bit elements go two to a byte."""
     for piece in pieces(array, _ELEMENTS_PER_READ):
-        stream.write((nibbles.packed(piece) if pack and array.dtype == int4 else piece).tobytes())
+        stream.write(
+            (nibbles.packed(piece) if pack and array.dtype in nibbles.NIBBLES else piece).tobytes()
+        )
 
 
 def member_opener(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Callable[[], IO[bytes]]:

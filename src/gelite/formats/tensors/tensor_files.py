@@ -16,7 +16,7 @@ import safetensors.numpy
 from numpy.lib import format as npy
 
 from gelite.core import dtypes
-from gelite.core.dtypes import Array, DType, as_dtype
+from gelite.core.dtypes import Array, DType, as_dtype, name_of
 from gelite.core.errors import ArgumentError, FormatError, blaming
 from gelite.core.nibbles import bit_width, packed_bytes
 from gelite.formats.atomic import atomic_file
@@ -39,7 +39,7 @@ _SAFETENSORS_DTYPES = {
     "BOOL": "bool", "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64", "I8": "int8",
     "I16": "int16", "I32": "int32", "I64": "int64", "F16": "float16", "BF16": "bfloat16",
     "F32": "float32", "F64": "float64", "C64": "complex64", "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2": "float8_e5m2", "F8_E8M0": "float8_e8m0fnu",
 }  # fmt: skip
 
 
@@ -80,7 +80,7 @@ def open_raw(path: PathLike, dtype: Any, shape: Sequence[int] | None = None) -> 
     if min(dims, default=0) < 0:
         raise ArgumentError(f"{path}: a raw file needs a known shape, got {tuple(dims)}")
     if (needed := packed_bytes(math.prod(dims), dtype)) != length:
-        hint = "; int4 is packed two to a byte, and int8 is not" if dtype == dtypes.int4 else ""
+        hint = f"; {name_of(dtype)} is packed two to a byte" if bit_width(dtype) == 4 else ""
         raise FormatError(
             f"{path}: {dtype.name} of shape {tuple(dims)} takes {needed} bytes, "
             f"but the file has {length}{hint}"

@@ -3,13 +3,15 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from gelite import ops
 from gelite.core import registry
+from gelite.core.dtypes import ALL
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
 from gelite.core.operator import Generation, Grade, Operator
-from gelite.core.schema import Schema
+from gelite.core.schema import Output, Schema
 from gelite.graph.custom import calling
 from gelite.graph.custom.signatures import (
     UNDECLARED_INPUTS,
@@ -21,6 +23,9 @@ from gelite.graph.custom.signatures import (
 from gelite.graph.model.ir import STRUCTURAL_TYPES
 from gelite.graph.model.nesting import FORMS
 from gelite.graph.run.feeds import accept_names
+
+# Any other built-in operator gives way to a plugin unasked, so that a new one breaks no plugin.
+_RESERVED = Path(__file__).with_name("reserved.txt")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -60,14 +65,16 @@ def custom_operator(
         raise ArgumentTypeError(f"prototype must be a Schema or a name, got {prototype!r}")
     name = prototype if isinstance(prototype, str) else prototype.name
     built_in = _built_in(name, replace)
-    inherits = built_in if isinstance(prototype, str) and attrs is None else None
+    model = built_in if replace else None
+    inherits = model if isinstance(prototype, str) and attrs is None else None
     with blaming(name):
         if not (infer is None or callable(infer)):
             raise ArgumentTypeError(f"infer must be a function, got {infer!r}")
         if isinstance(prototype, str):
-            prototype = declared(
-                name, inputs, outputs, attrs, built_in.schema if built_in else None
-            )
+            prototype = declared(name, inputs, outputs, attrs, model.schema if model else None)
+        if not prototype.outputs:  # it works in place, and the function returns what it changed
+            changed = Output("changed", ALL, dynamic=True)
+            prototype = Schema.of(name, prototype.inputs, [changed], [*prototype.attrs.values()])
         schema = with_values(prototype, set(accept_names("by_value", by_value)))
     adapted = calling.taking_what_it_names if inherits else lambda function: function
     if infer:
@@ -107,10 +114,10 @@ def _built_in(name: str, replace: bool) -> Operator | None:
     found = [
         x for x in found if x.grade is not Grade.CUSTOM and x.generation is not Generation.FUSED
     ]
-    if any(each.public for each in found) and not replace:
-        raise ArgumentError(f"{name} is built in; choose another name, or pass replace=True")
     if not replace:
-        return None
+        if name in _RESERVED.read_text().split():
+            raise ArgumentError(f"{name} is built in; choose another name, or pass replace=True")
+        found = [each for each in found if each.public]
     return min(found, key=lambda x: x.generation is not Generation.MAIN, default=None)
 
 

@@ -14,7 +14,7 @@ from gelite.core.operator import Grade
 from gelite.core.schema import Input, Output
 from gelite.core.tracing import Traced, op
 from gelite.ops.optim.adamw import DECAY, SMALL
-from gelite.ops.parts import clipped, require_alike, scalar, unused
+from gelite.ops.parts import UNUSED_OUTPUTS, clipped, require_alike, scalar, unused
 from gelite.ops.ports import alike, attributes, each_of, outputs_like
 
 _Step = TypeVar("_Step", bound=Callable[..., Any])
@@ -175,6 +175,7 @@ def _ftrl(var: Traced, accum: Traced, linear: Traced, grad: Traced, *numbers: Tr
     attrs=attributes(
         lr=0.1, beta1=0.1, beta2=0.1, weight_decay=0.1, eps=0.1, amsgrad=False, maximize=False
     ),
+    choices=[UNUSED_OUTPUTS],
     grade=Grade.PEER,
 )
 def _adamw(

@@ -44,7 +44,7 @@ def level_range(dtype: DType) -> tuple[float, float]:
 
 
 @cache
-def _ladder(dtype: DType) -> Array:
+def ladder(dtype: DType) -> Array:
     """Every finite value, in order."""
     codes = np.arange(2 ** nibbles.bit_width(dtype), dtype=uint8)
     values = computable(codes.view(dtype)).astype(float32)
@@ -69,10 +69,9 @@ def narrow(x: Array, *, dst_type: int, round_mode: str) -> Array:
     dtype = as_dtype(dst_type)
     x = np.clip(np.where(np.isnan(x), np.float32(0), x), *level_range(dtype))
     if round_mode == "floor":
-        ladder = _ladder(dtype)
-        x = ladder[np.searchsorted(ladder, x, side="right") - 1]
+        x = ladder(dtype)[np.searchsorted(ladder(dtype), x, side="right") - 1]
     elif round_mode == "round":
-        sizes = _ladder(dtype)[_ladder(dtype) >= 0]
+        sizes = ladder(dtype)[ladder(dtype) >= 0]
         sizes = np.append(sizes, sizes[-1] + 1) if is_integer(dtype) else sizes  # for the least
         nearest = np.searchsorted((sizes[:-1] + sizes[1:]) / 2, np.abs(x), side="right")
         x = np.copysign(sizes[nearest], x)

@@ -102,10 +102,9 @@ def pad(
         return x
     pairs = pad_pairs(tuple(paddings.ravel().tolist()), paddings_contiguous)
     options: dict[str, Any] = {"mode": mode}
-    if mode == "constant" and constant_values is not None:
-        options["constant_values"] = cast(
-            constant_values.reshape(()), dst_type=x.dtype, truncate=False
-        )
+    if mode == "constant":
+        filler = np.zeros((), x.dtype) if constant_values is None else constant_values.reshape(())
+        options["constant_values"] = cast(filler, dst_type=x.dtype, truncate=False)
     grown: Array = np.pad(x, np.maximum(pairs, 0), **options)
     return grown[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
 

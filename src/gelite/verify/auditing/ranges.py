@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
-import ml_dtypes
 import numpy as np
 
 from gelite.atc.kernels import Kernel, KernelGraph
 from gelite.atc.modes import Treatment
-from gelite.core.dtypes import Array, is_float, round_to
+from gelite.core.dtypes import Array, float_info, is_float, round_to
 from gelite.graph.model.ir import producer_name
 from gelite.ops.elementwise.rounding import HF32, Rounding
 from gelite.verify.judge.comparison import Verdict, judge
@@ -105,7 +104,7 @@ class Ranges:
                     yield tensor, (Status.CLIPPED, f"{reach}, and is clipped to {limit}")
                 else:
                     yield tensor, (Status.OVERFLOW, f"{reach}, beyond {limit}")
-            elif 0 < largest < 16 * float(ml_dtypes.finfo(rounding.dtype).smallest_normal):
+            elif 0 < largest < 16 * float(float_info(rounding.dtype).smallest_normal):
                 lost = judge("", rounding.apply(array), array, lenient).distance
                 if lost > _negligible(rounding):
                     remark = f"{name} is at most {largest:.3g}, and rounding loses {lost:.2%} of it"
@@ -116,7 +115,7 @@ class Ranges:
 
 
 def _negligible(rounding: Rounding | None) -> float:
-    return 4 * float(ml_dtypes.finfo(rounding.dtype).eps) if rounding and rounding != HF32 else 2e-3
+    return 4 * float(float_info(rounding.dtype).eps) if rounding and rounding != HF32 else 2e-3
 
 
 def _vanishes(array: Array, rounding: Rounding | None) -> bool:

@@ -10,11 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product, takewhile
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, float16, float32, is_float, round_to
+from gelite.core.dtypes import Array, DType, float16, float32, float_info, is_float, round_to
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.model.flow import Flow
@@ -273,7 +272,7 @@ class Examiner:
         return self._reruns[change, precision].result(tensor)
 
     def _nudged(self, array: Array, precision: DType) -> Array:
-        return nudged(array, float(ml_dtypes.finfo(precision).eps), self._rng)
+        return nudged(array, float(float_info(precision).eps), self._rng)
 
     def _judge(self, actual: Array, expected: Array, precision: DType | None) -> Verdict:
         return judge_own(actual, expected, precision, self._rule)

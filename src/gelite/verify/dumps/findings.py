@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, float64, is_float
+from gelite.core.dtypes import Array, DType, float64, float_info, is_float
 from gelite.formats.tensors.dump_kernels import DumpedKernel
 from gelite.formats.tensors.stored import StoredTensor
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
@@ -42,7 +41,7 @@ def finding_for(own: Verdict, actual: Array, expected: Array) -> Finding:
     hints: tuple[str, ...] = ()
     if exceeds(expected, actual):
         hints = (f"overflow: the result reaches {peak(expected):.3g}, beyond {actual.dtype}",)
-    elif is_float(actual.dtype) and 0 < peak(expected) < ml_dtypes.finfo(actual.dtype).tiny:
+    elif is_float(actual.dtype) and 0 < peak(expected) < float_info(actual.dtype).tiny:
         hints = (f"underflow: the result is at most {peak(expected):.3g}",)
     elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
         hints = ("the values are right, but in another order: a wrong layout",)
@@ -58,7 +57,7 @@ def precision_of(kernel: DumpedKernel | None, *arrays: Array) -> DType | None:
 
 
 def exceeds(values: Array, like: Array) -> bool:
-    return is_float(like.dtype) and peak(values) > float(ml_dtypes.finfo(like.dtype).max)
+    return is_float(like.dtype) and peak(values) > float(float_info(like.dtype).max)
 
 
 def _is_shuffled(actual: Array, expected: Array) -> bool:

@@ -11,11 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, is_float, round_to
+from gelite.core.dtypes import Array, DType, float_info, is_float, round_to
 from gelite.core.errors import Error
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import tensor_name
@@ -31,7 +30,7 @@ Change: TypeAlias = Callable[[Array, DType], Array]  # what a precision does to 
 def _limited(overflow: Change, array: Array, dtype: DType) -> Array:
     """At the other end of the range, every device loses the digits of subnormal values."""
     with np.errstate(all="ignore"):
-        tiny = np.abs(array) < float(ml_dtypes.finfo(dtype).smallest_normal)
+        tiny = np.abs(array) < float(float_info(dtype).smallest_normal)
     return np.where(tiny, round_to(round_to(array, dtype), array.dtype), overflow(array, dtype))
 
 

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, float32, is_float
+from gelite.core.dtypes import Array, DType, float32, float_info, is_float
 from gelite.verify.judge.comparison import Verdict, judge
 from gelite.verify.judge.criterion import Rule, lenient
 from gelite.verify.judge.magnitudes import peak
@@ -34,7 +33,7 @@ def _within_limits(actual: Array, expected: Array, precision: DType) -> Verdict:
     verdict = judge("", actual, expected, lenient, precision)
     if not verdict.passed or not verdict.distance:
         return verdict
-    limit = max(tolerance_of(precision), 2 * float(ml_dtypes.finfo(precision).eps))
+    limit = max(tolerance_of(precision), 2 * float(float_info(precision).eps))
     if verdict.distance > limit:
         fault = f"its own error is {verdict.distance:.3g}, and {precision} explains {limit:.2g}"
     elif (largest := verdict.metrics["MaxAbsoluteError"]) > _SPIKE * limit * peak(expected):

@@ -2,15 +2,19 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from gelite.core.attributes import Kind
+from gelite.core.dtypes import ge_number
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Operator
 from gelite.core.registry import generations, lookup, operators
 from gelite.core.schema import Schema
+from gelite.core.tensor_spec import UNKNOWN_RANK
 from gelite.formats.cases import Case, CaseTensor
+from gelite.formats.cases.fields import as_values
 from gelite.formats.tensors.placement import usual_origin_format
 from gelite.graph.model.binding import layout_port
 
@@ -19,6 +23,10 @@ def candidates(name: str) -> list[Operator]:
     """The operators that `name` may mean. ops-test-kit writes `LayerNorm` as `layer_norm`."""
     if found := generations(name):
         return found
+    if name.startswith("aclnn"):
+        raise UnsupportedError(
+            f"{name[:100]} is of the aclnn interface; name the operator behind it"
+        )
     wanted = name.replace("_", "").lower()
     for operator in operators():
         if operator.label.replace("_", "").lower() == wanted:
@@ -31,6 +39,17 @@ def candidates(name: str) -> list[Operator]:
 
 def assign_ports(schema: Schema, operands: Sequence[CaseTensor | None]) -> dict[str, list[int]]:
     """The positions of the operands at each port that the case lists."""
+    named = {index: x.port or x.group for index, x in enumerate(operands) if x}
+    singles = [name for index, name in named.items() if (x := operands[index]) and x.port]
+    if (
+        singles
+        and len({*singles}) == len(singles)
+        and {*named.values()} <= {x.name for x in schema.inputs}
+    ):
+        by_name = {
+            port.name: [at for at in named if named[at] == port.name] for port in schema.inputs
+        }
+        return {name: members for name, members in by_name.items() if members}
     present = max((index + 1 for index, operand in enumerate(operands) if operand), default=0)
     groups: list[list[int]] = []
     for group, neighbours in groupby(range(present), lambda i: (x := operands[i]) and x.group):
@@ -65,14 +84,17 @@ def settle_attrs(
         if name in schema.attrs:
             attrs[name] = value
         elif name not in names:
-            # Converters add switches that are off. One that is on, or misspelt, would matter.
-            if value or difflib.get_close_matches(name[:100], schema.attrs, cutoff=0.8):
+            unset = {known.lower() for known in schema.attrs if known not in case.attrs}
+            likeness = 0.8 if case.table else 0.7  # the vendor's own tables mix up axis and axes
+            if not case.forgiving or difflib.get_close_matches(
+                name[:100].lower(), unset, cutoff=likeness
+            ):
                 schema.attr(name)
-            note(f"attribute {name} is unknown and switched off, so it is ignored")
+            note(f"the operator has no attribute {name}, so it is ignored")
     for attr in schema.attrs.values():
-        if (port := layout_port(attr, schema)) is not None:
-            positions = ports.get(names[port], []) if port >= 0 else []
-            described = [case.inputs[at] for at in positions] if port >= 0 else case.outputs
+        if (source := layout_port(attr, schema)) is not None:
+            positions = ports.get(names[source], []) if source >= 0 else []
+            described = [case.inputs[at] for at in positions] if source >= 0 else case.outputs
             if described and (operand := described[0]):
                 format = operand.origin_format or usual_origin_format(operand.format)
                 attrs |= {} if format == "ND" else {attr.name: format}
@@ -80,6 +102,27 @@ def settle_attrs(
     if len(typed) == 1 and typed[0] in ("dtype", "dst_type") and any(case.outputs[:1]):
         assert case.outputs[0] is not None
         attrs.setdefault(typed[0], case.outputs[0].dtype)
+    for port, declared in zip(schema.outputs, case.outputs, strict=False):
+        if port.typed_by and declared and declared.dtype in port.dtypes:
+            numbered = schema.attrs[port.typed_by].kind is Kind.INT
+            attrs.setdefault(
+                port.typed_by, ge_number(declared.dtype) if numbered else declared.dtype
+            )
     if "dst_shape" in schema.attrs and case.outputs and (result := case.outputs[0]):
         attrs.setdefault("dst_shape", result.shape)  # what TransData must crop to
     return attrs
+
+
+def with_constants_placed(schema: Schema, case: Case, ports: dict[str, list[int]]) -> Case:
+    """The older tables hold a constant input among the attributes, not always under its port's
+    name."""
+    known = {*schema.attrs, *(port.name for port in schema.inputs)}
+    attrs, inputs = dict(case.attrs), list(case.inputs)
+    spare = [name for name in attrs if name not in known]
+    for port, (index, *_) in ports.items():
+        if (operand := inputs[index]) and operand.shape == UNKNOWN_RANK:
+            if port not in attrs and len(spare) == 1:
+                attrs[port] = attrs.pop(spare.pop())
+            if port in attrs:
+                inputs[index] = replace(operand, shape=as_values(port, attrs[port]).shape)
+    return replace(case, attrs=attrs, inputs=tuple(inputs))

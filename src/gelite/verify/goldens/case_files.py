@@ -12,13 +12,16 @@ import numpy as np
 
 import gelite
 from gelite.core import dtypes
+from gelite.core.dtypes import name_of
 from gelite.core.errors import ArgumentError, Error
 from gelite.formats.cases import Case, CaseTensor, manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
+from gelite.formats.golden_scripts import load_golden_script
 from gelite.formats.plugins import load_plugin
 from gelite.formats.tensors.numpy_files import write_npy
 from gelite.formats.tensors.stored import write_raw
 from gelite.verify.goldens.evaluation import Evaluated, Stored, evaluate
+from gelite.verify.goldens.scripted import evaluate_by_script
 from gelite.verify.judge.rules import DEFAULT_RULE
 
 
@@ -28,6 +31,7 @@ class Settings:
     naming: str
     npy: bool
     plugins: tuple[Path, ...]
+    script: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,11 @@ def render(job: Job) -> tuple[CaseRecord, dict[str, bytes]]:
     try:
         for plugin in job.settings.plugins:
             load_plugin(plugin)
-        return _files(job, record, evaluate(job.case, job.settings.seed))
+        if script := job.settings.script:
+            evaluated = evaluate_by_script(job.case, job.settings.seed, load_golden_script(script))
+        else:
+            evaluated = evaluate(job.case, job.settings.seed)
+        return _files(job, record, evaluated)
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         return replace(record, error=f"{job.case.place}: {cause}"), {}
@@ -65,10 +73,11 @@ def _files(
     job: Job, record: CaseRecord, evaluated: Evaluated
 ) -> tuple[CaseRecord, dict[str, bytes]]:
     case, naming, npy = job.case, job.settings.naming, job.settings.npy
+    kit_npy = npy and naming == "ops-test-kit"  # which has no scalars, and no shapes in names
     files: dict[str, bytes] = {}
 
     def add(stem: str, stored: Stored | None) -> TensorRecord:
-        name = f"{stem}.npy" if npy and stored else f"{stem}.bin"
+        name = f"{stem}.npy" if npy else f"{stem}.bin"
         stream = io.BytesIO()
         if stored:
             if dtypes.canonical(stored.array.dtype) == dtypes.string:
@@ -79,24 +88,35 @@ def _files(
         if stored is None:
             return TensorRecord(name, digest)
         array, placed = stored.array, asdict(stored.placement)
-        return TensorRecord(name, digest, array.dtype.name, array.shape, **placed, port=stored.port)
+        return TensorRecord(
+            name,
+            digest,
+            name_of(array.dtype),
+            array.shape,
+            **placed,
+            port=stored.port,
+            room=stored.room * (stored.room > array.size),
+        )
 
     inputs: list[TensorRecord | None] = []
     for index, stored in enumerate(evaluated.inputs):
+        if stored and kit_npy and not stored.array.shape:
+            stored = replace(stored, array=stored.array.reshape(1))
         stem = manifest.input_stem(naming, case.name, index, stored.array.dtype if stored else None)
         inputs.append(add(stem, stored) if stem else None)
     outputs: list[TensorRecord | None] = []
     for index, (stored, declared) in enumerate(zip_longest(evaluated.outputs, case.outputs)):
         if stored:
-            type_name = (declared and declared.type_name) or stored.array.dtype.name
-            stem = manifest.golden_stem(naming, case.name, index, type_name, stored.array.shape)
+            type_name = (declared and declared.type_name) or name_of(stored.array.dtype)
+            shape = None if kit_npy else stored.array.shape
+            stem = manifest.golden_stem(naming, case.name, index, type_name, shape)
             limits = {rule: each[min(index, len(each) - 1)] for rule, each in case.limits.items()}
             limits |= {} if stored.noise is None else {DEFAULT_RULE: [stored.noise]}
             outputs.append(replace(add(stem, stored), limits=limits) if stem else None)
         else:
             stem = manifest.golden_stem(naming, case.name, index, None, ())
             outputs.append(add(stem, None) if stem and index < len(case.outputs) else None)
-    notes = list(evaluated.notes)
+    notes = [*case.notes, *evaluated.notes]
     if naming == "ops-test-kit" and not manifest.replays_in_kit(case.name):
         notes.append(
             "ops-test-kit will not replay it: a name may have only 120 letters, digits and _.-"

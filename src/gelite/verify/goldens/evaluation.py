@@ -3,7 +3,7 @@
 import math
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,21 +11,31 @@ from gelite.backends import REFERENCE
 from gelite.core.arguments import accept_inputs
 from gelite.core.call import ByPort, Call, flatten, resolve, specs_of
 from gelite.core.domains import Situation, settle
-from gelite.core.dtypes import Array, float64, int4, is_float, is_integer, round_to
+from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
 from gelite.core.memory import require_allocatable
+from gelite.core.nibbles import NIBBLES
 from gelite.core.operator import Operator
 from gelite.core.rules import shapes_agree
-from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape
+from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape, element_count
 from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.cases.case import KitRange
 from gelite.formats.cases.fields import as_values
 from gelite.formats.tensors.placement import Placement, unpadded_shape, usual_origin_format
+from gelite.ops.parts import unused_outputs
 from gelite.verify.goldens import values
-from gelite.verify.goldens.binding import assign_ports, candidates, settle_attrs
+from gelite.verify.goldens.binding import (
+    assign_ports,
+    candidates,
+    settle_attrs,
+    with_constants_placed,
+)
 from gelite.verify.goldens.noise import measure_noise
 
 MAX_ELEMENTS = 1 << 30
+
+# For each port: the position of its input in a case, several for a list, or None.
+Ports: TypeAlias = list[int | list[int] | None]
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class Stored:
     placement: Placement
     port: str = ""
     noise: float | None = None  # how far rounding can move it, where that matters
+    room: int = 0  # the elements of the buffer that the case declares
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class Evaluated:
     inputs: list[Stored | None]
     outputs: list[Stored | None]
     notes: list[str]
+    ports: Ports
 
 
 def evaluate(case: Case, seed: int) -> Evaluated:
@@ -65,6 +77,16 @@ def evaluate(case: Case, seed: int) -> Evaluated:
     raise refusals[0]
 
 
+def case_seed(case: Case, seed: int) -> list[int]:
+    return [seed, zlib.crc32(case.name.encode(errors="replace"))]
+
+
+def admit_elements(count: int) -> None:
+    if count > MAX_ELEMENTS:
+        raise ArgumentError(f"a case may have at most {MAX_ELEMENTS} elements in all")
+    require_allocatable((count, 3), float64)  # with room for the temporaries
+
+
 def _stated_in_kit(operand: CaseTensor) -> KitRange | None:
     asked = operand.range
     return asked if isinstance(asked, KitRange) and asked.stated else None
@@ -74,11 +96,12 @@ class _Evaluation:
     def __init__(self, case: Case, operator: Operator, seed: int, literally: bool) -> None:
         self._literally = literally
         self._case, self._operator, self._schema = case, operator, operator.schema
-        self._seed = [seed, zlib.crc32(case.name.encode(errors="replace"))]
+        self._seed = case_seed(case, seed)
         self._notes: list[str] = []
         self._elements = 0
         with blaming(operator.name):
             self._ports = assign_ports(operator.schema, case.inputs)
+            self._case = case = with_constants_placed(operator.schema, case, self._ports)
             self._attrs = settle_attrs(operator.schema, case, self._ports, self._notes.append)
             self._schema.accept_attrs(self._attrs)
             self._fix_seed()
@@ -95,7 +118,11 @@ class _Evaluation:
         with blaming(self._operator.name):
             results = plan.run(flatten(arguments), None, call.new_state())
             noises = measure_noise(plan, call, flatten(arguments), results)
-            outputs = [self._output(index, x, call) for index, x in enumerate(results)]
+            idle = unused_outputs(call)
+            outputs = [
+                None if index in idle else self._output(index, x, call)
+                for index, x in enumerate(results)
+            ]
             outputs = [
                 stored and self._described(index, stored, noises[index])
                 for index, stored in enumerate(outputs)
@@ -106,7 +133,15 @@ class _Evaluation:
             c0 = operand.shape[-1] if operand.shape else None
             array = placement.store(array, c0, operand.shape)
             stored[index] = Stored(array.reshape(operand.shape), placement)
-        return Evaluated(self._operator.label, dict(call.attrs), stored, outputs, self._notes)
+        ports: Ports = [
+            self._ports.get(port.name)
+            if port.dynamic
+            else next(iter(self._ports.get(port.name, ())), None)
+            for port in self._schema.inputs
+        ]
+        return Evaluated(
+            self._operator.label, dict(call.attrs), stored, outputs, self._notes, ports
+        )
 
     def _fix_seed(self) -> None:
         unseeded = not (self._attrs.get("seed") or self._attrs.get("seed2"))
@@ -127,13 +162,19 @@ class _Evaluation:
             with blaming(f"input {index} ({port})"):
                 placements[index] = self._input_placement(self._input(index))
         shapes = {port: placements[index].origin_shape for index, port in fed}
+        counts = {port: len(members) for port, members in self._ports.items()}
         known: dict[str, Array] = {}
         inputs, attrs = {}, self._schema.accept_attrs(self._attrs)
-        for index, port in sorted(fed, key=lambda pair: self._given(*pair) is None):
+        by_value = {port.name for port in self._schema.inputs if port.by_value}
+        for index, port in sorted(
+            fed, key=lambda x: (self._given(*x) is None, x[1] not in by_value)
+        ):
             rng = np.random.default_rng([*self._seed, index])
             shape = placements[index].origin_shape
             dtype = self._input(index).dtype
-            situation = Situation(shape, shapes, known, attrs, self._output_shape(), rng, dtype)
+            situation = Situation(
+                shape, shapes, known, attrs, self._output_shape(), rng, dtype, counts
+            )
             with blaming(f"input {index} ({port})"):
                 known[port] = self._data(index, port, placements[index], situation)
             inputs[index] = known[port], placements[index]
@@ -173,7 +214,7 @@ class _Evaluation:
             data = self._drawn(index, port, situation)
         elif (data := values.given(data, operand.dtype)).size == math.prod(operand.shape):
             return placement.restore(data.reshape(operand.shape))
-        if data.dtype == int4 and data.shape == (math.prod(shape) + 1,) and data.size % 2 == 0:
+        if data.dtype in NIBBLES and data.shape == (math.prod(shape) + 1,) and data.size % 2 == 0:
             data = data[:-1]  # which filled the last byte of a raw file
         if data.size != math.prod(shape):
             raise ArgumentError(f"the value has {data.size} elements, and the shape {list(shape)}")
@@ -222,7 +263,7 @@ class _Evaluation:
         if any(declared[len(specs) :]):
             raise ArgumentError(f"output {len(specs)} does not fit: there are {len(specs)} outputs")
         for index, (operand, spec) in enumerate(zip(declared, specs, strict=False)):
-            if operand and operand.dtype != spec.dtype:
+            if operand and operand.dtype != spec.dtype and index not in unused_outputs(call):
                 port = ports[min(index, len(ports) - 1)]
                 dtypes = (operand.dtype, spec.dtype)
                 alike = all(map(is_float, dtypes)) or all(map(is_integer, dtypes))
@@ -254,13 +295,23 @@ class _Evaluation:
             c0 = operand.shape[-1] if operand.shape and 0 < operand.shape[-1] <= 1024 else None
             stored = placement.store(result, c0, operand.shape)
             # The length of some results is known only now, and a case can give just its bound.
+            room = max(element_count(operand.shape), 0)
             if UNKNOWN in call.outputs[index].shape or operand.shape == UNKNOWN_RANK:
-                return Stored(stored, placement)
+                return Stored(stored, placement, room=room)
             if min(operand.shape, default=0) < 0 and shapes_agree(stored.shape, operand.shape):
                 return Stored(stored, placement)
-            if operand.origin_shape is not None:
-                Placement(plain, plain, result.shape).require_fit(operand.origin_shape)
-            placement.require_fit(operand.shape)
+            try:
+                if operand.origin_shape is not None:
+                    Placement(plain, plain, result.shape).require_fit(operand.origin_shape)
+                placement.require_fit(operand.shape)
+            except ArgumentError:
+                is_buffer = room > stored.size > 0 and room % stored.size == 0
+                if not (self._case.table or (is_buffer and not placement.rearranges)):
+                    raise
+                self._notes.append(
+                    f"output {index} has the shape {list(stored.shape)}, and not the declared {list(operand.shape)}"
+                )
+                return Stored(stored, placement, room=room)
         return Stored(stored.reshape(operand.shape), placement)
 
     def _described(self, index: int, stored: Stored, noise: float | None) -> Stored:
@@ -275,10 +326,10 @@ class _Evaluation:
                 )
             array, noise = values.given(given, array.dtype).reshape(array.shape), None
             self._notes.append(f"output {index} is the case's own, and gelite did not compute it")
-        return Stored(array, stored.placement, ports[min(index, len(ports) - 1)].name, noise)
+        return replace(
+            stored, array=array, port=ports[min(index, len(ports) - 1)].name, noise=noise
+        )
 
     def _admit(self, elements: int) -> None:
         self._elements += elements
-        if self._elements > MAX_ELEMENTS:
-            raise ArgumentError(f"a case may have at most {MAX_ELEMENTS} elements in all")
-        require_allocatable((self._elements, 3), float64)  # with room for the temporaries
+        admit_elements(self._elements)

@@ -39,12 +39,12 @@ class GoldenFolder:
         with self._locked():
             remove_unfinished(self.path)
             cases, retired = self._read()
-            names, origins = {x.name.casefold() for x in wanted}, {x.origin for x in wanted}
+            names, origins = {manifest.name_key(x.name) for x in wanted}, {x.origin for x in wanted}
             for key, record in list(cases.items()):
                 if record.origin in origins and key not in names:
                     retired[key] = cases.pop(key)
             for record in wanted:
-                key = record.name.casefold()
+                key = manifest.name_key(record.name)
                 earlier = cases.get(key)
                 if earlier and not force and self._is_current(earlier, record):
                     self.kept.add(record.name)
@@ -79,7 +79,7 @@ class GoldenFolder:
                     discard_folder(target)
                 if other := self._displaced.get(record.name):
                     record = replace(record, notes=(*record.notes, f"it replaced that of {other}"))
-            self.records[record.name] = self._unsaved[record.name.casefold()] = record
+            self.records[record.name] = self._unsaved[manifest.name_key(record.name)] = record
         if time.monotonic() > self._next_save:
             self.save()
 
@@ -101,11 +101,13 @@ class GoldenFolder:
             os.close(descriptor)
 
     def _read(self) -> tuple[dict[str, CaseRecord], dict[str, CaseRecord]]:
-        """The cases and the retired ones. Some file systems ignore letter case, so the keys do."""
+        """The cases and the retired ones."""
         if not (self.path / manifest.MANIFEST).exists():
             return {}, {}
         cases, retired = manifest.read_manifest(self.path)
-        return {x.name.casefold(): x for x in cases}, {x.name.casefold(): x for x in retired}
+        return {manifest.name_key(x.name): x for x in cases}, {
+            manifest.name_key(x.name): x for x in retired
+        }
 
     def _is_current(self, earlier: CaseRecord, record: CaseRecord) -> bool:
         same = (earlier.name, earlier.fingerprint) == (record.name, record.fingerprint)

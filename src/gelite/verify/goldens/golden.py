@@ -1,7 +1,7 @@
 """`golden`: fill a folder with cases, so that an interrupted run can go on where it stopped."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,12 +10,15 @@ from typing import Any, TypeAlias
 from gelite.core.errors import ArgumentError, Error, blaming, file_errors
 from gelite.core.operator import Grade
 from gelite.formats.cases import BadCase, Case, manifest, read_cases
+from gelite.formats.cases.case import Wishes
 from gelite.formats.cases.manifest import CaseRecord
 from gelite.formats.destinations import PathLike, protecting_inputs
+from gelite.formats.golden_scripts import load_golden_script, script_sources
 from gelite.formats.plugins import load_plugin
 from gelite.verify.goldens.binding import candidates
 from gelite.verify.goldens.case_files import Job, Settings, fingerprint, render
 from gelite.verify.goldens.folder import GoldenFolder
+from gelite.verify.goldens.scripted import DISAGREEMENT
 from gelite.verify.workers import run_all
 
 _Listed: TypeAlias = Iterator[tuple[CaseRecord, Case | BadCase]]
@@ -34,6 +37,12 @@ class GoldenRun:
         """Why each bad case has no data."""
         return {case.name: case.error for case in self.cases if case.error}
 
+    @property
+    def disagreements(self) -> dict[str, str]:
+        """For each case on which a golden script and gelite's own operator differ, how they do."""
+        found = ((x.name, note) for x in self.cases for note in reversed(x.notes))
+        return {name: note for name, note in found if note.startswith(DISAGREEMENT)}
+
     def to_json(self) -> dict[str, Any]:
         cases = [asdict(case) | {"kept": case.name in self.kept} for case in self.cases]
         return {"version": 1, "out": str(self.out), "cases": cases}
@@ -46,6 +55,10 @@ def golden(
     out: PathLike = "golden",
     *,
     op: str | Sequence[str] = (),
+    attrs: Mapping[str, Any] | None = None,
+    shape: Sequence[int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    golden_script: PathLike | None = None,
     seed: int = 0,
     naming: str = manifest.NAMINGS[0],
     npy: bool = False,
@@ -59,6 +72,10 @@ def golden(
     """Write inputs and expected outputs for the case files `cases`, and for cases that gelite
     proposes for the operators `op`. A bad case is recorded in `errors` and the rest go on.
 
+    Proposed cases have `attrs`, and with `shape` a first input of that shape; `shapes` are by port.
+    `golden_script` is a `golden.py` in the vendor's convention, which is run for the expected
+    values.
+
     Cases that `out` already holds are kept, and those of other files are never replaced, unless
     `force`. `progress` gets how many cases are done, and of how many.
     """
@@ -70,11 +87,20 @@ def golden(
         raise ArgumentError(f"naming must be {' or '.join(manifest.NAMINGS)}, got {naming!r}")
     if jobs < 1 or seed < 0:
         raise ArgumentError(f"jobs must be at least 1 and seed at least 0, got {jobs} and {seed}")
+    wishes = Wishes(attrs or {}, {**({} if shape is None else {"": shape}), **(shapes or {})})
+    if any(wishes) and not ops:
+        raise ArgumentError("attributes and shapes are for proposed cases: give --op")
     for plugin in plugins:
         load_plugin(plugin)
-    settings = Settings(seed, naming, npy, tuple(Path(plugin).resolve() for plugin in plugins))
-    listed = list(_uniquely_named(_listed(files, ops, encoding, seed, Path(out))))
+    script = (
+        None if golden_script is None else load_golden_script(Path(golden_script).resolve()).path
+    )
+    settings = Settings(
+        seed, naming, npy, tuple(Path(plugin).resolve() for plugin in plugins), script
+    )
+    listed = list(_uniquely_named(_listed(files, ops, wishes, encoding, seed, Path(out))))
     plugin_sources = b"".join(plugin.read_bytes() for plugin in settings.plugins)
+    plugin_sources += script_sources(script) if script else b""
     wanted, work = [], []
     for record, case in listed:
         if isinstance(case, Case):
@@ -100,7 +126,12 @@ def golden(
 
 
 def _listed(
-    files: list[PathLike], ops: list[str], encoding: str | None, seed: int, out: Path
+    files: list[PathLike],
+    ops: list[str],
+    wishes: Wishes,
+    encoding: str | None,
+    seed: int,
+    out: Path,
 ) -> _Listed:
     for file in map(Path, files):
         origin = os.path.relpath(file.resolve(), out.resolve())
@@ -109,7 +140,7 @@ def _listed(
     if ops:
         from gelite.verify.goldens.proposals import propose  # loads every family's samplers
 
-        for case in (case for name in ops for case in propose(name, seed)):
+        for case in (case for name in ops for case in propose(name, seed, wishes=wishes)):
             yield CaseRecord(case.name, case.place, origin=case.place), case
 
 
@@ -117,8 +148,8 @@ def _uniquely_named(listed: _Listed) -> _Listed:
     """Gives each bad case's record its error, and a name of its own."""
     taken: set[str] = set()
     for number, (record, case) in enumerate(listed, 1):
-        repeated = case.name.casefold() in taken  # some file systems ignore letter case
-        taken.add(case.name.casefold())
+        repeated = manifest.name_key(case.name) in taken
+        taken.add(manifest.name_key(case.name))
         if isinstance(case, Case):
             try:
                 with blaming(case.place):
@@ -136,6 +167,9 @@ def _uniquely_named(listed: _Listed) -> _Listed:
 def _is_settled(case: Case, settings: Settings) -> bool:
     """False for an operator that the caller's own code declares, which may have changed."""
     try:
-        return bool(settings.plugins) or candidates(case.op)[0].grade is not Grade.CUSTOM
+        return (
+            bool(settings.plugins or settings.script)
+            or candidates(case.op)[0].grade is not Grade.CUSTOM
+        )
     except Error:
         return False

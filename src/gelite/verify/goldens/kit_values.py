@@ -5,7 +5,17 @@ import math
 import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, as_dtype, is_float, is_integer, round_to
+from gelite.core.dtypes import (
+    Array,
+    DType,
+    as_dtype,
+    float8_e8m0,
+    float_info,
+    is_complex,
+    is_float,
+    is_integer,
+    round_to,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
 
@@ -18,8 +28,8 @@ def draw_listed(
 ) -> Array:
     """The first two of `listed` are the ends."""
     size = math.prod(shape)
-    if dtype.kind == "c":
-        part = as_dtype(ml_dtypes.finfo(dtype).dtype)
+    if is_complex(dtype):
+        part = as_dtype(float_info(dtype).dtype)
         parts = [draw_listed(listed, (size,), part, rng) for _ in range(2)]
         return np.stack(parts, axis=-1).view(dtype).reshape(shape)
     if dtype.kind == "b":
@@ -54,8 +64,10 @@ def _integers(
 def _floats(
     listed: tuple[float, ...], size: int, dtype: DType, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    info = ml_dtypes.finfo(dtype)
+    info = float_info(dtype)
     top = float(info.max)
+    if dtype == float8_e8m0:  # which has only powers of two
+        listed = tuple(max(x, 2.0**-8) for x in listed)
     low, high = sorted(_clipped(end, -top, top) for end in listed[:2])
     if min(-low, high) >= _NEARLY * top:  # uniform values would all be huge
         exponents = rng.uniform(math.log2(info.smallest_normal), math.log2(_NEARLY * top), size)

@@ -7,13 +7,12 @@ and can tell: nudged by one rounding, they move a true result a little and noise
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core.call import Call
-from gelite.core.dtypes import Array, float32, float64, is_float
+from gelite.core.dtypes import FLOATS, Array, float32, float_info
 from gelite.core.errors import Error
-from gelite.core.plan import Plan
+from gelite.core.plan import Plan, widened
 from gelite.verify.judge.magnitudes import nudged, peak
 from gelite.verify.judge.scaled import NOISE
 
@@ -26,11 +25,11 @@ def measure_noise(
 ) -> list[float | None]:
     """For each result, the error that float32 arithmetic explains, if it is below `NOISE`."""
     peaks = [*map(peak, results)]
-    floats = [x.dtype for x in inputs if x is not None and is_float(x.dtype)]
+    floats = [x.dtype for x in inputs if x is not None and x.dtype in FLOATS]
     if not floats or call.operator.stateful or not any(0 < each < _TINY for each in peaks):
         return [None] * len(results)
-    rng, eps = np.random.default_rng(0), max(float(ml_dtypes.finfo(x).eps) for x in floats)
-    moved = [nudged(x, eps, rng) if x is not None and is_float(x.dtype) else x for x in inputs]
+    rng, eps = np.random.default_rng(0), max(float(float_info(x).eps) for x in floats)
+    moved = [nudged(x, eps, rng) if x is not None and x.dtype in FLOATS else x for x in inputs]
     try:
         others = plan.run(tuple(moved), None, call.new_state())
     except Error:
@@ -39,7 +38,7 @@ def measure_noise(
     for result, other, size in zip(results, others, peaks, strict=True):
         with np.errstate(all="ignore"):
             comparable = size and result.shape == other.shape
-            change = peak(result.astype(float64) - other.astype(float64)) if comparable else size
+            change = peak(widened(result) - widened(other)) if comparable else size
         noise = _MARGIN * change * float(np.finfo(float32).eps) / eps
         noises.append(noise if change < size / 4 and noise < NOISE else None)
     return noises

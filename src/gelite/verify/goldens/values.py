@@ -6,8 +6,17 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
-from gelite.core.domains import Bounds
-from gelite.core.dtypes import Array, DType, is_float, is_integer, round_to
+from gelite.core.domains import POSITIVE, Bounds
+from gelite.core.dtypes import (
+    Array,
+    DType,
+    computable,
+    float8_e8m0,
+    is_complex,
+    is_float,
+    is_integer,
+    round_to,
+)
 from gelite.core.errors import ArgumentError
 from gelite.core.tensor_spec import Shape
 from gelite.formats.cases.case import MSOPST_RANGE, CaseTensor, KitRange, Range
@@ -26,6 +35,7 @@ def draw(
 ) -> Array:
     dtype, asked = operand.dtype, operand.range
     whole = is_integer(dtype) or bool(bounds and bounds.whole)
+    bounds = bounds or (POSITIVE if dtype == float8_e8m0 else None)
     usual = bounds.usual if bounds else _USUAL_INTEGERS if whole else _USUAL_FLOATS
     if isinstance(asked, KitRange) and (asked.stated or not bounds):
         values = draw_listed(asked.listed, shape, dtype, rng)
@@ -38,16 +48,16 @@ def draw(
     else:
         with np.errstate(all="ignore"):
             values = _distributed(operand.distribution, *asked, shape, rng)
-            if dtype.kind == "c":
+            if is_complex(dtype):
                 values = values + 1j * _distributed(operand.distribution, *asked, shape, rng)
         values = _narrowed(np.trunc(values) if whole else values, dtype)
-    if bounds and dtype.kind != "c":
+    if bounds and not is_complex(dtype):
         low, high = bounds.valid
-        wide = values.astype(np.float64)
+        wide = computable(values).astype(np.float64)
         if (invalid := ((wide < low) | (wide > high)) & ~np.isin(wide, bounds.also)).any():
             note(f"{invalid.sum()} values outside [{low:g}, {high:g}] were drawn again")
             values = np.where(invalid, _usual(usual, shape, dtype, whole, rng), values)
-    if isinstance(asked, tuple) and values.size > 1 and not values.any():
+    if isinstance(asked, tuple) and values.size > 1 and not computable(values).any():
         note(f"the range {list(asked)} gives only zeros in {dtype.name}")
     return values
 
@@ -56,13 +66,13 @@ def given(values: Array, dtype: DType) -> Array:
     """Data from a case as `dtype`, which may round floats but must hold whole numbers exactly."""
     if values.dtype == dtype:
         return values
-    if values.dtype.kind in "SU" or (values.dtype.kind == "c" and dtype.kind != "c"):
+    if values.dtype.kind in "SU" or (is_complex(values.dtype) and not is_complex(dtype)):
         raise ArgumentError(f"the value must be {dtype.name}, got {values.dtype.name}")
     narrowed = round_to(values, dtype)
     if is_integer(dtype) or dtype.kind == "b":
         lost = narrowed != values
     else:
-        lost = np.isfinite(values) & ~np.isfinite(narrowed)
+        lost = np.isfinite(computable(values)) & ~np.isfinite(computable(narrowed))
     if lost.any():
         raise ArgumentError(f"the value must fit {dtype.name}, got {values[lost].flat[0]}")
     return narrowed
@@ -76,7 +86,7 @@ def _usual(
         low = max(low, 0) if dtype.kind == "u" else low
         return _narrowed(np.floor(uniform(low, high + 1, shape, rng)), dtype)
     values = uniform(low, high, shape, rng)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         values = values + 1j * uniform(low, high, shape, rng)
     return round_to(values, dtype)
 

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import ml_dtypes
-
-from gelite.core.dtypes import DType, as_dtype, canonical, is_float, string
+from gelite.core.dtypes import (
+    DType,
+    as_dtype,
+    canonical,
+    float_info,
+    is_complex,
+    is_float,
+    name_of,
+    string,
+)
 from gelite.core.tensor_spec import Shape
 from gelite.formats.tensors.placement import squeezed
 from gelite.formats.tensors.stored import StoredTensor, pieces
@@ -130,9 +137,9 @@ def judge(
     got, wanted = canonical(actual.dtype), canonical(expected.dtype)
     faults, notes = [], []
     if _family(got) != _family(wanted):
-        faults.append(f"the dtype is {got.name}, expected {wanted.name}")
+        faults.append(f"the dtype is {name_of(got)}, expected {name_of(wanted)}")
     elif got != wanted:
-        notes.append(f"{got.name} is compared with {wanted.name}")
+        notes.append(f"{name_of(got)} is compared with {name_of(wanted)}")
     if squeezed(actual.shape) != squeezed(expected.shape):
         faults.append(f"the shape is {list(actual.shape)}, expected {list(expected.shape)}")
     found = None
@@ -156,16 +163,18 @@ def judge(
             objections += criterion.scan(actual, expected)
         for objection in objections:
             (notes if isinstance(objection, Caution) else faults).append(objection)
-    return Verdict(name, tuple(faults), tuple(notes), got.name, actual.shape, found)
+    return Verdict(name, tuple(faults), tuple(notes), name_of(got), actual.shape, found)
 
 
 def coarsest(*floats: DType) -> DType:
     """The real type with the fewest digits."""
-    return as_dtype(max(map(ml_dtypes.finfo, floats), key=lambda info: float(info.eps)).dtype)
+    return as_dtype(max(map(float_info, floats), key=lambda info: float(info.eps)).dtype)
 
 
 def _family(dtype: DType) -> str:
-    return "float" if is_float(dtype) else {"c": "complex", "U": "text"}.get(dtype.kind, "exact")
+    if is_float(dtype) or is_complex(dtype):
+        return "float" if is_float(dtype) else "complex"
+    return "text" if dtype == string else "exact"
 
 
 def _texts(piece: Any) -> list[bytes]:

@@ -2,17 +2,17 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, float64, is_float, round_to
+from gelite.core.dtypes import Array, DType, computable, float_info, is_float, round_to
+from gelite.core.plan import widened
 
 
 def peak(array: Array) -> float:
     """The largest finite magnitude of a float tensor, and 0 for any other."""
     if not is_float(array.dtype):
         return 0.0
-    wide = array if array.itemsize >= 4 else array.astype(np.float32)
+    wide = array if array.itemsize >= 4 else computable(array).astype(np.float32)
     if math.isfinite(largest := float(max(wide.max(initial=0), -wide.min(initial=0)))):
         return largest
     return float(np.abs(wide).max(initial=0, where=np.isfinite(wide)))
@@ -20,7 +20,7 @@ def peak(array: Array) -> float:
 
 def nudged(array: Array, eps: float, rng: np.random.Generator) -> Array:
     """`array` with relative errors of up to `eps`. Counts and labels are exact, and stay so."""
-    wide = array.astype(float64)
+    wide = widened(array)
     with np.errstate(all="ignore"):
         moved = round_to(wide * (1 + eps * rng.uniform(-1, 1, wide.shape)), array.dtype)
         return np.where(wide == np.rint(wide), array, moved)
@@ -40,4 +40,4 @@ def saturated(array: Array, dtype: DType) -> Array:
 
 
 def _top(array: Array, dtype: DType) -> float:
-    return min(float(ml_dtypes.finfo(each).max) for each in (array.dtype, dtype))
+    return min(float(float_info(each).max) for each in (array.dtype, dtype))

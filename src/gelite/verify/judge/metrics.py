@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, is_float
+from gelite.core.dtypes import Array, DType, computable, float_info, is_complex, is_float
 from gelite.formats.tensors.stored import StoredTensor, pieces, same_bytes
 from gelite.verify.judge.magnitudes import peak
 
@@ -110,7 +109,7 @@ class Piece:
         """The error in units of the last place of each expected value."""
         if not is_float(self.dtype):
             return self.error
-        info = ml_dtypes.finfo(self.dtype)
+        info = float_info(self.dtype)
         _, exponent = np.frexp(np.maximum(self.magnitude, float(info.smallest_normal)))
         return np.asarray(np.ldexp(self.error, info.nmant + 1 - exponent))
 
@@ -124,7 +123,7 @@ def measure(
     """Compare numeric tensors of one size. A complex element counts as two real ones."""
     if same_bytes(actual, expected):
         return _without_error(expected, tests)
-    shape = (*expected.shape, 2) if expected.dtype.kind == "c" else expected.shape
+    shape = (*expected.shape, 2) if is_complex(expected.dtype) else expected.shape
     counts: Counter[str] = Counter()
     failures = dict.fromkeys(tests, 0)
     histogram = np.zeros(len(DECADES) + 1, np.int64)
@@ -234,7 +233,11 @@ def _gap(one: Array, other: Array) -> Array:
 def reals(tensor: Tensor) -> Iterator[Array]:
     """The elements, a piece at a time."""
     for piece in pieces(tensor, _PIECE):
-        yield piece.astype(np.complex128).view(np.float64) if piece.dtype.kind == "c" else piece
+        yield (
+            piece.astype(np.complex128).view(np.float64)
+            if is_complex(piece.dtype)
+            else computable(piece)
+        )
 
 
 def _histogram(error: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.core.dtypes import Array, float64, is_float
+from gelite.core.dtypes import Array, computable, float64, is_float
 from gelite.formats.tensors.placement import squeezed
 
 _GAP = 8  # between the root mean squares of neighbouring slices
@@ -45,7 +45,7 @@ def deviation(actual: Array, expected: Array) -> Deviation:
     if squeezed(actual.shape) != squeezed(expected.shape):
         shapes = f"its shape is {list(actual.shape)}, and not {list(expected.shape)}"
         return Deviation(math.inf, remark=shapes)
-    actual = actual.reshape(expected.shape)
+    actual, expected = computable(actual.reshape(expected.shape)), computable(expected)
     if expected.dtype.kind == "c":
         actual, expected = (np.stack([x.real, x.imag]) for x in (actual, expected))
     if not is_float(expected.dtype):

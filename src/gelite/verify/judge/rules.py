@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gelite.core.dtypes import DType, int4, int8
+import numpy as np
+
+from gelite.core.dtypes import FLOAT4S, FLOAT8S, Array, DType, int4, int8
 from gelite.core.errors import ArgumentError
 from gelite.verify.judge import vendor_rules
 from gelite.verify.judge.criterion import Criterion, Rule, at_most, exact
+from gelite.verify.judge.metrics import Piece
 from gelite.verify.judge.outputs import by_parts
 from gelite.verify.judge.scaled import scaled
 
@@ -21,7 +24,16 @@ def _quant(dtype: DType) -> Criterion:
     if dtype in (int8, int4):
         by_one = at_most(0, lambda piece: piece.error > 1, "are off by over 1")
         return replace(by_one, for_integers=True)
+    if dtype in (*FLOAT8S, *FLOAT4S):
+        return at_most(0, partial(_levels_apart, dtype), "are off by over 1 level")
     return scaled(dtype)
+
+
+def _levels_apart(dtype: DType, piece: Piece) -> Array:
+    from gelite.ops.quant.levels import ladder
+
+    got, wanted = (np.searchsorted(ladder(dtype), x) for x in (piece.actual, piece.expected))
+    return np.asarray(np.abs(got - wanted) > 1)
 
 
 RULES: dict[str, Callable[..., Criterion]] = {

@@ -7,10 +7,9 @@ lets 1% of the elements be wrong, which is more than a kernel's last block holds
 from collections.abc import Iterator
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, is_float
+from gelite.core.dtypes import Array, DType, float_info, is_float
 from gelite.verify.judge.criterion import Criterion, not_below, too_many
 from gelite.verify.judge.metrics import Measurement, Piece, Tensor, reals
 from gelite.verify.judge.vendor_rules import mixed, tolerance_of
@@ -23,7 +22,7 @@ _SHORTEST_TAIL = 4  # fewer zeros may come of cancellation
 
 def scaled(dtype: DType, noise: float = NOISE) -> Criterion:
     vendors, tolerance = mixed(dtype), 2 * tolerance_of(dtype)
-    floor = max(noise, float(ml_dtypes.finfo(dtype).smallest_subnormal) if is_float(dtype) else 0)
+    floor = max(noise, float(float_info(dtype).smallest_subnormal) if is_float(dtype) else 0)
 
     def off_scale(piece: Piece) -> Array:
         size = min(4 * piece.extent.root_mean_square, piece.extent.peak)

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-import ml_dtypes
 import numpy as np
 
 from gelite.core import dtypes
-from gelite.core.dtypes import Array, DType
+from gelite.core.dtypes import Array, DType, float_info
 from gelite.verify.judge.criterion import Caution, Criterion, at_most, not_below, percent, too_many
 from gelite.verify.judge.metrics import Measurement, Piece
 
@@ -134,7 +133,7 @@ def msprobe_precheck(dtype: DType) -> Criterion:
 
     def softened(piece: Piece) -> Array:
         golden = piece.expected_dtype
-        eps = 2.0**-8 if golden == dtypes.bfloat16 else float(ml_dtypes.finfo(golden).eps)
+        eps = 2.0**-8 if golden == dtypes.bfloat16 else float(float_info(golden).eps)
         return piece.magnitude + eps
 
     required, wished = (double(limit, dtype, divisor=softened) for limit in limits)

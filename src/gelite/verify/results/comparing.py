@@ -54,10 +54,11 @@ def compare(
     elif expected is None or op or kernel_projects.is_one_project(*paths):
         output = kernel_projects.output_folder(*paths)
         if op:
-            got, wanted = kernel_projects.computed(output, op, reading, shapes or {}, attrs or {})
-            reading = Reading(None, None, layout)
+            got, wanted, reading = kernel_projects.computed(
+                output, op, reading, shapes or {}, attrs or {}, notes.append
+            )
         else:
-            got, wanted = kernel_projects.paired(output)
+            got, wanted, reading = kernel_projects.paired(output, reading, notes.append)
         verdicts = reading.verdicts(got, wanted, parsed)
     else:
         verdicts = reading.verdicts(reading.items(actual), reading.items(expected), parsed)

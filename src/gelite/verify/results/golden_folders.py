@@ -2,13 +2,16 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import ArgumentError, Error
+from gelite.core.nibbles import packed_bytes
 from gelite.formats.cases import manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.tensors import tensor_files
@@ -34,6 +37,14 @@ class Golden:
     cases: dict[str, CaseRecord]
     listed: frozenset[str]
 
+    @cached_property
+    def _by_form(self) -> dict[str, str]:
+        return {unicodedata.normalize("NFC", name): name for name in self.listed}
+
+    def spelled(self, name: str) -> str:
+        """As the manifest has it. macOS takes the accented letters of a file's name apart."""
+        return self._by_form.get(unicodedata.normalize("NFC", name), name)
+
 
 @dataclass(frozen=True)
 class _File:
@@ -50,7 +61,11 @@ def golden_cases(path: Path) -> Golden | None:
     for folder, only in ((path, None), (path.resolve().parent, path.resolve().name)):
         if path.is_dir() and (folder / manifest.MANIFEST).is_file():
             listed, _ = manifest.read_manifest(folder)
-            cases = {case.name: case for case in listed if only in (None, case.name)}
+            cases = {
+                x.name: x
+                for x in listed
+                if only is None or manifest.name_key(only) == manifest.name_key(x.name)
+            }
             if cases or only is None:
                 return Golden(folder, cases, frozenset(case.name for case in listed))
     return None
@@ -83,12 +98,13 @@ def _files(actual: Path, golden: Golden) -> Iterator[_File]:
             raise ArgumentError(f"{actual}: one file can be compared only with one case's output")
         yield _File(actual, lone.name, indices[0], True)
     for path in files_below(actual):
-        case = path.parent.parent.name if path.parent.name == "output" else path.parent.name
-        case = path.parent.name if path.parent.name in golden.listed else case
+        case = golden.spelled(path.parent.name)
+        if case == "output" and case not in golden.listed:
+            case = golden.spelled(path.parent.parent.name)
         case = lone.name if lone and path.parent in (actual, actual / "output") else case
         if match := _NUMBERED.fullmatch(path.name):
-            case = match[1] or case
-            case = case if case in golden.listed else case.removesuffix("_dyn")  # ops-test-kit's
+            case = golden.spelled(match[1] or case)
+            case = case if case in golden.listed else golden.spelled(case.removesuffix("_dyn"))
             own = path.resolve().is_relative_to(golden.folder.resolve())
             if match[2] == "output" or not (own or "_none." in path.name):
                 yield _File(path, case, int(match[3]), match[2] == "output")
@@ -138,6 +154,8 @@ def _judge_result(
 ) -> Verdict:
     def opened(path: Path, dtype: DType) -> StoredTensor:
         if tensor_files.is_raw(path):
+            if record.room and path.stat().st_size == packed_bytes(record.room, dtype):
+                return StoredTensor.in_file(path, 0, record.shape, dtype)  # the buffer's start
             return tensor_files.open_raw(path, dtype, record.shape)
         return tensor_files.open_only(path, dtype)
 

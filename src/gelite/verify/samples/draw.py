@@ -9,11 +9,12 @@ import ml_dtypes
 import numpy as np
 
 from gelite.core.domains import Bounds, Situation, settle
-from gelite.core.dtypes import FLOATS, Array, DType, DTypes, is_integer, round_to
+from gelite.core.dtypes import FLOATS, Array, DType, DTypes, float64, is_integer, round_to
 from gelite.core.operator import Operator
 from gelite.core.plan import widened
 from gelite.core.registry import lookup
 from gelite.core.tensor_spec import Shape
+from gelite.ops.elementwise.declaration import EXACT
 
 T = TypeVar("T")
 
@@ -184,7 +185,7 @@ def sampler(
 
 def largest(array: Array) -> float:
     """The largest finite magnitude in `array`."""
-    magnitudes = np.abs(widened(array) * 1.0)
+    magnitudes = np.abs(array.astype(float64) if array.dtype in EXACT else widened(array))
     return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
 
 

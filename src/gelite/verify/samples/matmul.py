@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from gelite.core.dtypes import Array, DType, float32, int32, is_integer
+from gelite.core.dtypes import Array, DType, float32, float_info, int32, is_integer
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape
 from gelite.ops.matmul.fused import ACTIVATIONS, SIGMOID_PRODUCT
@@ -21,7 +20,7 @@ def sum_terms(length: int, left: Array, right: Array, result: DType | None = Non
     if is_integer(left.dtype):
         return 0.0
     dtype = left.dtype if result is None else result
-    narrowing = min(float(np.finfo(float32).eps) / float(ml_dtypes.finfo(dtype).eps), 1)
+    narrowing = min(float(np.finfo(float32).eps) / float(float_info(dtype).eps), 1)
     return math.sqrt(length) * largest(left) * largest(right) * narrowing
 
 

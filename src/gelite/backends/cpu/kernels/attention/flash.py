@@ -25,7 +25,7 @@ from gelite.backends.cpu.kernels.strides import strides_of
 from gelite.backends.cpu.runtime.launch import Operand, Scratch
 from gelite.backends.cpu.runtime.planning import Action, Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, TILE_COLUMNS
-from gelite.core.dtypes import Array, float32, int8, int32, int64, uint8
+from gelite.core.dtypes import Array, float32, int4, int8, int32, int64, uint8
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.tensor_spec import Shape
 from gelite.ops.attention.flash import FUSED_INFER, INCREMENTAL, PROMPT, TRAINING
@@ -80,6 +80,9 @@ def _cache(p: Problem, name: str) -> Generator[Action, None, Cache]:
     chunks, within = np.divmod(np.arange(dims.width), x.shape[-1])
     columns = chunks * _strides(x, layout, dims).get("C", 0) + within
     factors = None
+    if x.dtype == int4:
+        nibbles, x = x, temporary(x.shape, int8)
+        yield host(np.copyto, x, nibbles)
     if x.dtype == int8:
         factors = temporary((dims.heads, 2, dims.width), float32)
 

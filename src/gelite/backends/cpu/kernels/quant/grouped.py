@@ -19,7 +19,7 @@ from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, plan_steps, temporary
 from gelite.backends.cpu.simd import Pointer, spans
 from gelite.core.call import Call, flatten, resolve
-from gelite.core.dtypes import Array, float32, int8, int64, uint8
+from gelite.core.dtypes import Array, float32, int4, int8, int64, uint8
 from gelite.core.plan import FunctionPlan, Plan
 from gelite.ops.matmul.products import matrix_order
 from gelite.ops.quant.grouped import (
@@ -123,6 +123,8 @@ def _grouped(x: Sequence[Operand], *operands: Any, **attrs: Any) -> Actions:
 
 
 def _plan(call: Call) -> Plan | None:
+    if flatten(call.inputs)[0].dtype == int4:
+        return None
     if all(spec.known for spec in call.outputs):
         return plan_steps(call, _grouped)
     # The data decides the shapes of the results, so they are cut from the joined one.

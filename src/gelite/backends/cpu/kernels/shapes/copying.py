@@ -159,7 +159,7 @@ def fill(value: Operand, y: Operand) -> Actions:
 
 
 def constant(value: float, dtype: DType) -> Operand:
-    return fixed(np.array(value, dtype))
+    return fixed(np.array(value, dtype) if value else np.zeros((), dtype))
 
 
 def require_large(y: Operand) -> None:
