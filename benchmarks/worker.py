@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.case import COMPILED, Case, Prepared
-from gelite.core.dtypes import bfloat16
+from gelite.core.dtypes import bfloat16, computable
 
 
 class Contender:
@@ -35,7 +35,7 @@ class Contender:
             "call": function.make(*arguments) if prepared else partial(function, *arguments)
         }
         outputs = _as_arrays(self._runs["call"]())
-        self.digest = np.array(np.real(case.digest(outputs[0])), np.float64)
+        self.digest = np.array(np.real(case.digest(computable(outputs[0]))), np.float64)
         self.bytes_moved = sum(x.nbytes for x in (*arrays, *outputs) if isinstance(x, np.ndarray))
         if library == "gelite" and case.memory_bound:
             from benchmarks.copying import threaded_copy

@@ -32,7 +32,11 @@ def _arguments(label: str, dtype: DType) -> dict[str, Any]:
 
 def _ours(label: str, dtype: DType, *values: Any) -> Callable[[], Any]:
     given = dict(zip(_arguments(label, dtype), values, strict=True))
-    return partial(function_of(SAMPLERS[label].operator), **given)
+    operator = SAMPLERS[label].operator
+    run = partial(function_of(operator), **given)
+    return (
+        run if operator.schema.returned else lambda: run() or given[operator.schema.outputs[0].name]
+    )
 
 
 def _answer(label: str, dtype: DType, torch: Any, *values: Any) -> Callable[[], Any]:

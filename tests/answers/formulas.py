@@ -100,8 +100,8 @@ for name, function in {
     "MishGrad": mish_gradient,
     "EluGrad": lambda grads, activations: aten.elu_backward(grads, 1, 1, 1, True, activations),
     "SeluGrad": lambda gradients, outputs: aten.elu_backward(
-        gradients, 1.6732632423543772, 1.0507009873554805, 1, True, outputs
-    ),
+        gradients * 1.0, 1.6732632423543772, 1.0507009873554805, 1, True, outputs * 1.0
+    ).to(outputs.dtype),
     "SoftplusV2": lambda x, beta, threshold: F.softplus(x, beta, threshold),
     "SoftplusV2Grad": lambda input_gradients, input_features, beta, threshold: (
         aten.softplus_backward(input_gradients, input_features, beta, threshold)

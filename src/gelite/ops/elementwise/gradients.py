@@ -233,7 +233,7 @@ for _name, _ports, _doc, _reference, _options in [
         "gradients outputs y",
         "`gradients` times the derivative of Selu, from its `outputs`.",
         lambda dy, y: dy * np.where(y < 0, y + SELU_ALPHA * SELU_SCALE, SELU_SCALE),
-        {},
+        {"dtypes": REALS},
     ),
     (
         "SoftplusV2Grad",

@@ -224,7 +224,7 @@ def _plane_infer(x: TensorSpec, **attrs: Any) -> tuple[TensorSpec, TensorSpec]:
 
 @operator(
     "PlaneArgmax",
-    inputs=[Input("x", DEVICE_FLOATS)],
+    inputs=[Input("x", FLOATS)],
     outputs=[Output("y", like="x"), Output("argmax", (int32,))],
     attrs=TENSORFLOW_WINDOW[:3],
     infer=_plane_infer,

@@ -10,7 +10,16 @@ import numpy as np
 from gelite.core.attributes import Attr, Kind, dtype_attr
 from gelite.core.composition import composed
 from gelite.core.domains import Bounds, Domain, Situation, whole
-from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, as_dtype, ge_number, int32, int64
+from gelite.core.dtypes import (
+    DEVICE_FLOATS,
+    FLOATS,
+    INDICES,
+    Array,
+    as_dtype,
+    ge_number,
+    int32,
+    int64,
+)
 from gelite.core.operator import Grade
 from gelite.core.registry import variant
 from gelite.core.rules import Ints, require_min_rank, require_rank
@@ -24,7 +33,7 @@ from gelite.ops.operands import index_input
 from gelite.ops.parts import as_rows, moved, require_alike, require_dims, reshaped
 from gelite.ops.ports import alike, attributes, choice, outputs_like, outputs_of
 
-_X, _Y = Input("x", DEVICE_FLOATS), outputs_like("y", "x")
+_X, _Y = Input("x", FLOATS), outputs_like("y", "x")
 
 
 @variant("AvgPoolGrad", of="AvgPoolV2Grad", attrs=TENSORFLOW_WINDOW)
@@ -134,7 +143,7 @@ def _max_pool_with_argmax(
 
 @composed(
     "MaxPoolGrad",
-    inputs=alike("x1 x2 grad", DEVICE_FLOATS),
+    inputs=alike("x1 x2 grad", FLOATS),
     outputs=outputs_like("y", "x1"),
     attrs=TENSORFLOW_WINDOW,
     choices=["The maxima are found again in `x1`. The first of equal cells wins."],
@@ -196,7 +205,7 @@ def _for_images(
 
 @composed(
     "MaxPoolWithArgmaxV3",
-    inputs=[_X],
+    inputs=[Input("x", DEVICE_FLOATS)],
     outputs=[*_Y, *outputs_of("argmax", *INDICES, typed_by="dtype")],
     attrs=_torch_window(2),
     widen=False,

@@ -135,7 +135,7 @@ _FILTERS: dict[str, _Filter] = {
 }
 
 
-def _attr(marked: str) -> Attr:
+def _attr(marked: str, axes: int) -> Attr:
     """A name that ends in `=` has a default."""
     name = marked.removesuffix("=")
     if name in ("align_corners", "exact_mode", "half_pixel_centers"):
@@ -144,7 +144,7 @@ def _attr(marked: str) -> Attr:
         return Attr(name, Kind.STRING, "NCHW", IMAGE_FORMAT, from_context=True)
     if name.endswith("size"):
         return Attr(name, Kind.INTS, () if "=" in marked else REQUIRED, _SIZES)
-    kind, default = (Kind.FLOATS, ()) if name == "scales" else (Kind.FLOAT, 0.0)
+    kind, default = (Kind.FLOATS, (0.0,) * axes) if name == "scales" else (Kind.FLOAT, 0.0)
     return Attr(name, kind, default if "=" in marked else REQUIRED, _STEP)
 
 
@@ -174,7 +174,7 @@ def _new_sizes(old: Shape, given: Ints, scales: Sequence[float]) -> Shape:
 def _form(name: str, ports: str, attrs: str, mode: str, axes: int) -> None:
     """`ports` ends with the output. A second input is the new `size`, or a gradient's old image."""
     first, *others, output = ports.split()
-    back, declared = "grad" in first, [_attr(each) for each in attrs.split()]
+    back, declared = "grad" in first, [_attr(each, axes) for each in attrs.split()]
     inputs = [Input(first, (*FLOATS, uint8) if mode.startswith("nearest") else FLOATS)]
     inputs += [
         Input(x, like=first, also=FLOATS) if back else index_input(x, domain=_output_sizes)
