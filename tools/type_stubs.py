@@ -61,7 +61,9 @@ def _stub(operator: Operator) -> Iterator[str]:
     elif len(schema.returned) > 1:
         result = f"_{operator.name}Outputs"
         yield f"\nclass {result}(NamedTuple):\n"
-        yield from (f"    {python_name(port.name)}: _Out\n" for port in schema.returned)
+        for name in (python_name(port.name) for port in schema.returned):
+            hides_a_method = "  # type: ignore[assignment]" * hasattr(tuple, name)
+            yield f"    {name}: _Out{hides_a_method}\n"
     declared = signature_of(schema).parameters.values()
     inputs = [
         _parameter(p.name, "Sequence[_In]" if port.dynamic else "_In", p.default is p.empty)

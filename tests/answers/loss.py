@@ -106,6 +106,12 @@ def logistic(predict, target, weight, pos_weight, reduction):
     )
 
 
+def logistic_gradient(predict, target, dout, weight, pos_weight, reduction):
+    return loss_gradient(
+        lambda x: logistic(x, target, weight, pos_weight, "none"), predict, dout, reduction
+    )
+
+
 for name, function in {
     "LpLoss": lambda predict, label, reduction: F.l1_loss(predict, label, reduction=reduction),
     "L1LossGrad": lambda grads, predict, label, reduction: loss_gradient(
@@ -138,11 +144,7 @@ for name, function in {
         torch.ops.aten.soft_margin_loss_backward(dout, predict, label, int(reduction == "mean"))
     ),
     "SigmoidCrossEntropyWithLogitsV2": logistic,
-    "SigmoidCrossEntropyWithLogitsGradV2": lambda predict, target, dout, weight, pos_weight, reduction: (
-        loss_gradient(
-            lambda x: logistic(x, target, weight, pos_weight, "none"), predict, dout, reduction
-        )
-    ),
+    "SigmoidCrossEntropyWithLogitsGradV2": logistic_gradient,
     "MSELossV2": lambda input, target, reduction: F.mse_loss(input, target, reduction=reduction),
     "L2Loss": lambda x: x.square().sum() / 2,
     "MultilabelMarginLoss": lambda x, target, reduction: (

@@ -30,6 +30,12 @@ def last_wins(var, indices, updates):
     return var
 
 
+def embedding_gradient(grad, sort_indices, pos_idx, num_weights, padding_idx, scale_grad_by_freq):
+    return aten.embedding_dense_backward(
+        grad[pos_idx], sort_indices, num_weights, padding_idx, scale_grad_by_freq
+    )
+
+
 def scatter_elements(var, indices, updates, axis, reduction, include_self):
     if reduction == "none":
         return var.scatter(axis, indices.long(), updates)
@@ -161,11 +167,7 @@ for name, function in {
         0, sorted_index, value if pos is None else value[pos]
     ),
     "ScatterElementsV2": scatter_elements,
-    "EmbeddingDenseGradV2": lambda grad, sort_indices, pos_idx, num_weights, padding_idx, scale_grad_by_freq: (
-        aten.embedding_dense_backward(
-            grad[pos_idx], sort_indices, num_weights, padding_idx, scale_grad_by_freq
-        )
-    ),
+    "EmbeddingDenseGradV2": embedding_gradient,
     "UnfoldGrad": lambda grad_out, input_sizes, size, step: aten.unfold_backward(
         grad_out, input_sizes.tolist(), 1, size, step
     ),

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 
 # NumPy names a record type by its class and its bits.
-class hifloat(np.void): ...
+class hifloat(np.void): ...  # type: ignore[misc]
 
 
-class float4_e1m2_in(np.void): ...
+class float4_e1m2_in(np.void): ...  # type: ignore[misc]
 
 
 HIFLOAT8 = np.dtype((hifloat, [("hifloat8", "V1")]))
@@ -64,9 +64,9 @@ def _values(dtype: np.dtype[Any]) -> NDArray[np.float32]:
     """By byte."""
     if dtype == FLOAT4_E1M2:
         quarters = np.arange(8, dtype=np.float32) / 4
-        return np.tile(np.r_[quarters, -quarters], 16)
+        return np.tile(np.concatenate([quarters, -quarters]), 16)
     sizes = np.where(_hifloat_magnitudes() > INFO[dtype].max, np.inf, _hifloat_magnitudes())
-    return np.r_[sizes, np.nan, -sizes[1:]].astype(np.float32)
+    return np.concatenate([sizes, [np.nan], -sizes[1:]]).astype(np.float32)
 
 
 def decoded(array: NDArray[Any]) -> NDArray[np.float32]:

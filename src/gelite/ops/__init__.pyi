@@ -2635,7 +2635,7 @@ def Unique(x: _In, *, out_idx: Any = ..., out: Any = ...) -> _UniqueOutputs:
 class _UniqueConsecutiveOutputs(NamedTuple):
     y: _Out
     idx: _Out
-    count: _Out
+    count: _Out  # type: ignore[assignment]
 
 def UniqueConsecutive(x: _In, *, return_idx: bool = ..., return_counts: bool = ..., axis: int = ..., out_idx: Any = ..., out: Any = ...) -> _UniqueConsecutiveOutputs:
     """One of each run of equal slices along `axis`, each slice's run, and each run's length."""

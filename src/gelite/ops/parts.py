@@ -76,7 +76,7 @@ def along(name: str, values: Traced, x: Traced, axis: int) -> Traced:
 
 def require_alike(**tensors: Traced | None) -> Shape:
     """The one shape of those that are present."""
-    return common_shape(**{name: x and TensorSpec(x.dims, x.dtype) for name, x in tensors.items()})
+    return common_shape(**{name: TensorSpec(x.dims, x.dtype) for name, x in tensors.items() if x})
 
 
 def require_dims(name: str, x: Traced | None, *dims: int) -> None:

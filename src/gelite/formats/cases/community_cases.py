@@ -6,7 +6,7 @@ from gelite.formats.cases.fields import is_list
 
 _CASE_KEYS = ("case_name", "op_name", "input_desc", "output_desc", "attr_desc", "expect_func")
 _TENSOR_KEYS = {"data_type": "type", "data_path": "value", "golden_path": "value"}
-_UNSET = ("", [], None)
+_UNSET: tuple[Any, ...] = ("", [], None)
 
 
 def as_plain_entry(entry: dict[str, Any]) -> dict[str, Any]:

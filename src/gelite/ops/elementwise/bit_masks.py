@@ -71,7 +71,7 @@ def _relu_gradient_infer(gradients: TensorSpec, mask: TensorSpec) -> TensorSpec:
     widen=False,
     grade=Grade.CONFIRMED,
 )
-def _relu_gradient(gradients: Array, mask: Array) -> Array:
+def _relu_gradient(gradients: Array, mask: Array) -> Any:
     """`gradients` where ReluV2's `mask` has its bit set, and 0 elsewhere."""
     bits = np.unpackbits(mask, -1, bitorder="little")
     return (gradients.view(f"u{gradients.itemsize}") * bits).view(gradients.dtype)

@@ -238,7 +238,11 @@ def _swiglu_group(x: Traced, weight: Traced | None, _: Any, *, clamp_limit: floa
 
     Unless `clamp_limit` is -1, the first half is at most that, and the second within it of 0.
     """
-    y = clipped_swiglu(*halves(x), clamp_limit, 1, 0) if clamp_limit > 0 else op.SwiGlu(x)
+    if clamp_limit > 0:
+        gate, linear = halves(x)
+        y = clipped_swiglu(gate, linear, clamp_limit, 1, 0)
+    else:
+        y = op.SwiGlu(x)
     if weight:
         y = reshaped(as_rows(y) * along("weight", weight, as_rows(y), 0), *y.shape)
     return y

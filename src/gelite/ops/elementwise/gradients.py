@@ -1,6 +1,7 @@
 """The gradients of the activation functions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -186,10 +187,9 @@ def _logit_gradient(x: Array, dy: Array, eps: float) -> Any:
     return np.where((x < low) | (x > 1 - low), outside, dy / (x * (1 - x)))
 
 
-_options: dict[str, Any]
 _SIGNED = Bounds((-1, 1), (-0.9, 0.9), edge=ANY)
 # The name, the ports with the output last, the page, the formula, and anything else.
-for _name, _ports, _doc, _reference, _options in [
+_GRADIENTS: list[tuple[str, str, str, Callable[..., Any], dict[str, Any]]] = [
     (
         "SiluGrad",
         "dy x dx",
@@ -292,9 +292,10 @@ for _name, _ports, _doc, _reference, _options in [
         lambda y, dy: dy / fma(y, y, 1),
         {},
     ),
-]:
+]
+for _name, _ports, _doc, _compute, _options in _GRADIENTS:
     _inputs, _, _output = _ports.rpartition(" ")
-    elementwise(_name, _inputs, _doc, _reference, output=_output, grade=Grade.PEER, **_options)
+    elementwise(_name, _inputs, _doc, _compute, output=_output, grade=Grade.PEER, **_options)
 
 elementwise(
     "RsqrtGrad",

@@ -79,9 +79,8 @@ def _encode(anchors: Traced, truths: Traced, *, means: Any, stds: Any) -> Traced
     require_alike(anchor_box=anchors, ground_truth_box=truths)
     centre, sides = _centres_and_sides("anchor_box", anchors)
     true_centre, true_sides = _centres_and_sides("ground_truth_box", truths)
-    return (
-        op.ConcatV2([(true_centre - centre) / sides, op.Log(true_sides / sides)], -1) - means
-    ) / stds
+    deltas = op.ConcatV2([(true_centre - centre) / sides, op.Log(true_sides / sides)], -1)
+    return op.RealDiv(deltas - means, stds)
 
 
 @composed(

@@ -19,7 +19,6 @@ from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.image.windows import require_cells
-from gelite.ops.operands import with_dim
 from gelite.ops.parts import moved
 from gelite.ops.ports import attributes, choice
 
@@ -187,11 +186,11 @@ def grid_sample_gradient(grad: Array, x: Array, grid: Array, **attrs: Any) -> tu
     dx, dgrid = np.zeros(last.shape), np.zeros(grid.shape)
     for index, exists, taps in _corners(x.shape[2:], grid, attrs):
         weights: list[Any] = [tap.weight for tap in taps]
-        np.add.at(dx, index, np.where(exists, grad * math.prod(weights)[..., None], 0))
+        np.add.at(dx, index, np.where(exists, grad * np.prod(weights, 0)[..., None], 0))
         if attrs["interpolation_mode"] != "nearest":
             seen = np.where(exists, last[index] * grad, 0).sum(-1)
             for axis, tap in enumerate(taps):
-                dgrid[..., axis] += seen * math.prod(with_dim(tuple(weights), axis, tap.slope))
+                dgrid[..., axis] += seen * tap.slope * np.prod(np.delete(weights, axis, 0), 0)
     return np.moveaxis(dx, -1, 1), dgrid
 
 

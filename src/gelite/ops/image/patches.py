@@ -84,10 +84,9 @@ def _image_to_columns(
     """
     require_rank("x", x.spec, 4)
     batch, channels, *image = reordered(x.shape, data_format, "NCHW")
-    lists = ((each * 2)[:2] for each in (ksizes, strides, dilations))
-    rows, columns = _sweeps(
-        tuple(image), *lists, padding_mode, tuple(np.repeat(pads, 4 // len(pads)).tolist())
-    )
+    ksizes, strides, dilations = ((each * 2)[:2] for each in (ksizes, strides, dilations))
+    pads = tuple(np.repeat(pads, 4 // len(pads)).tolist())
+    rows, columns = _sweeps(tuple(image), ksizes, strides, dilations, padding_mode, pads)
     pairs = ((0, 0), (0, 0), (rows.before, rows.after), (columns.before, columns.after))
     x = op.PadV3(x, reordered(pairs, "NCHW", data_format)) if any(map(any, pairs)) else x
     n, c, h, w = reordered(

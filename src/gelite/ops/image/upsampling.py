@@ -166,7 +166,8 @@ def _new_sizes(old: Shape, given: Ints, scales: Sequence[float]) -> Shape:
     )
     if len(new) != len(old) or not 0 < min(*new, *old) <= max(*new, *old) < 2**31:
         raise ArgumentError(
-            f"the old and new sizes must be {len(old)} positive ones, got {list(old)} and {list(new)}"
+            f"the old and new sizes must be {len(old)} positive ones, "
+            f"got {list(old)} and {list(new)}"
         )
     return new
 
@@ -203,11 +204,12 @@ def _form(name: str, ports: str, attrs: str, mode: str, axes: int) -> None:
             back=back,
         ).astype(x.dtype)
 
-    subject = f'PyTorch\'s `interpolate` over {axes} {"axes" if axes > 1 else "axis"}, in the mode "{mode}"'
+    over = f"{axes} axes" if axes > 1 else "1 axis"
+    subject = f'PyTorch\'s `interpolate` over {over}, in the mode "{mode}"'
     decompose.__doc__ = (
         f"{'The gradient of the input of ' * back}{subject}.\n\n"
-        "A scale sets the step between cells, and if it is 0 the sizes do. Sizes that are not given "
-        "follow from the scales."
+        "A scale sets the step between cells, and if it is 0 the sizes do. Sizes that are not "
+        "given follow from the scales."
     ) + _NOTES.get(name, "")
     composed(
         name,
@@ -228,8 +230,8 @@ def _matrices(
         if all(grid):
             raise ArgumentError("align_corners and half_pixel_centers must not both be true")
         return [
-            interpolation(*each, *grid, scale)
-            for *each, scale in zip(old, new, scales, strict=True)
+            interpolation(size, new_size, grid[0], grid[1], scale)
+            for size, new_size, scale in zip(old, new, scales, strict=True)
         ]
     make = _FILTERS["nearest-exact" if attrs.get("exact_mode") else mode]
     return [make(*each, align_corners) for each in zip(old, new, scales, strict=True)]

@@ -311,7 +311,8 @@ def _scale_and_translate(
         raise NotKnownYet
     if not (np.isfinite([scale.value, translation.value]).all() and (scale.value > 0).all()):
         raise ArgumentError(
-            f"scale must be positive and translation finite, got {scale.value} and {translation.value}"
+            f"scale must be positive and translation finite, "
+            f"got {scale.value} and {translation.value}"
         )
     sizes, (radius, kernel), matrices = _two_sizes("size", size.spec), _KERNELS[kernel_type], {}
     memory.allocator(sizes, float64)

@@ -218,7 +218,7 @@ def _masked_infer(x: TensorSpec, mask: TensorSpec, *_: TensorSpec) -> TensorSpec
     return like_first(x)
 
 
-def _few_enough(s: Situation) -> Array:
+def _few_enough(s: Situation) -> Any:
     copies = math.prod(s.shapes["x"]) // max(math.prod(s.shape), 1)
     chosen = s.rng.random(math.prod(s.shape)) < 0.5
     return chosen & (chosen.cumsum() * copies <= math.prod(s.shapes["updates"]))
@@ -401,7 +401,8 @@ def _assign_infer(var: TensorSpec, value: TensorSpec, *lists: TensorSpec | None)
 def _assign_slice(var: Array, value: Array, *lists: Any) -> Array:
     """`var` with `input_value` in the slice `[begin:end:strides]` on `axes`."""
     y = var.copy()
-    y[_slices(var.ndim, *(None if x is None else x.ravel().tolist() for x in lists))] = value
+    bounds: list[Any] = [None if x is None else x.ravel().tolist() for x in lists]
+    y[_slices(var.ndim, *bounds)] = value
     return y
 
 

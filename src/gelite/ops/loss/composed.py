@@ -125,7 +125,11 @@ def _soft_margin_gradient(predict: Traced, label: Traced, dout: Traced) -> Trace
     return -dout * label * op.Sigmoid(-label * predict)
 
 
-_WEIGHTS = {"target": with_edge(FRACTION), "weight": POSITIVE, "pos_weight": POSITIVE}
+_WEIGHTS: dict[str, Any] = {
+    "target": with_edge(FRACTION),
+    "weight": POSITIVE,
+    "pos_weight": POSITIVE,
+}
 
 
 @_loss(

@@ -54,11 +54,10 @@ from gelite.ops.quant.packed_scales import OFFSETS
 
 _STEP = Bounds(POSITIVE.valid, (0.02, 0.2))
 _BYTES = (int8, *FLOAT8S)
-_OPTIONS: dict[str, Any] = {
-    "widen": False,
-    "choices": [NARROWING, UNUSED_OUTPUTS],
-    "grade": Grade.CONFIRMED,
-}
+
+
+def _options(*choices: str) -> dict[str, Any]:
+    return {"widen": False, "choices": [NARROWING, *choices], "grade": Grade.CONFIRMED}
 
 
 def _in_float32(*tensors: Traced | None) -> list[Any]:
@@ -107,7 +106,7 @@ def _rms_of_sum(x1: Traced, x2: Traced, gamma: Traced, beta: Traced | None, epsi
         *attributes(epsilon=1e-6, div_mode=True),
         dtype_attr("dst_type", *_BYTES),
     ],
-    **_OPTIONS,
+    **_options(UNUSED_OUTPUTS),
 )
 def _rms_norm_static(
     x1: Traced,
@@ -145,7 +144,7 @@ def _rms_norm_static(
         ),
         dtype_attr("dst_type", *_BYTES, int4),
     ],
-    **_OPTIONS,
+    **_options(UNUSED_OUTPUTS),
 )
 def _rms_norm_dynamic(
     x1: Traced,
@@ -188,7 +187,7 @@ def _rms_norm_dynamic(
         choice("quant_mode", "dynamic", "static"),
         *attributes(epsilon=1e-5, additional_output=False, div_mode=True),
     ],
-    **_OPTIONS | {"choices": [*_OPTIONS["choices"], "A zero point is added before the rounding."]},
+    **_options(UNUSED_OUTPUTS, "A zero point is added before the rounding."),
 )
 def _layer_norm_quant(
     *inputs: Any, quant_mode: str, epsilon: float, additional_output: bool, div_mode: bool
@@ -231,7 +230,7 @@ def _layer_norm_quant(
         dtype_attr("dst_type", *_BYTES),
         ROUND_MODE,
     ],
-    **_OPTIONS,
+    **_options(UNUSED_OUTPUTS),
 )
 def _gelu_quant(
     x: Traced,
@@ -311,13 +310,9 @@ def _gated(
         choice("swiglu_mode", 0, 1, 2, 3),
         *attributes(clamp_limit=7.0, glu_alpha=1.702, glu_bias=1.0),
     ],
-    **_OPTIONS
-    | {
-        "choices": [
-            NARROWING,
-            'In the mode "static", `scale` is 0. Rows beyond the groups count to the last.',
-        ]
-    },
+    **_options(
+        'In the mode "static", `scale` is 0. Rows beyond the groups count to the last.',
+    ),
 )
 def _swiglu_between_quantisers(
     x: Traced,
@@ -432,14 +427,12 @@ def _swiglu_blocks_infer(
         Attr("output_origin", Kind.BOOL, False),
     ],
     infer=_swiglu_blocks_infer,
-    **_OPTIONS
-    | {
-        "choices": [
-            *_OPTIONS["choices"],
-            ALL_ROWS,
-            "float4, hifloat8 and the modes that read `scale` and `dst_type_max` are not published, and are refused.",
-        ]
-    },
+    **_options(
+        UNUSED_OUTPUTS,
+        ALL_ROWS,
+        "float4, hifloat8 and the modes that read `scale` and `dst_type_max` are not "
+        "published, and are refused.",
+    ),
 )
 def _swiglu_blocks(
     x: Traced,

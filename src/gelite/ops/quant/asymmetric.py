@@ -75,7 +75,8 @@ def _dynamic_quant_v2(
     If `is_symmetrical`, the offset is 0. The range is that of a row, with "perchannel" that of a
     column, and with "pertensor" that of all `t`.
     """
-    dynamic_quant_infer(x.spec, smooth and smooth.spec, groups and groups.spec, dst_type=dst_type)
+    specs = (each.spec if each else None for each in (smooth, groups))
+    dynamic_quant_infer(x.spec, *specs, dst_type=dst_type)
     t, (low, high) = x.astype(float32), level_range(as_dtype(dst_type))
     if smooth:
         smooth = smooth.astype(float32)

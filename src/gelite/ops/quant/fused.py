@@ -40,7 +40,7 @@ class Levels(NamedTuple):
         q: Array = np.clip(steps + np.float32(self.zero), self.low, self.high).astype(float32)
         return q
 
-    def dequantised(self, q: Array) -> Array:
+    def dequantised(self, q: Array) -> Any:
         return (q.astype(float32) - np.float32(self.zero)) * np.float32(self.scale)
 
 

@@ -285,7 +285,7 @@ def _ragged_infer(
     return weights.with_shape((max(splits.size - 1, UNKNOWN), one_count("size", size)))
 
 
-def _splits(s: Situation) -> Array:
+def _splits(s: Situation) -> Any:
     return np.r_[0, random_ends(s.rng, math.prod(s.shape) - 1, math.prod(s.shapes["values"]))]
 
 

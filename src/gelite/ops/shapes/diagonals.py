@@ -111,7 +111,7 @@ def _set_diagonals(x: Array, diagonal: Array, k: Array) -> Array:
     """
     y, band = x.copy(), _band(k.ravel().tolist())
     for row, offset in enumerate(band):
-        steps = np.arange(diagonal_length(*x.shape[-2:], offset))
+        steps = np.arange(diagonal_length(x.shape[-2], x.shape[-1], offset))
         values = diagonal[..., row, :] if len(band) > 1 else diagonal
         y[..., steps - min(offset, 0), steps + max(offset, 0)] = values[..., : len(steps)]
     return y

@@ -309,7 +309,8 @@ class _Evaluation:
                 if not (self._case.table or (is_buffer and not placement.rearranges)):
                     raise
                 self._notes.append(
-                    f"output {index} has the shape {list(stored.shape)}, and not the declared {list(operand.shape)}"
+                    f"output {index} has the shape {list(stored.shape)}, "
+                    f"and not the declared {list(operand.shape)}"
                 )
                 return Stored(stored, placement, room=room)
         return Stored(stored.reshape(operand.shape), placement)

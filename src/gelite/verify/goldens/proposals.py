@@ -117,11 +117,11 @@ def _in_proportion(
     `first`."""
     for seed in range(_ATTEMPTS):
         arguments = draw_case(Draw(seed, dtype))
-        drawn = [arguments.get(python_name(port)) for port in ports]
+        drawn: list[Any] = [arguments.get(python_name(port)) for port in ports]
         if all(isinstance(x, np.ndarray) for x in drawn):
             own, *others = map(np.shape, drawn)
             if len({*own, 1}) == len(first) + 1 == len(own) + 1:
-                sizes = dict(zip(own, first, strict=True))
+                sizes: dict[int, int] = dict(zip(own, first, strict=True))
                 yield [first, *(tuple(sizes.get(size, size) for size in x) for x in others)]
 
 

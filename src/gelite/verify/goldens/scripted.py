@@ -57,7 +57,8 @@ def evaluate_by_script(case: Case, seed: int, script: GoldenScript) -> Evaluated
     inputs = own.inputs if own else _drawn_inputs(case, seed, input_names(functions.golden), notes)
     ports = own.ports if own else _ports_by_group(case.inputs)
     outputs = case.outputs or tuple(
-        x and CaseTensor(x.array.dtype, x.array.shape) for x in (own.outputs if own else ())
+        CaseTensor(x.array.dtype, x.array.shape) if x else None
+        for x in (own.outputs if own else ())
     )
     keywords = {**case.attrs, **_context(case, inputs, outputs, ports), **_CHIP}
     if functions.hook:
@@ -197,7 +198,7 @@ def _context(
         ("input", shaped, ports),
         ("output", outputs, _ports_by_group(outputs)),
     ):
-        columns = {
+        columns: dict[str, list[Any]] = {
             "dtypes": [x and name_of(x.dtype) for x in operands],
             "formats": [x and x.format for x in operands],
             "ori_formats": [
@@ -222,15 +223,12 @@ def _called(
     """
 
     def attempt(scalar: Shape) -> tuple[Any, list[Array | None]]:
-        arrays = [x and _for_script(x.array, scalar) for x in inputs]
+        arrays = [_for_script(x.array, scalar) if x else None for x in inputs]
         if getattr(function, "__module__", None) == "torch":
             from gelite.backends.torch_views import tensor_view
 
-            return script.call(
-                function,
-                _nested([None if x is None else tensor_view(x) for x in arrays], ports),
-                {},
-            ), arrays
+            tensors = [None if x is None else tensor_view(x) for x in arrays]
+            return script.call(function, _nested(tensors, ports), {}), arrays
         return script.call(function, _nested(arrays, ports), keywords), arrays
 
     try:
@@ -293,7 +291,7 @@ def _hooked(
 
 def _with_values(case: Case, inputs: Sequence[Stored | None]) -> Case:
     operands = (
-        x and y and replace(x, shape=y.array.shape, value=y.array)
+        replace(x, shape=y.array.shape, value=y.array) if x and y else None
         for x, y in zip(case.inputs, inputs, strict=True)
     )
     ports = {port.name for port in candidates(case.op)[0].schema.inputs}
@@ -329,6 +327,6 @@ def _disagreements(
     rule = parse_rule("quant" if lookup(label).family == "quant" else DEFAULT_RULE)
     for index, (script, own) in enumerate(zip(theirs, ours, strict=False)):
         if script and own:
-            arrays = (x.placement.restore(x.array) for x in (script, own))
-            if faults := judge("", *arrays, rule).faults:
+            actual, expected = (x.placement.restore(x.array) for x in (script, own))
+            if faults := judge("", actual, expected, rule).faults:
                 yield f"{DISAGREEMENT}output {index}: {faults[0]}"

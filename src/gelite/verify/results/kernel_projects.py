@@ -85,7 +85,7 @@ def computed(
             _operand(x, port.name, dtypes[index], reading.shape if shape is None else shape)
             for x in files.get(port.name, ())
         )
-        inputs += [*operands] or [None]
+        inputs.extend(list(operands) or (None,))
     if shapes:
         ports = ", ".join(port.name for port in schema.inputs)
         raise ArgumentError(f"{schema.name} has no input {min(shapes)!r}; its inputs are: {ports}")

@@ -173,7 +173,7 @@ patterned(
     dtypes=(int8,),
     near_ties=True,
     bias=lambda draw, _: draw.tensor([4], int32),
-    **_convolution(3) | {"offset_x": (0, 3), "terms": None},
+    **dict[str, Any](_convolution(3), offset_x=(0, 3), terms=None),
 )
 patterned(
     "ExtendConv2D",
@@ -269,7 +269,8 @@ patterned("IouV2", "bboxes gtboxes: 9N,4", eps=(1.0, 0.0), terms=lambda _: 2)
 patterned("GIoUGrad", "bboxes gtboxes: 4,n; dy: n", is_cross=(False,), terms=product_of("dy"))
 patterned(
     "NonMaxSuppressionV3 SortedNMS",
-    "boxes: 9N,4; scores sorted_scores input_indices: 9N; max_output_size iou_threshold score_threshold: ",
+    "boxes: 9N,4; scores sorted_scores input_indices: 9N; "
+    "max_output_size iou_threshold score_threshold: ",
 )
 patterned(
     "CombinedNonMaxSuppression",

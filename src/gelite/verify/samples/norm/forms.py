@@ -9,6 +9,10 @@ _BY_CHANNEL: dict[str, Any] = {
     "may_be_empty": False,
     "terms": product_of("x", "scale", "gamma", times=2),
 }
+_BY_PLANE: dict[str, Any] = dict.fromkeys(
+    ("gamma", "beta", "mean", "variance"),
+    lambda draw, s: draw.uniform((s.n, s.c), 0.1, 2, float32),
+)
 
 patterned(
     "BNTrainingUpdateV2 BNTrainingUpdateV3",
@@ -19,10 +23,7 @@ patterned(
 patterned(
     "INInferV2",
     "x: n,c,H,W",
-    **{
-        name: lambda draw, s: draw.uniform((s.n, s.c), 0.1, 2, float32)
-        for name in ("gamma", "beta", "mean", "variance")
-    },
+    **_BY_PLANE,
     **_BY_CHANNEL,
 )
 patterned("InstanceNorm", "x: n,H,W,c; gamma beta: c", data_format=("NHWC",), **_BY_CHANNEL)

@@ -8,7 +8,10 @@ from gelite.verify.samples.draw import Draw
 from gelite.verify.samples.patterns import Sizes, patterned, product_of
 
 _TIES: dict[str, Any] = {"near_ties": True, "may_be_empty": False}
-_ROWS = "x1 x2: n,8H; gamma beta bias scales1 scales2 zero_points1 zero_points2 smooth_scale1 smooth_scale2: 8H"
+_ROWS = (
+    "x1 x2: n,8H; gamma beta bias scales1 scales2 zero_points1 zero_points2 "
+    "smooth_scale1 smooth_scale2: 8H"
+)
 
 
 def _rounding(draw: Draw, s: Sizes) -> str:
@@ -54,7 +57,10 @@ patterned(
     **_TIES,
 )
 
-_CACHE = "var: B,n,8,32; var_scale: B,n,8,1; updates: B,n,2,32; indices: B; quant_scales quant_zero_points smooth_scales: 32"
+_CACHE = (
+    "var: B,n,8,32; var_scale: B,n,8,1; updates: B,n,2,32; indices: B; "
+    "quant_scales quant_zero_points smooth_scales: 32"
+)
 patterned(
     "QuantUpdateScatter",
     _CACHE,
