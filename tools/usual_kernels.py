@@ -106,6 +106,7 @@ def _elementwise() -> Iterator[Case]:
     x, truths = _x(96, 256), _x(96, 256, dtype="bool")
     yield from (_case(label, x) for label in _UNARY.split())
     yield from (_case(label, x, x) for label in _BINARY.split())
+    yield _case("Sxpy", x, x, _x())
     yield _case("ClipByValue", x, _x(), _x())
     yield from (_case(label, x, value=2.0) for label in ("Adds", "Muls"))
     yield _case("MaskedFill", x, truths, _x())

@@ -13,7 +13,7 @@ from gelite.eager.functions import function_of
 from gelite.graph.model.binding import RUN_OPTIONS
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.graph.support import floats
-from tests.support import as_tuple, assert_close, run_sample
+from tests.support import assert_close, run_sample, with_updates
 
 
 def test_symbolic_tensors_know_their_shapes():
@@ -74,7 +74,11 @@ def test_every_operator_means_the_same_in_a_saved_graph(label, tmp_path):
     inputs = {
         python_name(p.name): fed(x) for p, x in zip(ports, arrays, strict=True) if x is not None
     }
-    outputs = as_tuple(function_of(sampler.operator)(**{**arguments, **inputs}))
+    returned = function_of(sampler.operator)(**{**arguments, **inputs})
+    outputs = [
+        ops.Identity(x) if inputs else builder.constant(x)  # Identity reads after any update
+        for x in with_updates(sampler.operator, inputs, returned)
+    ]
     gelite.save(builder.build(outputs), tmp_path / "model.air")
     with gelite.use_backend("reference"):
         results = gelite.load(tmp_path / "model.air").run(feeds)

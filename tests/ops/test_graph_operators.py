@@ -9,7 +9,7 @@ import gelite
 from gelite import TensorSpec, ops
 from gelite.core import layouts
 from gelite.core.call import resolve
-from gelite.core.dtypes import ALL, bfloat16, int4, string
+from gelite.core.dtypes import ALL, bfloat16, float8_e8m0, int4, round_to, string
 from gelite.core.registry import lookup
 from tests.graph.support import data, load, net_output, op
 from tests.recorded.record_graph_operators import CASES, PATH
@@ -49,8 +49,10 @@ def test_cast_connects_every_pair_of_dtypes():
     dtypes = [dtype for dtype in ALL if dtype != string]
     for source in dtypes:
         for target in dtypes:
-            result = ops.Cast(np.array([0, 1]).astype(source), dst_type=target)
-            assert (result.dtype, result.tolist()) == (target, [0, 1])
+            least = int(float8_e8m0 in (source, target))  # which has no zero
+            result = ops.Cast(round_to(np.array([least, 1]), source), dst_type=target)
+            assert result.dtype == target
+            assert ops.Cast(result, dst_type="int32").tolist() == [least, 1]
     assert ops.Cast(np.array([-3], int4), dst_type="bfloat16").tolist() == [-3]
 
 

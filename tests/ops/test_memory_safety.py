@@ -96,7 +96,8 @@ def _indexes_with(port, array):
 
 
 @pytest.mark.parametrize("label", sorted(SAMPLERS))
-def test_hostile_integers_are_refused_or_computed_alike(label):
+def test_hostile_integers_are_refused_or_computed_alike(label, monkeypatch):
+    monkeypatch.setattr(memory, "_PHYSICAL_BYTES", 1 << 30)  # some integers are a result's size
     sampler = SAMPLERS[label]
     for seed in range(EXAMPLES // 4):
         arguments = sampler.draw(Draw(seed, sampler.dtypes[0]))

@@ -271,7 +271,7 @@ def _bincount(array: Array, size: Array, weights: Array) -> Array:
     """For each of `size` values, the sum of its `weights`, or if those are empty its count."""
     length = max(size.item(), int(array.max(initial=-1)) + 1)
     require_indices("array", array, length, from_end=False)
-    memory.allocator((length,), weights.dtype)
+    memory.require_allocatable((length,), float64)
     return _bin_sums(array.ravel(), weights.ravel(), length)
 
 

@@ -119,7 +119,7 @@ def _in_proportion(
         arguments = draw_case(Draw(seed, dtype))
         drawn: list[Any] = [arguments.get(python_name(port)) for port in ports]
         if all(isinstance(x, np.ndarray) for x in drawn):
-            own, *others = map(np.shape, drawn)
+            own, *others = (Shape(x.shape) for x in drawn)
             if len({*own, 1}) == len(first) + 1 == len(own) + 1:
                 sizes: dict[int, int] = dict(zip(own, first, strict=True))
                 yield [first, *(tuple(sizes.get(size, size) for size in x) for x in others)]

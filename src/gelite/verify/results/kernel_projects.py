@@ -78,7 +78,8 @@ def computed(
         port.name: _taken(named, _aliases(index, port, files))
         for index, port in enumerate(schema.inputs)
     }
-    dtypes, inputs = _dtypes(schema, reading.dtype, stated), []
+    dtypes = _dtypes(schema, reading.dtype, stated)
+    inputs: list[CaseTensor | None] = []
     for index, port in enumerate(schema.inputs):
         shape = _taken(shapes, _aliases(index, port, files))
         operands = (
