@@ -177,7 +177,7 @@ def _gelu_gradient(dy: Array, x: Array, approximate: str) -> Any:
 
 def _mish_gradient(grad: Array, x: Array, tanhx: Array | None) -> Any:
     if tanhx is not None:
-        return grad * (tanhx + x * fma(-tanhx, tanhx, 1) / (1 + np.exp(-x)))
+        return grad * fma(x * sigmoid(x), fma(-tanhx, tanhx, 1), tanhx)
     soft = softplus(x)  # 1 - tanh(soft) ** 2 would cancel for a large x
     return grad * (np.tanh(soft) + x * sigmoid(x) / np.square(np.cosh(soft)))
 
