@@ -71,8 +71,10 @@ def test_each_formula_on_every_combination_of_odd_values(name):
         grid > 0 if port.dtypes == (bool_,) else grid
         for port, grid in zip(schema.inputs, cycle(grids))
     ]
-    if name == "MishGrad":  # its last input is a tanh; beyond 1, the formula's two terms cancel
-        inputs[-1] = np.tanh(inputs[-1])
+    if (
+        name == "MishGrad"
+    ):  # its last input lies in [0, 1]; elsewhere the formula's two terms cancel
+        inputs[-1] = np.tanh(np.abs(inputs[-1]))
     attrs = {key: 0.5 for key, attr in schema.attrs.items() if attr.required}
     actual, expected = both_backends(name, *inputs, **attrs)
     assert worst_ulps(actual.astype(float32), expected.astype(float32), floor=1.0) <= 4
