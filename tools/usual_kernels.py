@@ -106,6 +106,7 @@ def _elementwise() -> Iterator[Case]:
     x, truths = _x(96, 256), _x(96, 256, dtype="bool")
     yield from (_case(label, x) for label in _UNARY.split())
     yield from (_case(label, x, x) for label in _BINARY.split())
+    yield _case("Mul", _x(8400, 4), _x(4))
     yield _case("Sxpy", x, x, _x())
     yield _case("ClipByValue", x, _x(), _x())
     yield from (_case(label, x, value=2.0) for label in ("Adds", "Muls"))

@@ -15,7 +15,7 @@ from gelite.core.operator import Grade
 from gelite.core.rules import Ints, require_rank
 from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN
-from gelite.core.tracing import Traced, op
+from gelite.core.tracing import Traced, constant, op
 from gelite.ops.image.windows import entries
 from gelite.ops.operands import with_dim
 from gelite.ops.parts import (
@@ -122,10 +122,12 @@ def _check_valid(boxes: Traced, metas: Traced) -> Traced:
     require_rank("bbox_tensor", boxes.spec, 2)
     if math.prod(metas.shape) < 3:
         raise ArgumentError(f"img_metas must have 3 elements or more, got shape {metas.shape}")
-    low, high = _corners("bbox_tensor", boxes.astype(float32))
+    columns("bbox_tensor", boxes, 4, -1)
     metas = reshaped(metas, -1).astype(float32)
-    limits = op.GatherV2(metas, [1, 0], 0) * op.GatherV2(metas, [2], 0) - 1
-    return op.ReduceAll(op.LogicalAnd(low >= 0, high <= limits), [1], keep_dims=True).astype(int8)
+    far = op.GatherV2(metas, [1, 0], 0) * op.GatherV2(metas, [2], 0) - 1
+    limits = op.ConcatV2([constant([0, 0], float32), far], 0)
+    inside = boxes.astype(float32) * constant([-1, -1, 1, 1], float32) <= limits
+    return op.ReduceAll(inside, [1], keep_dims=True).astype(int8)
 
 
 @composed(

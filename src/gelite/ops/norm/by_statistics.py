@@ -44,15 +44,14 @@ def _from_sums(x: Traced, *given: Traced, epsilon: float, data_format: str) -> t
     """`y`, the mean, the biased variance, and the count."""
     axis = _channel_axis(x, data_format)
     names = ("sum", "square_sum", "scale", "offset")
-    # The variance is a difference of large numbers.
-    total, squares, scale, offset = (
-        along(name, each, x, axis).astype(float64) for name, each in zip(names, given, strict=True)
-    )
+    for name, each in zip(names, given, strict=True):
+        along(name, each, x, axis)
+    total, squares, scale, offset = (reshaped(each, x.shape[axis]) for each in given)
     count = math.prod(with_dim(x.shape, axis))
-    mean = total / count
-    variance = squares / count - mean * mean
-    factor = (scale / op.Sqrt(variance + epsilon)).astype(float32)
-    y = (x - mean.astype(float32)) * factor + offset.astype(float32)
+    exact = total.astype(float64) / count  # the variance is a difference of large numbers
+    variance = (squares.astype(float64) / count - exact * exact).astype(float32)
+    mean = exact.astype(float32)
+    y = op.BNInfer(x, scale, offset, mean, variance, epsilon=epsilon, data_format=data_format)
     return y, reshaped(mean, *given[0].shape), reshaped(variance, *given[0].shape), count
 
 
@@ -77,7 +76,7 @@ def _update_v2(*inputs: Traced, **attrs: Any) -> Any:
     A variance that comes out negative is kept.
     """
     y, mean, variance, _ = _from_sums(*inputs, **attrs)
-    return y, mean.astype(float32), variance.astype(float32)
+    return y, mean, variance
 
 
 @composed(
@@ -93,7 +92,7 @@ def _update_v3(*inputs: Traced, **attrs: Any) -> Any:
     the mean and the biased variance."""
     y, mean, variance, count = _from_sums(*inputs, **attrs)
     unbiased = variance * (count / (count - 1) if count > 1 else 0)
-    return y, *(each.astype(float32) for each in (mean, unbiased, mean, variance))
+    return y, mean, unbiased, mean, variance
 
 
 @composed(
@@ -161,11 +160,11 @@ def _gather_statistics(
     require_dims("mean", running[0], channels)
     require_dims("variance", running[1], channels)
     count = summed(counts.astype(float64))
-    mean = summed(sums.astype(float64), [0]) / count
-    variance = summed(squares.astype(float64), [0]) / count - mean * mean
-    fresh = zip(running, (mean, variance * count / (count - 1)), strict=True)
+    mean, square = (summed(each, [0]).astype(float64) / count for each in (sums, squares))
+    mean, variance, count = (x.astype(float32) for x in (mean, square - mean * mean, count))
+    fresh = zip(running, (mean, variance * (count / (count - 1))), strict=True)
     blended = (old * (1 - momentum) + new * momentum for old, new in fresh)
-    return [each.astype(float32) for each in (mean, op.Rsqrt(variance + eps), *blended)]
+    return [mean, op.Rsqrt(variance + eps), *blended]
 
 
 def moments(x: Traced, axes: Sequence[int]) -> tuple[Traced, Traced]:

@@ -69,7 +69,7 @@ def narrow(x: Array, *, dst_type: int, round_mode: str) -> Array:
     dtype = as_dtype(dst_type)
     x = np.clip(np.where(np.isnan(x), np.float32(0), x), *level_range(dtype))
     if round_mode == "floor":
-        x = ladder(dtype)[np.searchsorted(ladder(dtype), x, side="right") - 1]
+        x = np.copysign(ladder(dtype)[np.searchsorted(ladder(dtype), x, side="right") - 1], x)
     elif round_mode == "round":
         sizes = ladder(dtype)[ladder(dtype) >= 0]
         sizes = np.append(sizes, sizes[-1] + 1) if is_integer(dtype) else sizes  # for the least

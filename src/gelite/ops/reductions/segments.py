@@ -248,6 +248,13 @@ def _bincount_infer(array: TensorSpec, size: TensorSpec, weights: TensorSpec) ->
     return weights.with_shape([UNKNOWN])
 
 
+def bin_count(array: Array, size: Array) -> int:
+    length = max(int(size.item()), int(array.max(initial=-1)) + 1)
+    require_indices("array", array, length, from_end=False)
+    memory.require_allocatable((length,), float64)
+    return length
+
+
 def _bins(s: Situation) -> Bounds:
     count = s.integer("size") if "size" in s.values else s.output()[-1]
     return Bounds((0, math.inf), (0, max(count - 1, 0)), whole=True)
@@ -269,10 +276,7 @@ _WEIGHTS = Input("weights", (float32, float64, *INDICES))
 )
 def _bincount(array: Array, size: Array, weights: Array) -> Array:
     """For each of `size` values, the sum of its `weights`, or if those are empty its count."""
-    length = max(size.item(), int(array.max(initial=-1)) + 1)
-    require_indices("array", array, length, from_end=False)
-    memory.require_allocatable((length,), float64)
-    return _bin_sums(array.ravel(), weights.ravel(), length)
+    return _bin_sums(array.ravel(), weights.ravel(), bin_count(array, size))
 
 
 def _ragged_infer(

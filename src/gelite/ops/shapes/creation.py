@@ -15,8 +15,8 @@ from gelite.core.dtypes import (
     STORED,
     Array,
     DType,
+    float32,
     int32,
-    int64,
 )
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
@@ -29,6 +29,7 @@ from gelite.core.schema import Input, Output
 from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
+from gelite.ops.elementwise.cast import cast
 from gelite.ops.operands import constant_form, index_input, listed_shape, one_count
 from gelite.ops.ports import attributes
 
@@ -158,9 +159,10 @@ constant_form("OneHotD", Attr("depth", Kind.INT), of="OneHot")
     inputs=[Input("x", BASIC)],
     outputs=[_Y],
     attrs=attributes(value=float),
+    infer=lambda x, **_: x.with_shape(x.shape),
     widen=False,
     grade=Grade.PEER,
 )
 def _fills(x: Traced, *, value: float) -> Traced:
     """A tensor like `x` that is `value` everywhere, converted as by Cast."""
-    return op.Fill(op.Shape(x, dtype=int64), op.Cast(value, dst_type=x.dtype))
+    return op.Fill(list(x.shape), cast(np.array(value, float32), dst_type=x.dtype, truncate=False))

@@ -10,6 +10,7 @@ from gelite.core.dtypes import BASIC, FLOATS, STORED, Array
 from gelite.core.errors import ArgumentError
 from gelite.core.operator import Grade
 from gelite.core.registry import variant
+from gelite.core.rules import Ints
 from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
@@ -32,11 +33,10 @@ def _pad_v2(*inputs: TensorSpec) -> Any:
     return inputs, {}
 
 
-def _pairs(x: Traced, paddings: Traced, contiguous: bool = True) -> list[tuple[int, int]]:
-    amounts = paddings.ints()
-    if len(amounts) % 2 or len(amounts) > 2 * x.rank:
-        raise ArgumentError(f"paddings must hold at most {x.rank} pairs, got {list(amounts)}")
-    return [(0, 0)] * (x.rank - len(amounts) // 2) + pad_pairs(amounts, contiguous)
+def last_pairs(rank: int, amounts: Ints, contiguous: bool = True) -> list[tuple[int, int]]:
+    if len(amounts) % 2 or len(amounts) > 2 * rank:
+        raise ArgumentError(f"paddings must hold at most {rank} pairs, got {list(amounts)}")
+    return [(0, 0)] * (rank - len(amounts) // 2) + pad_pairs(amounts, contiguous)
 
 
 @composed(
@@ -49,7 +49,9 @@ def _pairs(x: Traced, paddings: Traced, contiguous: bool = True) -> list[tuple[i
 )
 def _edge_gradient(x: Traced, paddings: Traced, *, mode: str, paddings_contiguous: bool) -> Traced:
     """PadV3Grad in the mode "edge"."""
-    return op.PadV3Grad(x, list(chain(*_pairs(x, paddings, paddings_contiguous))), mode=mode)
+    return op.PadV3Grad(
+        x, list(chain(*last_pairs(x.rank, paddings.ints(), paddings_contiguous))), mode=mode
+    )
 
 
 @variant("PadV3GradReplication", of="PadV3GradReplicate", outputs=outputs_like("z", "x"))
@@ -58,7 +60,7 @@ def _edge_gradient_of_volumes(*inputs: TensorSpec) -> Any:
     return inputs, {}
 
 
-def _wrapped(size: int, before: int, after: int) -> Array:
+def wrapped(size: int, before: int, after: int) -> Array:
     """The old place of each new one. A negative amount crops first."""
     kept = size + min(before, 0) + min(after, 0)
     if kept < 0 or max(before, after) > kept:
@@ -78,8 +80,8 @@ def _wrapped(size: int, before: int, after: int) -> Array:
 )
 def _circular_pad(x: Traced, paddings: Traced) -> Traced:
     """`x` with a border that is taken from its opposite side. A negative amount crops."""
-    for axis, pair in reversed(list(enumerate(_pairs(x, paddings)))):
-        x = op.GatherV2(x, _wrapped(x.shape[axis], *pair), axis) if any(pair) else x
+    for axis, pair in reversed(list(enumerate(last_pairs(x.rank, paddings.ints())))):
+        x = op.GatherV2(x, wrapped(x.shape[axis], *pair), axis) if any(pair) else x
     return x
 
 
@@ -94,13 +96,13 @@ def _circular_gradient(x: Traced, paddings: Traced) -> Traced:
     """The gradient of CircularPad's input, from that of its output."""
     sizes = {
         axis: (x.shape[axis] - sum(pair), pair)
-        for axis, pair in enumerate(_pairs(x, paddings))
+        for axis, pair in enumerate(last_pairs(x.rank, paddings.ints()))
         if any(pair)
     }
     if any(size >= 2**31 for size, _ in sizes.values()):
         raise ArgumentError(f"paddings must crop fewer than 2**31 cells, got {paddings.ints()}")
     copies = {
-        axis: InterpolationMatrix.copying(size, _wrapped(size, *pair))
+        axis: InterpolationMatrix.copying(size, wrapped(size, *pair))
         for axis, (size, pair) in sizes.items()
     }
     return through(x, copies, back=True)

@@ -84,6 +84,10 @@ def _quiet_context() -> Context:
 _quiet = _quiet_context().copy
 
 
+def quietly(function: Callable[..., Array], *arguments: Any) -> Array:
+    return _quiet().run(function, *arguments)
+
+
 def ufunc_plan(call: Call, ufunc: np.ufunc) -> Plan:
     """A plan that is `ufunc` on the inputs, with NumPy's warnings off."""
     if call.outputs[0].rank == 0:

@@ -1,15 +1,28 @@
 """Casts that no formula in float32 can do: those with wide integers, or with float64."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gelite.backends.cpu.kernels.elementwise.planners import plan_formula
-from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, is_small
+from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS, directly, is_small, quietly
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plan_steps
 from gelite.backends.cpu.simd import Pointer, cast, larger, select, spans
-from gelite.core.dtypes import HALVES, REALS, bool_, float64, is_float, is_integer, uint64
+from gelite.core.call import Call, flatten
+from gelite.core.dtypes import (
+    HALVES,
+    INDICES,
+    REALS,
+    Array,
+    bool_,
+    float32,
+    float64,
+    is_float,
+    is_integer,
+    uint64,
+)
 
 
 @kernel
@@ -40,3 +53,14 @@ def _cast(x: Operand, y: Operand, **_: Any) -> Actions:
 
 
 IMPLEMENTATIONS["Cast"] = lambda call: plan_formula(call) or plan_steps(call, _cast)
+
+
+@directly("Cast")
+def _as_type(call: Call) -> Callable[[Array], Array] | None:
+    """The casts between NumPy's own types in which NumPy's rules are ours."""
+    source, target = flatten(call.inputs)[0].dtype, call.outputs[0].dtype
+    if source == target or not {source, target} <= {float32, float64, bool_, *INDICES}:
+        return None
+    if is_float(source) and is_integer(target):
+        return None
+    return lambda x: quietly(x.astype, target, "C")

@@ -190,9 +190,9 @@ def general_log(x: Vector, base: Vector, scale: Vector, shift: Vector) -> Vector
 
 @inline
 def power(x: Vector, y: Vector) -> Vector:
-    """C's `pow`, within 1.5 ulp. Squares and cubes, the usual cases, are multiplied out."""
-    product = x * x * select(y == 3.0, x, 1.0)
-    usual = (y == 2.0) | (y == 3.0)
+    """C's `pow`, within 1.5 ulp. The first three powers, the usual cases, are multiplied out."""
+    product = x * select(y == 1.0, 1.0, x) * select(y == 3.0, x, 1.0)
+    usual = (y == 1.0) | (y == 2.0) | (y == 3.0)
     if not mask_to_bits(~usual):
         return product
     size = cast(exp(cast(y, np.float64) * log(cast(abs(x), np.float64))), x)

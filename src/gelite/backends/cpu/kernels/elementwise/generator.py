@@ -5,7 +5,7 @@ arguments, so a kernel serves every use of its formula.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from gelite.backends.cpu import simd
 from gelite.backends.cpu.kernels.elementwise import division, functions, rounding, trigonometry
+from gelite.backends.cpu.kernels.elementwise.short_rows import with_long_rows
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY, VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
@@ -145,16 +146,16 @@ class _Writer:
         return f"cast({name}, np.{self._number})" if name in self._masks else name
 
 
-def launch(
+def launches(
     chain: Sequence[Link], inputs: Sequence[Operand], y: Operand, number: DType = float32
-) -> Launch:
+) -> Iterator[Launch]:
     """Compute the last link of `chain` into `y`, to whose shape the `inputs` broadcast."""
-    strides = [strides_of(x.shape, y.rank) for x in inputs]
-    *planes, rows, columns = merged_axes(y.shape, strides, at_least=2)
+    axes = merged_axes(y.shape, [strides_of(x.shape, y.rank) for x in inputs], at_least=2)
+    inputs, (*planes, rows, columns) = yield from with_long_rows(inputs, axes)
     walks = zip(inputs, rows.strides, columns.strides, strict=True)
     outlines = tuple(map(_Outline.of, chain))
     kernel, cost = _kernel(len(inputs), outlines, number)
-    return kernel.over(y.size, cost=cost)(
+    yield kernel.over(y.size, cost=cost)(
         y,
         y.view(dtype=float16),
         y.view(dtype=bfloat16),

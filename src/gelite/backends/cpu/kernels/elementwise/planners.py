@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.elementwise.generator import launch
+from gelite.backends.cpu.kernels.elementwise.generator import launches
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY
 from gelite.backends.cpu.runtime.direct import (
     FEW_ELEMENTS,
@@ -15,7 +15,7 @@ from gelite.backends.cpu.runtime.direct import (
     kernels_wanted,
     ufunc_plan,
 )
-from gelite.backends.cpu.runtime.launch import Operand
+from gelite.backends.cpu.runtime.launch import Launch, Operand
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plan_steps, temporary
 from gelite.core.call import Call, flatten
 from gelite.core.dtypes import HALVES, INDICES, DType, bool_, float32, is_integer
@@ -88,19 +88,19 @@ def _overwriting(call: Call, planner: Callable[..., Actions]) -> Plan | None:
 
 def _single(link: Link, *operands: Any, number: DType = float32, **_: Any) -> Actions:
     *inputs, y = filter(None, flatten(operands))
-    yield launch((link,), inputs, y, number)
+    return launches((link,), inputs, y, number)
 
 
 def _at_once(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
-    yield launch(chain, x, y)
+    return launches(chain, x, y)
 
 
 def _link_by_link(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) -> Actions:
     """The kernels of the links give the same bits. They serve where they spare a compilation."""
     is_large = not is_small(y.size)
-    if is_large and launch(chain, x, y).is_compiled:
+    if is_large and all(each.is_compiled for each in launches(chain, x, y)):
         raise NoKernel
-    values, launches = list(x), []
+    values, steps = list(x), list[Launch]()
     rooms: list[Operand] = []
     for at, link in enumerate(chain, 1):
         inputs = [values[number] for number in link.operands]
@@ -110,10 +110,10 @@ def _link_by_link(x: Sequence[Operand], y: Operand, *, chain: tuple[Link, ...]) 
             rooms.append(room := temporary(y.shape, link.dtype))
         values.append(y if at == len(chain) else room)
         alone = link._replace(operands=tuple(range(len(inputs))))
-        launches.append(launch((alone,), inputs, values[-1]))
-    if is_large and not all(each.is_compiled for each in launches):
+        steps += launches((alone,), inputs, values[-1])
+    if is_large and not all(each.is_compiled for each in steps):
         raise NoKernel
-    yield from launches
+    yield from steps
 
 
 def _plan_chain(call: Call) -> Plan | None:

@@ -314,33 +314,47 @@ def _point_gradients(
         image, first = divmod(item * LANES, (grid.places + LANES - 1) & -LANES)
         points = span(first, grid.places - first)
         count, first = length_of(points), image * grid.places + first
-        _find_corners(grid, first, count, taps, corners)
+        made = _find_corners(grid, first, count, taps, corners)
         source, own = x + image * grid.cells * channels, grad + image * grid.places * channels
-        across = down = zeros(x)
-        for corner in range(grid.taps * grid.taps if grid.taps > 1 else 0):
+        across = down = deep = zeros(x)
+        for corner in range(made if grid.taps > 1 else 0):
             seen = _products(
                 source, own, points, corners.cells + corner * LANES, grid, corners.slopes
             )
-            row, column = span((4 + corner // grid.taps) * LANES), span(corner % grid.taps * LANES)
+            column = span(corner % grid.taps * LANES)
+            row = span((4 + corner // grid.taps % grid.taps) * LANES)
+            if grid.axes == 3:
+                layer = span((8 + corner // grid.taps // grid.taps) * LANES)
+                deep = fma(
+                    seen * taps.slopes[layer], taps.weights[column] * taps.weights[row], deep
+                )
+                seen *= taps.weights[layer]
             across = fma(seen, taps.slopes[column] * taps.weights[row], across)
             down = fma(seen, taps.weights[column] * taps.slopes[row], down)
-        low, high = span(2 * first, 2 * count), span(2 * first + LANES, 2 * count - LANES)
-        dgrid[low], dgrid[high] = interleave(across, down)
+        if grid.axes == 2:
+            low, high = span(2 * first, 2 * count), span(2 * first + LANES, 2 * count - LANES)
+            dgrid[low], dgrid[high] = interleave(across, down)
+            continue
+        staged = corners.slopes
+        staged[span(0)], staged[span(LANES)], staged[span(2 * LANES)] = across, down, deep
+        for point in range(count):
+            for axis in range(3):
+                dgrid[3 * (first + point) + axis] = staged[axis * LANES + point]
 
 
-@plans("GridSampler2DGrad")
+@plans("GridSampler2DGrad", "GridSampler3DGrad")
 def _gradient(
     grad: Operand, x: Operand, points: Operand, dx: Operand, dgrid: Operand, **attrs: Any
 ) -> Actions:
     grid, batch = _grid(x.shape, points, **attrs), x.shape[0]
-    axis = 1 if grid.channels < _FEWEST_FOR_LAST else 3
-    grad = yield from transposed(grad, _moved(4, 1, axis))
-    x = yield from transposed(x, _moved(4, 1, axis))
-    cost = grid.taps**2 * (grid.channels + 2 * LANES)
+    axis = 1 if grid.channels < _FEWEST_FOR_LAST else x.rank - 1
+    grad = yield from transposed(grad, _moved(x.rank, 1, axis))
+    x = yield from transposed(x, _moved(x.rank, 1, axis))
+    cost = grid.taps**grid.axes * (grid.channels + 2 * LANES)
     yield _point_gradients.over(batch * ceil_div(grid.places, LANES), cost=LANES * cost)(
         grad, x, dgrid, grid, _scratch(), _scratch()
     )
-    draft, afterwards = in_order(dx, _moved(4, axis, 1))
+    draft, afterwards = in_order(dx, _moved(x.rank, axis, 1))
     sums = temporary(draft.shape, float64)  # any number of points may meet in a cell
     yield from fill(constant(0, float64), sums)
     yield _spread_gradient.over(

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gelite.backends.cpu.kernels.rows import as_bits, copy_row
 from gelite.backends.cpu.kernels.shapes.copying import copy_all, copy_view
 from gelite.backends.cpu.kernels.strides import strides_of
@@ -11,7 +13,10 @@ from gelite.backends.cpu.runtime.direct import directly, is_small, kernels_wante
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, spans
+from gelite.core import memory
 from gelite.core.call import Call, flatten
+from gelite.core.dtypes import Array
+from gelite.ops.indexing.indices import require_indices
 from gelite.ops.indexing.slicing import sliced_range, strided_subscript
 from gelite.ops.indexing.strided import View, checked_view
 
@@ -110,3 +115,17 @@ def _triangle(upper: int, x: Operand, y: Operand, *, diagonal: int) -> Actions:
 
 plans("Tril")(partial(_triangle, 0))
 plans("Triu")(partial(_triangle, 1))
+
+
+@directly("IndexFill")
+def _fill_slices(call: Call) -> Callable[..., Array]:
+    axis = call.attrs["dim"] % call.outputs[0].rank
+
+    def fill(x: Array, indices: Array, value: Array) -> Array:
+        require_indices("indices", indices, x.shape[axis])
+        y = memory.empty(x.shape, x.dtype)
+        np.copyto(y, x)
+        y.swapaxes(0, axis)[indices] = value.reshape(())
+        return y
+
+    return fill

@@ -8,7 +8,7 @@ from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
-from gelite.backends.cpu.simd import LANES, Pointer, cast, inline, offset_of, span, spans
+from gelite.backends.cpu.simd import LANES, Pointer, cast, inline, offset_of, select, span, spans
 from gelite.core.dtypes import REALS, float64, int64, is_float
 from gelite.core.rules import ceil_div
 
@@ -90,4 +90,48 @@ def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: 
         count = outer * ceil_div(inner, _STRIP)
         yield _scan_columns.over(count, cost=2 * x.size / count)(
             x, y, groups, scan, Scratch(dtype, _STRIP)
+        )
+
+
+@kernel
+def _least_in_rows(
+    start: int, stop: int, x: Pointer, y: Pointer, places: Pointer, length: int
+) -> None:
+    for row in range(start, stop):
+        first = row * length
+        least, place = x[first], 0
+        for i in range(length):
+            seen = x[first + i]
+            wins = (seen <= least) | (seen != seen)
+            least, place = seen if wins else least, i if wins else place
+            y[first + i], places[first + i] = least, place
+
+
+@kernel
+def _least_in_columns(
+    start: int, stop: int, x: Pointer, y: Pointer, places: Pointer, groups: Groups
+) -> None:
+    """An item is a vector of columns."""
+    _, length, inner = groups
+    for item in range(start, stop):
+        matrix, column = divmod(item * LANES, (inner + LANES - 1) & -LANES)
+        first = span(matrix * length * inner + column, inner - column)
+        least, place = x[first], cast(0, np.int32)
+        for row in range(length):
+            at = first + row * inner
+            wins = (x[at] <= least) | (x[at] != x[at])
+            least, place = select(wins, x[at], least), select(wins, row, place)
+            y[at], places[at] = least, place
+
+
+@plans("Cummin")
+def _cummin(x: Operand, y: Operand, places: Operand, *, axis: int) -> Actions:
+    if is_small(x.size):
+        raise NoKernel
+    outer, length, inner = groups = Groups.around(x.shape, axis % x.rank)
+    if inner == 1:
+        yield _least_in_rows.over(outer, cost=8 * length)(x, y, places, length)
+    else:
+        yield _least_in_columns.over(outer * ceil_div(inner, LANES), cost=2 * LANES * length)(
+            x, y, places, groups
         )

@@ -1,16 +1,18 @@
 """Kernels of Range and OneHot."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gelite.backends.cpu.kernels.groups import Groups
 from gelite.backends.cpu.kernels.rows import as_bits, fill_row
-from gelite.backends.cpu.runtime.direct import is_small
+from gelite.backends.cpu.runtime.direct import directly, is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, cast, lane_numbers, offset_of, spans
-from gelite.core.dtypes import float64, int64, is_float
+from gelite.core.call import Call
+from gelite.core.dtypes import Array, float64, int32, int64, is_float
 
 
 @kernel
@@ -54,3 +56,8 @@ def _one_hot(
     yield _light.over(groups.outer, cost=groups.length * groups.inner + LANES)(
         x, *map(as_bits, (on, off, y)), groups
     )
+
+
+@directly("GetShape")
+def _shapes(call: Call) -> Callable[..., Array]:
+    return lambda *x: np.array([size for each in x for size in each.shape], int32)

@@ -18,6 +18,7 @@ from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import Shape
 from gelite.ops.elementwise.cast import cast as cast_array
 from gelite.ops.shapes.padding import pad_pairs, pad_sources, unpaddings
+from gelite.ops.shapes.padding_forms import last_pairs, wrapped
 
 
 class _Columns(NamedTuple):
@@ -99,7 +100,8 @@ def _row_starts(shape: Shape, sources: tuple[Array | None, ...]) -> Array:
 def _columns(shape: Shape, sources: Array | None) -> _Columns:
     cells = np.arange(shape[0]) if sources is None else sources
     width = math.prod(shape[1:])
-    return _Columns(cells.astype(int32), shape[0], len(cells), width, *_longest_run(cells))
+    run = (0, 0) if width == 1 and len(cells) <= LANES else _longest_run(cells)
+    return _Columns(cells.astype(int32), shape[0], len(cells), width, *run)
 
 
 def pick(
@@ -146,3 +148,13 @@ def _pad_gradient(
 ) -> Actions:
     pairs = pad_pairs(paddings.spec.ints(), paddings_contiguous)
     return resample_axes(x, y, unpaddings(x.shape, pairs, mode))
+
+
+@plans("CircularPad")
+def _circular(x: Operand, paddings: Operand, y: Operand) -> Actions:
+    if is_small(y.size):
+        raise NoKernel
+    pairs = enumerate(last_pairs(x.rank, paddings.spec.ints()))
+    yield from pick(
+        x, y, {axis: wrapped(x.shape[axis], *pair) for axis, pair in pairs if any(pair)}
+    )
