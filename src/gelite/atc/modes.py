@@ -70,7 +70,7 @@ class PrecisionMode:
     ) -> "PrecisionMode":
         spelled = str(name).strip().lower().replace("-", "_")
         if spelled in ("mixed_hif8", "cube_hif8"):
-            raise UnsupportedError(f"gelite has no hifloat8, so it cannot simulate {spelled}")
+            raise UnsupportedError(f"gelite cannot simulate {spelled}, which computes in hifloat8")
         found = next((each for names, each in MODES.items() if spelled in names), None)
         if found is None:
             known = ", ".join(each for names in MODES for each in names)
