@@ -21,6 +21,8 @@ BY_NAME = {
         "gelite.formats.onnx.lowerings.*",
         "gelite.formats.onnx.definitions.*",
     ],
+    "gelite.formats.tensorflow.reader": ["gelite.formats.tensorflow.lowerings.*"],
+    "gelite.formats.mindir.reader": ["gelite.formats.mindir.lowerings.*"],
     "gelite.atc.onnx.findings": ["gelite.atc.onnx.rules.*"],
     "gelite.core.families": [],  # what its caller names
     "gelite.verify.workers": [],  # Dask

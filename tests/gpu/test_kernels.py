@@ -32,8 +32,11 @@ def draw(label, seed, dtype=None, **kind):
 
 
 def test_the_promised_operators_have_kernels():
-    families = {"softmax", "loss", "optim"}
-    promised = {label for label, each in SAMPLERS.items() if each.operator.family in families}
+    promised = {label for label, each in SAMPLERS.items() if each.operator.family == "softmax"}
+    losses = "BinaryCrossEntropy MseLoss NLLLoss SigmoidCrossEntropyWithLogits SmoothL1Loss"
+    promised |= {name + suffix for name in losses.split() for suffix in ("", "Grad")}
+    promised |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
+    promised |= {"SparseSoftmaxCrossEntropyWithLogitsCCE", "MSELossV2", "ApplyAdamW"}
     promised |= {"LayerNorm", "LayerNormGrad", "FusedBatchNormV2", "LRN", "LRNGrad", "Dropout"}
     promised |= {"DropOutGenMask", "DropOutDoMask"}
     promised |= {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}

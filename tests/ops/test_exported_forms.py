@@ -141,7 +141,19 @@ def test_every_dtype_of_a_signature_is_taken():
         for dtype in (names.get(name, name) for name in listed.split("|"))
         if dtype in [each.name for each in ALL if each not in port.dtypes]
     }
-    assert refused == {("MaxPoolGradWithArgmaxV1", "argmax", "uint16")}  # the device's bit mask
+    bit_mask = ("MaxPoolGradWithArgmaxV1", "argmax", "uint16")  # which is private to the device
+    undefined = {("AsinGrad", port, name) for port in ("y", "dy") for name in ("int32", "int64")}
+    assert refused == {bit_mask, *undefined}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("Add", 4 + 1j), ("Sub", 2 + 3j), ("Mul", 5 - 1j), ("Div", 0.5 + 2.5j)]
+)
+def test_arithmetic_on_complex32(name, expected):
+    a, b = (ops.Cast(np.complex64([x]), dst_type="complex32") for x in (3 + 2j, 1 - 1j))
+    y = ops.Muls(getattr(ops, name)(a, b), value=2.0)
+    assert y.dtype == a.dtype
+    assert ops.Cast(y, dst_type="complex64").tolist() == [2 * expected]
 
 
 X = np.zeros((2, 3), float32)

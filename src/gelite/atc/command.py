@@ -7,35 +7,45 @@ from pathlib import Path
 
 from gelite.atc.device import Device, Flags, output_type_name
 from gelite.core.errors import ArgumentError
-from gelite.core.tensor_spec import Shape
+from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
 
+TENSORFLOW, ONNX = 3, 5
 SOME_CHIP = "YOUR_CHIP"
 _MODES_V2 = ("fp16", "mixed_float16", "mixed_bfloat16", "origin")
 _FILES = {"keep_dtype": "keep_dtype", "modify_mixlist": "modify_mixlist", "aipp": "insert_op_conf"}
 
 
 def atc_command(
-    model: Path, shapes: Mapping[str, Shape], outputs: Mapping[str, str], flags: Flags
+    model: Path,
+    shapes: Mapping[str, Shape],
+    outputs: Mapping[str, str],
+    flags: Flags,
+    framework: int = ONNX,
 ) -> str:
-    """For an ONNX file, quoted for a POSIX shell. `outputs` has each output as `node:index`."""
+    """Quoted for a POSIX shell. `outputs` has each output as `node:index`."""
     images = flags.get("aipp") or (shapes and all(len(shape) == 4 for shape in shapes.values()))
     soc = (flags.get("soc") or "").strip()
     number = soc[6:].strip() if soc.lower().startswith("ascend") else soc
     options = {
-        "framework": 5,
+        "framework": framework,
         "model": model,
         "output": model.with_suffix(""),
         "soc_version": f"Ascend{number.upper() if number.islower() else number}"
         if soc
         else SOME_CHIP,
-        "input_format": "NCHW" if images else "ND",
-        "input_shape": ";".join(f"{x}:{','.join(map(str, shape))}" for x, shape in shapes.items()),
+        "input_format": "" if framework == TENSORFLOW else "NCHW" if images else "ND",
+        "input_shape": ";".join(f"{x}:{_sizes(shape)}" for x, shape in shapes.items()),
+        "out_nodes": ";".join(outputs.values()) * (framework == TENSORFLOW),
         **dict(_of_flags(flags, outputs)),
     }
     words = (
         f"--{name}={shlex.quote(str(value))}" for name, value in options.items() if value != ""
     )
     return " ".join(["atc", *words])
+
+
+def _sizes(shape: Shape) -> str:
+    return "YOUR_SHAPE" if shape == UNKNOWN_RANK else ",".join(map(str, shape))
 
 
 def _of_flags(flags: Flags, outputs: Mapping[str, str]) -> Iterator[tuple[str, object]]:

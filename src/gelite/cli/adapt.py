@@ -90,7 +90,7 @@ def _document(done: "Adaptation") -> dict[str, Any]:
 
 
 def _print(done: "Adaptation", inputs: str) -> None:
-    from gelite.cli.inspect_onnx import nodes_text, print_findings
+    from gelite.cli.inspect_files import nodes_text, print_findings
     from gelite.graph.model.problems import some_of
 
     def say(line: str, style: str | None = None) -> None:

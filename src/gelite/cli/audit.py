@@ -106,13 +106,15 @@ def audit(
     }
     if found.worst_sample and found.worst_sample.lower().endswith(".npz"):
         given = {"--input": found.worst_sample}
-    elif found.worst_sample or in_nodes:
+    elif found.worst_sample:
         given = {}
     rows = () if found.passed or not given else found.nodes
     worst = (found.out_of_range or found.lossiest)[:1] if rows else []
     culprits = [name for row in rows if [row.node] == worst for name in (row.node, *row.fused)]
     given |= {
         "--weights": weights,
+        "--in-nodes": in_nodes,
+        "--out-nodes": out_nodes,
         "--allow-outside-paths": allow_outside_paths,
         "--plugin": plugin,
     }

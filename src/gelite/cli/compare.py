@@ -108,9 +108,7 @@ def compare(
                     progress=progress,
                     **flags,
                 )
-            first = (
-                row for row in found.nodes if [row.node] == found.at_fault[:1] and not in_nodes
-            )
+            first = (row for row in found.nodes if [row.node] == found.at_fault[:1])
             culprits = next((list(row.covers) for row in first), [])
         elif on_device and not (rule or fusion_map):
             found = verify.compare_outputs(actual, graph, feeds, **flags)
@@ -121,6 +119,8 @@ def compare(
             )
         given = {
             "--dump": actual,
+            "--in-nodes": in_nodes,
+            "--out-nodes": out_nodes,
             "--input": [*(inputs or ()), *(more_inputs or ())],
             "--weights": weights,
             "--allow-outside-paths": allow_outside_paths,

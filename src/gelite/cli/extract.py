@@ -30,6 +30,8 @@ def extract(
     shapes: options.ShapesOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
     weights: options.WeightsOption = None,
+    in_nodes: options.InNodesOption = None,
+    out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,
     plugin: options.Plugins = None,
     *,
@@ -41,7 +43,13 @@ def extract(
 
     files, feeds = [*(inputs or ()), *(more_inputs or ())], None
     if files or random or not dump:
-        graph = gelite.load(model, weights, allow_outside_paths=allow_outside_paths)
+        graph = gelite.load(
+            model,
+            weights,
+            inputs=in_nodes,
+            outputs=out_nodes,
+            allow_outside_paths=allow_outside_paths,
+        )
         feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=flags["aipp"])
     written = verify.extract(
         model,
@@ -50,6 +58,8 @@ def extract(
         folder,
         dump=dump,
         weights=weights,
+        inputs=in_nodes,
+        outputs=out_nodes,
         allow_outside_paths=allow_outside_paths,
         **flags,
     )

@@ -14,7 +14,7 @@ from gelite.cli.console import JsonFlag, out, print_json, printable
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gelite.cli.inspect_onnx import OnnxFile
+    from gelite.cli.inspect_files import SourceFile
     from gelite.graph.custom.missing import Interface, SeenPort
     from gelite.graph.model.ir import Descriptor
     from gelite.graph.summary import Summary
@@ -24,11 +24,11 @@ def inspect(
     model: Annotated[
         Path,
         typer.Argument(
-            metavar="MODEL", help="A graph file of any kind: ONNX, .om and its JSON too."
+            metavar="MODEL", help="A model file of any kind, also an .om file or its JSON."
         ),
     ],
     atc: Annotated[
-        bool, typer.Option("--atc", help="Name the ONNX nodes that atc refuses or misreads.")
+        bool, typer.Option("--atc", help="Name the nodes that atc refuses or misreads.")
     ] = False,
     draw: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph into a .dot or .svg file.")
@@ -46,8 +46,10 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
+    from gelite.cli.inspect_files import source_file
+    from gelite.core.tensor_spec import TensorSpec
     from gelite.formats.graphviz import write_drawing
-    from gelite.formats.models import holds_onnx, read_model
+    from gelite.formats.models import read_model
     from gelite.formats.plugin_skeleton import write_plugin_skeleton
     from gelite.graph.model.cutting import Cut
     from gelite.graph.summary import summarise
@@ -62,31 +64,31 @@ def inspect(
             single_rank=single_rank,
         )
     )
-    onnx = None
-    if holds_onnx(model):
-        from gelite.cli.inspect_onnx import OnnxFile
-
-        onnx = OnnxFile.read(
-            model, Cut.of(in_nodes, out_nodes), atc=atc, allow_outside_paths=allow_outside_paths
-        )
-    elif atc:
+    inputs = {
+        name: TensorSpec(desc.shape, desc.dtype)
+        for name in summary.inputs
+        if (desc := summary.tensors.get(f"{name}:0")) and desc.dtype
+    }
+    cut = Cut.of(in_nodes, out_nodes)
+    source = source_file(model, cut, inputs, atc=atc, allow_outside_paths=allow_outside_paths)
+    if atc and not source:
         raise ArgumentError(
-            f"{model}: --atc is for ONNX models, and this is a {summary.model.kind}"
+            f"{model}: --atc is not for GE's own graphs, and this is a {summary.model.kind}"
         )
     if draw:
         write_drawing(draw, summary)
     if write_plugin:
         write_plugin_skeleton(write_plugin, summary.missing)
     if as_json:
-        print_json(_document(summary, onnx))
+        print_json(_document(summary, source))
     else:
-        _print(summary, onnx)
+        _print(summary, source)
 
 
-def _counts(summary: "Summary", onnx: "OnnxFile | None") -> tuple[Counter[str], int]:
+def _counts(summary: "Summary", source: "SourceFile | None") -> tuple[Counter[str], int]:
     """The nodes of each type, and the dead ones, as the file has them."""
-    if onnx:
-        return onnx.contents.operators, onnx.contents.dead_nodes
+    if source:
+        return source.contents.operators, source.contents.dead_nodes
     return summary.operators, len(summary.dead_nodes)
 
 
@@ -96,11 +98,11 @@ def _outputs(summary: "Summary") -> list[tuple[str, str]]:
     return list(zip(names, tensors, strict=True))
 
 
-def _document(summary: "Summary", onnx: "OnnxFile | None") -> dict[str, Any]:
+def _document(summary: "Summary", source: "SourceFile | None") -> dict[str, Any]:
     def described(tensor: str) -> dict[str, Any]:
         return _tensor_document(summary.tensors.get(tensor))
 
-    model, (operators, dead) = summary.model, _counts(summary, onnx)
+    model, (operators, dead) = summary.model, _counts(summary, source)
     types = {node.name: node.type for node in model.nodes}
     return {
         "version": 1,
@@ -128,7 +130,7 @@ def _document(summary: "Summary", onnx: "OnnxFile | None") -> dict[str, Any]:
         ],
         "missing_operators": [_interface_document(each) for each in summary.missing],
         "ignored_attributes": summary.ignored_attrs,
-        **(onnx.document() if onnx else {}),
+        **(source.document() if source else {}),
     }
 
 
@@ -152,16 +154,16 @@ def _interface_document(interface: "Interface") -> dict[str, Any]:
     }
 
 
-def _print(summary: "Summary", onnx: "OnnxFile | None") -> None:
+def _print(summary: "Summary", source: "SourceFile | None") -> None:
     from rich.filesize import decimal
 
     from gelite.graph.model.problems import lines
     from gelite.graph.summary import tensor_text
 
     model, tensors = summary.model, summary.tensors
-    operators, unused = _counts(summary, onnx)
+    operators, unused = _counts(summary, source)
     dead = f" ({unused:,} dead)" if unused else ""
-    details = f", {onnx.heading()}" if onnx else ""
+    details = source.heading() if source else ""
     out.print(printable(f"{model.name or 'unnamed'}: {model.kind}{details}"))
     out.print(
         f"{operators.total():,} nodes{dead}, "
@@ -185,8 +187,8 @@ def _print(summary: "Summary", onnx: "OnnxFile | None") -> None:
             out.print("\n--write-plugin FILE begins a plugin for the missing operators.")
     else:
         out.print("\nIt can run.", style="bold green")
-    if onnx:
-        onnx.print_findings()
+    if source:
+        source.print_findings()
 
 
 def _print_interface(interface: "Interface") -> None:

@@ -41,7 +41,10 @@ Plugins: TypeAlias = Annotated[
 ]
 
 ModelArgument: TypeAlias = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="An ONNX model, or a GE graph as .air or text.")
+    Path,
+    typer.Argument(
+        metavar="MODEL", help="An .onnx, frozen .pb, .mindir or .air file, or a GE text dump."
+    ),
 ]
 WeightsOption: TypeAlias = Annotated[
     Path | None,

@@ -17,7 +17,8 @@ class Error(Exception):
 
     def prefix(self, place: str) -> None:
         """Put `place` (an operator, a node, a file) in front of the message."""
-        self.args = (f"{place}: {self}",)
+        if not str(self).startswith(f"{place}: "):  # as for a node that became its namesake
+            self.args = (f"{place}: {self}",)
 
 
 class ArgumentError(Error, ValueError):

@@ -1,6 +1,5 @@
 """Loads a model, whichever kind of file holds it."""
 
-import re
 from collections import UserDict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming, file_errors
 from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.destinations import PathLike, note_read
+from gelite.formats.kinds import kind_of
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.compile.inference import infer_specs
 from gelite.graph.graph import Graph, output_names, tensor_called, trace_flow
@@ -18,9 +18,6 @@ from gelite.graph.model.cutting import Cut, cut_model
 from gelite.graph.model.ir import Model
 from gelite.graph.model.ranks import with_rank_sizes
 from gelite.graph.model.weights import with_weights
-
-# The field `ir_version`, and the tag of one that may follow it.
-_ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 @file_errors()
@@ -34,7 +31,7 @@ def load(
     allow_outside_paths: bool = False,
     single_rank: bool = False,
 ) -> Graph:
-    """Read a GE graph (`.air` or text) or an ONNX model, or say all that keeps it from running.
+    """Read an ONNX model, a frozen graph, a MindIR file or a GE graph, or say why it cannot run.
 
     `weights` is an `.npz` or `.safetensors` file, or a dict. It turns the inputs that it names into
     constants, and gives variables their first values; its other entries are ignored. Files of
@@ -74,15 +71,7 @@ def read_model(
     note_read(path)
     files, cut = WeightFiles(path.parent, allow_outside_paths), Cut.of(inputs, outputs)
     with blaming(str(path)):
-        if holds_onnx(path):  # each reader is slow to import
-            from gelite.formats.onnx.reader import read_onnx_model
-
-            model = read_onnx_model(path, files, cut)
-        else:
-            from gelite.formats.ge.reader import read_ge_model
-
-            model = read_ge_model(path, files)
-            model = cut_at(model, cut) if any(cut) and not model.obstacles else model
+        model = _read(path, files, cut)
     model = with_rank_sizes(model, single_rank=single_rank)
     if weights is None or model.obstacles:
         return model
@@ -91,6 +80,28 @@ def read_model(
     from gelite.formats.tensors.tensor_files import open_tensors
 
     return with_weights(model, _LoadedOnUse(open_tensors(_path(weights))), owned=True)
+
+
+def _read(path: Path, files: WeightFiles, cut: Cut) -> Model:
+    """Each reader is slow to import."""
+    match kind_of(path):
+        case "onnx":
+            from gelite.formats.onnx.reader import read_onnx_model
+
+            return read_onnx_model(path, files, cut)
+        case "tensorflow":
+            from gelite.formats.tensorflow.reader import read_frozen_graph
+
+            return read_frozen_graph(path, cut)
+        case "mindir":
+            from gelite.formats.mindir.reader import read_mindir
+
+            model = read_mindir(path, files)
+        case "ge":
+            from gelite.formats.ge.reader import read_ge_model
+
+            model = read_ge_model(path, files)
+    return cut_at(model, cut) if any(cut) and not model.obstacles else model
 
 
 def cut_at(model: Model, cut: Cut, specs: Mapping[str, TensorSpec] | None = None) -> Model:
@@ -109,14 +120,6 @@ class _LoadedOnUse(UserDict[str, Any]):
 
     def __getitem__(self, name: str) -> Array:
         return self.data[name].load()  # type: ignore[no-any-return]
-
-
-def holds_onnx(path: Path) -> bool:
-    """By its first bytes, so that an ONNX model may have any name."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return bool(_ONNX_START.match(stream.read(3)))
 
 
 def _path(path: Any) -> Path:

@@ -35,6 +35,14 @@ class Field:
     exclusive: bool = False
 
 
+def many(number: int, name: str, type: str) -> Field:
+    return Field(number, name, type, repeated=True)
+
+
+def choice(number: int, name: str, type: str) -> Field:
+    return Field(number, name, type, exclusive=True)
+
+
 def message_classes(
     package: str,
     messages: Mapping[str, list[Field]],

@@ -110,9 +110,7 @@ class GraphBuilder:
         """A tensor that starts as `value`, and keeps what is assigned to it from run to run."""
         array = _owned(value, dtype)
         self._require_unused(name)
-        desc = Descriptor(array.shape, array.dtype, name="y")
-        node = Node("", "Variable", value=array, output_descs=(desc,))
-        return self._named(name, self._tracer.add(node, (), [TensorSpec.of(array)]))[0]
+        return self._named(name, [self._tracer.variable(array)])[0]
 
     def assign(self, ref: SymbolicTensor, value: Any) -> SymbolicTensor:
         """Write `value` to `ref`. Operators called on `ref` afterwards see the new value."""

@@ -13,7 +13,8 @@ from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.atomic import atomic_folder
 from gelite.formats.destinations import PathLike, protecting_inputs
 from gelite.formats.ge.writer import save
-from gelite.formats.models import cut_at, holds_onnx, load
+from gelite.formats.kinds import kind_of
+from gelite.formats.models import cut_at, load
 from gelite.formats.tensors.tensor_files import write_tensors
 from gelite.formats.weight_files import WeightFiles
 from gelite.graph.graph import Graph, flow_of, tensor_called
@@ -40,6 +41,8 @@ def extract(
     *,
     dump: PathLike | None = None,
     weights: PathLike | Mapping[str, Any] | None = None,
+    inputs: str | Iterable[str] | None = None,
+    outputs: str | Iterable[str] | None = None,
     allow_outside_paths: bool = False,
     **flags: Unpack[Flags],
 ) -> Path:
@@ -47,18 +50,20 @@ def extract(
 
     `inputs.npz` has what they receive when the whole model runs on `feeds`: exactly, or on the
     device that `flags` name, or as far as it has them from that device's `dump`. `expected.npz`
-    has the reference's results for those inputs.
+    has the reference's results for those inputs. `inputs` and `outputs` cut the whole model first.
     """
     names, path, folder = [nodes] if isinstance(nodes, str) else list(nodes), Path(model), Path(out)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ArgumentError(f"{folder}: it exists; name a new folder")
-    graph = load(path, weights, allow_outside_paths=allow_outside_paths)
+    graph = load(
+        path, weights, inputs=inputs, outputs=outputs, allow_outside_paths=allow_outside_paths
+    )
     known = FileNodes(flow_of(graph)).nodes
     if unknown := [name for name in names if not (name in known and known[name].parts)]:
         raise ArgumentError(f"the main graph computes no node {some_of(unknown)}")
     if not names:
         raise ArgumentError("name at least one node")
-    if holds_onnx(path) and not weights:
+    if kind_of(path) == "onnx" and not (weights or inputs):
         cut, write = _from_onnx(path, names, WeightFiles(path.parent, allow_outside_paths))
     else:
         cut, write = _from_graph(graph, names)
@@ -68,9 +73,9 @@ def extract(
         written = write(draft, specs)
         with use_backend("reference"):
             part = load(written)
-            inputs = {name: values[name] for name in part.inputs}
-            expected = part.run(inputs)
-        write_tensors(draft / "inputs.npz", inputs)
+            seen = {name: values[name] for name in part.inputs}
+            expected = part.run(seen)
+        write_tensors(draft / "inputs.npz", seen)
         write_tensors(draft / "expected.npz", expected)
     return folder / written.name
 

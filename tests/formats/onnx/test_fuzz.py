@@ -12,7 +12,7 @@ from onnx import AttributeProto, numpy_helper
 
 import gelite
 from gelite import verify
-from gelite.cli.inspect_onnx import OnnxFile
+from gelite.cli.inspect_files import source_file
 from gelite.core.dtypes import float32
 from gelite.formats.models import read_model
 from gelite.formats.onnx.structure import all_nodes
@@ -92,7 +92,7 @@ def mutated(original, rng):
 def exercise(path, feeds):
     with suppress(gelite.Error):
         summarise(read_model(path))
-        OnnxFile.read(path, Cut.of(None, None), atc=True, allow_outside_paths=False)
+        source_file(path, Cut.of(None, None), {}, atc=True, allow_outside_paths=False)
     with suppress(gelite.Error):
         graph = gelite.load(path)
         fitted = {}

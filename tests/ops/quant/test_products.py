@@ -287,12 +287,12 @@ USUAL = {
         (
             "GroupedMatmul",
             BYTES | {"weight": [np.ones((2, 8, 8), int4)]},
-            "weight must not be int4",
+            "weight must have the dtype of an integer x",
         ),
         (
             "GroupedMatmul",
             BYTES | {"weight": [np.ones((2, 8, 1), "i4")]},
-            "weight must not be int4",
+            "weight must have the dtype of an integer x",
         ),
     ],
 )

@@ -8,7 +8,6 @@ from gelite.atc.onnx.nodes import Facts, SeenNode
 from gelite.core.errors import UnsupportedError
 from gelite.formats.onnx.definition import Results, as_list
 from gelite.formats.onnx.importer import specs_of
-from gelite.formats.onnx.lowering import refusing_bad_values
 from gelite.formats.onnx.structure import (
     all_graphs,
     all_nodes,
@@ -21,6 +20,7 @@ from gelite.formats.onnx.structure import (
 )
 from gelite.formats.onnx.writing import WRITING_OPSET, Writer
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.frontend.lowerings import refusing_bad_values
 from gelite.graph.frontend.names import Names
 
 

@@ -3,48 +3,31 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Literal, NamedTuple
 
 import onnx
 
+from gelite.atc.findings import WHOLE_MODEL, Finding
 from gelite.atc.onnx.nodes import RULES, Facts, SeenNode, Verdict, refused
 from gelite.atc.onnx.plugins import missing_plugin
 from gelite.core.errors import Error
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.formats.onnx.importer import specs_of
-from gelite.formats.onnx.lowering import refusing_bad_values
 from gelite.formats.onnx.schemas import check_attributes, nearest_schema
 from gelite.formats.onnx.structure import NodeNames, all_nodes, domain_of, opsets_of
 from gelite.formats.onnx.values import text_of
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.frontend.lowerings import refusing_bad_values
 from gelite.graph.model.problems import some_of
 
-BASIS = (
-    "This rests on the vendor's published sources of August 2026, not on a run of atc. "
-    "Your toolkit may have more plugins, or repair a difference in a later pass."
-)
 import_all("gelite.atc.onnx.rules")  # which fills the tables of rules and stand-ins
 
-WHOLE_MODEL = "model"  # the type of a finding that is about no node
 _CALL = refused("atc does not expand a model's own functions", "Inline them.", of_the_file=True)
 
 
-class Finding(NamedTuple):
-    """`adapt` says whether `gelite adapt` has a rewrite for it, which may need fixed shapes."""
-
-    node: str
-    type: str
-    kind: Literal["refused", "differs"]
-    reason: str
-    remedy: str | None
-    adapt: bool
-    certain: bool
-
-    @staticmethod
-    def of(node: str, type: str, verdict: Verdict) -> "Finding":
-        mendable = bool(verdict.cure) or verdict.of_the_file
-        return Finding(node, type, *verdict[:3], mendable, verdict.certain)
+def finding_of(node: str, type: str, verdict: Verdict) -> Finding:
+    mendable = bool(verdict.cure) or verdict.of_the_file
+    return Finding(node, type, *verdict[:3], mendable, verdict.certain)
 
 
 def atc_findings(model: onnx.ModelProto, files: WeightFiles) -> list[Finding]:
@@ -64,14 +47,14 @@ def _of_the_model(model: onnx.ModelProto) -> Iterator[Finding]:
         unused = [x for x in opsets_of(model.opset_import) if x not in used]
         remedy = f"Delete the unused {some_of(unused)}." if unused else "Keep to one domain."
         reason = "toolkits built before 25 July 2026 take only one opset import (E16005)"
-        yield Finding.of(
+        yield finding_of(
             text_of(graph.name), WHOLE_MODEL, refused(reason, remedy, of_the_file=True)
         )
     taken = {text_of(x.name) for x in graph.input} - {text_of(x.name) for x in graph.initializer}
     for node in (node for node in graph.node if node.name):
         if (name := text_of(node.name)) in taken:
             reason = "an input or another node has the same name (E13009)"
-            yield Finding.of(
+            yield finding_of(
                 name, text_of(node.op_type), refused(reason, "Rename it.", of_the_file=True)
             )
         taken.add(name)
@@ -103,7 +86,7 @@ def _of_nodes(
     for proto in all_nodes(graph):
         node = SeenNode(proto, facts)
         verdicts = [_CALL] if (proto.domain, node.type) in local else verdicts_of(node, node.opset)
-        yield from (Finding.of(name_of(proto), node.type, verdict) for verdict in verdicts)
+        yield from (finding_of(name_of(proto), node.type, verdict) for verdict in verdicts)
 
 
 def verdicts_of(node: SeenNode, opset: int) -> list[Verdict]:

@@ -15,9 +15,10 @@ from functools import partial
 import onnx
 from onnx import ModelProto, helper
 
+from gelite.atc.findings import Finding
 from gelite.atc.onnx import opsets, tidying
 from gelite.atc.onnx.editing import Editor
-from gelite.atc.onnx.findings import Finding, atc_findings, verdicts_of
+from gelite.atc.onnx.findings import atc_findings, finding_of, verdicts_of
 from gelite.atc.onnx.folding import fold
 from gelite.atc.onnx.nodes import Cure, SeenNode, refused
 from gelite.atc.onnx.plugins import opsets_with_plugin, spelling_out
@@ -114,7 +115,7 @@ class _Mender:
             if not (blocked := [(node, reason) for node, reason in reasons if reason]):
                 break
             self.obstacles = self.obstacles or [
-                Finding.of(node.proto.name, node.type, refused(reason)) for node, reason in blocked
+                finding_of(node.proto.name, node.type, refused(reason)) for node, reason in blocked
             ]
         editor.sweep(partial(self._lowered, editor, opset))
         self._set_opset(opset)

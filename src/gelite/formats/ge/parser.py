@@ -14,23 +14,18 @@ from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.formats.ge.schema import GraphDef, ModelDef
-from gelite.formats.ge.text_format import MAX_NESTING, parse_text
 from gelite.formats.protobuf import MAX_FILE_BYTES, require_parsable_size
+from gelite.formats.protobuf_text import MAX_NESTING, parse_text
 from gelite.formats.text import brief, decode
 
-_SUPPLY = "supply the .air or .onnx file, or an early text dump made with DUMP_GE_GRAPH=1"
+_SUPPLY = (
+    "supply the .air, .onnx, .pb or .mindir file, or an early text dump made with DUMP_GE_GRAPH=1"
+)
 _OM_MAGICS = (b"IMOD", b"PICO")
 _OM_HEADER_BYTES = 256
 _OM_GRAPH_PARTITION = 0
 _MOST_PARTITIONS = 64
 _SNIFFED_BYTES = 4096
-_OTHER_FILES = {
-    b"PK\x03\x04": "a zip archive, such as an .npz file or a PyTorch checkpoint",
-    b"\x93NUMPY": "an .npy file",
-    b"\x89HDF": "an HDF5 file",
-    b"\x1f\x8b": "a gzip archive, which must be unpacked first",
-    b"version https://git-lfs": "a Git LFS pointer, whose content has not been fetched",
-}
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _ONNX_TEXT = re.compile(r"^\s*(ir_version|producer_name|op_type)\s*:", re.MULTILINE)
 _FIRST_BLOCK = re.compile(r"^[ \t]*+(graph|op|node)\s*+:?\s*+[{<]", re.MULTILINE)
@@ -50,13 +45,10 @@ class GraphFile:
 
 
 def parse_graph_file(path: Path) -> GraphFile:
-    if path.is_dir():
-        raise FormatError("this is a folder; name the graph file in it, such as model.air")
     with path.open("rb") as stream:
         start = stream.read(_SNIFFED_BYTES)
         if start.startswith(_OM_MAGICS):
             return GraphFile(_parse_om(stream, start), "compiled .om model", compiled=True)
-        _refuse_other_files(start)
         require_parsable_size(path)
         content = start + stream.read()
     marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -70,16 +62,6 @@ def parse_graph_file(path: Path) -> GraphFile:
     return _parse_json(text) if text.lstrip().startswith("{") else _parse_text(text)
 
 
-def _refuse_other_files(start: bytes) -> None:
-    if not start.strip():
-        raise FormatError("the file is empty")
-    for magic, kind in _OTHER_FILES.items():
-        if start.startswith(magic):
-            raise FormatError(f"this is no graph, but {kind}; {_SUPPLY}")
-    if start[4:9] == b"\0\0\0\0{":
-        raise FormatError(f"this is no graph, but a .safetensors file of weights; {_SUPPLY}")
-
-
 def _parse_binary(content: bytes) -> GraphFile:
     model = _decoded(ModelDef, content)
     if model is not None and model.graph:
@@ -87,9 +69,7 @@ def _parse_binary(content: bytes) -> GraphFile:
     graph = _decoded(GraphDef, content)
     if graph is not None and graph.op:
         return GraphFile(ModelDef(graph=[graph]), "binary GraphDef")
-    if content[:1] == b"\n" and b"Placeholder" in content:
-        raise UnsupportedError(f"this looks like a TensorFlow model, not a GE graph; {_SUPPLY}")
-    raise FormatError("the file is cut short or damaged, or is no GE graph")
+    raise FormatError("the file is cut short or damaged, or is no model that gelite knows")
 
 
 def _decoded(message: Any, content: bytes) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import Error
-from gelite.formats.protobuf import Field, message_classes
+from gelite.formats.protobuf import Field, choice, many, message_classes
 
 # In the order of the wire numbering, which descriptors and dumps use. It is not that of
 # `ge::DataType`, which attributes use.
@@ -36,14 +36,6 @@ def _attrs(number: int) -> Field:
     return Field(number, "attr", "AttrDef", mapped=True)
 
 
-def _many(number: int, name: str, type: str) -> Field:
-    return Field(number, name, type, repeated=True)
-
-
-def _choice(number: int, name: str, type: str) -> Field:
-    return Field(number, name, type, exclusive=True)
-
-
 _NAME = Field(1, "name", "string")
 
 _classes = message_classes(
@@ -53,25 +45,25 @@ _classes = message_classes(
             _NAME,
             Field(2, "version", "uint32"),
             Field(3, "custom_version", "string"),
-            _many(7, "graph", "GraphDef"),
+            many(7, "graph", "GraphDef"),
             _attrs(11),
         ],
         "GraphDef": [
             _NAME,
-            _many(4, "input", "string"),
-            _many(5, "output", "string"),
-            _many(6, "op", "OpDef"),
+            many(4, "input", "string"),
+            many(5, "output", "string"),
+            many(6, "op", "OpDef"),
             _attrs(11),
         ],
         "OpDef": [
             _NAME,
             Field(2, "type", "string"),
-            _many(5, "input", "string"),
+            many(5, "input", "string"),
             _attrs(10),
             Field(21, "id", "int64"),
-            _many(33, "input_desc", "TensorDescriptor"),
-            _many(34, "output_desc", "TensorDescriptor"),
-            _many(35, "subgraph_name", "string"),
+            many(33, "input_desc", "TensorDescriptor"),
+            many(34, "output_desc", "TensorDescriptor"),
+            many(35, "subgraph_name", "string"),
         ],
         "TensorDescriptor": [
             _NAME,
@@ -84,42 +76,42 @@ _classes = message_classes(
             Field(14, "device_type", "string"),
             Field(18, "data_offset", "int64"),
         ],
-        "ShapeDef": [_many(1, "dim", "int64")],
+        "ShapeDef": [many(1, "dim", "int64")],
         "TensorDef": [Field(1, "desc", "TensorDescriptor"), Field(2, "data", "bytes")],
         "NamedAttrs": [_NAME, _attrs(2)],
         "AttrDef": [
-            _choice(1, "list", "ListValue"),
-            _choice(2, "s", "bytes"),
-            _choice(3, "i", "int64"),
-            _choice(4, "f", "float"),
-            _choice(5, "b", "bool"),
-            _choice(7, "bt", "bytes"),
-            _choice(10, "func", "NamedAttrs"),
-            _choice(11, "td", "TensorDescriptor"),
-            _choice(12, "t", "TensorDef"),
-            _choice(13, "g", "GraphDef"),
-            _choice(14, "list_list_int", "IntRows"),
-            _choice(15, "dt", "int64"),
-            _choice(16, "list_list_float", "FloatRows"),
-            _choice(17, "expression", "bytes"),
+            choice(1, "list", "ListValue"),
+            choice(2, "s", "bytes"),
+            choice(3, "i", "int64"),
+            choice(4, "f", "float"),
+            choice(5, "b", "bool"),
+            choice(7, "bt", "bytes"),
+            choice(10, "func", "NamedAttrs"),
+            choice(11, "td", "TensorDescriptor"),
+            choice(12, "t", "TensorDef"),
+            choice(13, "g", "GraphDef"),
+            choice(14, "list_list_int", "IntRows"),
+            choice(15, "dt", "int64"),
+            choice(16, "list_list_float", "FloatRows"),
+            choice(17, "expression", "bytes"),
         ],
         "ListValue": [
-            _many(2, "s", "bytes"),
-            _many(3, "i", "int64"),
-            _many(4, "f", "float"),
-            _many(5, "b", "bool"),
-            _many(7, "bt", "bytes"),
-            _many(8, "td", "TensorDescriptor"),
-            _many(9, "t", "TensorDef"),
-            _many(10, "g", "GraphDef"),
-            _many(11, "na", "NamedAttrs"),
-            _many(12, "dt", "int64"),
+            many(2, "s", "bytes"),
+            many(3, "i", "int64"),
+            many(4, "f", "float"),
+            many(5, "b", "bool"),
+            many(7, "bt", "bytes"),
+            many(8, "td", "TensorDescriptor"),
+            many(9, "t", "TensorDef"),
+            many(10, "g", "GraphDef"),
+            many(11, "na", "NamedAttrs"),
+            many(12, "dt", "int64"),
             Field(20, "val_type", "ListType"),
         ],
-        "IntRows": [_many(1, "list_list_i", "IntRow")],
-        "IntRow": [_many(1, "list_i", "int64")],
-        "FloatRows": [_many(1, "list_list_f", "FloatRow")],
-        "FloatRow": [_many(1, "list_f", "float")],
+        "IntRows": [many(1, "list_list_i", "IntRow")],
+        "IntRow": [many(1, "list_i", "int64")],
+        "FloatRows": [many(1, "list_list_f", "FloatRow")],
+        "FloatRow": [many(1, "list_f", "float")],
     },
     {
         "DataType": {name: number for number, name in WIRE_NAMES.items()},

@@ -18,10 +18,9 @@ from typing import Any, TypeAlias, TypeVar
 from onnx import FunctionProto, helper
 
 from gelite.core.tensor_spec import TensorSpec
-from gelite.formats.onnx.lowering import refusing_bad_values
-from gelite.formats.onnx.schemas import check_signature
 from gelite.formats.onnx.structure import needed_nodes
 from gelite.formats.onnx.writing import WRITING_OPSET, Value, Writer
+from gelite.graph.frontend.lowerings import check_signature, refusing_bad_values
 from gelite.graph.frontend.names import Names
 
 Results: TypeAlias = Value | Sequence[Value | None]

@@ -18,10 +18,9 @@ from gelite.core.families import import_all
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
 from gelite.formats.onnx import schemas, values
-from gelite.formats.onnx.custom import lower_by_position, plugin_for, plugin_name
 from gelite.formats.onnx.definition import DEFINITIONS, as_function
 from gelite.formats.onnx.ge_types import ge_types_of
-from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode, refusing_bad_values
+from gelite.formats.onnx.lowering import LOWERINGS, OnnxNode
 from gelite.formats.onnx.lowerings.amct import integer_layer
 from gelite.formats.onnx.structure import (
     NodeNames,
@@ -32,20 +31,18 @@ from gelite.formats.onnx.structure import (
     true_inputs,
 )
 from gelite.formats.weight_files import WeightFiles
+from gelite.graph.frontend.budget import Budget, nested
+from gelite.graph.frontend.lowerings import apply_lowering
+from gelite.graph.frontend.plugins import (
+    lower_by_position,
+    missing_operator,
+    plugin_for,
+    plugin_name,
+)
 from gelite.graph.frontend.sizes import rounding_once
 from gelite.graph.frontend.tracer import GraphTracer
 from gelite.graph.frontend.translation import SourceNode, Translation
-from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import Model
-
-_DEEPEST_NESTING = 40
-# A function is lowered for each call, and a loop's body again if a rank changes. Nested, either
-# grows exponentially, so the work is held in proportion to the file.
-_MOST_GROWTH, _SPARE_NODES = 100, 100_000
-
-
-class _TooManyNodes(Exception):
-    """No `Error`, which would refuse one node and let the import go on."""
 
 
 def import_model(
@@ -64,20 +61,13 @@ def import_model(
         raise FormatError("the graph has no outputs")
     functions = {(x.domain, x.name, x.overload): x for x in proto.functions}
     bodies: list[GraphProto | FunctionProto] = [graph, *proto.functions]
-    written = sum(len([*all_nodes(body)]) for body in bodies)
-    limit = _MOST_GROWTH * written + _SPARE_NODES
+    budget = Budget(sum(len([*all_nodes(body)]) for body in bodies))
     specs = {} if specs is None else specs
-    model = _ModelImport(translation, files, functions, NodeNames(graph), specs, limit)
+    model = _ModelImport(translation, files, functions, NodeNames(graph), specs, budget)
     main = _GraphImport(model, opsets_of(proto.opset_import), ChainMap())
-    with translation.recording():
+    with translation.recording(), budget.enforced("if that is meant, apply onnx.inliner first"):
         main.add_inputs(graph)
-        try:
-            main.add_graph(graph)
-        except _TooManyNodes:
-            raise UnsupportedError(
-                f"its {written} nodes expand to more than {limit} through functions and loops; "
-                "if that is meant, apply onnx.inliner first"
-            ) from None
+        main.add_graph(graph)
         outputs = main.outputs(graph)
     return translation.model(values.text_of(graph.name) or "graph", outputs, main.values)
 
@@ -98,7 +88,7 @@ class _ModelImport:
     functions: Mapping[tuple[str, str, str], FunctionProto]
     node_names: NodeNames
     specs: dict[str, TensorSpec]
-    nodes_left: int
+    budget: Budget
     uint4_constants: set[Traced] = field(default_factory=set)  # which are held as uint8
 
 
@@ -185,9 +175,7 @@ class _GraphImport:
         return [inner.values.get(name) for name in function.output]
 
     def _nested(self, **changes: Any) -> "_GraphImport":
-        if self.depth >= _DEEPEST_NESTING:
-            raise FormatError(f"functions and subgraphs nest more than {_DEEPEST_NESTING} deep")
-        return replace(self, depth=self.depth + 1, **changes)
+        return replace(self, depth=nested(self.depth), **changes)
 
     def _add_source(self, raw_name: str, make: Callable[[GraphTracer], Traced]) -> Traced:
         """Add an input or a constant, whose node gets the name of its tensor."""
@@ -207,7 +195,7 @@ class _GraphImport:
             attrs = {}
             with suppress(Error):
                 attrs = self._read_attributes(dict(self._attributes(proto)))
-            return plugin_name(domain_of(proto.domain), kind), attrs
+            return plugin_name(domain_of(proto.domain) or "onnx", kind), attrs
 
         is_call = (proto.domain, kind, proto.overload) in self.model.functions
         ge_types = () if is_call else ge_types_of(kind, domain_of(proto.domain))
@@ -243,9 +231,7 @@ class _GraphImport:
         return value
 
     def _lower(self, name: str, proto: NodeProto) -> list[Any]:
-        self.model.nodes_left -= 1
-        if self.model.nodes_left < 0:
-            raise _TooManyNodes
+        self.model.budget.spend()
         domain, kind = domain_of(proto.domain), values.text_of(proto.op_type)
         function = self.model.functions.get((proto.domain, kind, proto.overload))
         if domain not in self.opsets and not (domain or function):
@@ -273,21 +259,20 @@ class _GraphImport:
         defined = DEFINITIONS.get((node.domain, node.type))
         missing = not (function or defined or schemas.has_function_body(schema))
         is_standard = not node.domain and onnx.defs.has(node.type)
-        if (missing or not is_standard) and (plugin := plugin_for(node.domain, node.type)):
-            return lower_by_position(plugin, node.inputs, self._read_attributes(node.attributes))
+        if (missing or not is_standard) and (
+            plugin := plugin_for(node.domain or "onnx", node.type)
+        ):
+            attrs = self._read_attributes(node.attributes)
+            return lower_by_position(plugin, node.inputs, attrs, values.dtype_of)
         if missing:
             where = f" of the domain {node.domain!r}" if node.domain else ""
-            raise MissingOperator(
-                f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
-            )
+            raise missing_operator(where)
         if declared := schemas.nearest_schema(node.domain, node.type, node.opset):
             schemas.check_node(node, declared)
         if function is None:
             return list(rounding_once(lambda *x: self.expand(replace(node, inputs=x)), node.inputs))
         attrs = self._read_attributes(node.attributes)
-        schemas.check_signature(function, [node, *node.inputs], attrs)
-        with refusing_bad_values():
-            results = function(node, *node.inputs, **attrs)
+        results = apply_lowering(function, [node, *node.inputs], attrs)
         return list(results) if isinstance(results, list | tuple) else [results]
 
     def _read_attributes(self, given: Mapping[str, AttributeProto]) -> dict[str, Any]:

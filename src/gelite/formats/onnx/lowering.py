@@ -20,15 +20,12 @@ GE's; what it lacks belongs in an operator of `Generation.INTERNAL`. An operator
 runs through its definition (see `definition`), or else ONNX's own function body.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
 import onnx
 
-from gelite.core.errors import ArgumentError, Error
 from gelite.graph.frontend.translation import Translation
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -79,16 +76,3 @@ def lowering(*types: str, domain: str = "") -> Callable[[_Function], _Function]:
         return function
 
     return declare
-
-
-@contextmanager
-def refusing_bad_values() -> Iterator[None]:
-    """Refuse a node whose numbers make no sense in a way that no schema rules out, such as a list
-    that is too short. A TypeError or an AttributeError is a bug of ours, and is not hidden."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (ArithmeticError, IndexError, ValueError) as error:
-        if isinstance(error, Error):
-            raise
-        raise ArgumentError(f"its inputs and attributes do not fit together: {error}") from error

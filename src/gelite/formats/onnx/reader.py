@@ -2,12 +2,12 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError
+from gelite.formats.contents import Contents
 from gelite.formats.onnx.cutting import cut_proto
 from gelite.formats.onnx.importer import import_model
 from gelite.formats.onnx.skimming import skimmed
@@ -36,15 +36,6 @@ def read_onnx_model(path: Path, files: WeightFiles, cut: Cut) -> Model:
     if any(cut):
         cut_proto(proto, cut, files)
     return import_model(proto, files)
-
-
-class Contents(NamedTuple):
-    """What a file says of itself. `operators` counts the nodes of subgraphs too."""
-
-    producer: str
-    opsets: dict[str, int]
-    operators: Counter[str]
-    dead_nodes: int
 
 
 def contents_of(proto: onnx.ModelProto) -> Contents:

@@ -1,11 +1,8 @@
 """Holds a node to ONNX's schema of its operator, and finds the function body that defines it."""
 
-import inspect
-import reprlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from types import UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import FunctionProto
@@ -103,46 +100,6 @@ def check_attributes(given: Mapping[str, onnx.AttributeProto], schema: OpSchema)
             raise FormatError(f"there is no attribute {name!r} in its opset")
         if attribute.type != types[name].value:
             raise FormatError(f"attribute {name} must be of type {types[name].name}")
-
-
-_ACCEPTED: set[Hashable] = set()  # functions, each with the types of a call that it takes
-
-
-def _types_of(value: Any) -> Any:
-    return frozenset(map(type, value)) if isinstance(value, tuple) else type(value)
-
-
-def check_signature(
-    function: Callable[..., Any], inputs: Sequence[Any], attrs: Mapping[str, Any]
-) -> None:
-    """Refuse an input or an attribute that a function would not read, or could not use."""
-    key = function, tuple(attrs), *map(_types_of, (*inputs, *attrs.values()))
-    if key in _ACCEPTED:
-        return
-    signature = inspect.signature(function)
-    try:
-        arguments = signature.bind(*inputs, **attrs).arguments
-    except TypeError as error:
-        raise UnsupportedError(f"gelite does not support this form: {error}") from None
-    for name, given in arguments.items():
-        parameter = signature.parameters[name]
-        values = given if parameter.kind is parameter.VAR_POSITIONAL else [given]
-        if not all(_is_instance(value, parameter.annotation) for value in values):
-            if parameter.kind is parameter.KEYWORD_ONLY:
-                raise FormatError(f"attribute {name} has the wrong type: {reprlib.repr(given)}")
-            raise FormatError(f"input {name} must be given, and be a tensor")
-    _ACCEPTED.add(key)
-
-
-def _is_instance(value: Any, annotation: Any) -> bool:
-    kind, members = get_origin(annotation), get_args(annotation)
-    if annotation is Any:
-        return True
-    if kind in (UnionType, Union):
-        return any(_is_instance(value, member) for member in members)
-    if kind is tuple:
-        return isinstance(value, tuple) and all(_is_instance(x, members[0]) for x in value)
-    return isinstance(value, kind or annotation)
 
 
 def has_function_body(schema: OpSchema | None) -> bool:

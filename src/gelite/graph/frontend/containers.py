@@ -1,4 +1,4 @@
-"""ONNX's sequences and optionals. GE's edges carry only tensors, so the import resolves them."""
+"""Sequences and optionals. GE's edges carry only tensors, so the import resolves them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Packed:
-    """Any other sequence; see `gelite.ops.shapes.onnx_sequences`."""
+    """Any other sequence; see `onnx_sequences` and `tensor_lists` in `gelite.ops.shapes`."""
 
     data: Traced
     shapes: Traced

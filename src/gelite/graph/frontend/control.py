@@ -3,7 +3,7 @@
 The note in `gelite.graph.model.nesting` has the form of the nodes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -30,9 +30,11 @@ def branch(
     translation: Translation,
     node: str,
     condition: Traced,
-    bodies: dict[str, Callable[[str], list[Any]]],
+    bodies: Mapping[str, Callable[[str], list[Any]]],
+    kind: str = "If",
 ) -> list[Any]:
-    """The results of the first of two `bodies` if `condition` holds, and otherwise the second's."""
+    """The results of the first of two `bodies` if `condition` holds, and otherwise the second's.
+    For a Case, it is the number of the body."""
     names, tracers, results, edges = [], [], [], []
     for role, body in bodies.items():
         names.append(translation.new_graph_name(f"{node}_{role}"))
@@ -40,7 +42,8 @@ def branch(
         with tracer.recording():
             results.append(body(f"{names[-1]}/"))
             edges.append(list(map(tracer.own, as_edges(results[-1]))))
-    _require_alike(*results)
+    for others in results[1:]:
+        _require_alike(results[0], others)
     outer = list(dict.fromkeys(x for tracer in tracers for x in _captures(tracer)))
     positions = {tensor: position for position, tensor in enumerate(outer)}
     for name, tracer, outputs in zip(names, tracers, edges, strict=True):
@@ -48,7 +51,7 @@ def branch(
             _number(data, positions[tensor], controls=1)
         translation.add_subgraph(name, tracer, outputs)
     specs = [reduce(either, map(_plain, each)) for each in zip(*edges, strict=True)]
-    return from_edges(_add("If", names, [scalar(condition), *outer], specs), results[0])
+    return from_edges(_add(kind, names, [scalar(condition), *outer], specs), results[0])
 
 
 def loop(

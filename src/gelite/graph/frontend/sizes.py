@@ -109,6 +109,16 @@ def moved(x: Traced, source: int, target: int) -> Traced:
     return x if source == target else op.Transpose(x, order)
 
 
+def reversed_sequences(x: Traced, lengths: Traced, batch_axis: int, time_axis: int) -> Traced:
+    """`x` with the first `lengths` steps of each sample in reverse."""
+    times, limits = count_to(size_of(x, time_axis)), reshaped(lengths, [-1, 1])
+    sources = op.SelectV2(times < limits, limits - 1 - times, times)
+    if batch_axis == 0:  # for which the rank may be unknown
+        return op.GatherV2(x, sources, time_axis, batch_dims=1)
+    axis = time_axis + (time_axis < batch_axis)
+    return moved(op.GatherV2(moved(x, batch_axis, 0), sources, axis, batch_dims=1), 0, batch_axis)
+
+
 def input_or_attribute(given: Traced | None, attribute: Ints | None) -> Traced | None:
     """A list that older opsets have as an attribute, and newer ones as an input."""
     return given if attribute is None else constant(attribute, int64)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gelite.core.call import ByPort, Call, flatten, map_inputs
+from gelite.core.dtypes import Array
 from gelite.core.errors import Error
 from gelite.core.operator import Operator
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
@@ -53,6 +54,12 @@ class GraphTracer(Tracer):
     def input(self, spec: TensorSpec, **attrs: int) -> Traced:
         desc = Descriptor(spec.shape, spec.dtype, name="y")
         return self.add(Node("", "Data", attrs=attrs, output_descs=(desc,)), (), [spec])[0]
+
+    def variable(self, value: Array) -> Traced:
+        desc = Descriptor(value.shape, value.dtype, name="y")
+        return self.add(
+            Node("", "Variable", value=value, output_descs=(desc,)), (), [TensorSpec.of(value)]
+        )[0]
 
     def own(self, tensor: Traced) -> Traced:
         """`tensor` as this graph sees it: GE's edges do not cross from one graph to another."""

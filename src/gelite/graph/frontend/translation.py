@@ -35,7 +35,8 @@ _UNKNOWN = TensorSpec(UNKNOWN_RANK, float32)
 
 @dataclass(frozen=True)
 class SourceNode:
-    """A node of the file. `inputs` are the values that it reads, and `outputs` a count.
+    """A node of the file. `inputs` are the values that it reads, and `outputs` a count, or
+    None for as many as its lowering gives.
 
     `ge_types` are those that atc would make of it. If the operator is missing, `for_plugin`
     gives the name and the attributes from which `gelite inspect` begins a plugin.
@@ -44,7 +45,7 @@ class SourceNode:
     name: str
     type: str
     inputs: Sequence[Any]
-    outputs: int
+    outputs: int | None
     ge_types: tuple[str, ...] = ()
     for_plugin: Callable[[], tuple[str, Mapping[str, Any]]] | None = None
 
@@ -85,7 +86,7 @@ class Translation:
         except Error as error:
             excused = guessed and not isinstance(error, MissingOperator | FormatError)
             fault = None if excused else error.with_traceback(None)
-            results = list(self._placeholder(source.type, inputs, source.outputs, fault))
+            results = list(self._placeholder(source.type, inputs, source.outputs or 1, fault))
             if isinstance(error, MissingOperator) and source.for_plugin:
                 type, attrs = source.for_plugin()
                 results[0].producer.update(type=type, attrs=attrs)
@@ -103,6 +104,16 @@ class Translation:
         if guessed or len(self._guessed) > guesses:  # or its subgraphs have such nodes
             self._guessed.update(drafts)
         return results
+
+    def assign(self, variable: Traced, value: Traced) -> None:
+        """Make `value` that of a variable from the next run on."""
+        descs = tuple(
+            Descriptor(variable.spec.shape, variable.dtype, name=x) for x in ("ref", "value")
+        )
+        readers = tuple(x.node.name for x in self._main.drafts if variable in x.inputs)
+        name = self._names.claim(f"{variable.producer.node.name}/Assign")
+        node = Node(name, "Assign", after=readers, input_descs=descs, output_descs=descs[:1])
+        self._main.add(node, [variable, value], [variable.spec])
 
     def is_guess(self, tensor: Traced) -> bool:
         """Whether it follows from a refused node, so that its type is not truly known."""
@@ -124,7 +135,11 @@ class Translation:
         return replace(
             self._graph(name, self._main, list(outputs.values()), "NetOutput"),
             output_names=tuple(outputs),
-            aliases={key: edge(x) for key, x in values.items() if isinstance(x, Traced)},
+            aliases={
+                key: edge(x)
+                for key, x in values.items()
+                if isinstance(x, Traced) and x.producer.tracer is self._main
+            },
             subgraphs=subgraphs,
         )
 
@@ -161,7 +176,9 @@ def _lowered(lower: Callable[[], Sequence[Any]]) -> Sequence[Any]:
         raise UnsupportedError(f"gelite must know {fact} before the model runs") from None
 
 
-def _own_outputs(results: Sequence[Any], tracer: GraphTracer, first: int, count: int) -> list[Any]:
+def _own_outputs(
+    results: Sequence[Any], tracer: GraphTracer, first: int, count: int | None
+) -> list[Any]:
     """The results, with an Identity for each tensor that the node only hands on, so that every
     output can be found under the node's name."""
     own = set(_unnamed(tracer.drafts[first:]))

@@ -275,8 +275,12 @@ _GRADIENTS: list[tuple[str, str, str, Callable[..., Any], dict[str, Any]]] = [
         "AsinGrad",
         "y dy z",
         "`dy / sqrt(1 - y * y)`, where `y` is Asin's input.",
-        lambda y, dy: dy / np.sqrt(fma(-y, y, 1)),
-        {"domains": {"y": _SIGNED}},
+        lambda y, dy: dy / np.sqrt(1 - y * y),
+        {
+            "formula": lambda y, dy: dy / np.sqrt(fma(-y, y, 1)),
+            "dtypes": (*FLOATS, *COMPLEXES),
+            "domains": {"y": _SIGNED},
+        },
     ),
     (
         "AsinhGrad",

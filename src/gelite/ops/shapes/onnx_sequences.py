@@ -66,7 +66,7 @@ class _Store(np.ndarray[Any, Any]):
     ends: dict[int, None]  # that one's length, which whoever extends it takes out atomically
 
 
-def _appended(data: Array, item: Array) -> Array:
+def appended(data: Array, item: Array) -> Array:
     """`data` and then `item`. No array changes, and a loop of appends takes linear time."""
     store: Any = data.base
     end = data.size + item.size
@@ -120,7 +120,7 @@ def edit(data: Array, shapes: Array, position: Array | None, item: Array | None)
     is_last = item is not None and _place(position, len(shapes), spare=1) == len(shapes)
     if item is not None and is_last and item.ndim == shapes.shape[1]:
         _bounds(data, shapes)
-        return _appended(data, item), np.concatenate([shapes, np.array([item.shape], int64)])
+        return appended(data, item), np.concatenate([shapes, np.array([item.shape], int64)])
     items = _unpacked(data, shapes)
     if item is None:
         del items[_place(position, len(items))]

@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, helper
 from gelite.atc.chips import chip_named
 from gelite.atc.command import SOME_CHIP, atc_command
 from gelite.atc.device import Device, Flags
-from gelite.atc.onnx.findings import Finding
+from gelite.atc.findings import Finding
 from gelite.atc.onnx.mending import Mending, mend
 from gelite.atc.onnx.tidying import fix_shapes
 from gelite.atc.simulation import Simulation
@@ -23,7 +23,7 @@ from gelite.core.errors import (
 )
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
 from gelite.formats.destinations import PathLike, note_read, protecting_inputs, require_destination
-from gelite.formats.models import holds_onnx
+from gelite.formats.kinds import kind_of
 from gelite.formats.onnx.cutting import cut_proto, name_nodes
 from gelite.formats.onnx.reader import read_proto
 from gelite.formats.onnx.structure import (
@@ -124,7 +124,7 @@ def adapt(
 def _read(
     path: Path, files: WeightFiles, cut: Cut, shapes: Mapping[str, Sequence[int]]
 ) -> ModelProto:
-    if path.is_file() and not holds_onnx(path):
+    if path.is_file() and kind_of(path) != "onnx":
         raise ArgumentError("only an ONNX model can be adapted")
     proto = read_proto(path)
     name_nodes(proto.graph)

@@ -14,6 +14,7 @@ from gelite.formats.tensors.dumps import file_spelling
 _LONGEST_JOINED = 4096
 _WRAPPER = "PartitionedCall_"
 _GEAR = re.compile(r"_ascend_mbatch_batch_\d+")
+_SERIAL = re.compile(r"-op\d+$")  # which ends MindSpore's names, and changes between its runs
 _NUMBER = re.compile(r"_\d+")
 _PART = re.compile(r"\w{0,100}")
 
@@ -32,10 +33,17 @@ class Spellings:
         counts = Counter(map(file_spelling, names))
         self._names = {file_spelling(x): x for x in names if counts[file_spelling(x)] == 1}
         self._names |= {name: name for name in names}
+        scopes = Counter(_SERIAL.sub("", name) for name in set(self._names.values()))
+        self._unnumbered = {
+            _SERIAL.sub("", spelling): name for spelling, name in self._names.items()
+            if _SERIAL.search(name) and scopes[_SERIAL.sub("", name)] == 1
+        }  # fmt: skip
         self._lengths = sorted({*map(len, self._names)} - {0}, reverse=True)
 
     def find(self, name: str) -> str | None:
-        return self._names.get(name) or self._names.get(_GEAR.sub("", name))
+        plain = _GEAR.sub("", name)
+        exact = self._names.get(name) or self._names.get(plain)
+        return exact or self._unnumbered.get(_SERIAL.sub("", plain))
 
     def members(self, name: str) -> list[Member]:
         """The nodes whose names make up `name`. If some are unknown, the first and the last."""

@@ -12,8 +12,7 @@ from gelite.graph.frontend.sizes import (
     concatenated,
     count_to,
     flat,
-    moved,
-    reshaped,
+    reversed_sequences,
     scalar,
     shape_of,
     size_of,
@@ -143,6 +142,4 @@ def reverse_sequence(
 ) -> Traced:
     if {batch_axis, time_axis} != {0, 1}:
         raise ArgumentError(f"the axes must be 0 and 1, got {batch_axis} and {time_axis}")
-    times, limits = count_to(size_of(x, time_axis)), reshaped(lengths, [-1, 1])
-    sources = op.SelectV2(times < limits, limits - 1 - times, times)
-    return moved(op.GatherV2(moved(x, batch_axis, 0), sources, 1, batch_dims=1), 0, batch_axis)
+    return reversed_sequences(x, lengths, batch_axis, time_axis)

@@ -8,10 +8,11 @@ from gelite.core.errors import ArgumentError
 from gelite.core.registry import lookup
 from gelite.core.rules import Ints
 from gelite.core.tracing import Traced, constant, op
-from gelite.formats.onnx.custom import lower_by_position
 from gelite.formats.onnx.ge_types import NPU_FORMS
 from gelite.formats.onnx.lowering import OnnxNode, lowering
 from gelite.formats.onnx.lowerings.ascend import suppress_all_classes
+from gelite.formats.onnx.values import dtype_of
+from gelite.graph.frontend.plugins import lower_by_position
 
 
 def _form(*types: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -42,7 +43,7 @@ _form("NPUBatchNms")(suppress_all_classes)
 )
 def as_in_ge(node: OnnxNode, *inputs: Traced | None, **attrs: Any) -> list[Traced]:
     """Attributes have GE's names and values."""
-    return lower_by_position(lookup(NPU_FORMS.get(node.type, node.type)), inputs, attrs)
+    return lower_by_position(lookup(NPU_FORMS.get(node.type, node.type)), inputs, attrs, dtype_of)
 
 
 @_form("NPUIndexing")
@@ -101,4 +102,4 @@ def deformable_conv(
         "deformable_groups": deformable_groups,
         "modulated": modulated,
     }
-    return lower_by_position(lookup("DeformableConv2D"), inputs, attrs)
+    return lower_by_position(lookup("DeformableConv2D"), inputs, attrs, dtype_of)

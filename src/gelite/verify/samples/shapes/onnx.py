@@ -37,3 +37,17 @@ def _split(draw: Draw) -> Arguments:
     shape = draw.shape()
     axis = draw.axis(len(shape))
     return {"x": draw.tensor(shape), "split": shape[axis] // 3 + 1, "axis": axis}
+
+
+@forms("internal.ListWrite", "internal.ListRead")
+def _tensor_list(draw: Draw) -> Arguments:
+    count, width = draw.integer(1, 4), 0 if draw.empty else draw.size(9)
+    starts = np.arange(count) * width
+    places = np.array([draw.integer(0, count - 1) for _ in range(draw.integer(1, 3))])
+    return {
+        "data": draw.tensor((count * width,)),
+        "table": np.stack([starts, starts + width, np.full(count, width)], 1),
+        "places": places,
+        "items": draw.tensor((len(places), width)),
+        "joined": draw.choice(False, True),
+    }

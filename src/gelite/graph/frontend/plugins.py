@@ -1,16 +1,17 @@
 """Nodes whose operator a plugin defines."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gelite.core.attributes import Kind
+from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
 from gelite.core.operator import Grade, Operator
 from gelite.core.registry import generations
 from gelite.core.tracing import Traced
-from gelite.formats.onnx.values import dtype_of
 from gelite.graph.frontend.tracer import graph_tracer
+from gelite.graph.model.binding import MissingOperator
 from gelite.graph.model.ir import STRUCTURAL_TYPES
 from gelite.graph.model.nesting import FORMS
 
@@ -21,6 +22,12 @@ def plugin_for(domain: str, type: str) -> Operator | None:
     return next((each for each in found if each.grade is Grade.CUSTOM), None)
 
 
+def missing_operator(where: str = "") -> MissingOperator:
+    return MissingOperator(
+        f"gelite has no such operator{where}; a plugin can define it (see --plugin)"
+    )
+
+
 def plugin_name(domain: str, type: str) -> str:
     """What a plugin should call a node's operator: with its domain, if gelite has the bare name."""
     built_in = any(each.grade is not Grade.CUSTOM for each in generations(type))
@@ -28,11 +35,14 @@ def plugin_name(domain: str, type: str) -> str:
 
 
 def _qualified(domain: str, type: str) -> str:
-    return re.sub(r"\W|^(?=\d)", "_", f"{domain or 'onnx'}_{type}")
+    return re.sub(r"\W|^(?=\d)", "_", f"{domain}_{type}")
 
 
 def lower_by_position(
-    operator: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    operator: Operator,
+    inputs: Sequence[Any],
+    attrs: Mapping[str, Any],
+    dtype_of: Callable[[int], DType] = as_dtype,
 ) -> list[Traced]:
     """Inputs go by position, and a dynamic port takes those that the others leave."""
     schema = operator.schema
@@ -46,16 +56,16 @@ def lower_by_position(
     if rest:
         raise ArgumentTypeError(f"there are {len(schema.inputs)} inputs, got {len(inputs)}")
     typed = {
-        name: _as_kind(value, schema.attrs[name].kind) if name in schema.attrs else value
+        name: _as_kind(value, schema.attrs[name].kind, dtype_of) if name in schema.attrs else value
         for name, value in attrs.items()
     }
     return list(graph_tracer().call(operator, given, typed))
 
 
-def _as_kind(value: Any, kind: Kind) -> Any:
-    """ONNX writes a truth value or a type as a number."""
+def _as_kind(value: Any, kind: Kind, dtype_of: Callable[[int], DType]) -> Any:
+    """A file may write a truth value or a type as a number."""
     if kind.item and isinstance(value, tuple):
-        return tuple(_as_kind(item, kind.item) for item in value)
+        return tuple(_as_kind(item, kind.item, dtype_of) for item in value)
     if kind is Kind.BOOL and isinstance(value, int) and value in (0, 1):
         return bool(value)
     return dtype_of(value) if kind is Kind.TYPE and isinstance(value, int) else value

@@ -18,7 +18,7 @@ MAX_NESTING = 100
 _LONGEST_PARSED = 4096
 _INDEX_DIGITS = 10
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|[{}<>]""")
-_BYTES_FIELD = re.compile(r"\b(?:data|bt|s) ?: ?$")
+_BYTES_FIELD = re.compile(r"\b(?:data|bt|s|tensor_content) ?: ?$")
 
 
 def parse_text(text: str, message: Any) -> None:
@@ -47,7 +47,7 @@ def _lift_strings(text: str, marker: str) -> tuple[str, list[bytes]]:
         if depth > MAX_NESTING:
             raise FormatError(f"blocks may be nested at most {MAX_NESTING} deep")
         long_string = end - start > _LONGEST_PARSED and first == text[end - 1] != "#"
-        if long_string and _BYTES_FIELD.search(text, max(start - 8, 0), start):
+        if long_string and _BYTES_FIELD.search(text, max(start - 20, 0), start):
             kept += [text[done:start], f'"{marker}{len(strings):0{_INDEX_DIGITS}}"']
             strings.append(text_encoding.CUnescape(text[start + 1 : end - 1]))
             done = end

@@ -1,0 +1,1 @@
+"""MindSpore's primitives as GE's operators."""
