@@ -10,7 +10,7 @@ import numpy as np
 NORM, RANDOM, SPECIAL = "softmax, loss and normalisation", "random", "AdamW, matmul, search"
 GRAPH_OPERATORS, MODELS, OVERHEAD = "graph operators", "models", "call overhead"
 ONNX_MODELS, LANGUAGE = "ONNX models", "attention and quantised products"
-SIMULATED = "models on a simulated device"
+SIMULATED, FROZEN_GRAPHS = "models on a simulated device", "frozen graphs"
 SAMPLED = "every operator, against its formula in PyTorch"
 
 DTYPES = ("float32", "float16")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from benchmarks.case import MODELS, ONNX_MODELS, SAMPLED
+from benchmarks.case import FROZEN_GRAPHS, MODELS, ONNX_MODELS, SAMPLED
 from benchmarks.cases import all_cases
 from benchmarks.report import PEERS, Result, duration, summary
 
@@ -50,10 +50,10 @@ def _write(path: Path, results: Sequence[Result]) -> None:
 
 
 def _models(results: Sequence[Result]) -> Iterator[str]:
-    peers = ("onnxruntime", "openvino", "torch")
+    peers = ("onnxruntime", "openvino", "torch", "tensorflow")
     yield f"| Model | gelite | {' | '.join(PEERS[name] for name in peers)} | Ratio |"
-    yield "|---|---|---|---|---|---|"
-    for x in (result for result in results if result.group in (MODELS, ONNX_MODELS)):
+    yield "|---" * (len(peers) + 3) + "|"
+    for x in (result for result in results if result.group in (MODELS, ONNX_MODELS, FROZEN_GRAPHS)):
         times = " | ".join(duration(x.peers[name]) if name in x.peers else "" for name in peers)
         yield f"| {x.operator}, {x.label} | {duration(x.seconds)} | {times} | {x.ratio:.2f}x |"
 

@@ -14,10 +14,10 @@ from benchmarks.case import Prepared, onnx_session, openvino_request
 _FOLDER = Path(tempfile.gettempdir()) / f"gelite-benchmarks-{os.getuid()}"
 
 
-def exported(module: str, name: str) -> str:
+def exported(module: str, name: str, suffix: str = ".onnx") -> str:
     """The file that `python -m module name path` writes: in another process, so that PyTorch's
     threads stay out of this one."""
-    path = _FOLDER / f"{module}.{name}.onnx"
+    path = _FOLDER / f"{module}.{name}{suffix}"
     if not path.exists():
         _FOLDER.mkdir(mode=0o700, exist_ok=True)
         command = [sys.executable, "-m", module, name, str(path)]

@@ -477,3 +477,35 @@ def integer_product(t, scaled=True, padded=False):
     channels = (7, 1, 1) if padded else (4,)
     wide = ops.Cast(ops.Add(sums, t.array(*channels, dtype="int32")), dst_type="float32")
     return ops.Gelu(ops.Mul(wide, t(*channels))) if scaled else wide
+
+
+@case(
+    ({"stride": 2}, "the window is not a plain channel-last one"),
+    ({"crop": 3}, "the two blocks do not fit together"),
+    ({"signal": 2}, "the signals are not images of one row"),
+    also=[{"signal": 1}, {"crop": 0}],
+)
+def dilation(t, stride=1, crop=1, signal=0):
+    axes = 1 if signal else 2
+    x = ops.SpaceToBatchND(t(2, *[9] * axes, 4), [2] * axes, [[2, 3]] * axes)
+    x = ops.ExpandDims(x, signal) if signal else x
+    taps = {0: (3, 3), 1: (1, 3), 2: (3, 1)}[signal]
+    y = ops.Conv2D(x, t.array(*taps, 4, 5), strides=[1, stride, stride, 1])
+    y = ops.Squeeze(y, axis=[signal]) if signal else y
+    return ops.BatchToSpaceND(y, [2] * axes, [[crop // 3 * 3, crop]] * axes)
+
+
+@case(
+    ({"filler": 1.0}, "the border is not zeros"),
+    ({"batch": 1}, "it does more than surround the images"),
+    ({"left": -1}, "it does more than surround the images"),
+    ({"computed": True}, "the amounts are not constants"),
+    ({"rule": "SAME"}, "its own padding varies"),
+)
+def padding(t, filler=0.0, batch=0, left=2, rule=None, computed=False):
+    amounts = np.int32([batch, 0, 0, 1, left, 1, 0, 0])
+    x = t(1, 6, 7, 4, declared=(1, 6, -1, 4))
+    if computed:
+        amounts = ops.Mul(amounts, ops.GatherV2(ops.Shape(x), 2, 0))
+    x = ops.PadV3(x, amounts, np.float32(filler))
+    return ops.Conv2D(x, t.array(3, 3, 4, 5), strides=[1, 2, 2, 1], padding=rule)

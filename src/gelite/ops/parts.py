@@ -89,7 +89,9 @@ def halves(x: Traced, dim: int = -1, *, interleaved: bool = False) -> Sequence[T
     halved_shape(x.spec, dim)
     if not interleaved:
         return op.outputs("Split", dim, x, num_split=2)
-    return [sliced(x, dim, start, x.shape[dim], 2) for start in (0, 1)]
+    axis = normalize_axis(dim, x.rank)
+    pairs = reshaped(x, *x.shape[:axis], x.shape[axis] // 2, 2, *x.shape[axis + 1 :])
+    return op.outputs("Unpack", pairs, num=2, axis=axis + 1)
 
 
 def halved_shape(x: TensorSpec, dim: int) -> Shape:

@@ -9,6 +9,7 @@ from gelite.graph.passes.attention_chains import tidy_attention
 from gelite.graph.passes.channels_last import put_channels_last
 from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
 from gelite.graph.passes.convolution import fuse_convolutions, use_winograd
+from gelite.graph.passes.convolution_borders import merge_borders
 from gelite.graph.passes.elementwise import fuse_elementwise
 from gelite.graph.passes.integer_products import use_integer_kernels
 from gelite.graph.passes.lowering import inline_compositions, lower_variants
@@ -23,6 +24,7 @@ INTEGER_PRODUCTS = "integer_products"
 # In the order in which they run.
 PASSES: dict[str, Callable[[Program], None]] = {
     "lower_variants": lower_variants,
+    "convolution_borders": merge_borders,
     "inline_compositions": inline_compositions,
     "no_ops": remove_no_ops,
     "common_subexpressions": merge_common_subexpressions,

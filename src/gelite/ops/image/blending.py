@@ -100,11 +100,12 @@ def _mix_neighbours(img: Traced, at: Traced) -> Traced:
     """
     require_dims("img", img, UNKNOWN, 4, *[UNKNOWN] * 3)
     require_dims("warp_index", at, img.dims[0], 2, *img.dims[3:])
-    corners, (across, down) = op.outputs("Unpack", img, num=4, axis=1), halves(at - op.Floor(at), 1)
-    upper, lower = (
-        left * (1 - across) + right * across for left, right in (corners[:2], corners[2:])
+    across, down = halves(op.ExpandDims(at - op.Floor(at), 2), 1)
+    is_right, is_lower = (np.reshape(x, (4, 1, 1, 1)) > 0 for x in ([0, 1, 0, 1], [0, 0, 1, 1]))
+    weighted = (
+        img * op.SelectV2(is_right, across, 1 - across) * op.SelectV2(is_lower, down, 1 - down)
     )
-    return upper * (1 - down) + lower * down
+    return op.ReduceSum(weighted, [1])
 
 
 def _require_neighbours(batch: int, idx: Traced, weight: Traced) -> None:

@@ -14,7 +14,7 @@ from gelite.core.schema import Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.norm.layer_norm import statistics_of
-from gelite.ops.parts import filled, require_alike, require_dims, reshaped
+from gelite.ops.parts import as_rows, filled, require_alike, require_dims, reshaped, summed
 from gelite.ops.ports import alike, attributes, each_of, outputs_like, outputs_of
 
 _EPSILON = attributes(epsilon=1e-6)
@@ -101,9 +101,14 @@ def _deep_norm_gradient(
     statistics = statistics_of(x.spec, gamma.spec).shape
     require_dims("mean", mean, *statistics)
     require_dims("rstd", rstd, *statistics)
-    blended = _blended(x, gx, alpha)
-    dgx, dgamma, dbeta = op.outputs("LayerNormGradV3", dy, blended, rstd, mean, gamma)
-    return dgx * alpha, dgx, dbeta, dgamma
+    outer, inner = range(x.rank - gamma.rank), x.rank - gamma.rank
+    h = (_blended(x, gx, alpha) - mean) * rstd
+    weighted, column = dy * h, reshaped(gamma / max(gamma.spec.size, 1), gamma.spec.size, 1)
+    first, second = (
+        reshaped(op.MatMulV2(as_rows(each, inner), column), *statistics) for each in (dy, weighted)
+    )
+    dgx = (dy * gamma - first - h * second) * rstd
+    return dgx * alpha, dgx, summed(dy, outer), summed(weighted, outer)
 
 
 @composed(

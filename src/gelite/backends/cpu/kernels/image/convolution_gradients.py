@@ -215,6 +215,7 @@ def _spread_by_phases(
     margins = list(map(_margins, sizes.sweeps, phases))
     image = yield from framed((yield from channels_last(x, sizes)), margins)
     by_products = sizes.groups == 1 and sizes.inputs <= _FEW_CHANNELS and is_float(x.dtype)
+    by_products &= sizes.outputs > LANES  # a shallower product saves less than its sums cost
     by_products &= any(along.taps > along.stride for along in sizes.sweeps)
     if by_products:
         image = yield from _products(image, weights, sizes)
