@@ -30,7 +30,8 @@ def messages_in(message):
     yield message
     for field, value in message.ListFields():
         if field.message_type and field.message_type.GetOptions().map_entry:
-            yield from (x for key in sorted(value) for x in messages_in(value[key]))
+            children = (value[key] for key in sorted(value) if not isinstance(value[key], str))
+            yield from (x for child in children for x in messages_in(child))
         elif field.message_type:
             for child in [value] if hasattr(value, "ListFields") else value:
                 yield from messages_in(child)

@@ -283,6 +283,8 @@ def convolutions():
     layer("max_pool_padded", lambda: nn.MaxPool2d(3, 2, "pad", 1), IMAGE)
     layer("average_pool_padded", lambda: nn.AvgPool2d(3, 2, "pad", 1), IMAGE)
     layer("deconv3d", lambda: nn.Conv3dTranspose(2, 3, 3, 2), VOLUME)
+    block = nn.Conv2d(4, 6, 3, has_bias=True), nn.BatchNorm2d(6), nn.ReLU()
+    layer("convolution_block", lambda: nn.SequentialCell(*block), IMAGE)
     layer("dilated", lambda: nn.Conv2d(4, 4, 3, dilation=2), IMAGE)
     layer("conv1d", lambda: nn.Conv1d(3, 2, 3, has_bias=True), CUBE)
 

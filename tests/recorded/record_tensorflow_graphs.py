@@ -237,7 +237,13 @@ def fused(name, **attrs):
     return function
 
 
+def convolution_block(x):
+    y = tf.nn.bias_add(tf.nn.conv2d(x, floats(3, 3, 4, 4), 1, "SAME", name="convolution"), Y)
+    return tf.nn.relu(v1.nn.fused_batch_norm(y, Y, X[0], X[1], abs(X[2]), is_training=False)[0])
+
+
 def images():
+    case("convolution_block", convolution_block, IMAGE)
     explicit = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 0, 2, 1, 0, 0]}
     ones, steps = [1, 1, 1, 1], [1, 2, 2, 1]
     for window in ({"padding": "SAME"}, {"padding": "VALID"}, explicit):

@@ -75,8 +75,8 @@ def kind_of(path: Path) -> Kind:
             raise _no_graph(other)
     if _ONNX.match(start):
         return "onnx"
-    for pattern, other in _OTHER_NAMES.items():
-        if re.fullmatch(pattern, path.name.lower(), re.DOTALL):
+    for name, other in _OTHER_NAMES.items():
+        if re.fullmatch(name, path.name.lower(), re.DOTALL):
             raise _no_graph(other)
     text = decode(start, errors="replace")
     if _CAFFE_BLOCK.search(text):

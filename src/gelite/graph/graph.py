@@ -220,6 +220,10 @@ def _chosen(passes: bool | Collection[str], backend: Backend) -> tuple[str, ...]
     """Those of `passes` that the backend wants."""
     if isinstance(passes, bool):
         return _wanted(backend) if passes else ()
+    if isinstance(passes, tuple) and passes == _wanted(
+        backend
+    ):  # as a subgraph is told, in every turn of its loop
+        return _wanted(backend)
     names = accept_names("passes", passes)
     if unknown := [name for name in names if name not in PASS_NAMES]:
         raise ArgumentError(

@@ -124,7 +124,9 @@ class Program:
     ) -> list[tuple[str, tuple[str, ...]]]:
         """What a call of a closure may come down to, one step on."""
         node = self._makers(graph).get(closure)
-        match node and node.input and self.type_of(node):
+        if node is None or not node.input:
+            return []
+        match self.type_of(node):
             case "Partial":
                 return [(node.input[0], (*node.input[1:], *arguments))]
             case "Switch" | "switch_layer" | "SwitchLayer":

@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
+from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
 from gelite.core.families import import_all
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
@@ -50,6 +50,7 @@ class FrozenGraph:
                 raise FormatError("the frozen graph is cut short or damaged") from None
         self.nodes = nodes = nodes_of(self.proto.node)
         self.outputs = ends.edges_called(nodes, cut.outputs) or ends.default_outputs(nodes)
+        self._has_named_outputs = bool(cut.outputs)
         self.inputs = ends.edges_called(nodes, cut.inputs)
         if len(set(self.inputs.values())) < len(self.inputs):
             raise ArgumentError("two names of inputs mean the same tensor")
@@ -69,12 +70,14 @@ class FrozenGraph:
         import_all("gelite.formats.tensorflow.lowerings")
         scope = self._lowered(self.inputs, self._inner_specs(), list(self.outputs.values()))
         outputs = {name: scope.values[edge] for name, edge in self.outputs.items()}
-        for name, value in outputs.items():
-            if not isinstance(value, Traced):
-                with blaming(f"output {name!r}"):
-                    raise UnsupportedError("gelite's graphs return no lists of tensors")
+        tensors = {name: x for name, x in outputs.items() if isinstance(x, Traced)}
+        if not tensors or (self._has_named_outputs and len(tensors) < len(outputs)):
+            name = next(name for name in outputs if name not in tensors)
+            raise UnsupportedError(
+                f"the output {name!r} is a list of tensors, which no graph can return"
+            )
         values = {str(edge): value for edge, value in scope.values.items()}
-        return scope.model.translation.model(self._name, outputs, values)
+        return scope.model.translation.model(self._name, tensors, values)
 
     def _inner_specs(self) -> dict[Edge, TensorSpec]:
         """Those of the inputs that lie inside the graph, as far as the nodes before them tell."""

@@ -37,6 +37,8 @@ class CompiledSubgraph:
 
     def run(self, graphs: Graphs, arguments: Sequence[Array], **options: Any) -> list[Array]:
         """`graphs` keeps what is compiled. `options` are those of `Graph.run`."""
+        if self._subgraph.only_forwards:
+            return self._subgraph.completed((), arguments)
         feeds = {name: arguments[position] for name, position in self._fed.items()}
         results = self._graph_for(graphs, feeds)._run(feeds, (), None, borrow=True, **options)
         return self._subgraph.completed(list(results.values()), arguments)

@@ -49,6 +49,7 @@ class Subgraph:
         }
         self._computed = [x for i, x in enumerate(model.outputs) if i not in self.forwarded]
         self._effects = [x for end in nodes if end.type == "NetOutput" for x in end.after]
+        self.only_forwards = not (self._computed or self._effects)
         ends = (x for i, x in enumerate(flow.outputs) if i not in self.forwarded)
         self._needed = flow.ancestors([*map(producer_name, ends), *self._effects])
         self.read = {name: at for name, at in self.positions.items() if name in self._needed}

@@ -66,7 +66,7 @@ def padding(site: Site, x: Value, pads: Value, padded: Value) -> Value:
         pad.attrs["mode"] == "constant" and is_zero and not step.attrs["offset_x"],
         "the border is not zeros",
     )
-    pairs = pad_pairs(*_numbers(pads), pad.attrs["paddings_contiguous"])
+    pairs = pad_pairs(_numbers(pads)[0], pad.attrs["paddings_contiguous"])
     by_axis = dict(zip(step.attrs["data_format"], pairs, strict=False))
     only_around = len(pairs) == 4 and by_axis["N"] == by_axis["C"] == (0, 0)
     require(only_around and min(map(min, pairs)) >= 0, "it does more than surround the images")

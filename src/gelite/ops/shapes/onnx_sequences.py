@@ -61,23 +61,27 @@ def _unpacked(data: Array, shapes: Array) -> list[Array]:
 
 
 class _Store(np.ndarray[Any, Any]):
-    """Memory with room to spare. Of the arrays that view its start, the longest may grow."""
+    """Memory with room to spare. Of those who use its start, the one who uses most may go on."""
 
-    ends: dict[int, None]  # that one's length, which whoever extends it takes out atomically
+    ends: dict[int, None]  # how much that is, which whoever extends it takes out atomically
 
 
-def appended(data: Array, item: Array) -> Array:
-    """`data` and then `item`. No array changes, and a loop of appends takes linear time."""
+def extended(data: Array, used: int, item: Array) -> Array:
+    """The first `used` elements of `data`, then `item`, and then room to spare.
+
+    No element in use changes, and a loop of such calls takes linear time.
+    """
     store: Any = data.base
-    end = data.size + item.size
-    is_start = isinstance(store, _Store) and data.ctypes.data == store.ctypes.data
-    fits = is_start and data.flags.c_contiguous and store.dtype == data.dtype and end <= store.size
-    if not (fits and store.ends.pop(data.size, False) is None):
+    end = used + item.size
+    fits = isinstance(store, _Store) and store.dtype == data.dtype and end <= store.size
+    is_start = fits and data.flags.c_contiguous and np.shares_memory(data[:1], store[:1])
+    if not (is_start and store.ends.pop(used, False) is None):
         store = _Store((2 * end,), data.dtype)
-        store[: data.size] = data
-    store[data.size : end] = item.ravel()
+        store[:used], store[end:] = data[:used], 0
+    whole = np.ndarray(store.shape, data.dtype, store)
+    whole[used:end] = item.ravel()
     store.ends = {end: None}
-    return np.ndarray((end,), data.dtype, store)
+    return whole
 
 
 def _packed(items: Sequence[Array], dtype: DType, rank: int) -> tuple[Array, Array]:
@@ -120,7 +124,8 @@ def edit(data: Array, shapes: Array, position: Array | None, item: Array | None)
     is_last = item is not None and _place(position, len(shapes), spare=1) == len(shapes)
     if item is not None and is_last and item.ndim == shapes.shape[1]:
         _bounds(data, shapes)
-        return appended(data, item), np.concatenate([shapes, np.array([item.shape], int64)])
+        longer = extended(data, data.size, item)[: data.size + item.size]
+        return longer, np.concatenate([shapes, np.array([item.shape], int64)])
     items = _unpacked(data, shapes)
     if item is None:
         del items[_place(position, len(items))]

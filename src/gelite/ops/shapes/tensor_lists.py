@@ -1,8 +1,9 @@
 """TensorFlow's lists of tensors, which are written and read in any order.
 
-Such a list is two tensors. `data` has the elements of all that was ever written, in a row. `table`
-has a row for each place: where its tensor starts in `data`, or -1 for none, where it ends, and its
-shape. Until something is written, the table has only its first column.
+Such a list is two tensors. `data` has the elements of all that was ever written, in a row, and
+room for more, so that its size seldom changes. `table` has a row for each place: where its tensor
+starts in `data`, or -1 for none, where it ends, and its shape. Until something is written, the
+table has only its first column.
 """
 
 import math
@@ -22,7 +23,7 @@ from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape, TensorSpec
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.operands import index_input, unknown_dims
 from gelite.ops.ports import attributes
-from gelite.ops.shapes.onnx_sequences import appended
+from gelite.ops.shapes.onnx_sequences import extended
 
 _LIST = [
     Input("data", BASIC),
@@ -92,20 +93,27 @@ def write(
 
     With `lengths`, each place gets so many rows. With `grow`, a place may lie beyond the end.
     """
-    count = max(len(table), int(places.max(initial=-1)) + 1) if grow else len(table)
+    listed, width = (
+        places.ravel().tolist(),
+        2 + items.ndim - (places.ndim if lengths is None else 0),
+    )
+    count = max(len(table), max(listed, default=-1) + 1) if grow else len(table)
     require_indices("places", places, count, from_end=False)
-    width = 2 + items.ndim - (places.ndim if lengths is None else 0)
     if table.shape[1] not in (1, width):
         raise ArgumentError(
             f"the tensors of a list must have one rank, got {table.shape[1] - 2} and {width - 2}"
         )
-    require_allocatable((count, width), int64)
-    new, end = np.full((count, width), -1), data.size
-    new[: len(table), : table.shape[1]] = table
-    for place, shape in zip(places.ravel().tolist(), _shapes(places, items, lengths), strict=True):
+    if table.shape == (count, width):
+        new = table.copy()
+    else:
+        require_allocatable((count, width), int64)
+        new = np.full((count, width), -1)
+        new[: len(table), : table.shape[1]] = table
+    used = end = min(int(new[:, 1].max(initial=0)), data.size)
+    for place, shape in zip(listed, _shapes(places, items, lengths), strict=True):
         start, end = end, end + math.prod(shape)
         new[place] = start, end, *shape
-    return appended(data, items), new
+    return extended(data, used, items), new
 
 
 def _read_infer(
