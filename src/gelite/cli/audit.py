@@ -10,6 +10,7 @@ from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag, err, printable
 from gelite.cli.device_options import with_device_options
 from gelite.cli.extract import offer
+from gelite.cli.load_options import Loading, with_load_options
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.formats.destinations import require_destination
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 @with_device_options
+@with_load_options
 def audit(
     model: options.ModelArgument,
     more_inputs: options.MoreInputs = None,
@@ -35,7 +37,6 @@ def audit(
             metavar="DIR", help="Many samples: a folder of .npz files, or ais_bench's folders."
         ),
     ] = None,
-    weights: options.WeightsOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
@@ -48,16 +49,12 @@ def audit(
         typer.Option(metavar="NODE", help="Leave this node in float32. Repeatable."),
     ] = None,
     backend: Annotated[str, typer.Option(help="cpu or reference.")] = "cpu",
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    single_rank: options.SingleRankFlag = False,
-    plugin: options.Plugins = None,
     csv: reports.CsvOption = None,
     html: reports.HtmlOption = None,
     every_row: reports.AllFlag = False,
     as_json: JsonFlag = False,
     *,
+    loading: Loading,
     flags: "Flags",
 ) -> None:
     """Find where a lower precision breaks a graph, and which nodes to keep in float32."""
@@ -65,14 +62,7 @@ def audit(
     from gelite.atc.precision_files import KEEP_DTYPE
     from gelite.cli.feeds import gather_feeds
 
-    graph = gelite.load(
-        model,
-        weights,
-        inputs=in_nodes,
-        outputs=out_nodes,
-        allow_outside_paths=allow_outside_paths,
-        single_rank=single_rank,
-    )
+    graph = loading.load(model)
     files = [*(inputs or ()), *(more_inputs or ())]
     feeds = None
     if files or random or not input_set:
@@ -111,13 +101,7 @@ def audit(
     rows = () if found.passed or not given else found.nodes
     worst = (found.out_of_range or found.lossiest)[:1] if rows else []
     culprits = [name for row in rows if [row.node] == worst for name in (row.node, *row.fused)]
-    given |= {
-        "--weights": weights,
-        "--in-nodes": in_nodes,
-        "--out-nodes": out_nodes,
-        "--allow-outside-paths": allow_outside_paths,
-        "--plugin": plugin,
-    }
+    given |= loading.by_option()
     flags["precision_mode"] = found.mode
     reports.deliver(
         found, as_json, csv, html, every_row, offer(graph, model, culprits, given, flags)

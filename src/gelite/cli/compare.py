@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import gelite
 from gelite.cli import options, reports
 from gelite.cli.console import JsonFlag
 from gelite.cli.device_options import with_device_options
 from gelite.cli.extract import offer
+from gelite.cli.load_options import Loading, with_load_options
 from gelite.cli.progress import progress_bar
 from gelite.core.errors import ArgumentError
 
@@ -21,6 +21,7 @@ _GRAPH_SUFFIXES = (".air", ".txt", ".pbtxt", ".om", ".json", ".onnx", ".pb")
 
 
 @with_device_options
+@with_load_options
 def compare(
     actual: Annotated[
         Path,
@@ -57,20 +58,16 @@ def compare(
     ] = None,
     attr: options.AttrOption = None,
     inputs: options.InputsOption = None,
-    weights: options.WeightsOption = None,
     fusion_map: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The compiled model (.om or JSON), for fused kernels."),
     ] = None,
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    plugin: options.Plugins = None,
     csv: reports.CsvOption = None,
     html: reports.HtmlOption = None,
     every_row: reports.AllFlag = False,
     as_json: JsonFlag = False,
     *,
+    loading: Loading,
     flags: "Flags",
 ) -> None:
     """Judge tensors, folders or a device's results; or find the node at fault in an NPU dump."""
@@ -87,13 +84,7 @@ def compare(
 
         if dtype or shape or layout or op or attr:
             raise ArgumentError("a dump takes no --dtype, --shape, --layout, --op or --attr")
-        graph = gelite.load(
-            expected,
-            weights,
-            inputs=in_nodes,
-            outputs=out_nodes,
-            allow_outside_paths=allow_outside_paths,
-        )
+        graph = loading.load(expected)
         feeds = gather_feeds(graph, [*inputs, *(more_inputs or ())], aipp=aipp) if inputs else None
         found: Report
         culprits: list[str] = []
@@ -119,17 +110,13 @@ def compare(
             )
         given = {
             "--dump": actual,
-            "--in-nodes": in_nodes,
-            "--out-nodes": out_nodes,
             "--input": [*(inputs or ()), *(more_inputs or ())],
-            "--weights": weights,
-            "--allow-outside-paths": allow_outside_paths,
-            "--plugin": plugin,
+            **loading.by_option(),
         }
         lines = offer(graph, expected, culprits, given, {"aipp": aipp})
         reports.deliver(found, as_json, csv, html, every_row, lines)
         return
-    if inputs or weights or aipp or fusion_map or in_nodes or out_nodes:
+    if inputs or aipp or fusion_map or loading.weights or loading.in_nodes or loading.out_nodes:
         raise ArgumentError(
             "--input, --weights, --aipp, --fusion-map and cuts need a model as EXPECTED"
         )

@@ -1,13 +1,12 @@
 """atc's flags, for the commands that simulate a device. Each takes atc's own spelling too."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from gelite.cli.options import option_group
 from gelite.core.errors import ArgumentError
 
 _PANEL = "The simulated device"
@@ -74,19 +73,7 @@ def _flags(
     }
 
 
-def with_device_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options in place of its keyword `flags`, which gets their values."""
-    own, added = inspect.signature(command), inspect.signature(_flags).parameters
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = _flags(**{name: arguments.pop(name) for name in added})
-        command(**arguments, flags=flags)
-
-    parameters = [*(x for x in own.parameters.values() if x.name != "flags"), *added.values()]
-    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+with_device_options = option_group("flags", _flags)
 
 
 def as_arguments(flags: Mapping[str, Any]) -> list[str]:

@@ -11,12 +11,14 @@ import gelite
 from gelite.cli import options
 from gelite.cli.console import out, printable
 from gelite.cli.device_options import as_arguments, with_device_options
+from gelite.cli.load_options import Loading, with_load_options
 
 if TYPE_CHECKING:
     from gelite.atc.device import Flags
 
 
 @with_device_options
+@with_load_options
 def extract(
     model: options.ModelArgument,
     nodes: Annotated[list[str], typer.Option("--node", metavar="NAME", help="Repeatable.")],
@@ -29,12 +31,8 @@ def extract(
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
-    weights: options.WeightsOption = None,
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    plugin: options.Plugins = None,
     *,
+    loading: Loading,
     flags: "Flags",
 ) -> None:
     """Make some nodes a model of their own, with the inputs that they saw and their results."""
@@ -43,13 +41,7 @@ def extract(
 
     files, feeds = [*(inputs or ()), *(more_inputs or ())], None
     if files or random or not dump:
-        graph = gelite.load(
-            model,
-            weights,
-            inputs=in_nodes,
-            outputs=out_nodes,
-            allow_outside_paths=allow_outside_paths,
-        )
+        graph = loading.load(model)
         feeds = gather_feeds(graph, files, shapes, random=random, seed=seed, aipp=flags["aipp"])
     written = verify.extract(
         model,
@@ -57,10 +49,7 @@ def extract(
         feeds,
         folder,
         dump=dump,
-        weights=weights,
-        inputs=in_nodes,
-        outputs=out_nodes,
-        allow_outside_paths=allow_outside_paths,
+        **loading.keywords(),
         **flags,
     )
     out.print(printable(f"Wrote {written}, with inputs.npz and expected.npz"), soft_wrap=True)

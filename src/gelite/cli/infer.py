@@ -9,6 +9,7 @@ import gelite
 from gelite.cli import options
 from gelite.cli.console import EXIT_BAD_INPUT, JsonFlag, out, print_json, print_notes, printable
 from gelite.cli.device_options import with_device_options
+from gelite.cli.load_options import Loading, with_load_options
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.core.errors import ArgumentError
 
@@ -28,6 +29,7 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 
 
 @with_device_options
+@with_load_options
 def infer(
     model: Annotated[Path, _option("The model that atc would get.", "FILE", "--model", "-m")],
     input: Annotated[
@@ -71,14 +73,9 @@ def infer(
     backend: Annotated[
         str, _option("cpu (the default) or reference.", "NAME", "--backend")
     ] = "cpu",
-    weights: options.WeightsOption = None,
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    single_rank: options.SingleRankFlag = False,
-    plugin: options.Plugins = None,
     as_json: JsonFlag = False,
     *,
+    loading: Loading,
     flags: "Flags",
 ) -> None:
     """Run a model over a data set, exactly or as a device would, as ais_bench does."""
@@ -87,14 +84,7 @@ def infer(
     switch = from_npy_shapes.strip().lower()
     if switch not in ("0", "1", "false", "true"):
         raise ArgumentError(f"--auto_set_dymshape_mode takes 0 or 1, got {from_npy_shapes!r}")
-    graph = gelite.load(
-        model,
-        weights,
-        inputs=in_nodes,
-        outputs=out_nodes,
-        allow_outside_paths=allow_outside_paths,
-        single_rank=single_rank,
-    )
+    graph = loading.load(model)
     with (
         gelite.use_backend(backend),
         compile_notice(),
@@ -114,7 +104,7 @@ def infer(
             from_npy_shapes=switch in ("1", "true"),
             jobs=jobs,
             scheduler=scheduler,
-            plugins=plugin or (),
+            plugins=loading.plugin or (),
             progress=progress,
             on_error=lambda reason: print_notes([reason]),
             **flags,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from gelite.cli import options
 from gelite.cli.console import JsonFlag, out, print_json, printable
+from gelite.cli.load_options import Loading, with_load_options
 from gelite.core.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gelite.graph.summary import Summary
 
 
+@with_load_options
 def inspect(
     model: Annotated[
         Path,
@@ -37,13 +38,9 @@ def inspect(
         Path | None,
         typer.Option(metavar="FILE", help="Begin a plugin for the operators that gelite lacks."),
     ] = None,
-    weights: options.WeightsOption = None,
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    single_rank: options.SingleRankFlag = False,
-    plugin: options.Plugins = None,
     as_json: JsonFlag = False,
+    *,
+    loading: Loading,
 ) -> None:
     """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
     from gelite.cli.inspect_files import source_file
@@ -54,23 +51,16 @@ def inspect(
     from gelite.graph.model.cutting import Cut
     from gelite.graph.summary import summarise
 
-    summary = summarise(
-        read_model(
-            model,
-            weights,
-            inputs=in_nodes,
-            outputs=out_nodes,
-            allow_outside_paths=allow_outside_paths,
-            single_rank=single_rank,
-        )
-    )
+    summary = summarise(read_model(model, **loading.keywords()))
     inputs = {
         name: TensorSpec(desc.shape, desc.dtype)
         for name in summary.inputs
         if (desc := summary.tensors.get(f"{name}:0")) and desc.dtype
     }
-    cut = Cut.of(in_nodes, out_nodes)
-    source = source_file(model, cut, inputs, atc=atc, allow_outside_paths=allow_outside_paths)
+    cut = Cut.of(loading.in_nodes, loading.out_nodes)
+    source = source_file(
+        model, cut, inputs, atc=atc, allow_outside_paths=loading.allow_outside_paths
+    )
     if atc and not source:
         raise ArgumentError(
             f"{model}: --atc is not for GE's own graphs, and this is a {summary.model.kind}"

@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -11,7 +14,29 @@ from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
 from gelite.formats.plugins import load_plugin
 
+_Command: TypeAlias = Callable[..., None]
 _SIZE = re.compile(r"-1|[0-9]{1,18}")
+
+
+def option_group(keyword: str, gather: Callable[..., Any]) -> Callable[[_Command], _Command]:
+    """A decorator that gives a command the parameters of `gather` as options. They take the place
+    of its parameter `keyword`, which gets what `gather` returns."""
+    added = inspect.signature(gather).parameters
+
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            gathered = gather(**{name: arguments.pop(name) for name in added})
+            command(**arguments, **{keyword: gathered})
+
+        own = inspect.signature(command)
+        parameters = [x for x in own.parameters.values() if x.name != keyword]
+        parameters += (x.replace(kind=x.KEYWORD_ONLY) for x in added.values())
+        run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
 
 
 def parse_shape(text: str) -> tuple[str, Shape]:

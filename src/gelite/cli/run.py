@@ -12,6 +12,7 @@ import gelite
 from gelite.cli import options
 from gelite.cli.console import EXIT_MISMATCH, JsonFlag, out, print_json, print_notes, printable
 from gelite.cli.device_options import with_device_options
+from gelite.cli.load_options import Loading, with_load_options
 from gelite.cli.profile import print_profile, timing_record
 from gelite.cli.progress import compile_notice, progress_bar
 from gelite.cli.reports import RuleOption, print_report
@@ -28,11 +29,11 @@ def _option(name: str, text: str, metavar: str | None = None) -> Any:
 
 
 @with_device_options
+@with_load_options
 def run(
     model: options.ModelArgument,
     more_inputs: options.MoreInputs = None,
     inputs: options.InputsOption = None,
-    weights: options.WeightsOption = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[
@@ -61,13 +62,9 @@ def run(
         list[str] | None, _option("--skip-pass", "Turn off a pass, or all. Repeatable.", "NAME")
     ] = None,
     training: Annotated[bool, _option("--training", "Let Dropout nodes drop.")] = False,
-    in_nodes: options.InNodesOption = None,
-    out_nodes: options.OutNodesOption = None,
-    allow_outside_paths: options.OutsidePathsFlag = False,
-    single_rank: options.SingleRankFlag = False,
-    plugin: options.Plugins = None,
     as_json: JsonFlag = False,
     *,
+    loading: Loading,
     flags: "Flags",
 ) -> None:
     """Run a model, exactly or as a device would; save its outputs, or compare them."""
@@ -91,14 +88,7 @@ def run(
         "training": training,
         "seed": seed,
     }
-    graph = gelite.load(
-        model,
-        weights,
-        inputs=in_nodes,
-        outputs=out_nodes,
-        allow_outside_paths=allow_outside_paths,
-        single_rank=single_rank,
-    )
+    graph = loading.load(model)
     with gelite.use_backend(backend):
         graph = as_compiled(graph, flags | {"aipp": None})
     print_notes(getattr(graph, "notes", ()))

@@ -44,6 +44,7 @@ def extract(
     inputs: str | Iterable[str] | None = None,
     outputs: str | Iterable[str] | None = None,
     allow_outside_paths: bool = False,
+    single_rank: bool = False,
     **flags: Unpack[Flags],
 ) -> Path:
     """Write `nodes` as `model.onnx` or `model.air` into the new folder `out`, and return that file.
@@ -56,7 +57,12 @@ def extract(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ArgumentError(f"{folder}: it exists; name a new folder")
     graph = load(
-        path, weights, inputs=inputs, outputs=outputs, allow_outside_paths=allow_outside_paths
+        path,
+        weights,
+        inputs=inputs,
+        outputs=outputs,
+        allow_outside_paths=allow_outside_paths,
+        single_rank=single_rank,
     )
     known = FileNodes(flow_of(graph)).nodes
     if unknown := [name for name in names if not (name in known and known[name].parts)]:

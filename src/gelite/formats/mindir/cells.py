@@ -68,10 +68,6 @@ def current(value: Any) -> Any:
     return mapped(lambda x: x.read() if isinstance(x, Cell) else x, value)
 
 
-def in_cells(value: Any) -> Any:
-    return mapped(lambda x: Cell(x) if isinstance(x, Traced) else x, value)
-
-
 def copied(value: Any, fixed: str = "") -> Any:
     """For use in a branch or a loop."""
     copies: dict[Cell, Cell] = {}

@@ -15,7 +15,8 @@ from gelite.core.tracing import Traced
 from gelite.formats.contents import Contents
 from gelite.formats.mindir import cells, values
 from gelite.formats.mindir.cells import Cell
-from gelite.formats.mindir.importer import FORMAT, Import, Position
+from gelite.formats.mindir.importer import Import, Position
+from gelite.formats.mindir.operators import FORMAT
 from gelite.formats.mindir.program import Program
 from gelite.formats.mindir.schema import ModelProto
 from gelite.formats.protobuf import require_parsable_size

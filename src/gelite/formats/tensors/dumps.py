@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def read_dump(path: Path) -> Dump:
     files = sorted(filter(_is_dumped, path.iterdir())) if path.is_dir() else [path]
     real_names = real_file_names(path if path.is_dir() else path.parent)
     kernels: dict[Path | str, DumpedKernel] = {}
+    parts: defaultdict[tuple[str, str], dict[int, DumpTensor]] = defaultdict(dict)
     damaged = {}
     for file in files:
         name = real_names.get(file.name, file.name)
@@ -61,19 +63,21 @@ def read_dump(path: Path) -> Dump:
             if match := _CONVERTED.fullmatch(name):
                 source, side, index, dims = match.groups()
                 if file.parent / source not in kernels:  # the original tells more
-                    kernel = kernels.get(source) or kernel_named(
-                        file, real_names.get(source, source)
-                    )
-                    kernels[source] = _with_tensor(kernel, side, int(index), _npy(file, dims))
+                    parts[source, side].setdefault(int(index), _npy(file, dims))
+                    if source not in kernels:
+                        kernels[source] = kernel_named(file, real_names.get(source, source))
             elif match := _NPY_NAME.fullmatch(name):
-                kernel = kernels.get(
+                parts[match[1], "output"].setdefault(int(match[2]), _npy(file))
+                kernels.setdefault(
                     match[1], DumpedKernel(file, "", match[1], int(match[3]), (), ())
                 )
-                kernels[match[1]] = _with_tensor(kernel, "output", int(match[2]), _npy(file))
             else:
                 kernels[file] = read_kernel(file, name)
         except Error as error:
             damaged[file] = str(error)
+    for (source, side), tensors in parts.items():
+        if source in kernels:
+            kernels[source] = _with_tensors(kernels[source], side, tensors)
     whole, incomplete = join_slices(sorted(kernels.values(), key=lambda kernel: kernel.timestamp))
     return Dump(whole, damaged | incomplete)
 
@@ -86,14 +90,12 @@ def _npy(path: Path, dims: str | None = None) -> DumpTensor:
     return DumpTensor(tensor, UNSTATED)
 
 
-def _with_tensor(kernel: DumpedKernel, side: str, index: int, tensor: DumpTensor) -> DumpedKernel:
-    if side == "input":
-        inputs = [*kernel.inputs, *[DumpTensor("it is missing")] * (index + 1 - len(kernel.inputs))]
-        inputs[index] = tensor
-        return replace(kernel, inputs=tuple(inputs))
-    outputs = [*kernel.outputs, *[None] * (index + 1 - len(kernel.outputs))]
-    outputs[index] = outputs[index] or tensor
-    return replace(kernel, outputs=tuple(outputs))
+def _with_tensors(kernel: DumpedKernel, side: str, tensors: dict[int, DumpTensor]) -> DumpedKernel:
+    places = range(max(tensors, default=-1) + 1)
+    if side == "output":
+        return replace(kernel, outputs=tuple(map(tensors.get, places)))
+    missing = DumpTensor("it is missing")
+    return replace(kernel, inputs=tuple(tensors.get(at, missing) for at in places))
 
 
 def _is_dumped(path: Path) -> bool:

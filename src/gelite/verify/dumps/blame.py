@@ -5,7 +5,7 @@ Errors made earlier are then in both results, and what is left is the kernel's o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product, takewhile
@@ -13,7 +13,16 @@ from itertools import product, takewhile
 import numpy as np
 
 from gelite.core.call import flatten
-from gelite.core.dtypes import Array, DType, float16, float32, float_info, is_float, round_to
+from gelite.core.dtypes import (
+    Array,
+    DType,
+    float16,
+    float32,
+    float64,
+    float_info,
+    is_float,
+    round_to,
+)
 from gelite.core.errors import Error
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.model.flow import Flow
@@ -33,7 +42,7 @@ from gelite.verify.dumps.inserted_kernels import Corruption, Corruptions
 from gelite.verify.dumps.matching import Matching
 from gelite.verify.dumps.overflow import LIMITERS, Change, Overflow, OverflowTracker
 from gelite.verify.dumps.own_error import judge_own
-from gelite.verify.dumps.reruns import Regions, Rerun
+from gelite.verify.dumps.reruns import Cover, Regions, Rerun
 from gelite.verify.judge.comparison import Verdict, coarsest, judge
 from gelite.verify.judge.criterion import Rule, lenient
 from gelite.verify.judge.magnitudes import nudged
@@ -66,6 +75,7 @@ class Examiner:
         self._flow, self._matching, self._rule = flow, matching, rule
         self._name_of = matching.file_nodes.name_of
         self._regions = Regions(flow)
+        self._cover = Cover(self._regions, self._kind_of)
         self._reruns: dict[tuple[Change | None, DType | None], Rerun] = {}
         self._specs: dict[str, TensorSpec] = {}
         # Inputs, constants, and what a bad conversion made.
@@ -125,10 +135,9 @@ class Examiner:
 
     def examine(self, tensor: str, actual: Array, reference: Array, total: Verdict) -> Finding:
         """`total` compares `actual` with `reference`, the value in a run without the device."""
-        nodes: tuple[str, ...] = ()
-        boundary: set[str] = set()
-        if tensor not in self._held:
-            nodes, boundary = self._regions.behind(tensor, self._is_known)
+        covers, nodes = (
+            ((), ()) if tensor in self._held else self._cover.behind(tensor, self._is_known)
+        )
         if any(self._flow.operations[name].operator.collective for name in nodes):
             if total.measurement is not None:
                 self._trusted.add(tensor)
@@ -136,7 +145,7 @@ class Examiner:
         if total.measurement is None:
             return Finding(Status.FAULT if total.faults else Status.PASS, total, total.faults)
         if nodes or total.measurement.different:
-            finding = self._examine(tensor, actual, reference, nodes, boundary)
+            finding = self._examine(tensor, actual, reference, nodes, covers)
         else:  # as for most weights
             finding = Finding(Status.PASS, total)
         self._trusted.add(tensor)
@@ -175,8 +184,9 @@ class Examiner:
         actual: Array,
         reference: Array,
         nodes: tuple[str, ...],
-        boundary: set[str],
+        covers: tuple[str, ...],
     ) -> Finding:
+        """`nodes` has one of each kind behind the tensor. Only a failure gets the whole list."""
         precision = self._precision(tensor, nodes, actual, reference)
         if any(self._flow.operations[name].operator.new_state for name in nodes):
             return _unchecked("it is random")
@@ -186,7 +196,8 @@ class Examiner:
             return _unchecked(f"the device's inputs are invalid: {error}")
         own = self._judge(actual, expected, precision)
         if own.passed:
-            return Finding(Status.PASS, own, covers=nodes)
+            return Finding(Status.PASS, own, covers=covers)
+        nodes, boundary = self._regions.behind(tensor, self._is_known) if nodes else ((), set())
         suspect = _Suspect(boundary, exceeds(expected, actual) and not exceeds(reference, actual))
         if precision and (limited := self._limited(nodes, tensor, actual, expected, precision)):
             value, verdict = limited
@@ -225,6 +236,11 @@ class Examiner:
                 if verdict.passed:
                     return value, verdict
         return None
+
+    def _kind_of(self, name: str) -> Hashable:
+        operator = self._flow.operations[name].operator
+        precision = self._expectations.precision([name], float64)
+        return operator.collective, bool(operator.new_state), precision
 
     def _precision(self, tensor: str, nodes: Sequence[str], *arrays: Array) -> DType | None:
         stored = precision_of(self._matching.tensors[tensor].kernel, *arrays)

@@ -5,7 +5,7 @@ later nodes will read, and the next one starts from there.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from gelite.core.dtypes import Array
 from gelite.graph.model.flow import Flow
@@ -35,6 +35,28 @@ class Regions:
                     else:
                         pending.append(producer)
         return tuple(sorted(nodes, key=self._position.__getitem__)), boundary
+
+
+class Cover:
+    """Finds the nodes behind each dumped tensor in turn, without listing any twice. `kind` tells
+    apart those nodes that bear differently on the verdict on a tensor after them."""
+
+    def __init__(self, regions: Regions, kind: Callable[[str], Hashable]) -> None:
+        self._regions, self._kind = regions, kind
+        self._samples: dict[str, dict[Hashable, str]] = {}  # of each kind, behind a covered node
+
+    def behind(
+        self, tensor: str, is_known: Callable[[str], bool]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The nodes that are new, and one of each kind from among all."""
+        nodes, _ = self._regions.behind(
+            tensor, lambda x: is_known(x) or producer_name(x) in self._samples
+        )
+        for name in nodes:
+            unknown = (producer_name(x) for x in self._regions.flow.reads(name) if not is_known(x))
+            earlier = {kind: x for each in unknown for kind, x in self._samples[each].items()}
+            self._samples[name] = earlier | {self._kind(name): name}
+        return nodes, tuple(self._samples[producer_name(tensor)].values())
 
 
 class Rerun:
