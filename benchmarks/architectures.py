@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchmarks.cases.simulated import SHAPES, sample
+from benchmarks.cases.graphs.simulated import SHAPES, sample
 from benchmarks.onnx_files import export
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gelite.backends.cpu.runtime.launch import kernel
 from gelite.backends.cpu.simd import LANES, Pointer, prefetch, span, spans, zeros
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import float32
 
 

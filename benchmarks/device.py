@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import gelite
-from benchmarks.cases.simulated import SHAPES, SOC, model_file, sample
+from benchmarks.cases.graphs.simulated import SHAPES, SOC, model_file, sample
 from gelite import verify
 
 _WARM_RUNS, _ROUNDS, _MORE_SAMPLES = 10, 15, 8

@@ -9,7 +9,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks.cases.models import GRAPHS, REPOSITORIES, feeds_of, load_graph, weights_file
+from benchmarks.cases.graphs.models import GRAPHS, REPOSITORIES, feeds_of, load_graph, weights_file
 
 _MB = 1e6
 _ALLOWANCE = 300 * _MB

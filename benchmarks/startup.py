@@ -12,7 +12,7 @@ from timeit import timeit
 import numpy as np
 
 import gelite
-from benchmarks.cases.models import GRAPHS, ROOT, feeds_of, load_graph, weights_file
+from benchmarks.cases.graphs.models import GRAPHS, ROOT, feeds_of, load_graph, weights_file
 from benchmarks.worker import samples
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from gelite.backends.cpu import has_kernel
 from gelite.backends.cpu.runtime import direct
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import DEVICE_FLOATS
-from gelite.core.schema import python_name
 from gelite.eager.dispatch import Dispatcher
 from gelite.verify.samples import SAMPLERS
 from tests.support import with_updates

@@ -12,7 +12,7 @@ from tests.support import ROOT
 BY_NAME = {
     "gelite": ["gelite.atc", "gelite.onnx_backend"],  # and what it imports for type checkers
     "gelite.verify": [],  # what it imports for type checkers
-    "gelite.core.registry": [],  # operators, long after it is imported itself
+    "gelite.core.declaration.registry": [],  # operators, long after it is imported itself
     "gelite.verify.samples": ["gelite.verify.samples.*"],
     "gelite.backends.cpu": ["gelite.backends.cpu.kernels.*"],
     "gelite.backends.cpu.simd.emit.codegen": ["gelite.backends.cpu.simd.emit.*"],
@@ -24,7 +24,7 @@ BY_NAME = {
     "gelite.formats.tensorflow.reader": ["gelite.formats.tensorflow.lowerings.*"],
     "gelite.formats.mindir.reader": ["gelite.formats.mindir.lowerings.*"],
     "gelite.atc.onnx.findings": ["gelite.atc.onnx.rules.*"],
-    "gelite.core.families": [],  # what its caller names
+    "gelite.core.system.families": [],  # what its caller names
     "gelite.verify.workers": [],  # Dask
 }
 IMPORTERS = {"import_module", "import_all", "import_for", "__import__"}

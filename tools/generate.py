@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gelite.core.families import INDEX_FILE
+from gelite.core.system.families import INDEX_FILE
 from tools.indexes import indexes
 from tools.reference_pages import reference_pages
 from tools.type_stubs import type_stubs

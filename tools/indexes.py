@@ -11,8 +11,8 @@ from collections import defaultdict
 from typing import Any
 
 from gelite.backends.cpu.runtime import direct
-from gelite.core import registry
-from gelite.core.families import import_all
+from gelite.core.declaration import registry
+from gelite.core.system.families import import_all
 
 _OPERATORS, _KERNELS = "gelite.ops", "gelite.backends.cpu.kernels"
 

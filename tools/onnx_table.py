@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 import gelite
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.formats.onnx.definition import DEFINITIONS
 from gelite.formats.onnx.lowering import LOWERINGS, MICROSOFT
 from gelite.formats.onnx.schemas import has_function_body

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import gelite
 from gelite.backends.cpu import implementation_of
-from gelite.core.operator import Operator
-from gelite.core.pages import attr_text, port_text, signature_line
-from gelite.core.registry import operators
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.pages import attr_text, port_text, signature_line
+from gelite.core.declaration.registry import operators
 
 _NOTICE = "<!-- Generated from the registry by `make generate`; edit the declarations instead. -->"
 _INTRODUCTION = """\

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.operator import Generation, Operator
-from gelite.core.pages import summary
-from gelite.core.registry import operators
-from gelite.core.schema import python_name
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Operator
+from gelite.core.declaration.pages import summary
+from gelite.core.declaration.registry import operators
+from gelite.core.declaration.schema import python_name
 from gelite.eager.functions import signature_of
 
 _HEADER = """\

@@ -14,7 +14,7 @@ import numpy as np
 from gelite.backends.cpu import CpuBackend
 from gelite.backends.cpu.runtime import compiler, direct, disk_cache, parallel_compile, threads
 from gelite.core.call import flatten, map_inputs, resolve
-from gelite.core.registry import lookup
+from gelite.core.declaration.registry import lookup
 from gelite.core.tensor_spec import TensorSpec
 
 Case: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]

@@ -8,6 +8,8 @@ from benchmarks.case import Case
 
 def all_cases() -> dict[str, Case]:
     modules = (
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+        importlib.import_module(m.name)
+        for m in pkgutil.walk_packages(__path__, f"{__name__}.")
+        if not m.ispkg
     )
     return {case.name: case for module in modules for case in module.cases()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gelite import ops
 from gelite._moved import keep_old_names
-from gelite.core.collector import collector_paused
+from gelite.core.declaration.schema import Schema
 from gelite.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -15,8 +15,8 @@ from gelite.core.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from gelite.core.schema import Schema
 from gelite.core.settings import get_num_threads, set_num_threads, use_backend
+from gelite.core.system.collector import collector_paused
 from gelite.core.tensor_spec import TensorSpec
 from gelite.eager.namespaces import serve_operators
 from gelite.eager.primitive import Primitive, primitive, schema

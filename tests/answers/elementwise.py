@@ -6,9 +6,9 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 
+from gelite.core.declaration.registry import lookup, operators
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import as_dtype
-from gelite.core.registry import lookup, operators
-from gelite.core.schema import python_name
 from tests.answers import NoAnswer, answer
 
 aten = torch.ops.aten

@@ -4,7 +4,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 
-from gelite.ops.image.upsampling import UPSAMPLINGS
+from gelite.ops.image.sampling.upsampling import UPSAMPLINGS
 from tests.answers import NoAnswer, answer
 from tests.answers.elementwise import gradient
 from tests.answers.image import padded, roi_align

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gelite.core.cores import usable_cores
+from gelite.core.system.cores import usable_cores
 
 V1 = "4:memory:/job\n3:cpu,cpuacct:/docker/abc\n0::/"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.core import layouts
+from gelite.core.data import layouts
 from tests.support import shared
 
 

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from unittest import mock
 
 from gelite.backends.cpu.runtime import compiler, threads
+from gelite.core.declaration.registry import lookup, operators
 from gelite.core.dtypes import DEVICE_FLOATS
-from gelite.core.registry import lookup, operators
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw
 from gelite.verify.warmup import warmable

@@ -11,8 +11,8 @@ from gelite import TensorSpec, ops
 from gelite.backends import cpu
 from gelite.backends.cpu.runtime.direct import FEW_ELEMENTS
 from gelite.core.call import resolve
+from gelite.core.declaration.registry import lookup, operators
 from gelite.core.dtypes import HALVES, bfloat16, bool_, float16, float32
-from gelite.core.registry import lookup, operators
 from gelite.eager.functions import function_of
 from gelite.ops.elementwise.fused import link_of
 from tests.support import assert_close

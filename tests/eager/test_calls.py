@@ -12,7 +12,7 @@ import pytest
 import gelite
 from gelite import ops
 from gelite.backends import CPU
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import bfloat16, float32, round_to
 from gelite.core.rules import broadcast_shape
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 from gelite import ops
-from gelite.core import memory
+from gelite.core.data import memory
 
 
 def test_100_000_calls_with_changing_shapes_leave_nothing_behind():

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite.core.declaration.registry import unregister
 from gelite.core.dtypes import INDICES, REALS, float16, float32, int8, int32
-from gelite.core.registry import unregister
 from tests.support import ROOT, shared
 
 HEADER = (ROOT / "tests" / "formats" / "untidy_ops.h").read_text("utf-8")

@@ -9,7 +9,7 @@ import numpy as np
 
 import gelite
 from gelite import ops
-from gelite.core.registry import lookup
+from gelite.core.declaration.registry import lookup
 from gelite.ops.elementwise.rounding import DEVICE_ROUND
 
 CASES = {}

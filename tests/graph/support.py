@@ -6,8 +6,8 @@ import numpy as np
 from google.protobuf import text_format
 
 import gelite
-from gelite.core import registry
-from gelite.core.operator import Grade
+from gelite.core.declaration import registry
+from gelite.core.declaration.operator import Grade
 from gelite.formats.ge.schema import WIRE_NUMBERS, GraphDef, ModelDef
 from gelite.formats.ge.values import write_attr
 from tests.support import ROOT

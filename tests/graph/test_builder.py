@@ -7,8 +7,8 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core.arguments import accept_inputs
-from gelite.core.schema import python_name
+from gelite.core.data.arguments import accept_inputs
+from gelite.core.declaration.schema import python_name
 from gelite.eager.functions import function_of
 from gelite.graph.model.binding import RUN_OPTIONS
 from gelite.verify.samples import SAMPLERS, Draw

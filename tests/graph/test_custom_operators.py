@@ -5,7 +5,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core import registry
+from gelite.core.declaration import registry
 from tests.graph.support import const, data, floats, load, net_output, op
 
 HEADER = """

@@ -15,7 +15,7 @@ from gelite.graph import passes
 from gelite.graph.passes import rules
 from tests.graph.rule_cases import CASES, Inputs
 
-SOURCES = sorted(Path(passes.__file__).parent.glob("*.py"))
+SOURCES = sorted(Path(passes.__file__).parent.rglob("*.py"))
 
 
 def messages(name, changes, caplog):
@@ -81,6 +81,6 @@ def conditions():
 
 
 def test_each_rule_has_a_case():
-    modules = (sys.modules[f"{passes.__name__}.{x.stem}"] for x in SOURCES if x.stem != "__init__")
+    modules = (x for name, x in list(sys.modules.items()) if name.startswith(passes.__name__))
     found = (x for module in modules for x in vars(module).values() if isinstance(x, rules.Rule))
     assert {each.name for each in found} == CASES.keys()

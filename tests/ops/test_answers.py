@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 import pytest
 
+from gelite.core.declaration.operator import Generation
+from gelite.core.declaration.registry import operators
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import computable, is_float, round_to
-from gelite.core.families import import_all
-from gelite.core.operator import Generation
-from gelite.core.registry import operators
-from gelite.core.schema import python_name
+from gelite.core.system.families import import_all
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.answers import ANSWERS, NoAnswer
 from tests.support import ROOT, assert_close, run_sample

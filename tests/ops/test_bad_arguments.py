@@ -8,9 +8,9 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core.attributes import Kind
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import is_float, is_integer
-from gelite.core.schema import python_name
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.support import run_sample
 

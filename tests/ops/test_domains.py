@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gelite.core.call import flatten
-from gelite.core.domains import Bounds, Situation, settle
-from gelite.core.schema import python_name
+from gelite.core.declaration.domains import Bounds, Situation, settle
+from gelite.core.declaration.schema import python_name
 from gelite.verify.goldens.evaluation import evaluate
 from gelite.verify.goldens.proposals import propose
 from gelite.verify.samples import SAMPLERS, Draw

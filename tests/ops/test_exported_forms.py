@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gelite
 from gelite import ops
+from gelite.core.declaration.registry import operators
 from gelite.core.dtypes import ALL, bfloat16, float16, float32, int32, int64
-from gelite.core.registry import operators
 from tests.graph.support import const, data, load, net_output, op
 from tests.support import shared
 

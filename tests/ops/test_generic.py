@@ -8,9 +8,9 @@ import pytest
 
 import gelite
 from gelite.core.call import resolve
-from gelite.core.registry import operators
+from gelite.core.declaration.registry import operators
+from gelite.core.declaration.schema import python_name
 from gelite.core.rules import shapes_agree
-from gelite.core.schema import python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw

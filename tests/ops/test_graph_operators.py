@@ -7,10 +7,10 @@ import pytest
 
 import gelite
 from gelite import TensorSpec, ops
-from gelite.core import layouts
 from gelite.core.call import resolve
+from gelite.core.data import layouts
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import ALL, bfloat16, float8_e8m0, int4, round_to, string
-from gelite.core.registry import lookup
 from tests.graph.support import data, load, net_output, op
 from tests.recorded.record_graph_operators import CASES, PATH
 from tests.support import as_tuple, assert_close

@@ -16,9 +16,9 @@ import pytest
 
 import gelite
 from gelite.backends.cpu.runtime.launch import Launch, Scratch, is_record
-from gelite.core import memory
+from gelite.core.data import memory
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import is_integer
-from gelite.core.schema import python_name
 from gelite.verify.samples import SAMPLERS, Draw
 from tests.guarded import PLACEMENTS, guarded_copy, guarded_empty
 from tests.kernels import each_sampler_and_dtype, expecting_kernel, forcing_kernels, run_afresh

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import as_dtype, is_float
-from gelite.core.registry import lookup
-from gelite.core.schema import python_name
 from gelite.eager.functions import function_of
 from tests.support import ROOT, as_tuple, shared
 

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 
 import gelite
-from gelite.core import layouts
+from gelite.core.data import layouts
 from gelite.core.dtypes import is_float
 from gelite.graph.run.walk import run_operation, walk
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.core import registry
+from gelite.core.declaration import registry
 from gelite.formats.tensors.tensor_files import read_raw
 from gelite.verify import compare, golden
 from tests.support import run_command

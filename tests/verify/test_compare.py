@@ -6,7 +6,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 import gelite
-from gelite.core.layouts import to_device
+from gelite.core.data.layouts import to_device
 from gelite.formats.tensors.run_dump import tensor_folder
 from gelite.formats.tensors.tensor_files import write_tensors
 from gelite.verify import compare

@@ -10,8 +10,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import gelite
-from gelite.core import registry
-from gelite.core.layouts import from_device
+from gelite.core.data.layouts import from_device
+from gelite.core.declaration import registry
 from gelite.formats import plugins
 from gelite.verify import compare, golden
 from gelite.verify.goldens.evaluation import evaluate

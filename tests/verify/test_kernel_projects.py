@@ -9,7 +9,7 @@ import pytest
 
 import gelite
 from gelite import verify
-from gelite.core import registry
+from gelite.core.declaration import registry
 from gelite.formats.tensors.tensor_files import read_tensors
 from gelite.verify import compare, golden
 from tests.support import run_command, shared

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import gelite
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import computable, float_info, is_float, round_to
 from gelite.core.plan import widened
-from gelite.core.schema import python_name
 from gelite.verify import compare, golden
 from gelite.verify.goldens.evaluation import evaluate
 from gelite.verify.goldens.proposals import as_case, propose

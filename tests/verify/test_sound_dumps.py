@@ -7,7 +7,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core.layouts import to_device
+from gelite.core.data.layouts import to_device
 from gelite.verify import compare_dump, convert_dump
 from tests.graph.support import data, net_output, op, write
 from tests.support import shared

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gelite.atc.aipp_config import BYTES_A_PIXEL, AippConfig, read_aipp
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
 from gelite.core.dtypes import Array, float16, float32, uint8
 from gelite.core.errors import ArgumentError, blaming, file_errors
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec

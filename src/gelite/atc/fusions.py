@@ -23,11 +23,11 @@ from gelite.core.tracing import Traced, constant, current_tracer, op
 from gelite.graph.compile.program import Step, Value
 from gelite.graph.model.description import usual_filter_format
 from gelite.graph.model.ir import producer_name, tensor_name
-from gelite.graph.passes.activation_chains import spelled_activation
 from gelite.graph.passes.chains import other_input
-from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
-from gelite.graph.passes.norm_chains import SPELLED_LAYER_NORM, SPELLED_RMS_NORM
+from gelite.graph.passes.fuse.epilogue import BATCH_NORMS, is_inference_norm
 from gelite.graph.passes.patterns import Bound, Pattern
+from gelite.graph.passes.recognise.activation_chains import spelled_activation
+from gelite.graph.passes.recognise.norm_chains import SPELLED_LAYER_NORM, SPELLED_RMS_NORM
 from gelite.graph.passes.rules import Miss, require
 from gelite.ops.norm.batch_norm import channel_axes
 

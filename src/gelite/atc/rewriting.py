@@ -18,12 +18,12 @@ import numpy as np
 
 from gelite.atc.kernels import Kernel, KernelGraph
 from gelite.atc.modes import Treatment
-from gelite.core.attributes import Kind
 from gelite.core.call import map_inputs, resolve
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import HALVES, Array, DType, float32, is_float
 from gelite.core.errors import Error
-from gelite.core.operator import Grade
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.graph.compile.evaluation import LARGEST_SHAPE_ARITHMETIC

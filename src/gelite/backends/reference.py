@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gelite.core.backend import Backend, ComposedPlan
 from gelite.core.call import Call
-from gelite.core.composition import composition_of
+from gelite.core.declaration.composition import composition_of
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.plan import FunctionPlan, Plan, widened
 from gelite.core.tensor_spec import TensorSpec

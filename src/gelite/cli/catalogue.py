@@ -7,10 +7,10 @@ from rich.table import Table
 
 from gelite.cli.console import JsonFlag, out, print_json
 from gelite.cli.options import Plugins
-from gelite.core.operator import Operator
-from gelite.core.pages import page, signature_line, summary
-from gelite.core.registry import generations, lookup, operators
-from gelite.core.schema import Input, Port
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.pages import page, signature_line, summary
+from gelite.core.declaration.registry import generations, lookup, operators
+from gelite.core.declaration.schema import Input, Port
 
 
 def ops(

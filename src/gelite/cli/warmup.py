@@ -9,9 +9,9 @@ import gelite
 from gelite.cli import options
 from gelite.cli.console import JsonFlag, out, print_json
 from gelite.cli.progress import compile_notice, progress_bar
+from gelite.core.declaration.registry import lookup, operators
 from gelite.core.dtypes import as_dtype
 from gelite.core.errors import ArgumentError
-from gelite.core.registry import lookup, operators
 
 
 def warmup(

@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
-from gelite.core import memory
 from gelite.core.call import Call, flatten, resolve, specs_of
-from gelite.core.composition import Composition, Part, composition_of
+from gelite.core.data import memory
+from gelite.core.data.storage import ARRAYS, Storage
+from gelite.core.declaration.composition import Composition, Part, composition_of
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import Array, DType, round_to
 from gelite.core.errors import blaming
-from gelite.core.lru import LRU
-from gelite.core.operator import Operator
 from gelite.core.plan import CheckedPlan, InPlacePlan, Plan, Tensors, TranslatedPlan
 from gelite.core.sizes import Bindings, Size
-from gelite.core.storage import ARRAYS, Storage
+from gelite.core.system.lru import LRU
 from gelite.core.tensor_spec import Shape
 
 _PLANS_PER_DEFERRED_CALL = 64

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from gelite.core.declaration.formula import Formula, NoFormula, trace
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.schema import Input, Output, Schema, python_name
 from gelite.core.dtypes import Array, DType, as_dtype, listed
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
-from gelite.core.formula import Formula, NoFormula, trace
-from gelite.core.operator import Operator
 from gelite.core.rules import MAX_RANK
-from gelite.core.schema import Input, Output, Schema, python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from gelite.core import coded_floats
+from gelite.core.data import coded_floats
 from gelite.core.errors import ArgumentTypeError
 
 Array: TypeAlias = NDArray[Any]
@@ -53,7 +53,7 @@ BASIC = (*NUMBERS, bool_)
 FLOAT8S = (float8_e4m3fn, float8_e5m2, hifloat8)
 FLOAT4S = (float4_e2m1, float4_e1m2)
 NARROW_FLOATS = (*FLOAT8S, *FLOAT4S, float8_e8m0)
-CODED = (hifloat8, float4_e1m2)  # NumPy can only move these; see `gelite.core.coded_floats`
+CODED = (hifloat8, float4_e1m2)  # NumPy can only move these; see `gelite.core.data.coded_floats`
 STORED = (*BASIC, int4, *NARROW_FLOATS, complex32)
 ALL = (*STORED, string)
 

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core import memory
 from gelite.core.call import Call, flatten
+from gelite.core.data import memory
 from gelite.core.dtypes import (
     Array,
     complex128,

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-from gelite.core.cores import usable_cores
 from gelite.core.errors import ArgumentError, ArgumentTypeError
+from gelite.core.system.cores import usable_cores
 
 BACKENDS = ("cpu", "reference", "gpu")
 

@@ -23,10 +23,10 @@ from typing import Any
 import numpy as np
 
 from gelite.core.call import ByPort, Call, flatten, map_inputs, resolve
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import DType, canonical, float32, float64, is_float, round_to
-from gelite.core.operator import Operator
-from gelite.core.registry import lookup
-from gelite.core.schema import Input
 from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import HasSpec, TensorSpec
 

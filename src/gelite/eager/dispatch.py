@@ -9,18 +9,18 @@ from typing import Any
 from numpy import ndarray
 
 from gelite.backends import BACKENDS, gpu
-from gelite.core.arguments import accept_inputs, is_literal
-from gelite.core.attributes import attrs_key
 from gelite.core.backend import Backend
 from gelite.core.call import ByPort, flatten, resolve, specs_of
+from gelite.core.data.arguments import accept_inputs, is_literal
+from gelite.core.data.storage import Storage, independent
+from gelite.core.declaration.attributes import attrs_key
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import python_name
 from gelite.core.errors import ArgumentError, Error
-from gelite.core.lru import LRU
-from gelite.core.operator import Operator
 from gelite.core.plan import Plan, Tensors
-from gelite.core.registry import lookup
-from gelite.core.schema import python_name
 from gelite.core.settings import current_backend
-from gelite.core.storage import Storage, independent
+from gelite.core.system.lru import LRU
 from gelite.eager.literals import KnownLiterals
 
 PLANS_PER_OPERATOR = 1024

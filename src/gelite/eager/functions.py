@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import attrs_key
+from gelite.core.declaration.attributes import attrs_key
+from gelite.core.declaration.operator import Generation, Operator
+from gelite.core.declaration.pages import page
+from gelite.core.declaration.schema import Schema, python_name
 from gelite.core.errors import ArgumentTypeError
-from gelite.core.lru import LRU
-from gelite.core.operator import Generation, Operator
-from gelite.core.pages import page
-from gelite.core.schema import Schema, python_name
 from gelite.core.settings import current_backend
+from gelite.core.system.lru import LRU
 from gelite.eager.dispatch import PLANS_PER_OPERATOR, dispatcher_of
 
 # Written out and compiled, because Python binds arguments several times faster than code could.

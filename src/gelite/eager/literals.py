@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.arguments import from_literal
+from gelite.core.data.arguments import from_literal
+from gelite.core.declaration.schema import Schema
 from gelite.core.dtypes import DType, float16, float32, float64, is_integer
-from gelite.core.lru import LRU
 from gelite.core.rules import MAX_RANK
-from gelite.core.schema import Schema
+from gelite.core.system.lru import LRU
 
 _PATTERNS_KEPT = 1024
 

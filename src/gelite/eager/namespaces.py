@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gelite import ops
-from gelite.core.operator import Generation
-from gelite.core.registry import generations, operators
+from gelite.core.declaration.operator import Generation
+from gelite.core.declaration.registry import generations, operators
 from gelite.eager.functions import function_of
 from gelite.ops import later, legacy
 

@@ -4,13 +4,13 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from gelite.core.arguments import accept_inputs
-from gelite.core.arrays import as_array
 from gelite.core.call import resolve
+from gelite.core.data.arguments import accept_inputs
+from gelite.core.data.arrays import as_array
+from gelite.core.declaration.operator import Generation, Operator
+from gelite.core.declaration.registry import generations, lookup
+from gelite.core.declaration.schema import Schema, python_name
 from gelite.core.errors import ArgumentTypeError, UnsupportedError, blaming
-from gelite.core.operator import Generation, Operator
-from gelite.core.registry import generations, lookup
-from gelite.core.schema import Schema, python_name
 from gelite.core.tensor_spec import TensorSpec
 from gelite.eager.dispatch import dispatcher_of
 from gelite.eager.functions import bind_inputs

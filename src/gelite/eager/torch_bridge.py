@@ -12,15 +12,15 @@ import torch
 
 from gelite.backends import GPU, gpu
 from gelite.backends.torch_views import array_view, tensor_view
-from gelite.core.arguments import is_literal
-from gelite.core.attributes import attrs_key
 from gelite.core.backend import Backend
+from gelite.core.data.arguments import is_literal
+from gelite.core.declaration.attributes import attrs_key
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.schema import Input, Schema
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, blaming
-from gelite.core.lru import LRU
-from gelite.core.operator import Operator
 from gelite.core.plan import Tensors
-from gelite.core.schema import Input, Schema
 from gelite.core.settings import current_backend
+from gelite.core.system.lru import LRU
 
 _HOST = torch.device("cpu")
 _OUT = Input("out", mutable=True)

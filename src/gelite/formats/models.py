@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gelite.core.collector import collector_paused
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming, file_errors
+from gelite.core.system.collector import collector_paused
 from gelite.core.tensor_spec import TensorSpec
 from gelite.formats.destinations import PathLike, note_read
 from gelite.formats.kinds import kind_of

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.declaration.schema import python_name
 from gelite.core.errors import ArgumentError
-from gelite.core.schema import python_name
 from gelite.formats.atomic import write_text
 from gelite.formats.destinations import require_destination
 from gelite.graph.custom.missing import Interface, SeenPort

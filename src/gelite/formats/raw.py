@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import nibbles
+from gelite.core.data import nibbles
 from gelite.core.dtypes import Array, DType, bool_, string
 from gelite.core.errors import FormatError, UnsupportedError
 from gelite.core.rules import MAX_RANK

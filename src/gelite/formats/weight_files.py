@@ -3,9 +3,9 @@
 import copy
 from pathlib import Path, PureWindowsPath
 
+from gelite.core.data.memory import aligned, require_allocatable
 from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import FormatError
-from gelite.core.memory import aligned, require_allocatable
 from gelite.core.tensor_spec import Shape
 from gelite.formats.destinations import note_read
 from gelite.formats.raw import from_bytes, read_into, require_bytes, stored_bytes

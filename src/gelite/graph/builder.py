@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gelite.core.arguments import accept_inputs, from_literal, is_literal
-from gelite.core.arrays import as_array
 from gelite.core.call import ByPort, Call, flatten, map_inputs
+from gelite.core.data.arguments import accept_inputs, from_literal, is_literal
+from gelite.core.data.arrays import as_array
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import Array, DType, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
-from gelite.core.operator import Operator
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced
 from gelite.eager.dispatch import Dispatcher

@@ -19,8 +19,8 @@ from gelite.core.errors import (
     UnsupportedError,
     blaming,
 )
-from gelite.core.locks import ForkSafeLock
 from gelite.core.settings import current_backend
+from gelite.core.system.locks import ForkSafeLock
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.construction import Mode
 from gelite.graph.compile.inference import infer_specs

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.locks import ForkSafeLock
+from gelite.core.system.locks import ForkSafeLock
 from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import producer_name, tensor_name
 from gelite.graph.model.problems import some_of

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import Bounds, Situation
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import Bounds, Situation
+from gelite.core.declaration.operator import Grade, first_input
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import REALS, Array, int64
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 
 _GROUP = Attr("group", Kind.STRING)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr
-from gelite.core.domains import Domain
+from gelite.core.declaration.attributes import Attr
+from gelite.core.declaration.domains import Domain
+from gelite.core.declaration.registry import lookup, variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import INDICES, int64
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.registry import lookup, variant
 from gelite.core.rules import MAX_RANK, Ints, require_one_element, require_rank, shape_from_value
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gelite.core.call import Call
-from gelite.core.composition import composition_of
+from gelite.core.declaration.composition import composition_of
 from gelite.core.dtypes import DType
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import (

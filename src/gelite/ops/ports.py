@@ -7,10 +7,10 @@ Names are separated by spaces. One that ends in `?` is optional, in `*` a list o
 from collections.abc import Mapping
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import Domain
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import Domain
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DType, DTypes
-from gelite.core.schema import Input, Output
 
 _MARKS = "?*!"
 _KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, str: Kind.STRING, tuple: Kind.INTS}

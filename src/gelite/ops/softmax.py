@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import FRACTION, Bounds
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import FRACTION, Bounds
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -18,8 +21,6 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentTypeError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     broadcast_shape,
@@ -27,7 +28,6 @@ from gelite.core.rules import (
     normalize_axes,
     require_broadcasts_to,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 _AXIS = Attr("axis", Kind.INTS, (-1,))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gelite.backends.cpu import has_kernel
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import DType, is_float
-from gelite.core.operator import Operator
 from gelite.core.settings import use_backend
 from gelite.eager.functions import function_of
 from gelite.verify.samples import SAMPLERS, Draw

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gelite
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.formats.tensorflow.lowering import LOWERINGS
 from gelite.formats.tensorflow.schema import GraphDef
 from tests.support import RECORDED

@@ -5,7 +5,7 @@ import pytest
 
 import gelite
 from gelite import ops
-from gelite.core.registry import lookup
+from gelite.core.declaration.registry import lookup
 from tests.support import assert_close, assert_matches_reference, run_sample
 
 INF, NAN = np.inf, np.nan

@@ -10,7 +10,7 @@ from gelite.atc.findings import WHOLE_MODEL, Finding
 from gelite.atc.onnx.nodes import RULES, Facts, SeenNode, Verdict, refused
 from gelite.atc.onnx.plugins import missing_plugin
 from gelite.core.errors import Error
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.formats.onnx.importer import specs_of
 from gelite.formats.onnx.schemas import check_attributes, nearest_schema

@@ -25,12 +25,12 @@ from gelite.backends.cpu.runtime.direct import (
 from gelite.backends.cpu.runtime.parallel_compile import planning_only
 from gelite.core.backend import Backend, Chain, ComposedPlan, Placed, Use
 from gelite.core.call import Call, flatten
-from gelite.core.composition import composition_of
+from gelite.core.declaration.composition import composition_of
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import float32
-from gelite.core.families import import_for
-from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Plan
 from gelite.core.sizes import is_symbolic
+from gelite.core.system.families import import_for
 from gelite.ops.elementwise.fused import with_chains_fused
 
 _FEW_NUMBERS = 256

@@ -12,12 +12,12 @@ from typing import Any
 
 from gelite.core.backend import Backend
 from gelite.core.call import Call
+from gelite.core.data.storage import Storage
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import DType
 from gelite.core.errors import UnsupportedError
-from gelite.core.families import import_all
-from gelite.core.operator import Operator
 from gelite.core.plan import Plan
-from gelite.core.storage import Storage
+from gelite.core.system.families import import_all
 from gelite.core.tensor_spec import Shape
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from gelite.core.data.layouts import PLAIN_FORMATS
 from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
-from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.tensor_spec import UNKNOWN_RANK
 from gelite.formats.cases import fields
 from gelite.formats.cases.case import MAX_OPERANDS, BadCase, Case, CaseTensor, KitRange

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.data.layouts import FORMAT_NUMBERS
 from gelite.core.dtypes import Array, DType, as_dtype, uint8
 from gelite.core.errors import FormatError
-from gelite.core.layouts import FORMAT_NUMBERS
 from gelite.core.rules import MAX_RANK, ceil_div
 from gelite.core.tensor_spec import Shape
 from gelite.formats.cases.case import Range

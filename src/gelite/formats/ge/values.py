@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import dtypes, nibbles
+from gelite.core import dtypes
+from gelite.core.data import nibbles
 from gelite.core.dtypes import Array, DType, ge_number
 from gelite.core.errors import Error, UnsupportedError
 from gelite.formats.ge.schema import WIRE_DTYPES, WIRE_NAMES, WIRE_NUMBERS

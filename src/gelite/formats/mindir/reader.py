@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import FormatError, UnsupportedError
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.core.tracing import Traced
 from gelite.formats.contents import Contents
 from gelite.formats.mindir import cells, values

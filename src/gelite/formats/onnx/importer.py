@@ -14,7 +14,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from gelite.core.errors import Error, FormatError, UnsupportedError, blaming
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
 from gelite.formats.onnx import schemas, values

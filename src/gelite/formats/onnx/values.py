@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
+from gelite.core.data.memory import require_allocatable
+from gelite.core.data.nibbles import packed_bytes
 from gelite.core.dtypes import (
     ALL,
     Array,
@@ -19,8 +21,6 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import Error, FormatError, UnsupportedError
-from gelite.core.memory import require_allocatable
-from gelite.core.nibbles import packed_bytes
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, TensorSpec
 from gelite.formats.raw import require_shape
 from gelite.formats.weight_files import WeightFiles

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from gelite.core.attributes import Kind
+from gelite.core.declaration.attributes import Kind
 from gelite.core.dtypes import as_dtype, ge_number
 from gelite.core.errors import FormatError
 

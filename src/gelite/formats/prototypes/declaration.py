@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from gelite.core import dtypes
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import Error, FormatError
-from gelite.core.schema import Input, Output, Schema
 
 Note: TypeAlias = Callable[[str], None]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.schema import Schema
 from gelite.core.errors import blaming
-from gelite.core.schema import Schema
 from gelite.formats.cases.fields import as_key, as_text, wrong
 from gelite.formats.prototypes.declaration import (
     Declaration,

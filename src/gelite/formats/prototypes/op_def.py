@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from gelite.core.attributes import Attr
+from gelite.core.declaration.attributes import Attr
+from gelite.core.declaration.schema import Schema
 from gelite.core.errors import blaming
-from gelite.core.schema import Schema
 from gelite.formats.prototypes.cpp import (
     Clause,
     Token,

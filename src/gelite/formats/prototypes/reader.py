@@ -3,8 +3,8 @@
 import warnings
 from pathlib import Path
 
+from gelite.core.declaration.schema import Schema
 from gelite.core.errors import Error, FormatError, blaming, file_errors
-from gelite.core.schema import Schema
 from gelite.formats.destinations import PathLike
 from gelite.formats.prototypes import msopgen, op_def, reg_op
 from gelite.formats.text import decode, read_limited

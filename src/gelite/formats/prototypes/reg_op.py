@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Any
 
 from gelite.core import dtypes
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import DTypes, as_dtype
 from gelite.core.errors import Error, FormatError
-from gelite.core.schema import Input, Output, Schema
 from gelite.formats.prototypes.cpp import Clause, Token, bracketed, literal, tokens, words
 from gelite.formats.prototypes.declaration import Declaration, Note, attribute
 

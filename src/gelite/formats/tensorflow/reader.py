@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced
 from gelite.formats.contents import Contents

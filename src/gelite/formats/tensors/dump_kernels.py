@@ -14,10 +14,10 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from gelite.core import dtypes
+from gelite.core.data.layouts import PLAIN_FORMATS, unpack_format
+from gelite.core.data.nibbles import packed_bytes
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError, blaming
-from gelite.core.layouts import PLAIN_FORMATS, unpack_format
-from gelite.core.nibbles import packed_bytes
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import Shape
 from gelite.formats.destinations import note_read

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-from gelite.core import layouts
+from gelite.core.data import layouts
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.tensor_spec import Shape

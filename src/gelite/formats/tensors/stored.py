@@ -14,10 +14,10 @@ from typing import IO
 import numpy as np
 import safetensors
 
-from gelite.core import nibbles
+from gelite.core.data import nibbles
+from gelite.core.data.memory import require_allocatable
 from gelite.core.dtypes import Array, DType, int4
 from gelite.core.errors import Error, FormatError, blaming
-from gelite.core.memory import require_allocatable
 from gelite.core.tensor_spec import Shape
 from gelite.formats.raw import read_into, require_shape
 

@@ -16,9 +16,9 @@ import safetensors.numpy
 from numpy.lib import format as npy
 
 from gelite.core import dtypes
+from gelite.core.data.nibbles import bit_width, packed_bytes
 from gelite.core.dtypes import Array, DType, as_dtype, name_of
 from gelite.core.errors import ArgumentError, FormatError, blaming
-from gelite.core.nibbles import bit_width, packed_bytes
 from gelite.formats.atomic import atomic_file
 from gelite.formats.destinations import PathLike, note_read, require_unread
 from gelite.formats.tensors.numpy_files import open_npy, open_npz, write_npy

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from gelite.core.backend import Backend
 from gelite.core.call import flatten, map_inputs
+from gelite.core.declaration.operator import Grade, Operator
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade, Operator
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Program, Step, Value

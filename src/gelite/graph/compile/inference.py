@@ -12,7 +12,7 @@ from gelite.graph.model.flow import Flow
 from gelite.graph.model.ir import Descriptor, tensor_name
 from gelite.graph.model.problems import Problem
 from gelite.graph.model.pytorch_names import hinted_spec
-from gelite.graph.passes.folding import folded
+from gelite.graph.passes.simplify.folding import folded
 
 
 class _DeclaredStep(Step):

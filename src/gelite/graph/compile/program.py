@@ -26,10 +26,10 @@ import numpy as np
 
 from gelite.core.backend import Backend
 from gelite.core.call import ByPort, Call, flatten, map_inputs
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import Array, DType
 from gelite.core.errors import blaming
-from gelite.core.operator import Operator
-from gelite.core.registry import lookup
 from gelite.core.sizes import ShapeEnv, array_of_sizes
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.compile.digest import digest

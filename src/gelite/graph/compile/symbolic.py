@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import attrs_key
 from gelite.core.call import ByPort, Call, flatten, map_inputs, present, resolve
+from gelite.core.declaration.attributes import attrs_key
+from gelite.core.declaration.operator import Grade, Operator
 from gelite.core.dtypes import INDICES, Array, bool_
 from gelite.core.errors import Error
-from gelite.core.operator import Grade, Operator
 from gelite.core.plan import Tensors
 from gelite.core.sizes import (
     Bindings,

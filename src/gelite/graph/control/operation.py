@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
 from gelite.core.call import ByPort, Call, flatten
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade, Operator
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import ALL, INDICES, Array
 from gelite.core.errors import ArgumentError, FormatError
-from gelite.core.operator import Generation, Grade, Operator
 from gelite.core.plan import Plan, Tensors
-from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
 from gelite.graph.control.compiled import CompiledSubgraph, GraphMaker, Graphs
 from gelite.graph.control.semantics import Body, evaluate

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from gelite.core.dtypes import Array, float32
 from gelite.core.errors import FormatError, UnsupportedError, blaming
-from gelite.core.lru import LRU
+from gelite.core.system.lru import LRU
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model import ir
 from gelite.graph.model.flow import Flow

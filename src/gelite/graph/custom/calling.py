@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from gelite.core.call import Call, flatten, map_inputs, resolve
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.schema import Output, Schema, python_name
 from gelite.core.dtypes import (
     Array,
     DType,
@@ -20,9 +22,7 @@ from gelite.core.dtypes import (
     round_to,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error
-from gelite.core.operator import Operator
 from gelite.core.plan import FunctionPlan, Tensors
-from gelite.core.schema import Output, Schema, python_name
 from gelite.core.tensor_spec import UNKNOWN_RANK, NotKnownYet, TensorSpec
 
 

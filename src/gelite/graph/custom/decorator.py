@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gelite import ops
-from gelite.core import registry
+from gelite.core.declaration import registry
+from gelite.core.declaration.operator import Generation, Grade, Operator
+from gelite.core.declaration.schema import Output, Schema
 from gelite.core.dtypes import ALL
 from gelite.core.errors import ArgumentError, ArgumentTypeError, blaming
-from gelite.core.operator import Generation, Grade, Operator
-from gelite.core.schema import Output, Schema
 from gelite.graph.custom import calling
 from gelite.graph.custom.signatures import (
     UNDECLARED_INPUTS,

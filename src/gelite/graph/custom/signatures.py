@@ -6,10 +6,10 @@ from typing import Any, TypeAlias, get_args, get_origin
 
 import numpy as np
 
-from gelite.core.attributes import REQUIRED, Attr, Kind
+from gelite.core.declaration.attributes import REQUIRED, Attr, Kind
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import ALL, DTypes, as_dtype
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.schema import Input, Output, Schema
 from gelite.graph.run.feeds import accept_names
 
 Ports: TypeAlias = Sequence[str] | Mapping[str, Any]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from gelite.core.attributes import Kind
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.operator import Grade, Operator
+from gelite.core.declaration.registry import generations
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
-from gelite.core.operator import Grade, Operator
-from gelite.core.registry import generations
 from gelite.core.tracing import Traced
 from gelite.graph.frontend.tracer import graph_tracer
 from gelite.graph.model.binding import MissingOperator

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gelite.core.call import ByPort, Call, flatten, map_inputs
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import Array
 from gelite.core.errors import Error
-from gelite.core.operator import Operator
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.core.tracing import Traced, Tracer, current_tracer
 from gelite.graph.compile.evaluation import LARGEST_SHAPE_ARITHMETIC, evaluate

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade, Operator, first_input
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import ALL, DType
 from gelite.core.errors import ArgumentTypeError
-from gelite.core.operator import Generation, Grade, Operator, first_input
 from gelite.core.rules import require_shape
-from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape, TensorSpec
 from gelite.graph.model.binding import Operation
 from gelite.graph.model.ir import Node

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gelite.core.attributes import Attr
 from gelite.core.call import ByPort
+from gelite.core.declaration.attributes import Attr
+from gelite.core.declaration.operator import Generation, Operator
+from gelite.core.declaration.registry import generations, lookup
+from gelite.core.declaration.schema import Input, Schema
 from gelite.core.errors import ArgumentTypeError, Error, UnsupportedError, blaming
-from gelite.core.operator import Generation, Operator
-from gelite.core.registry import generations, lookup
 from gelite.core.rules import Ints
-from gelite.core.schema import Input, Schema
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model.ir import Descriptor, Node, typed_attr
 from gelite.graph.model.undeclared import refuse_undeclared

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gelite.core.call import Call, flatten
+from gelite.core.declaration.operator import Generation
+from gelite.core.declaration.schema import Port
 from gelite.core.dtypes import ge_number
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation
-from gelite.core.schema import Port
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model.binding import GENERATION_ATTR, RUN_OPTIONS, layout_port
 from gelite.graph.model.ir import Descriptor, Node

@@ -13,9 +13,9 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from gelite.core.call import flatten, map_inputs, present
+from gelite.core.declaration.registry import generations
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, Error, FormatError, UnsupportedError
-from gelite.core.registry import generations
 from gelite.core.rules import MAX_RANK
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec
 from gelite.graph.model import ir

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gelite.core.registry import generations
+from gelite.core.declaration.registry import generations
 from gelite.graph.model.ir import Model, Node, typed_attr
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade, Operator
+from gelite.core.declaration.registry import operators
 from gelite.core.errors import Error, UnsupportedError
-from gelite.core.operator import Generation, Grade, Operator
-from gelite.core.registry import operators
 from gelite.graph.compile.digest import digest
 from gelite.graph.model.ir import Node
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, blaming
 from gelite.graph.model import ir

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 
 from gelite.graph.compile.program import Program
-from gelite.graph.passes.activation_chains import recognise_activations
-from gelite.graph.passes.attention import fuse_attention
-from gelite.graph.passes.attention_chains import tidy_attention
 from gelite.graph.passes.channels_last import put_channels_last
-from gelite.graph.passes.common_subexpressions import merge_common_subexpressions
-from gelite.graph.passes.convolution import fuse_convolutions, use_winograd
-from gelite.graph.passes.convolution_borders import merge_borders
-from gelite.graph.passes.elementwise import fuse_elementwise
-from gelite.graph.passes.integer_products import use_integer_kernels
-from gelite.graph.passes.lowering import inline_compositions, lower_variants
-from gelite.graph.passes.matmul import fuse_products
-from gelite.graph.passes.no_ops import merge_reshapes, remove_no_ops
-from gelite.graph.passes.norm_chains import recognise_norms
-from gelite.graph.passes.rms_norm import fuse_rms_norms
-from gelite.graph.passes.rotary import fuse_rotary
+from gelite.graph.passes.fuse.attention import fuse_attention
+from gelite.graph.passes.fuse.convolution import fuse_convolutions, use_winograd
+from gelite.graph.passes.fuse.convolution_borders import merge_borders
+from gelite.graph.passes.fuse.elementwise import fuse_elementwise
+from gelite.graph.passes.fuse.integer_products import use_integer_kernels
+from gelite.graph.passes.fuse.matmul import fuse_products
+from gelite.graph.passes.fuse.rms_norm import fuse_rms_norms
+from gelite.graph.passes.fuse.rotary import fuse_rotary
+from gelite.graph.passes.recognise.activation_chains import recognise_activations
+from gelite.graph.passes.recognise.attention_chains import tidy_attention
+from gelite.graph.passes.recognise.norm_chains import recognise_norms
+from gelite.graph.passes.simplify.common_subexpressions import merge_common_subexpressions
+from gelite.graph.passes.simplify.lowering import inline_compositions, lower_variants
+from gelite.graph.passes.simplify.no_ops import merge_reshapes, remove_no_ops
 
 INTEGER_PRODUCTS = "integer_products"
 

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable
 from operator import add
 from typing import Any
 
-from gelite.core.layouts import permutation
+from gelite.core.data.layouts import permutation
 from gelite.core.rules import Ints, normalize_axes
 from gelite.core.tensor_spec import Shape
 from gelite.graph.compile.program import Step, Value
-from gelite.graph.passes.epilogue import BATCH_NORMS, is_inference_norm
+from gelite.graph.passes.fuse.epilogue import BATCH_NORMS, is_inference_norm
 from gelite.graph.passes.patterns import ANYTHING, Pattern, call, variables
 from gelite.graph.passes.rules import Pass, Site, require, rule
 from gelite.graph.passes.views import before_reshape, ints, order_of, reshaped, step_of, transposed
-from gelite.ops.image.argmax_pooling import argmax_sweeps
+from gelite.ops.image.pools.argmax_pooling import argmax_sweeps
 from gelite.ops.matmul.products import permuted
 from gelite.ops.norm.batch_norm import channel_axes
 from gelite.ops.shapes.padding import pad_pairs

@@ -25,7 +25,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from gelite.core.operator import Operator
+from gelite.core.declaration.operator import Operator
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.passes.patterns import Pattern
 

@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
-from gelite.core.memory import ALIGNMENT
+from gelite.core.data.memory import ALIGNMENT
 from gelite.core.rules import round_up
 from gelite.core.sizes import Bindings, evaluated, largest
 from gelite.graph.compile.program import Step, Value

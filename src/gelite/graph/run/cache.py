@@ -8,16 +8,16 @@ from weakref import WeakValueDictionary
 
 from gelite.core.backend import Backend
 from gelite.core.call import Call
-from gelite.core.collector import collector_paused
 from gelite.core.dtypes import Array
-from gelite.core.locks import ForkSafeLock
-from gelite.core.lru import LRU
 from gelite.core.sizes import Bindings
+from gelite.core.system.collector import collector_paused
+from gelite.core.system.locks import ForkSafeLock
+from gelite.core.system.lru import LRU
 from gelite.graph.compile.construction import Mode
 from gelite.graph.compile.stages import Stage, Symbols, build_stage, first_stage
 from gelite.graph.model.flow import Flow
 from gelite.graph.passes import BUFFER_REUSE, DEAD_NODES, FOLDING, INTEGER_PRODUCTS, PASSES, STAGES
-from gelite.graph.passes.folding import folded
+from gelite.graph.passes.simplify.folding import folded
 from gelite.graph.run.executor import Donation, Executable, Observer, Timing, Workspace
 from gelite.graph.run.schedule import Schedule
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, DType, uint8
 from gelite.core.errors import Error
 from gelite.core.sizes import Bindings, evaluated

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.arguments import from_literal, is_literal
-from gelite.core.arrays import as_array
+from gelite.core.data.arguments import from_literal, is_literal
+from gelite.core.data.arrays import as_array
 from gelite.core.dtypes import Array, canonical
 from gelite.core.errors import ArgumentError, ArgumentTypeError
 from gelite.core.rules import shapes_agree

@@ -14,9 +14,9 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from gelite.core import memory
 from gelite.core.backend import Backend, Launcher, Placed, Position
 from gelite.core.call import flatten
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, uint8
 from gelite.core.plan import CheckedPlan, Plan, Tensors
 from gelite.core.rules import round_up

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.core import memory
 from gelite.core.backend import Backend, DataDependentPlan, Use
 from gelite.core.call import Call, flatten
+from gelite.core.data import memory
 from gelite.core.errors import ArgumentError
-from gelite.core.lru import LRU
 from gelite.core.plan import Binder, Plan, Tensors
 from gelite.core.sizes import Bindings, ShapeEnv, Size, evaluated
+from gelite.core.system.lru import LRU
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.graph.compile.digest import digest
 from gelite.graph.compile.program import Step

@@ -11,9 +11,9 @@ from typing import Any
 
 from gelite.core.backend import Use
 from gelite.core.errors import Error
-from gelite.core.lru import LRU
 from gelite.core.plan import Plan
 from gelite.core.sizes import Bindings
+from gelite.core.system.lru import LRU
 from gelite.graph.compile.program import Program, Step, Value
 from gelite.graph.run.buffers import Buffers, assign_buffers
 from gelite.graph.run.executor import Executable, Place

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import Bounds, Situation, whole
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import Bounds, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import INDICES, STORED, Array
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_min_rank, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import points_into
 from gelite.ops.operands import with_dim

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gelite.core.domains import ANY, Bounds, Situation, whole
+from gelite.core.declaration.domains import ANY, Bounds, Situation, whole
 from gelite.core.dtypes import Array
 from gelite.ops.attention.problem import TEMPLATE_SHAPE
 from gelite.ops.attention.sequences import template

@@ -5,8 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.domains import whole
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.domains import whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     Array,
@@ -23,10 +26,7 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import dims_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.attention import domains
 from gelite.ops.attention.problem import Problem, attention_spec

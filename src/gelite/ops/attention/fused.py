@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, HALVES, Array, bool_, float64, round_to
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_broadcasts_to, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count
 from gelite.ops.elementwise.rounding import ROUNDING, ROUNDINGS
 from gelite.ops.matmul.fused import matrices_shape, perm_attrs, require_rounding, result_shape

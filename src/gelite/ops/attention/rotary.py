@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float64, round_to
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     Ints,
     dims_agree,
@@ -17,7 +18,6 @@ from gelite.core.rules import (
     require_min_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.matmul.fused import result_shape

@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.formula import fma, named
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     COMPLEXES,
     DEVICE_FLOATS,
@@ -16,10 +20,6 @@ from gelite.core.dtypes import (
     is_integer,
     round_to,
 )
-from gelite.core.formula import fma, named
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER, EXACT, elementwise

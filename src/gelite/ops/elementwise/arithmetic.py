@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, DIVISOR, POSITIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, DIVISOR, POSITIVE, Bounds
+from gelite.core.declaration.formula import fma, named
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     FLOATS,
@@ -24,11 +28,7 @@ from gelite.core.dtypes import (
     uint32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import fma, named
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import broadcast_shape, require_min_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.cast import saturated

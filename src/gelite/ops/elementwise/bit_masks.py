@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, between, one_of
-from gelite.core.domains import whole
+from gelite.core.declaration.attributes import Attr, Kind, between, one_of
+from gelite.core.declaration.domains import whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, INTEGERS, REALS, Array, DType, bool_, float32, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     Ints,
     ceil_div,
@@ -19,7 +20,6 @@ from gelite.core.rules import (
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.elementwise.declaration import elementwise
 from gelite.ops.image.windows import entries

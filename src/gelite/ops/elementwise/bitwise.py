@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.domains import ANY, Bounds
+from gelite.core.declaration.domains import ANY, Bounds
+from gelite.core.declaration.formula import named
+from gelite.core.declaration.operator import Grade
 from gelite.core.dtypes import INTEGERS, Array
-from gelite.core.formula import named
-from gelite.core.operator import Grade
 from gelite.ops.elementwise.declaration import EXACT, elementwise, promoted_operands
 
 

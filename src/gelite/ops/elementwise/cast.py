@@ -3,7 +3,10 @@
 import ml_dtypes
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Grade, first_input
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     STORED,
     Array,
@@ -17,9 +20,6 @@ from gelite.core.dtypes import (
     is_integer,
     round_to,
 )
-from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 
 
 def saturated(values: Array, dtype: DType) -> Array:

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     COMPLEXES,
     FLOATS,
@@ -15,10 +18,7 @@ from gelite.core.dtypes import (
     float32,
     float64,
 )
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.ports import alike
 

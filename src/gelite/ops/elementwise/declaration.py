@@ -7,8 +7,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gelite.core.attributes import Attr
-from gelite.core.domains import Domain
+from gelite.core.declaration.attributes import Attr
+from gelite.core.declaration.domains import Domain
+from gelite.core.declaration.operator import Grade, Operator, Options
+from gelite.core.declaration.registry import register
+from gelite.core.declaration.schema import Input, Output, Schema
 from gelite.core.dtypes import (
     FLOATS,
     INTEGERS,
@@ -25,10 +28,7 @@ from gelite.core.dtypes import (
     promoted,
 )
 from gelite.core.errors import ArgumentTypeError
-from gelite.core.operator import Grade, Operator, Options
-from gelite.core.registry import register
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input, Output, Schema
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.ports import alike
 
@@ -53,7 +53,7 @@ def elementwise(
     **options: Unpack[Options],
 ) -> None:
     """Declare an operator whose inputs broadcast. Unless it is given another `formula`, or None,
-    its kernel comes from `reference`: see the note in `gelite.core.formula`.
+    its kernel comes from `reference`: see the note in `gelite.core.declaration.formula`.
 
     `ports` may just list names. Those inputs share one of `dtypes`, except that any but the first
     may be one of `mixed`. An `output` that is only named has the dtype that they promote to.

@@ -9,8 +9,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, DIVISOR, NOT_NEGATIVE, POSITIVE, Bounds, Domain, whole
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import (
+    ANY,
+    DIVISOR,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Bounds,
+    Domain,
+    whole,
+)
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     DEVICE_FLOATS,
@@ -27,10 +38,7 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.operator import Grade
-from gelite.core.registry import lookup
 from gelite.core.rules import dims_agree, require_one_element, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import NotKnownYet, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import require_count

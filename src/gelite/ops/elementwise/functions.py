@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, between
-from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Check, Kind, between
+from gelite.core.declaration.domains import NOT_NEGATIVE, POSITIVE, Bounds
+from gelite.core.declaration.formula import NoFormula, named
+from gelite.core.declaration.operator import Grade
 from gelite.core.dtypes import COMPLEXES, FLOATS, NUMBERS, REALS, Array, DTypes, is_integer
-from gelite.core.formula import NoFormula, named
-from gelite.core.operator import Grade
 from gelite.ops.elementwise.declaration import EXACT, elementwise
 
 _INEXACT = (*FLOATS, *COMPLEXES)

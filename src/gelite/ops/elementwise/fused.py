@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gelite.core.attributes import Attr, Kind
 from gelite.core.call import Call, flatten, resolve
-from gelite.core.composition import Composition, Part, composed
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import Composition, Part, composed
+from gelite.core.declaration.formula import Formula
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, DType, bool_, float32, int4, int8, int32, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import Formula
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import lookup
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import Situation
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -18,10 +21,7 @@ from gelite.core.dtypes import (
     int64,
     round_to,
 )
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.activations import exact_gelu, gelu, swish

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, above
-from gelite.core.domains import ANY, DIVISOR, FRACTION, Bounds, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, above
+from gelite.core.declaration.domains import ANY, DIVISOR, FRACTION, Bounds, with_edge
+from gelite.core.declaration.formula import fma
+from gelite.core.declaration.operator import Grade
 from gelite.core.dtypes import COMPLEXES, DEVICE_FLOATS, FLOATS, REALS, Array, int8, int32
-from gelite.core.formula import fma
-from gelite.core.operator import Grade
 from gelite.ops.elementwise.activations import (
     ELU_ATTRS,
     FAST_GELU_SLOPE,

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, BASIC, REALS, bool_, string
-from gelite.core.operator import Grade
 from gelite.core.rules import common_shape, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import elementwise

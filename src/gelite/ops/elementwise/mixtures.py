@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
-from gelite.core.domains import ascending
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ascending
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -21,10 +24,7 @@ from gelite.core.dtypes import (
     uint16,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import require_rank
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import require_count

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Output
 from gelite.core.dtypes import FLOATS
-from gelite.core.operator import Grade
 from gelite.core.rules import broadcast_shape, common_shape, dims_agree, require_broadcasts_to
-from gelite.core.schema import Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.ports import alike

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.formula import NoFormula, applied
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, Array, DType, bfloat16, float16, float32, is_float, round_to
-from gelite.core.formula import NoFormula, applied
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 
 DEVICE_ROUND = "internal.DeviceRound"
 _HF32_DIGITS = 12  # with the leading one

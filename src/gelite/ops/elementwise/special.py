@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind
-from gelite.core.composition import composed
-from gelite.core.domains import DIVISOR, FRACTION, POSITIVE, with_edge
+from gelite.core.declaration.attributes import Attr, Check, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import DIVISOR, FRACTION, POSITIVE, with_edge
+from gelite.core.declaration.formula import fma
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Output
 from gelite.core.dtypes import (
     BASIC,
     COMPLEXES,
@@ -25,9 +28,6 @@ from gelite.core.dtypes import (
     is_integer,
     uint8,
 )
-from gelite.core.formula import fma
-from gelite.core.operator import Grade
-from gelite.core.schema import Output
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import EXACT, elementwise
 from gelite.ops.ports import alike, attributes, choice, outputs_of

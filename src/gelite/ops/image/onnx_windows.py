@@ -4,7 +4,7 @@ rule that depends on the sizes."""
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
 from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import UNKNOWN, Shape

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOATS, Array, float64, int32, is_integer
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, distinct_axes, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.operands import with_dim

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gelite.core.attributes import Check, one_of
+from gelite.core.declaration.attributes import Check, one_of
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import Ints, ceil_div

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.domains import ANY, Bounds, Situation, index_into, whole
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.domains import ANY, Bounds, Situation, index_into, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, INDICES, Array, int32, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, broadcast_shape, normalize_axis, shapes_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.indexing.indices import (
     FROM_END,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.domains import ANY, Bounds, Situation, whole
+from gelite.core.declaration.domains import ANY, Bounds, Situation, whole
 from gelite.core.dtypes import Array, DType
 from gelite.core.errors import ArgumentError
 from gelite.core.rules import require_min_rank, require_rank

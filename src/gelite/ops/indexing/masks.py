@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.domains import Situation
+from gelite.core.declaration.domains import Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     BASIC,
     Array,
@@ -13,14 +16,11 @@ from gelite.core.dtypes import (
     int64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     broadcast_shape,
     like_first,
     require_broadcasts_to,
 )
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.scatter_forms import NEW_TENSOR
 from gelite.ops.ports import outputs_like

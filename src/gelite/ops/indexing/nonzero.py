@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, int64
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import require_indexable
 

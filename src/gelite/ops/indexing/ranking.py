@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ascending, index_into
+from gelite.core.declaration.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ascending, index_into
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     INDICES,
     NUMBERS,
@@ -21,10 +24,7 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import normalize_axis, require_min_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import Situation
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     FLOATS,
@@ -19,14 +22,11 @@ from gelite.core.dtypes import (
     int64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     Ints,
     normalize_axis,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input, int_list, with_dim

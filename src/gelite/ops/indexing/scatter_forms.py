@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.composition import composed
-from gelite.core.domains import (
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import (
     ANY,
     Bounds,
     Domain,
@@ -19,6 +19,9 @@ from gelite.core.domains import (
     whole,
     with_edge,
 )
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     BASIC,
     DEVICE_FLOATS,
@@ -31,13 +34,10 @@ from gelite.core.dtypes import (
     int32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import normalize_axis, require_min_rank
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, constant, op
-from gelite.ops.image.onnx_pooling import cells_of
+from gelite.ops.image.pools.onnx_pooling import cells_of
 from gelite.ops.image.windows import sweep
 from gelite.ops.indexing.indices import FROM_END, points_into
 from gelite.ops.operands import index_input, with_dim

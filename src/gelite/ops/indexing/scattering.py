@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import index_into, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import index_into, with_edge
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, BASIC, INDICES, Array, string
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_one_element, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.cast import cast
 from gelite.ops.indexing.indices import (

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.operator import Grade, first_input
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, BASIC, Array
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, distinct_axes, normalize_axes, require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.operands import constant_form, index_input, int_list, unknown_dims

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import Domain, Situation, output_dims, whole, with_edge
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import Domain, Situation, output_dims, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, INDICES, Array, int32, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     dims_agree,
     like_first,
@@ -19,7 +20,6 @@ from gelite.core.rules import (
     require_shape,
     shape_from_value,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import require_indices, require_points
 from gelite.ops.operands import index_input, require_count

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, Bounds, Situation, index_into, whole, with_edge
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, Bounds, Situation, index_into, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     ALL,
     BASIC,
@@ -22,8 +25,6 @@ from gelite.core.dtypes import (
     int64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     distinct_axes,
@@ -32,7 +33,6 @@ from gelite.core.rules import (
     require_broadcasts_to,
     require_rank,
 )
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.indexing.gathering import ZEROS_AND_ONES, indexed_axes, kept_axes

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import INDICES, REALS, Array, DType, bool_, int32, int64, string
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import with_dim

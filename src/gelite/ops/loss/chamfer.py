@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, int32
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_shape
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.ports import alike, outputs_like, outputs_of

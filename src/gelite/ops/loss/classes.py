@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, between
-from gelite.core.composition import composed
-from gelite.core.domains import POSITIVE, Bounds, Situation, whole, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, between
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import POSITIVE, Bounds, Situation, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, float32, int32, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_min_rank, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.indexing.indices import require_indices

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import FRACTION, POSITIVE, Domain, Situation, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import FRACTION, POSITIVE, Domain, Situation, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, Array
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.loss.reduction import REDUCTION

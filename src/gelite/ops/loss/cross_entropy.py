@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import FRACTION, index_into
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import FRACTION, index_into
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOATS, INDICES, Array, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     broadcast_shape,
     common_shape,
@@ -17,7 +18,6 @@ from gelite.core.rules import (
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.softmax import log_softmax, softmax

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import ANY, Bounds, Situation, whole, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.domains import ANY, Bounds, Situation, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import FLOATS, INDICES, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.loss.reduction import REDUCTION

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import Bounds, Situation, index_into
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import Bounds, Situation, index_into
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOATS, INDICES, Array, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     require_one_element,
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.loss.reduction import REDUCTION
 

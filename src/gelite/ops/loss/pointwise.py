@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, above, at_least
-from gelite.core.domains import FRACTION
+from gelite.core.declaration.attributes import Attr, Kind, above, at_least
+from gelite.core.declaration.domains import FRACTION
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, Array
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import broadcast_shape, common_shape, require_broadcasts_to
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.activations import sigmoid
 from gelite.ops.loss.reduction import REDUCTION, reduced_loss

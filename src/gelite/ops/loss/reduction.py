@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
 from gelite.core.dtypes import Array
 
 REDUCTION = Attr("reduction", Kind.STRING, "mean", one_of("none", "mean", "sum"))

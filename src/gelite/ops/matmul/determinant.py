@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import COMPLEXES, Array, complex64, float32, float64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.plan import widened
-from gelite.core.registry import operator
 from gelite.core.rules import dims_agree, require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     REALS,
     float32,
     int32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import broadcast_shape, dims_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import require_count

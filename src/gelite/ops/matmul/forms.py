@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
-from gelite.core.domains import Situation
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -20,9 +22,7 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import common_shape, require_broadcasts_to, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.indexing.indices import require_points

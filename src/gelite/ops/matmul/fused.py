@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import lookup, operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, DType, float32, round_to
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
 from gelite.core.plan import widened
-from gelite.core.registry import lookup, operator
 from gelite.core.rules import (
     Ints,
     require_min_rank,
     require_permutation,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.rounding import ROUNDING, ROUNDINGS
 from gelite.ops.matmul.products import permuted, product_shape, transposed

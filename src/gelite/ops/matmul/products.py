@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     REALS,
@@ -19,8 +22,6 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     broadcast_shape,
@@ -30,7 +31,6 @@ from gelite.core.rules import (
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 
 _PLAIN = (*DEVICE_FLOATS, int32)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.domains import NOT_NEGATIVE
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.domains import NOT_NEGATIVE
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_min_rank, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 
 _FLOAT = (float32,)

@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import NOT_NEGATIVE, POSITIVE, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import (
     broadcast_shape,
     common_shape,
@@ -17,7 +18,6 @@ from gelite.core.rules import (
     require_broadcasts_to,
     require_min_rank,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.norm.batch_norm import channel_axes

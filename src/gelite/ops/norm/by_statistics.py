@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, float64, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import Ints, require_broadcasts_to, require_min_rank, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tracing import Traced, op
 from gelite.ops.norm.batch_norm import channel_axes
 from gelite.ops.operands import with_dim

@@ -5,12 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind
-from gelite.core.domains import NOT_NEGATIVE, Situation
+from gelite.core.declaration.attributes import Attr, Check, Kind
+from gelite.core.declaration.domains import NOT_NEGATIVE, Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     Ints,
     common_shape,
@@ -21,7 +22,6 @@ from gelite.core.rules import (
     require_shape,
     shapes_agree,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.operands import listed_shape
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 _FORMULA = [

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.composition import composed
-from gelite.core.domains import POSITIVE
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import POSITIVE
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Output
 from gelite.core.dtypes import DEVICE_FLOATS, HALVES, float32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import like_first, require_min_rank
-from gelite.core.schema import Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.norm.layer_norm import statistics_of

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import POSITIVE
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import POSITIVE
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, float64, round_to
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.norm.layer_norm import group_mean, normalize, rms_norm, statistics_of
 

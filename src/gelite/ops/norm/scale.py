@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import normalize_axis, require_one_element, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.norm.batch_norm import BLENDING, BLENDING_CHOICE
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import NOT_NEGATIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import NOT_NEGATIVE, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOATS, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_one_element
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 DECAY = Bounds((0.0, 1 - 1e-7), (0.8, 0.99), edge=(0, 1))

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 
-from gelite.core.composition import composed
-from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Domain, whole
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import NOT_NEGATIVE, POSITIVE, Bounds, Domain, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, FLOATS, NUMBERS, DTypes, float32, float64, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.schema import Input, Output
 from gelite.core.tracing import Traced, op
 from gelite.ops.optim.adamw import DECAY, SMALL
 from gelite.ops.parts import UNUSED_OUTPUTS, clipped, require_alike, scalar, unused

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gelite.core.attributes import Attr, Check, Kind, dtype_attr
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, POSITIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Check, Kind, dtype_attr
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, POSITIVE, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOAT4S,
@@ -23,9 +25,7 @@ from gelite.core.dtypes import (
     int32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.elementwise.gated import (

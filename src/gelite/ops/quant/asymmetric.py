@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, POSITIVE, Bounds, Situation, whole
+from gelite.core.declaration.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, POSITIVE, Bounds, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOAT8S,
@@ -25,9 +27,7 @@ from gelite.core.dtypes import (
     int8,
     int32,
 )
-from gelite.core.operator import Grade
 from gelite.core.rules import require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.indexing.scatter_forms import NEW_TENSOR

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gelite.core import nibbles
-from gelite.core.attributes import Attr, Kind, one_of
+from gelite.core.data import nibbles
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, Array, DType, bool_, int4, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import dims_agree, require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 
 _DTYPES = (*BASIC, int4)

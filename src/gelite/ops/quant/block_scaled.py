@@ -11,9 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, between, dtype_attr
-from gelite.core.composition import composed
-from gelite.core.domains import Situation
+from gelite.core.declaration.attributes import Attr, Kind, at_least, between, dtype_attr
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import Situation
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOAT4S,
@@ -28,11 +31,8 @@ from gelite.core.dtypes import (
     hifloat8,
     int8,
 )
-from gelite.core.operator import Generation, Grade
 from gelite.core.plan import widened
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, normalize_axis, require_min_rank, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import with_dim

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import dtype_attr
-from gelite.core.domains import POSITIVE, Situation
+from gelite.core.declaration.attributes import dtype_attr
+from gelite.core.declaration.domains import POSITIVE, Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOAT8S, HALVES, INDICES, Array, as_dtype, float32, int4, int8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_min_rank, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.quant.groups import group_ends, random_ends
 from gelite.ops.quant.levels import NARROWING, level_range, narrow

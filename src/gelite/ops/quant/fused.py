@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import lookup, operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, DType, float32, int8, int32, round_to, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
 from gelite.core.plan import widened
-from gelite.core.registry import lookup, operator
 from gelite.core.rules import require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
-from gelite.ops.image.convolution import (
+from gelite.ops.image.convolutions.convolution import (
     conv2d,
     convolution,
     convolution_infer,

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.domains import ANY, Bounds
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.domains import ANY, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, Array, bool_, float32, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.elementwise.activations import sigmoid
 from gelite.ops.softmax import softmax

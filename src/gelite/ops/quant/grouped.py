@@ -7,8 +7,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, between, one_of
-from gelite.core.domains import POSITIVE, Situation
+from gelite.core.declaration.attributes import Attr, Kind, between, one_of
+from gelite.core.declaration.domains import POSITIVE, Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     HALVES,
@@ -26,10 +29,7 @@ from gelite.core.dtypes import (
     listed,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import dims_agree, require_min_rank, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec, element_count
 from gelite.ops.quant.groups import group_ends, random_ends
 from gelite.ops.quant.packed_scales import OFFSETS, scales_or_words

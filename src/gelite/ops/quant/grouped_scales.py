@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import dtype_attr
-from gelite.core.composition import composed
-from gelite.core.domains import POSITIVE
+from gelite.core.declaration.attributes import dtype_attr
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import POSITIVE
+from gelite.core.declaration.operator import Grade
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     HALVES,
@@ -18,7 +19,6 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import UnsupportedError
-from gelite.core.operator import Grade
 from gelite.core.rules import ceil_div, require_rank
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op

@@ -5,8 +5,11 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
-from gelite.core import nibbles
-from gelite.core.attributes import dtype_attr
+from gelite.core.data import nibbles
+from gelite.core.declaration.attributes import dtype_attr
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     FLOAT4S,
     FLOAT8S,
@@ -22,10 +25,7 @@ from gelite.core.dtypes import (
     round_to,
     uint8,
 )
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_broadcasts_to
-from gelite.core.schema import Input
 from gelite.core.tracing import Traced, op
 from gelite.ops.parts import reshaped
 from gelite.ops.ports import choice, outputs_of

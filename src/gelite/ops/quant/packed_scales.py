@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import ANY, Bounds, Situation
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import ANY, Bounds, Situation
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, float32, int64, uint32, uint64
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 PACKED = (uint64, int64)

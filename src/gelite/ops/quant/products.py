@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.domains import POSITIVE
+from gelite.core.declaration.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.declaration.domains import POSITIVE
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     HALVES,
@@ -20,11 +23,8 @@ from gelite.core.dtypes import (
     is_float,
 )
 from gelite.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from gelite.core.operator import Grade
 from gelite.core.plan import widened
-from gelite.core.registry import operator
 from gelite.core.rules import require_shape, shapes_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.elementwise.cast import saturated
 from gelite.ops.matmul.products import factor_shape, product_shape

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, POSITIVE, Bounds
+from gelite.core.declaration.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, POSITIVE, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     HALVES,
@@ -20,9 +22,7 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import dims_agree, normalize_axis, require_broadcasts_to
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.quant.packed_scales import OFFSETS, SCALE_BITS, scales_or_words

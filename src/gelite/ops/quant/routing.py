@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, between
-from gelite.core.domains import ANY, FRACTION, Bounds, Situation, index_into, whole
+from gelite.core.declaration.attributes import Attr, Kind, at_least, between
+from gelite.core.declaration.domains import ANY, FRACTION, Bounds, Situation, index_into, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, int8, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import common_shape, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec, element_count
 
 _SOME_EXPERTS = Bounds(ANY, (0, 7), whole=True)

@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import nibbles
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.domains import ANY, Bounds, Situation, whole
+from gelite.core.data import nibbles
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.domains import ANY, Bounds, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     FLOAT4S,
     FLOAT8S,
@@ -20,10 +23,7 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError, UnsupportedError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, dims_agree, require_rank, shapes_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.ops.quant.packed_scales import OFFSETS
 from gelite.ops.quant.products import is_per_column

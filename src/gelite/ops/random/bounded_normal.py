@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gelite.core.domains import ANY, POSITIVE, Bounds, beyond, output_dims
+from gelite.core.declaration.domains import ANY, POSITIVE, Bounds, beyond, output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, DType, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, dims_agree, require_rank, shape_from_value
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.operands import index_input
 from gelite.ops.random.philox import Origin, blocks, normals, rounded, uniforms, values_per_block

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.domains import output_dims
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.domains import output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     ALL,
     FLOATS,
@@ -17,10 +20,7 @@ from gelite.core.dtypes import (
     uint32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.indexing.indices import require_indexable
 from gelite.ops.operands import one_count

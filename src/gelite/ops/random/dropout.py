@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, between
-from gelite.core.domains import FRACTION, Situation, whole
+from gelite.core.declaration.attributes import Attr, Check, Kind, between
+from gelite.core.declaration.domains import FRACTION, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, Array, bool_, float32, int64, uint8, uint32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     require_one_element,
     require_rank,
@@ -22,7 +23,6 @@ from gelite.core.rules import (
     round_up,
     shape_from_value,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, TensorSpec, element_count
 from gelite.ops.operands import index_input
 from gelite.ops.random.philox import Origin, first_values, unsigned

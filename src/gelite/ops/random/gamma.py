@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gelite.core.domains import POSITIVE, output_dims
+from gelite.core.declaration.domains import POSITIVE, output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, float16, float32, float64
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 from gelite.ops.operands import index_input
 from gelite.ops.random.parameters import Buffer, Readers, sample_each, samples_spec
 from gelite.ops.random.philox import normals, uniforms

@@ -24,12 +24,12 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from gelite.core.domains import POSITIVE
+from gelite.core.declaration.domains import POSITIVE
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, float32, float64
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import broadcast_shape
-from gelite.core.schema import Input, Output
 
 # The asymptotic expansion serves from this alpha on, where x is within a factor e of it.
 LARGE_ALPHA = 20.0

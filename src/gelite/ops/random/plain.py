@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, dtype_attr, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, Bounds, beyond, output_dims, whole
+from gelite.core.declaration.attributes import Attr, Kind, dtype_attr, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, Bounds, beyond, output_dims, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     FLOATS,
     INDICES,
@@ -21,10 +24,7 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_one_element, require_rank, shape_from_value
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input

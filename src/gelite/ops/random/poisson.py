@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.domains import NOT_NEGATIVE, output_dims
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.domains import NOT_NEGATIVE, output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, int64, is_float
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
-from gelite.core.schema import Input, Output
 from gelite.ops.operands import index_input
 from gelite.ops.random.parameters import Buffer, Readers, sample_each, samples_spec
 from gelite.ops.random.philox import uniforms

@@ -5,9 +5,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import FRACTION, POSITIVE, output_dims
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import FRACTION, POSITIVE, output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     FLOATS,
@@ -22,15 +25,12 @@ from gelite.core.dtypes import (
     uint64,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     require_broadcasts_to,
     require_one_element,
     require_rank,
     shape_from_value,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.operands import index_input, one_int

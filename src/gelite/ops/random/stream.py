@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
 from gelite.core.errors import ArgumentError, ArgumentTypeError, FormatError
 from gelite.ops.random.philox import Origin
 

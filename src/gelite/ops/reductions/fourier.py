@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import COMPLEXES, Array
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import POSITIVE, whole
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import POSITIVE, whole
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import FLOATS, Array, complex64, compute_dtype
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import dims_agree, normalize_axis, require_min_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import index_input, one_int, unknown_dims, with_dim
 

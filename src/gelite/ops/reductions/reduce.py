@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, NUMBERS, REALS, Array, DTypes, bool_, is_integer
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, normalize_axes, normalize_axis, require_one_element
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.ops.elementwise.declaration import COMPLEX_ORDER
 from gelite.ops.operands import as_input, constant_form, index_input, int_list, unknown_dims

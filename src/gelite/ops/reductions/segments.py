@@ -7,10 +7,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gelite.core import memory
-from gelite.core.attributes import Attr, Kind, at_least, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, Bounds, Situation, beyond, index_into
+from gelite.core.data import memory
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, Bounds, Situation, beyond, index_into
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOATS,
@@ -26,10 +29,7 @@ from gelite.core.dtypes import (
     is_integer,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_min_rank, require_one_element, require_rank, require_shape
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.indexing.indices import require_indices

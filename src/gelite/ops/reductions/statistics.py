@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, one_of
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Check, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     COMPLEXES,
@@ -20,11 +23,8 @@ from gelite.core.dtypes import (
     float64,
     is_integer,
 )
-from gelite.core.operator import Grade
 from gelite.core.plan import widened
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_broadcasts_to
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import index_input

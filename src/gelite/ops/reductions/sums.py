@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, above, at_least, dtype_attr
-from gelite.core.composition import composed
-from gelite.core.domains import NOT_NEGATIVE, with_edge
+from gelite.core.declaration.attributes import Attr, Kind, above, at_least, dtype_attr
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import NOT_NEGATIVE, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     BASIC,
     DEVICE_FLOATS,
@@ -29,8 +32,6 @@ from gelite.core.dtypes import (
     uint32,
     uint64,
 )
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     Ints,
     broadcast_shape,
@@ -40,7 +41,6 @@ from gelite.core.rules import (
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, constant, op
 from gelite.ops.elementwise.declaration import EXACT

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gelite.core.domains import index_into, whole, with_edge
+from gelite.core.declaration.domains import index_into, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import INDICES, Array, bool_, float32
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_one_element, require_rank, require_shape
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 

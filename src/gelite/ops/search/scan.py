@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, at_least, one_of
-from gelite.core.domains import NOT_NEGATIVE, Bounds, Situation, whole
+from gelite.core.declaration.attributes import Attr, Check, Kind, at_least, one_of
+from gelite.core.declaration.domains import NOT_NEGATIVE, Bounds, Situation, whole
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import INDICES, Array, DType, float16, float32, float64, uint8
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import common_shape, require_rank, require_shape, round_up
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import TensorSpec
 
 BLOCK = 1024  # every bucket fills whole blocks of slots

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import Situation, counting
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.domains import Situation, counting
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import Array, float16, float32, float64, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import ceil_div, require_rank, require_shape, round_up
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec
 
 FIELDS, VALUE, KEY = 8, 3, 4

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.composition import composed
-from gelite.core.domains import Bounds, Situation, whole, with_edge
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import Bounds, Situation, whole, with_edge
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import BASIC, INDICES, Array, int32
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     broadcast_shape,
     common_shape,
@@ -17,7 +18,6 @@ from gelite.core.rules import (
     require_one_element,
     require_rank,
 )
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import require_count

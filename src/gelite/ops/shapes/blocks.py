@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, between
-from gelite.core.composition import composed
+from gelite.core.declaration.attributes import Attr, Kind, between
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import STORED
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
 from gelite.core.rules import Ints, normalize_axis, require_min_rank, require_rank
-from gelite.core.schema import Input
 from gelite.core.tracing import Traced, op
 from gelite.ops.image.windows import reordered
 from gelite.ops.operands import as_input, index_input

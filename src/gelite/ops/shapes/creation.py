@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, one_of
-from gelite.core.composition import composed
-from gelite.core.domains import output_dims
+from gelite.core.declaration.attributes import Attr, Kind, one_of
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import output_dims
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     ALL,
     BASIC,
@@ -19,13 +22,10 @@ from gelite.core.dtypes import (
     int32,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     normalize_axis,
     require_one_element,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.sizes import array_of_sizes
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, between, dtype_attr
-from gelite.core.composition import composed
-from gelite.core.domains import ANY, Bounds
+from gelite.core.declaration.attributes import Attr, Kind, at_least, between, dtype_attr
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import ANY, Bounds
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import BASIC, Array, complex32
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import operator, variant
 from gelite.core.rules import Ints, like_first, require_min_rank, require_rank, require_shape
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.image.windows import entries

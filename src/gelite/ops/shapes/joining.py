@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, between
+from gelite.core.declaration.attributes import Attr, Kind, between
+from gelite.core.declaration.operator import Grade, first_input
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, BASIC, Array, DType, promoted, round_to
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     common_shape,
@@ -18,7 +19,6 @@ from gelite.core.rules import (
     require_rank,
     shapes_agree,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import (
     constant_form,

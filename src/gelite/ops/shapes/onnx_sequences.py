@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
+from gelite.core.data.memory import require_allocatable
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import NOT_NEGATIVE, POSITIVE, Bounds, Situation, whole
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, INDICES, Array, DType, float64, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.memory import require_allocatable
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import normalize_axis, require_one_element, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import unknown_dims, with_dim
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.composition import composed
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import variant
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import BASIC, FLOATS, STORED, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade
-from gelite.core.registry import variant
 from gelite.core.rules import Ints
-from gelite.core.schema import Input
 from gelite.core.tensor_spec import TensorSpec
 from gelite.core.tracing import Traced, op
 from gelite.ops.image.resampling import InterpolationMatrix, through

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind
-from gelite.core.domains import counting
+from gelite.core.declaration.attributes import Attr, Kind
+from gelite.core.declaration.domains import counting
+from gelite.core.declaration.formula import fma
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     FLOATS,
     HALVES,
@@ -23,16 +27,12 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentError
-from gelite.core.formula import fma
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import (
     ceil_div,
     require_one_element,
     require_rank,
     require_shape,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
 from gelite.ops.operands import index_input, one_count

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.composition import composed
-from gelite.core.domains import output_dims
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.composition import composed
+from gelite.core.declaration.domains import output_dims
+from gelite.core.declaration.operator import Grade, first_input
+from gelite.core.declaration.registry import operator, variant
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, BASIC, INDICES, Array, int16
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Grade, first_input
-from gelite.core.registry import operator, variant
 from gelite.core.rules import (
     Ints,
     broadcast_shape,
@@ -20,7 +21,6 @@ from gelite.core.rules import (
     require_min_rank,
     require_permutation,
 )
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, Shape, TensorSpec, element_count
 from gelite.core.tracing import Traced, op
 from gelite.ops.operands import as_input, constant_form, index_input, int_list, unknown_dims

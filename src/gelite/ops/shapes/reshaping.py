@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least
-from gelite.core.domains import Situation, counting, output_dims
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.domains import Situation, counting, output_dims
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import ALL, Array
 from gelite.core.errors import ArgumentError
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, distinct_axes, normalize_axes, normalize_axis
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec, element_count
 from gelite.ops.operands import index_input, int_list, one_int, unknown_dims
 

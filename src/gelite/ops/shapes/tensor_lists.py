@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.domains import NOT_NEGATIVE
+from gelite.core.data.memory import require_allocatable
+from gelite.core.declaration.domains import NOT_NEGATIVE
+from gelite.core.declaration.operator import Generation, Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import BASIC, INDICES, Array, int64
 from gelite.core.errors import ArgumentError
-from gelite.core.memory import require_allocatable
-from gelite.core.operator import Generation, Grade
-from gelite.core.registry import operator
 from gelite.core.rules import require_min_rank, require_rank
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape, TensorSpec
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.operands import index_input, unknown_dims

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from gelite.core import layouts
-from gelite.core.attributes import Attr, Kind, at_least, one_of
+from gelite.core.data import layouts
+from gelite.core.data.layouts import DEVICE_FORMATS, PLAIN_FORMATS
+from gelite.core.declaration.attributes import Attr, Kind, at_least, one_of
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.registry import operator
+from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import STORED, Array, DType
 from gelite.core.errors import ArgumentError
-from gelite.core.layouts import DEVICE_FORMATS, PLAIN_FORMATS
-from gelite.core.operator import Grade
-from gelite.core.registry import operator
 from gelite.core.rules import Ints, require_rank, shapes_agree
-from gelite.core.schema import Input, Output
 from gelite.core.tensor_spec import Shape, TensorSpec
 
 _KNOWN_FORMAT = one_of(*PLAIN_FORMATS, *DEVICE_FORMATS)

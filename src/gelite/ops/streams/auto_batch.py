@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Kind, at_least, between
+from gelite.core.data.memory import require_allocatable
+from gelite.core.declaration.attributes import Attr, Kind, at_least, between
+from gelite.core.declaration.registry import operator
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
-from gelite.core.memory import require_allocatable
-from gelite.core.registry import operator
 from gelite.ops.streams.message import Message
 from gelite.ops.streams.node import DECLARATION, FAILURE, StreamNode, not_a_function
 

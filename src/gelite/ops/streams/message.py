@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from gelite.core.arguments import accept_inputs
-from gelite.core.attributes import Attr, Kind, at_least
+from gelite.core.data.arguments import accept_inputs
+from gelite.core.declaration.attributes import Attr, Kind, at_least
+from gelite.core.declaration.schema import Input, Schema
 from gelite.core.dtypes import REALS
 from gelite.core.errors import ArgumentError, ArgumentTypeError
-from gelite.core.schema import Input, Schema
 
 INPUT = Input("x", REALS, dynamic=True)
 

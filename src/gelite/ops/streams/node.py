@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from gelite.core.declaration.operator import Grade
+from gelite.core.declaration.schema import Output
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, UnsupportedError, blaming
-from gelite.core.operator import Grade
-from gelite.core.schema import Output
 from gelite.core.tensor_spec import Shape
 from gelite.ops.streams.message import INPUT, Message, accepted, accepted_time, as_message
 

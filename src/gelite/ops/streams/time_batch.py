@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Attr, Check, Kind, at_least
+from gelite.core.declaration.attributes import Attr, Check, Kind, at_least
+from gelite.core.declaration.registry import operator
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError
-from gelite.core.registry import operator
 from gelite.ops.streams.message import Message
 from gelite.ops.streams.node import DECLARATION, FAILURE, StreamNode, not_a_function
 

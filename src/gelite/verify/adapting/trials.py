@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, bool_, float32, is_integer, string
 from gelite.core.errors import ArgumentError, blaming
 from gelite.core.tensor_spec import UNKNOWN_RANK, TensorSpec

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from gelite.atc.aipp import stages_for
 from gelite.atc.device import Flags
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
 from gelite.core.dtypes import Array, uint8
 from gelite.core.errors import ArgumentError, Error
 from gelite.core.settings import use_backend

@@ -8,7 +8,7 @@ from gelite.atc.type_lists import is_cube
 from gelite.core.dtypes import DType, float16
 from gelite.graph.graph import Graph, flow_of
 from gelite.graph.model.ir import producer_name, tensor_name
-from gelite.graph.passes.epilogue import BATCH_NORMS
+from gelite.graph.passes.fuse.epilogue import BATCH_NORMS
 from gelite.ops.elementwise.rounding import HF32, Rounding
 from gelite.verify.judge.comparison import coarsest
 

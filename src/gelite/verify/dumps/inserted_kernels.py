@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gelite.core.data.layouts import PLAIN_FORMATS
 from gelite.core.dtypes import Array, canonical, float16, float64, is_float, round_to, string
 from gelite.core.errors import Error
-from gelite.core.layouts import PLAIN_FORMATS
 from gelite.formats.tensors.dump_kernels import UNSTATED, DumpedKernel, DumpTensor
 from gelite.verify.dumps.findings import Finding, finding_for, precision_of
 from gelite.verify.dumps.own_error import judge_own

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gelite.core.call import flatten
+from gelite.core.data.layouts import PLAIN_FORMATS
 from gelite.core.dtypes import Array, is_float, round_to
 from gelite.core.errors import Error
-from gelite.core.layouts import PLAIN_FORMATS
 from gelite.core.rules import shapes_agree
 from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.model.flow import Flow

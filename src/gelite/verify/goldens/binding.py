@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from gelite.core.attributes import Kind
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import generations, lookup, operators
+from gelite.core.declaration.schema import Schema
 from gelite.core.dtypes import ge_number
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
-from gelite.core.operator import Operator
-from gelite.core.registry import generations, lookup, operators
-from gelite.core.schema import Schema
 from gelite.core.tensor_spec import UNKNOWN_RANK
 from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.cases.fields import as_values

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.schema import Schema, python_name
 from gelite.core.dtypes import DType, DTypes
 from gelite.core.errors import Error, UnsupportedError
-from gelite.core.operator import Operator
-from gelite.core.schema import Schema, python_name
 from gelite.core.settings import use_backend
 from gelite.core.tensor_spec import Shape
 from gelite.eager.functions import function_of

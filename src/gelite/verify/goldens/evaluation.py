@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gelite.backends import REFERENCE
-from gelite.core.arguments import accept_inputs
 from gelite.core.call import ByPort, Call, flatten, resolve, specs_of
-from gelite.core.domains import Situation, settle
+from gelite.core.data.arguments import accept_inputs
+from gelite.core.data.memory import require_allocatable
+from gelite.core.data.nibbles import NIBBLES
+from gelite.core.declaration.domains import Situation, settle
+from gelite.core.declaration.operator import Operator
 from gelite.core.dtypes import Array, float64, is_float, is_integer, round_to
 from gelite.core.errors import ArgumentError, ArgumentTypeError, Error, blaming
-from gelite.core.memory import require_allocatable
-from gelite.core.nibbles import NIBBLES
-from gelite.core.operator import Operator
 from gelite.core.rules import shapes_agree
 from gelite.core.tensor_spec import UNKNOWN, UNKNOWN_RANK, Shape, element_count
 from gelite.formats.cases import Case, CaseTensor

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from gelite.core.declaration.operator import Grade
 from gelite.core.errors import ArgumentError, Error, blaming, file_errors
-from gelite.core.operator import Grade
 from gelite.formats.cases import BadCase, Case, manifest, read_cases
 from gelite.formats.cases.case import Wishes
 from gelite.formats.cases.manifest import CaseRecord

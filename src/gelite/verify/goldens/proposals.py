@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from gelite.core import dtypes
-from gelite.core.arguments import accept_inputs
 from gelite.core.call import flatten
+from gelite.core.data.arguments import accept_inputs
+from gelite.core.declaration.operator import Grade, Operator
+from gelite.core.declaration.schema import Schema, python_name
 from gelite.core.dtypes import FLOATS, Array, DType, DTypes, canonical, name_of
 from gelite.core.errors import ArgumentError, Error, UnsupportedError, blaming
-from gelite.core.operator import Grade, Operator
-from gelite.core.schema import Schema, python_name
 from gelite.core.tensor_spec import Shape
 from gelite.formats.cases import Case, CaseTensor
 from gelite.formats.cases.case import KitRange, Wishes

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import (
     CODED,
     NARROW_FLOATS,
@@ -26,7 +27,6 @@ from gelite.core.dtypes import (
     uint8,
 )
 from gelite.core.errors import ArgumentError, Error, UnsupportedError, blaming
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import UNKNOWN_RANK, Shape
 from gelite.formats.cases.case import Case, CaseTensor, KitRange
 from gelite.formats.cases.fields import as_values

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
-from gelite.core.domains import POSITIVE, Bounds
+from gelite.core.declaration.domains import POSITIVE, Bounds
 from gelite.core.dtypes import (
     Array,
     DType,

@@ -12,7 +12,7 @@ import numpy as np
 
 from gelite.atc.device import Flags
 from gelite.atc.simulation import as_compiled
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array
 from gelite.core.errors import ArgumentError, file_errors
 from gelite.core.settings import get_num_threads

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gelite
+from gelite.core.declaration.operator import Grade
 from gelite.core.dtypes import Array
 from gelite.core.errors import Error
-from gelite.core.operator import Grade
 from gelite.core.settings import current_backend, set_num_threads, use_backend
 from gelite.formats.plugins import load_plugin
 from gelite.graph.compile.digest import digest

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gelite.atc.aipp import stages_for
 from gelite.atc.device import Device
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
 from gelite.core.dtypes import float16, uint8
 from gelite.core.errors import ArgumentError, FormatError
 from gelite.formats.tensors.tensor_files import open_tensors

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from gelite.core.data.nibbles import packed_bytes
 from gelite.core.dtypes import DType, as_dtype
 from gelite.core.errors import ArgumentError, Error
-from gelite.core.nibbles import packed_bytes
 from gelite.formats.cases import manifest
 from gelite.formats.cases.manifest import CaseRecord, TensorRecord
 from gelite.formats.tensors import tensor_files

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from gelite.core.data.nibbles import packed_bytes
+from gelite.core.declaration.schema import Input, Schema
 from gelite.core.dtypes import Array, DType, listed
 from gelite.core.errors import ArgumentError, blaming
-from gelite.core.nibbles import packed_bytes
-from gelite.core.schema import Input, Schema
 from gelite.formats.cases.case import Case, CaseTensor
 from gelite.formats.tensors import tensor_files
 from gelite.formats.tensors.stored import StoredTensor

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gelite.core.declaration.schema import Schema
 from gelite.core.errors import ArgumentError
-from gelite.core.schema import Schema
 from gelite.graph.model.problems import some_of
 
 # Whatever has one of these words in its name was written by the script, and is never a result.

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gelite.core.arrays import as_array
+from gelite.core.data.arrays import as_array
+from gelite.core.data.layouts import default_c0
+from gelite.core.data.nibbles import packed_bytes
 from gelite.core.dtypes import DType, as_dtype, canonical
 from gelite.core.errors import ArgumentError, Error, blaming
-from gelite.core.layouts import default_c0
-from gelite.core.nibbles import packed_bytes
 from gelite.formats.cases import manifest
 from gelite.formats.cases.fields import as_format
 from gelite.formats.destinations import PathLike

@@ -4,7 +4,7 @@ They are the cases that `gelite golden --op` proposes and that the generic tests
 here serves the family of the same name in `gelite.ops`.
 """
 
-from gelite.core.families import import_all
+from gelite.core.system.families import import_all
 from gelite.verify.samples.draw import SAMPLERS, Draw, Sampler, sampler
 
 __all__ = ["SAMPLERS", "Draw", "Sampler", "sampler"]

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 import ml_dtypes
 import numpy as np
 
-from gelite.core.domains import Bounds, Situation, settle
+from gelite.core.declaration.domains import Bounds, Situation, settle
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import FLOATS, Array, DType, DTypes, float64, is_integer, round_to
-from gelite.core.operator import Operator
 from gelite.core.plan import widened
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import Shape
 from gelite.ops.elementwise.declaration import EXACT
 

@@ -4,8 +4,11 @@ import re
 from functools import partial
 from typing import Any
 
-from gelite.core.attributes import Kind
 from gelite.core.call import resolve
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup, operators
+from gelite.core.declaration.schema import python_name
 from gelite.core.dtypes import (
     BASIC,
     COMPLEXES,
@@ -16,10 +19,7 @@ from gelite.core.dtypes import (
     float32,
     int32,
 )
-from gelite.core.operator import Operator
-from gelite.core.registry import lookup, operators
 from gelite.core.rules import Ints
-from gelite.core.schema import python_name
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.ops.elementwise.foreach import is_per_item
 from gelite.ops.elementwise.fused import Link, link_of

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import Schema
 from gelite.core.dtypes import DEVICE_FLOATS, INDICES, DTypes, float16, float32, int32, int64
-from gelite.core.registry import lookup
-from gelite.core.schema import Schema
 from gelite.verify.samples.draw import Arguments, Draw, Drawer, Terms, sampler
 
 # For operators that only move elements, and so treat every dtype alike.

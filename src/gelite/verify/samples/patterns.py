@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core.attributes import Kind
+from gelite.core.declaration.attributes import Kind
+from gelite.core.declaration.operator import Operator
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import DTypes
-from gelite.core.operator import Operator
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import Shape
 from gelite.verify.samples.draw import Arguments, Draw, Terms, largest, sampler
 from gelite.verify.samples.forms import COMPUTED

@@ -25,7 +25,7 @@ from gelite.formats.onnx.writing import (
     constant,
     emit,
 )
-from gelite.ops.image.onnx_resize import CROP, Axis, Filter, described_axes, nearest_cells
+from gelite.ops.image.sampling.onnx_resize import CROP, Axis, Filter, described_axes, nearest_cells
 
 _LONGEST = 8192  # of an axis; its matrix takes a quarter of a gigabyte
 

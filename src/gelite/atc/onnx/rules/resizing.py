@@ -10,7 +10,13 @@ from gelite.atc.onnx.nodes import SeenNode, Verdict, differs, refused, rule
 from gelite.atc.onnx.rules.resampling import for_every_axis, gathered, multiplied
 from gelite.core.dtypes import Array, float32, float64
 from gelite.core.tensor_spec import UNKNOWN, TensorSpec
-from gelite.ops.image.onnx_resize import CROP, Axis, described_axes, nearest_cells, positions_of
+from gelite.ops.image.sampling.onnx_resize import (
+    CROP,
+    Axis,
+    described_axes,
+    nearest_cells,
+    positions_of,
+)
 
 _TRIAL_SIZES = (8, 14, 15)  # stand in for a size that is open
 _MOST_CELLS = 1 << 20

@@ -31,8 +31,8 @@ import numpy as np
 from gelite.backends.cpu.runtime.compiler import is_compiled, kernel_address
 from gelite.backends.cpu.runtime.threads import Job
 from gelite.backends.cpu.simd.deferred import ABSOLUTE, IN_SCRATCH, Parameter, Record, Static
+from gelite.core.data.memory import ALIGNMENT
 from gelite.core.dtypes import Array, DType
-from gelite.core.memory import ALIGNMENT
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import Bindings, Size, SymbolicArray, opaque
 from gelite.core.tensor_spec import Shape, TensorSpec, element_count

@@ -9,8 +9,8 @@ import numpy as np
 from gelite.backends.cpu.runtime.planning import KernelPlan
 from gelite.backends.cpu.runtime.threads import JobList, job_table
 from gelite.backends.cpu.simd.deferred import ABSOLUTE
-from gelite.core import memory
 from gelite.core.backend import Chain, Launcher, Placed
+from gelite.core.data import memory
 from gelite.core.sizes import Bindings, is_symbolic
 
 

@@ -24,11 +24,11 @@ import numpy as np
 from gelite.backends.cpu.runtime.direct import IMPLEMENTATIONS
 from gelite.backends.cpu.runtime.launch import EncodedLaunch, Fixed, Launch, Operand, operands_among
 from gelite.backends.cpu.runtime.threads import Job
-from gelite.core import memory
 from gelite.core.call import Call, flatten
+from gelite.core.data import memory
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import Array, DType
 from gelite.core.plan import Binder, FunctionPlan, Plan, Tensors, changed
-from gelite.core.registry import lookup
 from gelite.core.sizes import Bindings, evaluated
 from gelite.core.tensor_spec import Shape
 

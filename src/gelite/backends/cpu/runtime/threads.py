@@ -35,9 +35,9 @@ from gelite.backends.cpu.simd import (
     pause,
     view,
 )
+from gelite.core.data.memory import ALIGNMENT
 from gelite.core.dtypes import Array
 from gelite.core.errors import OutOfMemoryError
-from gelite.core.memory import ALIGNMENT
 from gelite.core.settings import get_num_threads
 
 # The words of a job. The kernel's arguments follow them.

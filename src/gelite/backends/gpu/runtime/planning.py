@@ -18,11 +18,11 @@ from gelite.backends.gpu.runtime.recording import Recording
 from gelite.backends.gpu.runtime.storage import TENSORS, are_apart
 from gelite.backends.torch_views import tensor_view
 from gelite.core.call import Call
+from gelite.core.declaration.registry import lookup
+from gelite.core.declaration.schema import Input
 from gelite.core.dtypes import DEVICE_FLOATS, DTypes, listed
 from gelite.core.errors import OutOfMemoryError, UnsupportedError
 from gelite.core.plan import Plan, Tensors
-from gelite.core.registry import lookup
-from gelite.core.schema import Input
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 

@@ -10,10 +10,10 @@ import torch
 
 from gelite.backends.gpu.runtime.launching import DEVICE, INTERPRETED
 from gelite.backends.torch_views import array_view, dtype_of
+from gelite.core.data.storage import Storage, require_fit
 from gelite.core.dtypes import DType
 from gelite.core.errors import ArgumentTypeError, OutOfMemoryError, UnsupportedError
 from gelite.core.plan import Tensors, require_separate_elements
-from gelite.core.storage import Storage, require_fit
 from gelite.core.tensor_spec import Shape, TensorSpec
 
 

@@ -2,9 +2,9 @@
 
 import ml_dtypes
 
+from gelite.core.data.nibbles import bit_width
 from gelite.core.dtypes import DType, float32, float64, int4, int32, is_float, string
 from gelite.core.errors import ArgumentTypeError, UnsupportedError
-from gelite.core.nibbles import bit_width
 from gelite.core.tracing import Traced, op
 from gelite.formats.onnx.lowering import OnnxNode, lowering
 from gelite.formats.onnx.values import dtype_of

@@ -11,7 +11,7 @@ from gelite.core.tracing import Traced, constant, op
 from gelite.formats.onnx.lowering import OnnxNode, lowering
 from gelite.graph.frontend.sizes import axes_from, count_to, widened
 from gelite.ops.image.onnx_windows import KERNEL_SHAPE, accept_window, ge_pooling, sweeps
-from gelite.ops.image.volume_pooling import ge_volume_pooling
+from gelite.ops.image.pools.volume_pooling import ge_volume_pooling
 
 _POOL_MODES = {"MaxPool": "max", "AveragePool": "average", "LpPool": "lp"}
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import HALVES, is_integer
 from gelite.core.errors import UnsupportedError
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import UNKNOWN
 from gelite.core.tracing import Traced, op
 from gelite.formats.onnx.lowering import OnnxNode, lowering

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import float32, int32
 from gelite.core.errors import ArgumentError
-from gelite.core.registry import lookup
 from gelite.core.rules import Ints
 from gelite.core.tracing import Traced, constant, op
 from gelite.formats.onnx.ge_types import NPU_FORMS

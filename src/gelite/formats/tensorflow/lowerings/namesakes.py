@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gelite.core.declaration.registry import lookup
 from gelite.core.errors import UnsupportedError
-from gelite.core.registry import lookup
 from gelite.core.tracing import Traced
 from gelite.formats.tensorflow.lowering import GE_TYPES, lowering
 from gelite.graph.frontend.plugins import lower_by_position

@@ -19,7 +19,7 @@ from gelite.core.dtypes import (
     int64,
 )
 from gelite.core.tensor_spec import Shape
-from gelite.ops.image.convolution import Convolution, convolution
+from gelite.ops.image.convolutions.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
 from gelite.ops.operands import with_dim
 from gelite.ops.quant.fused import BYTES, Levels

@@ -9,10 +9,10 @@ import numpy as np
 
 from gelite.backends import REFERENCE
 from gelite.core.call import resolve
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float16, float32, int8, int32, is_float
-from gelite.core.registry import lookup
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.image.upsampling import UPSAMPLINGS
+from gelite.ops.image.sampling.upsampling import UPSAMPLINGS
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 from gelite.verify.samples.patterns import Sizes, patterned, product_of, sum_of
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gelite.core.call import resolve
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import FLOATS, float16, float32, float64, int4, int8, int32
-from gelite.core.registry import lookup
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import Shape, TensorSpec
-from gelite.ops.image.argmax_pooling import max_pool_with_argmax
+from gelite.ops.image.pools.argmax_pooling import max_pool_with_argmax
 from gelite.ops.image.windows import reordered
 from gelite.verify.samples.draw import Arguments, Draw, largest_of, sampler
 

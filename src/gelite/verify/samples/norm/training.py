@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from gelite.core.declaration.registry import lookup
 from gelite.core.dtypes import DEVICE_FLOATS, float32
-from gelite.core.registry import lookup
 from gelite.verify.samples.draw import Arguments, Draw, largest, sampler
 
 

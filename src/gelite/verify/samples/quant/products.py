@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gelite.core import nibbles
+from gelite.core.data import nibbles
 from gelite.core.dtypes import (
     Array,
     bfloat16,

@@ -2,6 +2,7 @@
 
 import math
 
+from gelite.core.data.nibbles import bit_width
 from gelite.core.dtypes import (
     Array,
     DType,
@@ -16,7 +17,6 @@ from gelite.core.dtypes import (
     uint8,
     uint64,
 )
-from gelite.core.nibbles import bit_width
 from gelite.core.tensor_spec import Shape
 from gelite.ops.quant.groups import random_ends
 from gelite.verify.samples.draw import Arguments, Draw, sampler

@@ -1,6 +1,6 @@
 """Cases of TransData."""
 
-from gelite.core import layouts
+from gelite.core.data import layouts
 from gelite.core.dtypes import float16, float32, int8
 from gelite.verify.samples.draw import Arguments, Draw, sampler
 

@@ -17,6 +17,7 @@ from gelite.backends.cpu.kernels.elementwise.short_rows import with_long_rows
 from gelite.backends.cpu.kernels.elementwise.vocabulary import INTEGER_VOCABULARY, VOCABULARY
 from gelite.backends.cpu.kernels.strides import merged_axes, offset_at, strides_of, table_of
 from gelite.backends.cpu.runtime.launch import Kernel, Launch, Operand
+from gelite.core.declaration.formula import CONSTANT, Term
 from gelite.core.dtypes import (
     DType,
     bfloat16,
@@ -29,7 +30,6 @@ from gelite.core.dtypes import (
     is_integer,
     uint8,
 )
-from gelite.core.formula import CONSTANT, Term
 from gelite.core.rules import Ints
 from gelite.ops.elementwise.fused import Link
 

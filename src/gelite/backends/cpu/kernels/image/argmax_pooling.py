@@ -26,8 +26,8 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32
 from gelite.core.sizes import opaque
-from gelite.ops.image.argmax_pooling import argmax_sweeps, plane_sweeps, volume_sweeps
 from gelite.ops.image.onnx_windows import sweeps
+from gelite.ops.image.pools.argmax_pooling import argmax_sweeps, plane_sweeps, volume_sweeps
 from gelite.ops.image.windows import Sweep, places_of, tap_slices
 
 _FLAT = Sweep(1, 1, 1, 1, 0, 0, 1)

@@ -34,12 +34,12 @@ from gelite.backends.cpu.kernels.strides import offsets, shifted, strides_of
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer
+from gelite.core.data.layouts import permutation
 from gelite.core.dtypes import Array, int4
-from gelite.core.layouts import permutation
 from gelite.core.rules import Ints
 from gelite.core.sizes import largest
 from gelite.core.tensor_spec import Shape
-from gelite.ops.image.convolution import Convolution, convolution
+from gelite.ops.image.convolutions.convolution import Convolution, convolution
 from gelite.ops.image.windows import reordered
 
 _SMALL_IMAGE = 1 << 20

@@ -42,14 +42,17 @@ from gelite.backends.cpu.kernels.strides import offsets, outer_sums, shifted, st
 from gelite.backends.cpu.runtime.launch import Operand, fixed, kernel
 from gelite.backends.cpu.runtime.planning import Actions, host, plans, temporary
 from gelite.backends.cpu.simd import LANES, Pointer, fma, spans, zeros
+from gelite.core.data.layouts import permutation
 from gelite.core.dtypes import Array, float32, is_float, round_to
-from gelite.core.layouts import permutation
 from gelite.core.plan import widened
 from gelite.core.rules import ceil_div
 from gelite.core.sizes import largest, opaque
 from gelite.core.tensor_spec import Shape
-from gelite.ops.image.convolution import Convolution, convolution
-from gelite.ops.image.convolution_gradients import spread_reference, transposed_convolution
+from gelite.ops.image.convolutions.convolution import Convolution, convolution
+from gelite.ops.image.convolutions.convolution_gradients import (
+    spread_reference,
+    transposed_convolution,
+)
 from gelite.ops.image.windows import Sweep
 from gelite.ops.operands import with_dim
 

@@ -12,7 +12,7 @@ from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.backends.cpu.simd import Pointer, fma, inline, spans, zeros
 from gelite.core.dtypes import DEVICE_FLOATS, float32
-from gelite.ops.image.convolution import convolution
+from gelite.ops.image.convolutions.convolution import convolution
 from gelite.ops.image.onnx_windows import sweeps
 
 

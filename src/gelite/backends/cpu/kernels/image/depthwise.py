@@ -22,7 +22,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import Array, DType, float32, is_float
 from gelite.core.rules import ceil_div
 from gelite.core.sizes import opaque
-from gelite.ops.image.convolution import Convolution
+from gelite.ops.image.convolutions.convolution import Convolution
 from gelite.ops.image.windows import Sweep
 
 MOST_MASKED_TAPS = 63

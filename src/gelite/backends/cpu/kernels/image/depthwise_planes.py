@@ -30,7 +30,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import DEVICE_FLOATS, DType, float32
 from gelite.core.rules import round_up
-from gelite.ops.image.convolution import Convolution
+from gelite.ops.image.convolutions.convolution import Convolution
 from gelite.ops.image.windows import Sweep
 
 _NARROWEST = 12  # a shorter row leaves too many lanes idle

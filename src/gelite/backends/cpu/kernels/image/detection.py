@@ -3,7 +3,7 @@
 Boxes are visited in rounds. One thread settles which boxes of a round are kept, and then all
 threads test the later boxes against those. A test compares upright bounds, a vector of boxes at a
 time, and lists the pairs that meet; their IoU is worked out a vector of pairs at a time. The note
-in `gelite.ops.image.detection` explains the geometry, which is done here in the same order of
+in `gelite.ops.image.boxes.detection` explains the geometry, which is done here in the same order of
 operations.
 """
 
@@ -38,7 +38,7 @@ from gelite.backends.cpu.simd import (
 )
 from gelite.core.dtypes import Array, bool_, float32, float64, int32, int64
 from gelite.core.rules import ceil_div
-from gelite.ops.image.detection import (
+from gelite.ops.image.boxes.detection import (
     SAME_CORNER,
     SMALLEST_AREA,
     frames_of,

@@ -43,7 +43,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import DEVICE_FLOATS, float32, float64, int32
 from gelite.core.rules import Ints, ceil_div
 from gelite.core.tensor_spec import Shape
-from gelite.ops.image.grid_sampling import CUBIC, FARTHEST
+from gelite.ops.image.sampling.grid_sampling import CUBIC, FARTHEST
 
 _TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
 _PADDINGS = ("zeros", "border", "reflection")

@@ -20,8 +20,8 @@ from gelite.backends.cpu.simd import (
     spans,
 )
 from gelite.core.dtypes import Array, float32, int64, uint8
-from gelite.ops.image.detector_heads import detections
-from gelite.ops.image.onnx_detection import box_corners, suppression_limits
+from gelite.ops.image.boxes.detector_heads import detections
+from gelite.ops.image.boxes.onnx_detection import box_corners, suppression_limits
 
 
 @inline

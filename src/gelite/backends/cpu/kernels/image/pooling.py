@@ -21,7 +21,7 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import DEVICE_FLOATS, Array, float32, round_to
 from gelite.core.rules import ceil_div
 from gelite.core.sizes import opaque, smallest
-from gelite.ops.image.pooling import divisors, pool_sweeps, update_sweeps
+from gelite.ops.image.pools.pooling import divisors, pool_sweeps, update_sweeps
 from gelite.ops.image.windows import Sweep
 
 _LONGEST_SUM = 256  # along one axis; longer ones would need more than float32

@@ -23,8 +23,8 @@ from gelite.backends.cpu.simd import (
 from gelite.core.dtypes import DEVICE_FLOATS, float32, int32, int64
 from gelite.core.rules import Ints
 from gelite.core.sizes import opaque
-from gelite.ops.image.adaptive_pooling import bins
-from gelite.ops.image.pooling import pool_sweeps, window_shares
+from gelite.ops.image.pools.adaptive_pooling import bins
+from gelite.ops.image.pools.pooling import pool_sweeps, window_shares
 from gelite.ops.image.resampling import InterpolationMatrix, matrices_of
 
 _BAND_ELEMENTS = 4096  # of the intermediate rows, which stay in the first-level cache

@@ -10,7 +10,7 @@ from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
 from gelite.core.dtypes import DType, float32, is_integer
-from gelite.ops.image.resize import interpolation, nearest_pixels, nearest_sums
+from gelite.ops.image.sampling.resize import interpolation, nearest_pixels, nearest_sums
 
 
 @plans("ResizeBilinearV2")

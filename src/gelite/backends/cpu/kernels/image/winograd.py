@@ -37,12 +37,12 @@ from gelite.backends.cpu.simd import (
     span,
     zeros,
 )
+from gelite.core.data.layouts import permutation
 from gelite.core.dtypes import Array, float32, float64, int64
-from gelite.core.layouts import permutation
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.settings import get_num_threads
 from gelite.core.sizes import opaque
-from gelite.ops.image.convolution import convolution
+from gelite.ops.image.convolutions.convolution import convolution
 
 _CACHED = 96 << 10  # elements of a block's transformed tiles; the second-level cache holds them
 _FEWEST_ROWS = 8 * TILE_ROWS  # over which the fetching of the filter is spread

@@ -16,7 +16,7 @@ from gelite.backends.cpu.simd import (
     spans,
     store_packed,
 )
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, DType, int32, int64
 from gelite.core.rules import ceil_div
 from gelite.ops.indexing.nonzero import nonzero

@@ -13,8 +13,8 @@ from gelite.backends.cpu.runtime.direct import directly, is_small, kernels_wante
 from gelite.backends.cpu.runtime.launch import Operand, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
 from gelite.backends.cpu.simd import LANES, Pointer, spans
-from gelite.core import memory
 from gelite.core.call import Call, flatten
+from gelite.core.data import memory
 from gelite.core.dtypes import Array
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.indexing.slicing import sliced_range, strided_subscript

@@ -18,8 +18,8 @@ from gelite.backends.cpu.simd import (
     span,
     transpose_square,
 )
+from gelite.core.data.memory import aligned
 from gelite.core.dtypes import Array, DType
-from gelite.core.memory import aligned
 from gelite.core.rules import ceil_div, round_up
 from gelite.core.sizes import opaque, settled
 

@@ -34,9 +34,9 @@ from gelite.backends.cpu.simd import (
     smaller,
     span,
 )
+from gelite.core.data.layouts import permutation
 from gelite.core.dtypes import Array, DType, float32, int8, int32, uint8
-from gelite.core.layouts import permutation
-from gelite.ops.image.convolution import Convolution, convolution
+from gelite.ops.image.convolutions.convolution import Convolution, convolution
 from gelite.ops.quant.fused import Levels, window_of
 
 _BIAS, _SHIFT, _SUM_LEVELS, _BYTES, _FLOATS, _Y_LEVELS, _ACTIVATION = (1 << at for at in range(7))

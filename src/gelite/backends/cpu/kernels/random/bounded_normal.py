@@ -33,7 +33,7 @@ from gelite.backends.cpu.simd import (
     span,
     store_packed,
 )
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, int64
 from gelite.core.rules import round_up
 from gelite.ops.random.bounded_normal import (

@@ -17,7 +17,7 @@ from gelite.backends.cpu.simd import (
     spans,
     sqrt,
 )
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, int32
 from gelite.ops.random.bounded_normal import EXPONENTIAL, NORMAL, UNIFORM, WIDE_BOUND, Samplers
 

@@ -38,8 +38,8 @@ from gelite.backends.cpu.simd import (
     view,
     zeros,
 )
-from gelite.core import memory
 from gelite.core.call import Call
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, bool_, float64, int32, int64, string, uint8, uint32, uint64
 from gelite.core.rules import ceil_div
 from gelite.ops.random.choosing import multinomial_reservation, shuffle_reservation

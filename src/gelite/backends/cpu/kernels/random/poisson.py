@@ -41,7 +41,7 @@ from gelite.backends.cpu.simd import (
     within,
     zeros,
 )
-from gelite.core import memory
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, DType, float64
 from gelite.ops.random.poisson import (
     MOST_ATTEMPTS,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gelite.backends.cpu.runtime.direct import directly, quietly
-from gelite.core import memory
 from gelite.core.call import Call, flatten
+from gelite.core.data import memory
 from gelite.core.dtypes import Array, float32, float64
 
 

@@ -32,9 +32,9 @@ from gelite.backends.cpu.simd.deferred import (
     Static,
 )
 from gelite.backends.cpu.simd.emit.values import ADDRESS, I32, I64, IR, PointerType
-from gelite.core.collector import collector_paused
 from gelite.core.errors import UnsupportedError
-from gelite.core.families import import_all
+from gelite.core.system.collector import collector_paused
+from gelite.core.system.families import import_all
 
 if numba.config.DISABLE_JIT:
     raise UnsupportedError(

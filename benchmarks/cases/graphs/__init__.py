@@ -1,0 +1,1 @@
+"""Cases that run a whole graph."""

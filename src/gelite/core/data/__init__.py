@@ -1,0 +1,1 @@
+"""Tensors' data: how it is taken in, laid out and allocated."""

@@ -1,0 +1,1 @@
+"""Passes that join neighbouring steps into one kernel."""

@@ -1,0 +1,1 @@
+"""Passes that leave fewer steps, and fewer kinds of them."""

@@ -1,0 +1,1 @@
+"""The operators of detectors: boxes, their suppression, and pooling over regions."""

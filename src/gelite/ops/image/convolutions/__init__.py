@@ -1,0 +1,1 @@
+"""Convolutions, their gradients, and the other operators on sliding patches."""

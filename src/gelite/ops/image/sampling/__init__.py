@@ -1,0 +1,1 @@
+"""Reading images at other places: resizing, warping and blending."""
