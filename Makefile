@@ -4,10 +4,18 @@ BIN := .venv/bin
 
 .PHONY: demo test test-portability test-arm test-oldest test-long lint generate kernels wheel-check bench
 
+# The audit is meant to fail, with status 1: it finds the overflow, and the nodes to keep in float32.
+TONES := examples/tones
+CHIP := --soc Ascend910B3
+INFER := $(BIN)/gelite infer --model build/demo/tones.onnx --input $(TONES)/clips --output build/demo $(CHIP)
 demo: .venv/has-gelite
-	$(BIN)/gelite run examples/bert/model.air --input examples/bert/inputs.npz --expect examples/bert/expected.npz
-	$(BIN)/gelite inspect examples/resnet/model.onnx --atc
-	$(BIN)/gelite run examples/resnet/model.onnx --input examples/resnet/inputs.npz --expect examples/resnet/expected.npz
+	mkdir -p build/demo
+	$(BIN)/gelite adapt $(TONES)/model.onnx --out build/demo/tones.onnx $(CHIP)
+	$(INFER) --output_dirname float16
+	$(BIN)/python $(TONES)/score.py build/demo/float16
+	$(BIN)/gelite audit build/demo/tones.onnx --input-set $(TONES)/clips $(CHIP) --write-keep-dtype build/demo/keep.cfg; test $$? = 1
+	$(INFER) --output_dirname kept --keep-dtype build/demo/keep.cfg
+	$(BIN)/python $(TONES)/score.py build/demo/kept
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal

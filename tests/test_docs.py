@@ -11,9 +11,9 @@ import pytest
 from tests.support import ROOT, run_command
 from tools.generate import generated
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "README.zh.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS = {"pytorch.md": "torch", "atc.md": "onnxscript"}
+NEEDS = {"pytorch.md": "torch", "porting.md": "onnxscript"}
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,28 @@ def test_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_escapes_that_test(page):
+    """Other blocks show output or a file, or the `make` targets that CI runs."""
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
+        assert language in ("python", "console", "text", "json", "sh")
+        if language == "sh":
+            assert all(re.match(r"make (demo|test) ", line) for line in code.splitlines())
+        if language == "text":
+            assert not re.search(r"^(\$ )?gelite |import ", code, re.MULTILINE)
+
+
+def test_the_readme_says_what_its_commands_print(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    block = BLOCK.search((ROOT / "README.md").read_text())[2]
+    (tmp_path / "page.py").write_text("\n".join(map(_as_python, _commands(block))))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    shown = [x for x in block.replace("\\\n", " ").splitlines() if x and x[0] not in "$#"]
+    assert len(shown) > 3
+    for line in shown:
+        assert line.removesuffix(" ...") in done.stdout
+
+
 def _commands(block):
     return re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE)
 
@@ -39,7 +61,8 @@ def _commands(block):
 def _as_python(command):
     status = re.search(r"# exits (\d)", command)
     python = shlex.quote(sys.executable)
-    line = re.sub(r"^python ", f"{python} ", re.sub(r"^gelite ", "python -m gelite ", command))
+    line = re.sub(r"^gelite ", "python -m gelite ", command)
+    line = re.sub(r"(?<!\S)python ", f"{python} ", line)
     ran = f"__import__('subprocess').call({line!r}, shell=True)"
     return f"assert {ran} == {status[1] if status else 0}, {command!r}"
 

@@ -124,7 +124,7 @@ def test_an_open_size_is_taken_from_its_range(tmp_path):
         (msopst({"shape": [2.5]}), "shape must be a list of whole numbers"),
         (msopst({"value_rang": [1, 2]}), "did you mean 'value_range'"),
         (msopst({"Shape": [3]}), "given twice"),
-        (msopst({"shape": "fuzz"}), "a script draws this case"),
+        (msopst({"shape": "fuzz"}), "needs a fuzz script"),
         (msopst({"shape": []}), "unfilled template"),
         (msopst({"shape": [[1], [2]]}, {"shape": [[1], [2], [3]]}), "equally many"),
         (msopst({"shape": [[1]] * 999, "type": ["float"] * 999}), "the limit is 100000"),

@@ -148,7 +148,7 @@ def test_a_dump_of_few_nodes_does_not_run_the_graph_again_for_each(tmp_path, mon
     monkeypatch.setattr(replay, "run_operation", lambda *x: runs.append(x) or run(*x))
     result = compare_dump(tmp_path, graph, feeds)
     assert result.at_fault == ([wrong] if wrong else [])
-    assert len(result.nodes[-1].covers) == 30
+    assert result.nodes[-1].covers == ("Add_28", "Tanh_29")  # the earlier rows have the others
     assert 59 <= len(runs) < (200 if wrong else 60)
 
 

@@ -265,9 +265,9 @@ def test_the_example_plugin_from_header_to_verdict(tmp_path):
         ),
         (case("SoftmaxV2", [tensor([2])], axis=[0]), "no attribute 'axis'"),
         (case("SoftmaxV2", [tensor([2])], half_to_flaot=False), "no attribute 'half_to_flaot'"),
-        (case("Relu", [tensor([2])], name="../up"), "must fit a folder"),
-        (case("Relu", [tensor([2])], name="/absolute"), "must fit a folder"),
-        (case("Relu", [tensor([2])], name="manifest.json"), "must fit a folder"),
+        (case("Relu", [tensor([2])], name="../up"), "must be valid for a folder"),
+        (case("Relu", [tensor([2])], name="/absolute"), "must be valid for a folder"),
+        (case("Relu", [tensor([2])], name="manifest.json"), "must be valid for a folder"),
         (case("Relu", [tensor([2])], name="GOOD"), "an earlier case is named"),
     ],
 )

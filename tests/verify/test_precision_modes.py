@@ -158,7 +158,7 @@ def test_a_kept_convolution_is_as_exact_as_its_chip_allows(tmp_path):
     ("options", "mixlist", "message"),
     [
         ({"precision_mode": "fast"}, None, "must be one of force_fp16"),
-        ({"precision_mode": "cube_hif8"}, None, "no hifloat8"),
+        ({"precision_mode": "cube_hif8"}, None, "in hifloat8"),
         ({"soc": "Kirin"}, None, "soc must be"),
         ({"precision_mode": "mixed_bfloat16", "soc": "Ascend310P3"}, None, "has no bfloat16"),
         ({"precision_mode": "fp16"}, "{}", "for the mixed modes"),

@@ -35,9 +35,10 @@ def atc_command(
         else SOME_CHIP,
         "input_format": "" if framework == TENSORFLOW else "NCHW" if images else "ND",
         "input_shape": ";".join(f"{x}:{_sizes(shape)}" for x, shape in shapes.items()),
-        "out_nodes": ";".join(outputs.values()) * (framework == TENSORFLOW),
         **dict(_of_flags(flags, outputs)),
     }
+    if framework == TENSORFLOW:  # whose files declare no outputs
+        options["out_nodes"] = ";".join(outputs.values())
     words = (
         f"--{name}={shlex.quote(str(value))}" for name, value in options.items() if value != ""
     )

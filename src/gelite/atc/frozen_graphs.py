@@ -74,7 +74,7 @@ def _of_input(node: TfNode, position: int, spec: TensorSpec) -> Iterator[Finding
         yield refused("an input must have no size of 0", "Give it another shape.")
     elif not spec.known:
         what = "rank" if spec.shape == UNKNOWN_RANK else "sizes"
-        reason = f"the file leaves the {what} of this input open"
+        reason = f"the file does not give the {what} of this input"
         yield Finding(
             node.name, node.type, "warning", reason, "Write the sizes into --input_shape."
         )

@@ -25,14 +25,18 @@ def adapt(
     shapes: Annotated[
         list[str] | None,
         typer.Option(
-            "--shape", metavar="NAME=1,128", help="Fix an input's sizes; -1 stays open. Repeatable."
+            "--shape",
+            metavar="NAME=1,128",
+            help="Fix an input's sizes; -1 stays dynamic. Repeatable.",
         ),
     ] = None,
     opset: Annotated[
         int | None,
-        typer.Option(help="From 11 to 18. By default, the nearest that has the plugins."),
+        typer.Option(
+            help="From 11 to 18. By default, the nearest one for which atc has the plugins."
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For the inputs that are drawn.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for random inputs.")] = 0,
     in_nodes: options.InNodesOption = None,
     out_nodes: options.OutNodesOption = None,
     allow_outside_paths: options.OutsidePathsFlag = False,

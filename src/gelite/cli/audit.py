@@ -28,7 +28,9 @@ def audit(
     ] = "float16",
     write_keep_dtype: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write such a list, with which a run has passed."),
+        typer.Option(
+            metavar="FILE", help="Write a keep_dtype file for atc, after a run with it has passed."
+        ),
     ] = None,
     inputs: options.InputsOption = None,
     input_set: Annotated[
@@ -39,7 +41,7 @@ def audit(
     ] = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
-    seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for --random.")] = 0,
     tolerance: Annotated[
         float | None,
         typer.Option(help="The relative error that outputs may have: 0.01, or 0.05 for bfloat16."),

@@ -36,14 +36,15 @@ def compare(
     dtype: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="TYPE", help="That of raw files, such as float16; or of one, as indices=int32."
+            metavar="TYPE",
+            help="The dtype of raw files, such as float16; or of one file, as indices=int32.",
         ),
     ] = None,
     shape: Annotated[
         list[str] | None,
         typer.Option(
             metavar="2,8,128",
-            help="That of raw files, before any layout; with --op, also PORT=2,8.",
+            help="The plain shape of raw files. With --op, PORT=2,8 gives that of one input.",
         ),
     ] = None,
     layout: Annotated[
@@ -53,7 +54,8 @@ def compare(
     op: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Compute what is expected from the project's input folder."
+            metavar="NAME",
+            help="Compute the expected values with this operator, from the project's inputs.",
         ),
     ] = None,
     attr: options.AttrOption = None,
@@ -70,7 +72,7 @@ def compare(
     loading: Loading,
     flags: "Flags",
 ) -> None:
-    """Judge tensors, folders or a device's results; or find the node at fault in an NPU dump."""
+    """Compare tensors, folders or a device's results; or find the faulty node in an NPU dump."""
     from gelite import verify
     from gelite.atc.device import Device, names_a_device
 

@@ -21,7 +21,7 @@ def convert(
     plugin: Plugins = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Turn NPU dump files into .npy files, with their device layouts undone."""
+    """Convert NPU dump files to .npy files in plain layouts."""
     from gelite.verify import convert_dump
     from gelite.verify.reports.sheet import counted
 

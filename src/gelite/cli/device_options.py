@@ -21,30 +21,60 @@ def _option(name: str, metavar: str | None, text: str, *others: str) -> Any:
 
 def _flags(
     soc: Annotated[
-        str | None, _option("--soc", "CHIP", "Such as Ascend310P3.", "--soc_version")
+        str | None,
+        _option("--soc", "CHIP", "The chip to simulate, such as Ascend310P3.", "--soc_version"),
     ] = None,
     precision_mode: Annotated[
         str | None,
-        _option("--precision-mode", "MODE", "By default force_fp16.", "--precision_mode_v2"),
+        _option(
+            "--precision-mode",
+            "MODE",
+            "atc's precision mode. The default is force_fp16.",
+            "--precision_mode_v2",
+        ),
     ] = None,
     keep_dtype: Annotated[
-        Path | None, _option("--keep-dtype", "FILE", "A list of nodes that keep their own type.")
+        Path | None,
+        _option(
+            "--keep-dtype",
+            "FILE",
+            "atc's list of nodes that keep their dtype: a name or OpType::TYPE on each line.",
+        ),
     ] = None,
     modify_mixlist: Annotated[
-        Path | None, _option("--modify-mixlist", "FILE", "Changes to the lists of a mixed mode.")
+        Path | None,
+        _option(
+            "--modify-mixlist",
+            "FILE",
+            "atc's JSON file that changes the lists of a mixed-precision mode.",
+        ),
     ] = None,
     no_weight_clip: Annotated[
         bool,
-        typer.Option("--no-weight-clip", help="As --is_weight_clip=0.", rich_help_panel=_PANEL),
+        typer.Option(
+            "--no-weight-clip",
+            help="Like atc's --is_weight_clip=0: large weights become inf.",
+            rich_help_panel=_PANEL,
+        ),
     ] = False,
     allow_hf32: Annotated[
-        str | None, _option("--allow-hf32", "true|false", "By default, only convolutions use HF32.")
+        str | None,
+        _option(
+            "--allow-hf32",
+            "true|false",
+            "Use HF32 in all float32 cube nodes, or in none. By default, in convolutions.",
+        ),
     ] = None,
     input_fp16_nodes: Annotated[
         str | None, _option("--input-fp16-nodes", "A;B", "Inputs that are fed as float16.")
     ] = None,
     output_type: Annotated[
-        str | None, _option("--output-type", "TYPE", "Such as FP16, or NODE:0:FP16 for one output.")
+        str | None,
+        _option(
+            "--output-type",
+            "TYPE",
+            "The dtype of all outputs, such as FP16; or of one, as NODE:0:FP16.",
+        ),
     ] = None,
     aipp: Annotated[
         Path | None,

@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 @with_load_options
 def extract(
     model: options.ModelArgument,
-    nodes: Annotated[list[str], typer.Option("--node", metavar="NAME", help="Repeatable.")],
-    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder.")],
+    nodes: Annotated[
+        list[str], typer.Option("--node", metavar="NAME", help="A node to extract. Repeatable.")
+    ],
+    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")],
     more_inputs: options.MoreInputs = None,
     inputs: options.InputsOption = None,
     dump: Annotated[
@@ -30,12 +32,12 @@ def extract(
     ] = None,
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
-    seed: Annotated[int, typer.Option(min=0, help="For --random.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for --random.")] = 0,
     *,
     loading: Loading,
     flags: "Flags",
 ) -> None:
-    """Make some nodes a model of their own, with the inputs that they saw and their results."""
+    """Save some nodes as a small model, with their real inputs and their expected outputs."""
     from gelite import verify
     from gelite.cli.feeds import gather_feeds
 

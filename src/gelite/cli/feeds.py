@@ -102,7 +102,9 @@ def _read_one(path: Path, name: str, spec: TensorSpec) -> Array:
 
 
 def _needs_shape(name: str, spec: TensorSpec) -> str:
-    return f"is declared with the open shape {spec.shape}; give the sizes with --shape {name}=..."
+    return (
+        f"is declared with the dynamic shape {spec.shape}; give the sizes with --shape {name}=..."
+    )
 
 
 def _no_such_input(place: str, names: list[str], specs: Mapping[str, TensorSpec]) -> ArgumentError:

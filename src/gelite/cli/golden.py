@@ -57,16 +57,21 @@ def golden(
             help="Run this golden.py, in the vendor's convention, for the expected values.",
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Another seed gives other data.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed for the data.")] = 0,
     naming: Annotated[
         str, typer.Option(help="Name the files as ops-test-kit or as msopst does.")
     ] = "ops-test-kit",
     npy: Annotated[bool, typer.Option("--npy", help="Write .npy files, not raw ones.")] = False,
     encoding: Annotated[
-        str | None, typer.Option(help="That of a case file that is not Unicode, such as gbk.")
+        str | None,
+        typer.Option(help="The encoding of a case file that is not Unicode, such as gbk."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Write every case again, even over another file's.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Write every case again, even if another case file wrote one of that name.",
+        ),
     ] = False,
     jobs: JobsOption = 1,
     scheduler: SchedulerOption = None,

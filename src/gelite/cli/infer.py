@@ -31,18 +31,26 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 @with_device_options
 @with_load_options
 def infer(
-    model: Annotated[Path, _option("The model that atc would get.", "FILE", "--model", "-m")],
+    model: Annotated[Path, _option("The model, before atc compiles it.", "FILE", "--model", "-m")],
     input: Annotated[
         str | None,
         _option(
-            "A folder of .bin or .npy files for each input, or files.", "DIR,..", "--input", "-i"
+            "A folder of .bin or .npy files for each input, or a list of files.",
+            "DIR,..",
+            "--input",
+            "-i",
         ),
     ] = None,
-    output: Annotated[str | None, _option("Where the results go.", "DIR", "--output", "-o")] = None,
+    output: Annotated[
+        str | None, _option("The folder for the results.", "DIR", "--output", "-o")
+    ] = None,
     dirname: Annotated[
         str | None,
         _option(
-            "Their folder there. Name it to resume.", "NAME", "--output_dirname", "--output-dirname"
+            "A folder inside --output. Give it to resume.",
+            "NAME",
+            "--output_dirname",
+            "--output-dirname",
         ),
     ] = None,
     outfmt: Annotated[str, _option("BIN (the default), NPY or TXT.", "FORMAT", "--outfmt")] = "BIN",
@@ -50,14 +58,25 @@ def infer(
         int, _option("The outputs' batch axis; by default 0.", "N", "--output_batchsize_axis")
     ] = 0,
     batchsize: Annotated[
-        int | None, _option("Only scales the throughput.", "N", "--batchsize", "--batch_size")
+        int | None,
+        _option("Used only to compute the throughput.", "N", "--batchsize", "--batch_size"),
     ] = None,
     shapes: Annotated[
         str | None,
-        _option('Such as "a:1,600;b:1,600".', "SHAPES", "--dymShape", "--dymDims", "--input_shape"),
+        _option(
+            'The shapes of dynamic inputs, such as "a:1,600;b:1,600".',
+            "SHAPES",
+            "--dymShape",
+            "--dymDims",
+            "--input_shape",
+        ),
     ] = None,
-    dym_batch: Annotated[int | None, _option("An open batch size.", "N", "--dymBatch")] = None,
-    dym_hw: Annotated[str | None, _option("An open image size.", "H,W", "--dymHW")] = None,
+    dym_batch: Annotated[
+        int | None, _option("The value of a dynamic batch size.", "N", "--dymBatch")
+    ] = None,
+    dym_hw: Annotated[
+        str | None, _option("The values of a dynamic height and width.", "H,W", "--dymHW")
+    ] = None,
     from_npy_shapes: Annotated[
         str,
         _option(
@@ -78,7 +97,7 @@ def infer(
     loading: Loading,
     flags: "Flags",
 ) -> None:
-    """Run a model over a data set, exactly or as a device would, as ais_bench does."""
+    """Run a model on a data set, exactly or as a device would, with ais_bench's flags and files."""
     from gelite import verify
 
     switch = from_npy_shapes.strip().lower()

@@ -36,13 +36,15 @@ def inspect(
     ] = None,
     write_plugin: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Begin a plugin for the operators that gelite lacks."),
+        typer.Option(
+            metavar="FILE", help="Write the outline of a plugin for the missing operators."
+        ),
     ] = None,
     as_json: JsonFlag = False,
     *,
     loading: Loading,
 ) -> None:
-    """Show a graph's inputs, outputs and operators, and all that keeps it from running."""
+    """Show a model's inputs, outputs and operators, and why it cannot run, if it cannot."""
     from gelite.cli.inspect_files import source_file
     from gelite.core.tensor_spec import TensorSpec
     from gelite.formats.graphviz import write_drawing
@@ -63,7 +65,7 @@ def inspect(
     )
     if atc and not source:
         raise ArgumentError(
-            f"{model}: --atc is not for GE's own graphs, and this is a {summary.model.kind}"
+            f"{model}: --atc is for ONNX, TensorFlow and MindIR, not for a {summary.model.kind}"
         )
     if draw:
         write_drawing(draw, summary)

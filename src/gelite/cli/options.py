@@ -95,7 +95,11 @@ InputsOption: TypeAlias = Annotated[
 # What a shell makes of `--input *.npz` after the first file.
 MoreInputs: TypeAlias = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 RandomFlag: TypeAlias = Annotated[
-    bool, typer.Option("--random", help="Draw the inputs that no file supplies.")
+    bool,
+    typer.Option(
+        "--random",
+        help="Use random data for inputs that no file gives: floats in [0, 1), integers 0 or 1.",
+    ),
 ]
 ShapesOption: TypeAlias = Annotated[
     list[str] | None,
@@ -105,12 +109,15 @@ ShapesOption: TypeAlias = Annotated[
 ]
 SingleRankFlag: TypeAlias = Annotated[
     bool,
-    typer.Option("--single-rank", help="The model is not a shard, so its collectives are copies."),
+    typer.Option(
+        "--single-rank",
+        help="The model runs on one device, so collective operators only copy their input.",
+    ),
 ]
 
 
 JobsOption: TypeAlias = Annotated[
-    int, typer.Option("--jobs", "-j", help="How many local processes.")
+    int, typer.Option("--jobs", "-j", help="The number of local processes.")
 ]
 SchedulerOption: TypeAlias = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -120,13 +127,19 @@ SchedulerOption: TypeAlias = Annotated[
 InNodesOption: TypeAlias = Annotated[
     str | None,
     typer.Option(
-        "--in-nodes", "--in_nodes", metavar="A;B", help="Cut the model: feed these tensors."
+        "--in-nodes",
+        "--in_nodes",
+        metavar="A;B",
+        help="Cut the model, so that these tensors become its inputs.",
     ),
 ]
 OutNodesOption: TypeAlias = Annotated[
     str | None,
     typer.Option(
-        "--out-nodes", "--out_nodes", metavar="A;B", help="Cut the model: return these tensors."
+        "--out-nodes",
+        "--out_nodes",
+        metavar="A;B",
+        help="Cut the model, so that these tensors become its outputs.",
     ),
 ]
 

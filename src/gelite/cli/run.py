@@ -37,7 +37,7 @@ def run(
     random: options.RandomFlag = False,
     shapes: options.ShapesOption = None,
     seed: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="For --random and --training.")
+        int | None, typer.Option(min=0, metavar="N", help="The seed for --random and --training.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -45,7 +45,11 @@ def run(
     ] = None,
     expect: Annotated[
         Path | None,
-        _option("--expect", "Compare the results with these; exit 1 on failure.", "FILE"),
+        _option(
+            "--expect",
+            "Compare the results with this file, and exit with 1 if they differ.",
+            "FILE",
+        ),
     ] = None,
     rule: RuleOption = None,
     fetch: Annotated[
@@ -54,14 +58,21 @@ def run(
     dump: Annotated[
         Path | None, _option("--dump", "Run without passes, and write every tensor here.", "DIR")
     ] = None,
-    profile: Annotated[bool, _option("--profile", "Run again, and time each step.")] = False,
+    profile: Annotated[
+        bool, _option("--profile", "Run a second time, and show the time of each step.")
+    ] = False,
     backend: Annotated[
         str, _option("--backend", "cpu (the default) or reference.", "NAME")
     ] = "cpu",
     skip_pass: Annotated[
-        list[str] | None, _option("--skip-pass", "Turn off a pass, or all. Repeatable.", "NAME")
+        list[str] | None,
+        _option(
+            "--skip-pass",
+            "Turn off this optimisation pass, or all of them with 'all'. Repeatable.",
+            "NAME",
+        ),
     ] = None,
-    training: Annotated[bool, _option("--training", "Let Dropout nodes drop.")] = False,
+    training: Annotated[bool, _option("--training", "Run Dropout nodes in training mode.")] = False,
     as_json: JsonFlag = False,
     *,
     loading: Loading,

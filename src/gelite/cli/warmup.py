@@ -17,7 +17,10 @@ from gelite.core.errors import ArgumentError
 def warmup(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[OPERATOR]...", help="By default all, unless --model is given."),
+        typer.Argument(
+            metavar="[OPERATOR]...",
+            help="The operators to compile. By default all, unless --model is given.",
+        ),
     ] = None,
     dtypes: Annotated[
         list[str] | None,

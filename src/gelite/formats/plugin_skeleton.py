@@ -39,7 +39,7 @@ _TENSORS_SHOWN = 3
 def write_plugin_skeleton(path: Path, interfaces: Sequence[Interface]) -> None:
     named = [each for each in interfaces if each.type.isidentifier()]
     if not named:
-        raise ArgumentError("the graph lacks no operator that a plugin could define")
+        raise ArgumentError("gelite has every operator of this graph, so no plugin is needed")
     require_destination(path, "Python code")
     if path.exists():
         raise ArgumentError(f"{path}: the file exists, and may hold work; name a new one")

@@ -5,6 +5,7 @@ import pytest
 
 import gelite
 from gelite.formats.onnx import importer
+from gelite.graph.frontend import budget
 from tests.formats.onnx.programs import PROGRAMS, SMALL, X
 from tests.formats.onnx.support import assert_alike, own_results, parsed, peer_session, saved
 
@@ -64,8 +65,8 @@ def test_sequences_that_grow_from_one_stay_apart_and_are_packed_once():
 
 
 def test_functions_that_double_at_each_level_are_refused(monkeypatch):
-    monkeypatch.setattr(importer, "_SPARE_NODES", 0)
-    monkeypatch.setattr(importer, "_MOST_GROWTH", 2)
+    monkeypatch.setattr(budget, "_SPARE_NODES", 0)
+    monkeypatch.setattr(budget, "_MOST_GROWTH", 2)
     head = '<domain: "custom", opset_import: ["": 17, "custom": 1]>'
     text = "g (float[2] x) => (float[2] y) { y = custom.F30(x) }"
     text += f"{head} F0 (a) => (c) {{ c = Neg(a) }}"

@@ -4,6 +4,13 @@ A family's kernels are under its name in `kernels`, each imported when first nee
 `runtime.planning` says how to attach them to an operator, `runtime.launch` how to launch one,
 `simd` how to write one.
 
+Note: what is not taken from Numba
+----------------------------------
+Numba compiles the kernels, but neither its threads nor its cache are used. Its OpenMP layer stalls
+when threads share a core and does not survive a fork, its other layer aborts on concurrent calls,
+and its cache does not notice a change in another file. Nothing uses `fastmath`, which would drop
+the handling of NaN.
+
 Note: small tensors in graphs
 -----------------------------
 NumPy serves a small call as fast as a kernel, and compiles nothing. But it ends a launch chain. So

@@ -110,7 +110,9 @@ def _require_object(what: str, entry: Any, keys: tuple[str, ...]) -> None:
         if meant := _misspelt(key[:50], keys):
             raise FormatError(f"there is no key {key!r}; did you mean {meant!r}?")
     if entry.get("fuzz_impl") or "fuzz" in entry.values():
-        raise UnsupportedError("a script draws this case (fuzz), and gelite runs none from a case")
+        raise UnsupportedError(
+            "this case needs a fuzz script, and gelite runs no code from a case file"
+        )
 
 
 def _misspelt(key: str, keys: tuple[str, ...]) -> str | None:

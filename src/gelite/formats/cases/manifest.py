@@ -127,7 +127,8 @@ def require_plain_name(name: str, longest: int = _LONGEST_NAME) -> None:
     encoded = name.encode(sys.getfilesystemencoding(), "replace")  # puts ? for what it cannot
     if not plain or b"?" in encoded or len(encoded) > longest:
         raise ArgumentError(
-            f"a name must fit a folder: at most {longest} bytes of {sys.getfilesystemencoding()}, "
+            f"a name must be valid for a folder: at most {longest} bytes "
+            f"of {sys.getfilesystemencoding()}, "
             f'none of <>:"/\\|?* and no dot at either end, got {name[:longest]!r}'
         )
 

@@ -102,7 +102,8 @@ def _port(
             port.paired = call.name == "DataType"
             if not port.types:
                 note(
-                    f"line {call.line}: the dtypes of {op}.{port.name} cannot be read, so any goes"
+                    f"line {call.line}: the dtypes of {op}.{port.name} cannot be read, "
+                    "so all are allowed"
                 )
         elif call.name == "Follow" and not {"FORMAT", "SHAPE"} & {*stated}:
             port.follows = call.subject

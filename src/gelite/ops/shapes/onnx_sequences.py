@@ -72,6 +72,7 @@ def extended(data: Array, used: int, item: Array) -> Array:
     No element in use changes, and a loop of such calls takes linear time.
     """
     store: Any = data.base
+    store = store.base if type(store) is np.ndarray else store  # a slice's base is the whole
     end = used + item.size
     fits = isinstance(store, _Store) and store.dtype == data.dtype and end <= store.size
     is_start = fits and data.flags.c_contiguous and np.shares_memory(data[:1], store[:1])

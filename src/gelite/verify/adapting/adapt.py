@@ -172,7 +172,7 @@ def _input_shapes(
     """For the command, with notes on what its user must look at."""
     shapes = {x.name: spec_of(x.type).shape for x in proto.graph.input}
     tried = {name: np.shape(x) for name, x in sample.items()}
-    notes = [f"Put your chip in the place of {SOME_CHIP}, or name it with --soc."] * (
+    notes = [f"Write the name of your chip instead of {SOME_CHIP}, or name it with --soc."] * (
         not flags.get("soc")
     )
     if unfit := [name for name in shapes if ";" in name]:
@@ -186,7 +186,7 @@ def _input_shapes(
         given = (
             "those that were tried, as atc needs fixed ones here" if fixed else "-1 for any size"
         )
-        notes.append(f"The sizes of {some_of(opened)} are open, and the command has {given}.")
+        notes.append(f"The sizes of {some_of(opened)} are dynamic, and the command has {given}.")
         notes.append("--shape fixes sizes in the file, which lets more of it be folded.")
     return shapes, notes
 

@@ -132,7 +132,7 @@ def _row(node: DumpedNode, large: float | None) -> Row:
     }
     remarks = node.remarks
     if len(node.covers) > 1:
-        remarks += (f"it also stands for {some_of(node.covers[-2::-1])}",)
+        remarks += (f"its result includes {some_of(node.covers[-2::-1])}",)
     shown = own or total
     return Row(
         f"{node.node}:{node.output}" if node.output else node.node,

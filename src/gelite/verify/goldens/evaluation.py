@@ -326,7 +326,9 @@ class _Evaluation:
                     f"{list(array.shape)}"
                 )
             array, noise = values.given(given, array.dtype).reshape(array.shape), None
-            self._notes.append(f"output {index} is the case's own, and gelite did not compute it")
+            self._notes.append(
+                f"output {index} comes from the case file, and gelite did not compute it"
+            )
         return replace(
             stored, array=array, port=ports[min(index, len(ports) - 1)].name, noise=noise
         )

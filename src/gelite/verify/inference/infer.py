@@ -107,7 +107,7 @@ def _listed(
     if input is None:
         if unsized := [name for name, spec in specs.items() if not spec.known]:
             raise ArgumentError(
-                f"input {unsized[0]!r} has an open shape; give --dymShape or --input"
+                f"input {unsized[0]!r} has a dynamic shape; give --dymShape or --input"
             )
         return _Zeros(specs), [(_WITHOUT_INPUT,)]
     samples = list_samples(input, list(specs))

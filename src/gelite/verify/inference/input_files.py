@@ -159,7 +159,7 @@ class Batcher:
             is_open = spec.shape == UNKNOWN_RANK or spec.shape.count(UNKNOWN) > 1
             if is_open and path.lower().endswith(".bin"):
                 raise ArgumentError(
-                    f"input {name!r} has the open shape {spec.shape}, which a .bin file cannot "
+                    f"input {name!r} has the dynamic shape {spec.shape}, which a .bin file cannot "
                     f'settle; give --dymShape "{name}:..." or use .npy files'
                 )
 

@@ -50,7 +50,7 @@ def sized(
         names = [name for name, spec in found.items() if spec.shape[:1] == (UNKNOWN,)]
         if batch < 1 or not names:
             raise ArgumentError(
-                f"dymBatch needs an input of open batch size, and at least 1, got {batch}"
+                f"dymBatch needs an input with a dynamic batch size, and at least 1, got {batch}"
             )
         found |= {name: found[name].with_shape((batch, *found[name].shape[1:])) for name in names}
     if image_size is not None:
@@ -58,7 +58,7 @@ def sized(
         names = [name for name, spec in found.items() if spec.shape[1:].count(UNKNOWN) == 2]
         if len(sides) != 2 or not names:
             raise ArgumentError(
-                f"dymHW needs an input of open height and width, and two sizes, got {sides}"
+                f"dymHW needs an input with a dynamic height and width, and two sizes, got {sides}"
             )
         for name in names:
             (first, *rest), given = found[name].shape, iter(sides)

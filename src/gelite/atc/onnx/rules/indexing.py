@@ -58,7 +58,7 @@ def _one_hot(node: SeenNode) -> Iterator[Verdict]:
         return emit.Gather(node.operand(2), lit.astype(int64))
 
     if not within:
-        reason = "atc takes indices modulo depth, so one that is out of range lights a class"
+        reason = "atc takes indices modulo depth, so an index that is out of range selects a class"
         yield differs(reason, "Compare the indices with a Range by Equal instead.", cure)
 
 

@@ -118,7 +118,7 @@ def _resize(node: SeenNode) -> Iterator[Verdict]:
             yield differs(f"atc resizes only axes 2 and 3, and not axis {min(others)}", *by_hand)
         yield from _nearest(node, axes)
     elif _is_early(node):
-        reason = "atc places the new cells by half_pixel, where ONNX means asymmetric"
+        reason = "atc uses half_pixel coordinates, where ONNX means asymmetric"
         yield differs(
             reason, "Export at opset 11 or later, which states the rule.", of_the_file=True
         )

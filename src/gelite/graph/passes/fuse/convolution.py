@@ -31,7 +31,7 @@ def convolution_with_epilogue(site: Site) -> Replacement:
 
 @rule(call("Conv2D fused.Conv2D", *variables("x weights")))
 def winograd(site: Site, x: Value, weights: Value) -> Value:
-    """Only in float32, as it errs more than a plain sum; docs/performance.md says how much."""
+    """Only in float32, as it errs more than a plain sum; docs/graphs.md says how much."""
     step, window = site.step, _window(site.step)
     require(x.spec.dtype == float32, "it is not in float32")
     require(weights.constant is not None, "the filter is not a constant")
