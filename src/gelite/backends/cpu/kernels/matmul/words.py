@@ -119,7 +119,7 @@ def in_words(x: Operand) -> Generator[Action, None, tuple[Operand, Operand]]:
         yield _stage_pairs.over(rows, cost=depth + LANES)(x, y, depth, steps, tiny)
         return y, tiny
     flip = -128 * ((x.dtype == uint8) != LEFT_IS_UNSIGNED)
-    if depth % 4 == 0 and not (flip or LEFT_IS_WIDENED):
+    if depth % 4 == 0 and not (flip or LEFT_IS_WIDENED or x.dtype == int4):  # int4 lacks its sign
         return x.view((*outer, steps), uint32), fixed(NOT_TINY)
     y = temporary((*outer, steps), uint64 if LEFT_IS_WIDENED else uint32)
     terms = y.view(dtype=int16 if LEFT_IS_WIDENED else int8)
