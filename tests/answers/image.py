@@ -129,7 +129,9 @@ answer("AdaptiveAvgPool2d")(lambda x, output_size: aten._adaptive_avg_pool2d(x, 
 
 @answer("AdaptiveAvgPool2dGrad")
 def adaptive_gradient(input_grad, orig_input_shape):
-    return aten._adaptive_avg_pool2d_backward(input_grad, zeros(orig_input_shape))
+    return aten._adaptive_avg_pool2d_backward(
+        input_grad, input_grad.new_zeros(listed(orig_input_shape))
+    )
 
 
 @answer("ResizeBilinearV2", "ResizeBilinearV2D")

@@ -234,11 +234,16 @@ def _cells_of(axes: int) -> Domain:
     widen=False,
     grade=Grade.PEER,
 )
-def _gradient_by_indices(*inputs: Traced, dtype: int, data_format: str, **window: Any) -> Any:
+def _gradient_by_indices(
+    x: Traced, *inputs: Traced, dtype: int, data_format: str, **window: Any
+) -> Any:
     """The gradient of MaxPoolWithArgmaxV3's `x`."""
-    return channels_first(
-        partial(op.MaxPoolGradWithArgmaxV1, **_for_images(**window)), data_format, *inputs
-    )
+    require_rank("x", x.spec, 3, 4)
+    if data_format == "NHWC":  # only its shape is read, so nothing need move
+        *outer, height, width, channels = x.shape
+        x = reshaped(x, *outer, channels, height, width)
+    gradient = partial(op.MaxPoolGradWithArgmaxV1, x, **_for_images(**window))
+    return channels_first(gradient, data_format, *inputs)
 
 
 _gradient_by_argmax(

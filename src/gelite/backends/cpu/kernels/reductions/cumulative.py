@@ -1,4 +1,4 @@
-"""Running sums, which are kept in 64 bits."""
+"""Running sums and products, which are kept in 64 bits, and running minima."""
 
 from typing import Any, NamedTuple
 
@@ -25,12 +25,24 @@ def _as_long(x: Any) -> Any:
     return np.int64(x)
 
 
+@inline
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+@inline
+def _multiply(a: Any, b: Any) -> Any:
+    return a * b
+
+
 class _Scan(NamedTuple):
-    """A scan starts at `first`, and moves by `step`, 1 or -1. A sum is stored `lag` steps on."""
+    """A scan starts at `first`, and moves by `step`, 1 or -1. A total is stored `lag` steps on."""
 
     first: int
     step: int
     lag: int
+    identity: int
+    join: Any
 
 
 @kernel
@@ -39,20 +51,20 @@ def _scan_rows(
 ) -> None:
     step, count = scan.step, length - scan.lag
     for row in range(start, stop):
-        origin, total = row * length + scan.first, wide(0)
+        origin, total = row * length + scan.first, wide(scan.identity)
         source, target = x + origin, y + (origin + scan.lag * step)
-        y[origin] = 0
-        for _ in range(count // 4):  # only one sum in four waits for the total
+        y[origin] = scan.identity
+        for _ in range(count // 4):  # only one step in four waits for the total
             a = wide(source[0])
-            b = a + wide(source[step])
-            c = b + wide(source[2 * step])
-            d = c + wide(source[3 * step])
-            target[0], target[step], target[2 * step] = total + a, total + b, total + c
-            total += d
+            b = scan.join(a, wide(source[step]))
+            c = scan.join(b, wide(source[2 * step]))
+            d = scan.join(c, wide(source[3 * step]))
+            target[0], target[step] = scan.join(total, a), scan.join(total, b)
+            target[2 * step], total = scan.join(total, c), scan.join(total, d)
             target[3 * step] = total
             source, target = source + 4 * step, target + 4 * step
         for i in range(count % 4):
-            total += wide(source[i * step])
+            total = scan.join(total, wide(source[i * step]))
             target[i * step] = total
 
 
@@ -66,23 +78,32 @@ def _scan_columns(
         matrix, strip = divmod(item, (inner + _STRIP - 1) // _STRIP)
         width = min(_STRIP, inner - strip * _STRIP)
         for i in range(0, width, LANES):
-            sums[span(i)] = 0
+            sums[span(i)] = scan.identity
         for row in range(length):
             origin = (matrix * length + scan.first + row * scan.step) * inner + strip * _STRIP
             for at in spans(width):
                 own = span(offset_of(at))
                 before = sums[own]
-                after = before + cast(x[at + origin], sums)
+                after = scan.join(before, cast(x[at + origin], sums))
                 sums[own], y[at + origin] = after, before if scan.lag else after
 
 
-@plans("Cumsum")
-def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: bool) -> Actions:
+def _scanned(
+    join: Any,
+    identity: int,
+    x: Operand,
+    axis: Operand,
+    y: Operand,
+    *,
+    exclusive: bool,
+    reverse: bool,
+) -> Actions:
     if is_small(x.size) or x.dtype not in REALS:
         raise NoKernel
     place = axis.spec.ints()[0] % x.rank
     outer, length, inner = groups = Groups.around(x.shape, place)
-    scan = _Scan(length - 1, -1, int(exclusive)) if reverse else _Scan(0, 1, int(exclusive))
+    first, step = (length - 1, -1) if reverse else (0, 1)
+    scan = _Scan(first, step, int(exclusive), identity, join)
     wide, dtype = (_as_double, float64) if is_float(x.dtype) else (_as_long, int64)
     if inner == 1:
         yield _scan_rows.over(outer, cost=4 * length + LANES)(x, y, length, scan, wide)
@@ -91,6 +112,18 @@ def _cumsum(x: Operand, axis: Operand, y: Operand, *, exclusive: bool, reverse: 
         yield _scan_columns.over(count, cost=2 * x.size / count)(
             x, y, groups, scan, Scratch(dtype, _STRIP)
         )
+
+
+@plans("Cumsum")
+def _cumsum(x: Operand, axis: Operand, y: Operand, **attrs: bool) -> Actions:
+    return _scanned(_add, 0, x, axis, y, **attrs)
+
+
+@plans("Cumprod")
+def _cumprod(x: Operand, axis: Operand, y: Operand, **attrs: bool) -> Actions:
+    if x.dtype == float64:
+        raise NoKernel  # four factors might overflow, where the running product does not
+    return _scanned(_multiply, 1, x, axis, y, **attrs)
 
 
 @kernel
