@@ -10,7 +10,10 @@ from gelite.formats.tensors.dump_kernels import DumpedKernel, DumpTensor
 from gelite.graph.graph import trace_flow
 from gelite.graph.model.ir import Model, Node
 from gelite.verify import compare_dump, convert_dump, replay
+from gelite.verify.dumps.findings import finding_for
 from gelite.verify.dumps.matching import Matching
+from gelite.verify.judge.comparison import judge
+from gelite.verify.judge.rules import parse_rule
 from tests.support import ROOT, shared
 from tests.verify.device import START, VIEWS, run_on_device, stored, with_attrs, write_kernel
 
@@ -297,3 +300,11 @@ def test_a_converted_dump_gives_the_same_verdict(bert, tmp_path):
     run_on_device(*bert, tmp_path / "dump", faults={"LayerNormV4": with_attrs(epsilon=0.1)})
     convert_dump(tmp_path / "dump", tmp_path / "npy")
     assert compare_dump(tmp_path / "npy", *bert).at_fault == ["LayerNormV4"]
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "hifloat8"])
+def test_a_narrow_float_that_vanished_gets_the_hint_of_an_underflow(dtype):
+    expected = np.full(8, 1e-9, np.float32)
+    failed = judge("", np.zeros(8, np.float32), expected, parse_rule("exact"))
+    finding = finding_for(failed, ops.Cast(expected, dst_type=dtype), expected)
+    assert finding.remarks[0] == "underflow: the result is at most 1e-09"

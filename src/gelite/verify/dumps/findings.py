@@ -41,7 +41,7 @@ def finding_for(own: Verdict, actual: Array, expected: Array) -> Finding:
     hints: tuple[str, ...] = ()
     if exceeds(expected, actual):
         hints = (f"overflow: the result reaches {peak(expected):.3g}, beyond {actual.dtype}",)
-    elif is_float(actual.dtype) and 0 < peak(expected) < float_info(actual.dtype).tiny:
+    elif is_float(actual.dtype) and 0 < peak(expected) < float_info(actual.dtype).smallest_normal:
         hints = (f"underflow: the result is at most {peak(expected):.3g}",)
     elif own.distance > 0.1 and actual.size == expected.size and _is_shuffled(actual, expected):
         hints = ("the values are right, but in another order: a wrong layout",)
