@@ -39,9 +39,8 @@ class SourceFile(NamedTuple):
     def heading(self) -> str:
         producer, opsets = self.contents[:2]
         versions = ", ".join(f"{domain} {version}" for domain, version in (opsets or {}).items())
-        return f", opset {versions or 'missing'}" * (
-            opsets is not None
-        ) + f", written by {producer}" * bool(producer)
+        opset = "" if opsets is None else f", opset {versions or 'missing'}"
+        return f"{opset}, written by {producer}" if producer else opset
 
     def print_findings(self) -> None:
         if self.findings is None:

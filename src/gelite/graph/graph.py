@@ -218,18 +218,17 @@ def backend_for_graphs() -> Backend:
 
 def _chosen(passes: bool | Collection[str], backend: Backend) -> tuple[str, ...]:
     """Those of `passes` that the backend wants."""
+    wanted = _wanted(backend)
     if isinstance(passes, bool):
-        return _wanted(backend) if passes else ()
-    if isinstance(passes, tuple) and passes == _wanted(
-        backend
-    ):  # as a subgraph is told, in every turn of its loop
-        return _wanted(backend)
+        return wanted if passes else ()
+    if isinstance(passes, tuple) and passes == wanted:  # as for each turn of a loop
+        return wanted
     names = accept_names("passes", passes)
     if unknown := [name for name in names if name not in PASS_NAMES]:
         raise ArgumentError(
             f"there is no pass {some_of(unknown)}; the passes are: {', '.join(PASS_NAMES)}"
         )
-    return tuple(name for name in _wanted(backend) if name in names)
+    return tuple(name for name in wanted if name in names)
 
 
 @cache

@@ -30,10 +30,11 @@ def as_rows(x: Traced, axis: int = -1) -> Traced:
 
 
 def moved(x: Traced, source: int, target: int) -> Traced:
-    """NumPy's `moveaxis`."""
-    order = list(range(x.rank))
-    order.insert(target % x.rank, order.pop(source))
-    return x if order == sorted(order) else op.Transpose(x, order)
+    """`x` with one axis taken to another place."""
+    source, target = normalize_axis(source, x.rank), normalize_axis(target, x.rank)
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(target, source)
+    return x if source == target else op.Transpose(x, order)
 
 
 def sliced(x: Traced, axis: int, start: int, stop: int, step: int = 1) -> Traced:

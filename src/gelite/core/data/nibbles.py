@@ -1,4 +1,4 @@
-"""4-bit types as devices and files hold it: two to a byte, the first in the low four bits.
+"""4-bit types as devices and files hold them: two to a byte, the first in the low four bits.
 
 In an array, each element has a byte to itself.
 """

@@ -16,7 +16,7 @@ check       Refuses bad data, such as a label out of range, before any backend r
 translate   For a variant: returns the inputs and attributes of the operator that does the work.
             It gets TensorSpecs and passes them on untouched; a new input is an array.
 decompose   The same work as calls of other operators; see the note in
-`gelite.core.declaration.composition`.
+            `gelite.core.declaration.composition`.
 
 An operator with `plan` turns its calls into plans itself, alike on every backend. That is for work
 whose results no rule can foretell: subgraphs, and plugins without `infer`.

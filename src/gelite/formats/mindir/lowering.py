@@ -31,7 +31,7 @@ Sizes: TypeAlias = tuple[int | Traced, ...] | int | Traced
 Choice: TypeAlias = str | int
 Type: TypeAlias = DType | int
 
-# The primitives that write their result into their first input, and those whose result is a view.
+# The primitives that write their result into their first input, and the ones that compute it.
 IN_PLACE = {
     "Assign": "Assign", "AssignAdd": "Add", "AssignSub": "Sub", "InplaceCopy": "Assign",
     "InplaceAddExt": "AddExt", "InplaceAddsExt": "AddExt", "InplaceSubExt": "SubExt",

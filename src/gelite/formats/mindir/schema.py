@@ -40,7 +40,6 @@ ModelProto = message_classes(
             _NAME,
             Field(2, "op_type", "string"),
             many(3, "attribute", "Attribute"),
-            Field(5, "prim_type", "int32"),
         ],
         "Attribute": [
             _NAME,

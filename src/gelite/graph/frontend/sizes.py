@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from gelite.core.dtypes import bfloat16, compute_dtype, float16, float32, int64, is_float
 from gelite.core.rules import MAX_RANK, Ints, normalize_axis
 from gelite.core.tracing import Traced, constant, op
+from gelite.ops.parts import moved
 
 Dim: TypeAlias = int | Traced
 
@@ -99,14 +100,6 @@ def per_channel(values: Traced, rank: int, axis: int = 1) -> Traced:
 
 def concatenated(parts: Sequence[Traced], axis: int = 0) -> Traced:
     return op.ConcatV2(parts, axis, N=len(parts))
-
-
-def moved(x: Traced, source: int, target: int) -> Traced:
-    """`x` with one axis taken to another place."""
-    source, target = normalize_axis(source, x.rank), normalize_axis(target, x.rank)
-    order = [axis for axis in range(x.rank) if axis != source]
-    order.insert(target, source)
-    return x if source == target else op.Transpose(x, order)
 
 
 def reversed_sequences(x: Traced, lengths: Traced, batch_axis: int, time_axis: int) -> Traced:

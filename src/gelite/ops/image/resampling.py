@@ -152,3 +152,10 @@ def through(
         axis: (each.transposed() if back else each).by_tap() for axis, each in matrices.items()
     }
     return resampled(x, {axis: (cells.T, weights.T) for axis, (cells, weights) in tables.items()})
+
+
+def cubic(distance: Array, slope: float) -> Array:
+    """Keys's convolution kernel."""
+    x = np.abs(distance)
+    near, far = ((slope + 2) * x - (slope + 3)) * x**2 + 1, slope * (x - 1) * (x - 2) ** 2
+    return np.asarray(np.select([x < 1, x < 2], [near, far]))

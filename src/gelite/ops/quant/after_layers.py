@@ -11,7 +11,6 @@ from gelite.core.declaration.schema import Input, Output
 from gelite.core.dtypes import (
     DEVICE_FLOATS,
     FLOAT4S,
-    FLOAT8S,
     HALVES,
     as_dtype,
     bfloat16,
@@ -49,11 +48,10 @@ from gelite.ops.parts import (
 from gelite.ops.ports import alike, attributes, choice, each_of, outputs_of
 from gelite.ops.quant.block_scaled import MX_BLOCK, row_blocks_infer
 from gelite.ops.quant.groups import group_of_rows
-from gelite.ops.quant.levels import NARROWING, ROUND_MODE, by_rows, narrowed, spread
+from gelite.ops.quant.levels import BYTE_LEVELS, NARROWING, ROUND_MODE, by_rows, narrowed, spread
 from gelite.ops.quant.packed_scales import OFFSETS
 
 _STEP = Bounds(POSITIVE.valid, (0.02, 0.2))
-_BYTES = (int8, *FLOAT8S)
 
 
 def _options(*choices: str) -> dict[str, Any]:
@@ -100,11 +98,11 @@ def _rms_of_sum(x1: Traced, x2: Traced, gamma: Traced, beta: Traced | None, epsi
         ),
         *each_of("beta?", DEVICE_FLOATS),
     ],
-    outputs=[*outputs_of("y1 y2", *_BYTES, typed_by="dst_type"), Output("x", like="x1")],
+    outputs=[*outputs_of("y1 y2", *BYTE_LEVELS, typed_by="dst_type"), Output("x", like="x1")],
     attrs=[
         choice("axis", -1),
         *attributes(epsilon=1e-6, div_mode=True),
-        dtype_attr("dst_type", *_BYTES),
+        dtype_attr("dst_type", *BYTE_LEVELS),
     ],
     **_options(UNUSED_OUTPUTS),
 )
@@ -133,7 +131,7 @@ def _rms_norm_static(
         smooth_scale2=POSITIVE,
     ),
     outputs=[
-        *outputs_of("y1 y2", *_BYTES, int4, typed_by="dst_type"),
+        *outputs_of("y1 y2", *BYTE_LEVELS, int4, typed_by="dst_type"),
         Output("x", like="x1"),
         *outputs_of("scale1 scale2", float32),
     ],
@@ -142,7 +140,7 @@ def _rms_norm_static(
         Attr(
             "output_mask", Kind.BOOLS, (), Check("have 0 or 2 entries", lambda x: len(x) in (0, 2))
         ),
-        dtype_attr("dst_type", *_BYTES, int4),
+        dtype_attr("dst_type", *BYTE_LEVELS, int4),
     ],
     **_options(UNUSED_OUTPUTS),
 )
@@ -223,11 +221,14 @@ def _layer_norm_quant(
         input_scale=Bounds(ANY, (1, 40)),
         input_offset=OFFSETS,
     ),
-    outputs=[*outputs_of("y", *_BYTES, typed_by="dst_type"), *outputs_of("out_scale", float32)],
+    outputs=[
+        *outputs_of("y", *BYTE_LEVELS, typed_by="dst_type"),
+        *outputs_of("out_scale", float32),
+    ],
     attrs=[
         choice("approximate", "none", "tanh"),
         choice("quant_mode", "dynamic", "static"),
-        dtype_attr("dst_type", *_BYTES),
+        dtype_attr("dst_type", *BYTE_LEVELS),
         ROUND_MODE,
     ],
     **_options(UNUSED_OUTPUTS),
@@ -298,13 +299,13 @@ def _gated(
         GROUP_SIZES,
     ],
     outputs=[
-        *outputs_of("y", *_BYTES, *FLOAT4S, typed_by="dst_type"),
+        *outputs_of("y", *BYTE_LEVELS, *FLOAT4S, typed_by="dst_type"),
         *outputs_of("scale", float32),
     ],
     attrs=[
         Attr("activate_left", Kind.BOOL, False),
         choice("quant_mode", "static", "dynamic"),
-        dtype_attr("dst_type", *_BYTES, *FLOAT4S),
+        dtype_attr("dst_type", *BYTE_LEVELS, *FLOAT4S),
         ROUND_MODE,
         Attr("activate_dim", Kind.INT, -1),
         choice("swiglu_mode", 0, 1, 2, 3),

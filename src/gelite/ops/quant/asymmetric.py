@@ -36,22 +36,21 @@ from gelite.ops.parts import along, clipped, require_dims, reshaped, scalar
 from gelite.ops.ports import alike, attributes, choice, each_of, outputs_like, outputs_of
 from gelite.ops.quant.dynamic import DYNAMIC_QUANT_INPUTS, check_groups, dynamic_quant_infer
 from gelite.ops.quant.groups import group_of_rows
-from gelite.ops.quant.levels import NARROWING, ROUND_MODE, level_range, narrowed
+from gelite.ops.quant.levels import BYTE_LEVELS, NARROWING, ROUND_MODE, level_range, narrowed
 from gelite.ops.quant.packed_scales import OFFSETS
 
 _OPTIONS: dict[str, Any] = {"widen": False, "choices": [NARROWING], "grade": Grade.CONFIRMED}
-_BYTES = (int8, *FLOAT8S)
 
 
 @composed(
     "DynamicQuantV2",
     inputs=DYNAMIC_QUANT_INPUTS,
     outputs=[
-        *outputs_of("y", *_BYTES, int4, typed_by="dst_type"),
+        *outputs_of("y", *BYTE_LEVELS, int4, typed_by="dst_type"),
         *outputs_of("scale offset", float32),
     ],
     attrs=[
-        dtype_attr("dst_type", *_BYTES, int4),
+        dtype_attr("dst_type", *BYTE_LEVELS, int4),
         Attr("is_symmetrical", Kind.BOOL, False),
         choice("quant_mode", "pertoken", "perchannel", "pertensor"),
         choice("dst_type_max", 0.0),
@@ -161,7 +160,7 @@ _INTO_CACHE: dict[str, Any] = _OPTIONS | {"choices": [NARROWING, NEW_TENSOR]}
 @composed(
     "QuantUpdateScatter",
     inputs=[
-        Input("var", _BYTES),
+        Input("var", BYTE_LEVELS),
         _INDICES,
         Input("updates", HALVES),
         Input("quant_scales", DEVICE_FLOATS, domain=Bounds(POSITIVE.valid, (0.02, 0.2))),

@@ -31,6 +31,7 @@ from gelite.ops.parts import reshaped
 from gelite.ops.ports import choice, outputs_of
 
 LEVELS = (int8, int4, *FLOAT8S, *FLOAT4S)
+BYTE_LEVELS = (int8, *FLOAT8S)
 ROUND_MODE = choice("round_mode", "rint", "round", "floor")
 NARROWING = (
     "Each step rounds to float32. The result saturates, and NaN becomes 0. A narrow float is not "

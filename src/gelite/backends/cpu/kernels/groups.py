@@ -34,6 +34,11 @@ def add(a: Vector, b: Vector) -> Vector:
 
 
 @inline
+def multiply(a: Vector, b: Vector) -> Vector:
+    return a * b
+
+
+@inline
 def larger_or_nan(a: Vector, b: Vector) -> Vector:
     """`maximum` as a function, which unlike a primitive can be an argument."""
     return maximum(a, b)

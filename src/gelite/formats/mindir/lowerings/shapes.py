@@ -29,6 +29,7 @@ from gelite.graph.frontend.sizes import (
     size_of,
     sizes_of,
 )
+from gelite.ops.shapes.padding import pad_pairs
 
 _MOST_PARTS = 1 << 16
 
@@ -191,14 +192,8 @@ def pad_last_axes(
     mode: str = "constant",
     paddings_contiguous: bool = True,
 ) -> Traced:
-    amounts = ints(paddings)
-    half = len(amounts) // 2
-    sides = (
-        (amounts[::2], amounts[1::2]) if paddings_contiguous else (amounts[:half], amounts[half:])
-    )
-    pairs = [(0, 0)] * (x.rank - half) + list(zip(*sides, strict=True))[
-        ::-1
-    ]  # the last axis is first
+    given = pad_pairs(ints(paddings), paddings_contiguous)[::-1]  # the last axis comes first
+    pairs = [(0, 0)] * (x.rank - len(given)) + given
     flat_pairs = [amount for pair in pairs for amount in pair]
     if mode == "circular":
         return op.CircularPad(x, flat_pairs)

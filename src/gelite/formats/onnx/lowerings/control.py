@@ -10,8 +10,9 @@ from gelite.core.rules import Ints
 from gelite.core.tracing import Traced, constant, op
 from gelite.formats.onnx.lowering import OnnxNode, lowering
 from gelite.graph.frontend.control import branch, loop
-from gelite.graph.frontend.sizes import as_tensor, moved, reshaped, size_of, vector
+from gelite.graph.frontend.sizes import as_tensor, reshaped, size_of, vector
 from gelite.ops.image.onnx_windows import per_axis
+from gelite.ops.parts import moved
 
 
 @lowering("If")

@@ -7,7 +7,7 @@ from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints
 from gelite.core.tensor_spec import NotKnownYet
 from gelite.core.tracing import Traced, constant, op
-from gelite.formats.tensorflow.lowering import lowering
+from gelite.formats.tensorflow.lowering import GE_TYPES, lowering
 from gelite.formats.tensorflow.lowerings.arithmetic import with_epilogue
 from gelite.graph.frontend.lowerings import apply_lowering
 from gelite.graph.frontend.sizes import (
@@ -242,30 +242,17 @@ def local_response(
     )
 
 
-@lowering("ResizeBilinear")
-def resize_linearly(
-    x: Traced, size: Traced, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Traced:
-    return op.ResizeBilinearV2(
-        x,
-        size,
-        align_corners=align_corners,
-        half_pixel_centers=half_pixel_centers,
-        data_format="NHWC",
-    )
+def _declare_resizing(name: str) -> None:
+    @lowering(name)
+    def resize(
+        x: Traced, size: Traced, *, align_corners: bool = False, half_pixel_centers: bool = False
+    ) -> Traced:
+        grid = {"align_corners": align_corners, "half_pixel_centers": half_pixel_centers}
+        return op(GE_TYPES[name], x, size, data_format="NHWC", **grid)
 
 
-@lowering("ResizeNearestNeighbor")
-def resize_by_copies(
-    x: Traced, size: Traced, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Traced:
-    return op.ResizeNearestNeighborV2(
-        x,
-        size,
-        align_corners=align_corners,
-        half_pixel_centers=half_pixel_centers,
-        data_format="NHWC",
-    )
+_declare_resizing("ResizeBilinear")
+_declare_resizing("ResizeNearestNeighbor")
 
 
 def _step(old: Traced, new: Traced, *, aligned: bool) -> Traced:

@@ -1,4 +1,4 @@
-"""Means over as many bins as the result is to have."""
+"""Means and maxima over as many bins as the result is to have."""
 
 import numpy as np
 

@@ -29,7 +29,7 @@ from gelite.core.rules import Ints, distinct_axes, require_shape
 from gelite.core.sizes import opaque
 from gelite.core.tensor_spec import UNKNOWN, NotKnownYet, Shape, TensorSpec
 from gelite.core.tracing import Traced, constant, op
-from gelite.ops.image.resampling import SKIPPED, resampled
+from gelite.ops.image.resampling import SKIPPED, cubic, resampled
 from gelite.ops.operands import with_dim
 
 CROP = "tf_crop_and_resize"
@@ -166,13 +166,6 @@ def nearest_cells(axis: Axis, at: Array, rounding: str) -> Any:
     return np.clip(whole(at.astype(float64) + shift), 0, axis.old - 1).astype(int32)
 
 
-def _cubic(distance: Array, a: float) -> Any:
-    """Keys's convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (distance - 1) * (distance - 2) ** 2
-    return np.select([distance < 1, distance < 2], [near, far])
-
-
 class Filter(NamedTuple):
     mode: str = "nearest"
     cubic_coeff_a: float = -0.75
@@ -192,7 +185,7 @@ class Filter(NamedTuple):
         if self.mode == "linear":
             weights = np.maximum(1 - distance, 0)
         else:
-            weights = _cubic(distance, self.cubic_coeff_a)
+            weights = cubic(distance, self.cubic_coeff_a)
         if self.exclude_outside:
             weights[(cells < 0) | (cells >= axis.old)] = 0
         total = weights.sum(axis=1, keepdims=True)

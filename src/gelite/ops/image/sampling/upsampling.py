@@ -21,7 +21,7 @@ from gelite.core.errors import ArgumentError, UnsupportedError
 from gelite.core.rules import Ints, require_rank
 from gelite.core.tensor_spec import Shape, TensorSpec
 from gelite.core.tracing import Traced
-from gelite.ops.image.resampling import InterpolationMatrix, through
+from gelite.ops.image.resampling import InterpolationMatrix, cubic, through
 from gelite.ops.image.sampling.resize import interpolation
 from gelite.ops.image.windows import IMAGE_FORMAT, entries
 from gelite.ops.operands import index_input
@@ -76,13 +76,6 @@ def _linear(old: int, new: int, scale: float, align_corners: bool) -> Interpolat
     return _matrix(
         old, np.where(share > 0, [0, 1], [0, -old]) + before.astype(int), np.c_[1 - share, share]
     )
-
-
-def cubic(distance: Array, slope: float) -> Array:
-    """Keys' kernel."""
-    x = np.abs(distance)
-    near, far = ((slope + 2) * x - slope - 3) * x * x + 1, slope * (((x - 5) * x + 8) * x - 4)
-    return np.where(x < 1, near, np.where(x < 2, far, 0))
 
 
 def triangle(distance: Array) -> Array:

@@ -30,8 +30,8 @@ from gelite.core.errors import ArgumentError
 from gelite.core.rules import dims_agree, require_rank, require_shape, shape_from_value
 from gelite.core.tensor_spec import NotKnownYet, Shape, TensorSpec
 from gelite.core.tracing import Traced
-from gelite.ops.image.resampling import through
-from gelite.ops.image.sampling.upsampling import cubic, filtered, triangle
+from gelite.ops.image.resampling import cubic, through
+from gelite.ops.image.sampling.upsampling import filtered, triangle
 from gelite.ops.image.windows import require_cells
 from gelite.ops.indexing.indices import require_indices
 from gelite.ops.operands import index_input

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.groups import Groups
+from gelite.backends.cpu.kernels.groups import Groups, add, multiply
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans
@@ -23,16 +23,6 @@ def _as_double(x: Any) -> Any:
 @inline
 def _as_long(x: Any) -> Any:
     return np.int64(x)
-
-
-@inline
-def _add(a: Any, b: Any) -> Any:
-    return a + b
-
-
-@inline
-def _multiply(a: Any, b: Any) -> Any:
-    return a * b
 
 
 class _Scan(NamedTuple):
@@ -116,14 +106,14 @@ def _scanned(
 
 @plans("Cumsum")
 def _cumsum(x: Operand, axis: Operand, y: Operand, **attrs: bool) -> Actions:
-    return _scanned(_add, 0, x, axis, y, **attrs)
+    return _scanned(add, 0, x, axis, y, **attrs)
 
 
 @plans("Cumprod")
 def _cumprod(x: Operand, axis: Operand, y: Operand, **attrs: bool) -> Actions:
     if x.dtype == float64:
         raise NoKernel  # four factors might overflow, where the running product does not
-    return _scanned(_multiply, 1, x, axis, y, **attrs)
+    return _scanned(multiply, 1, x, axis, y, **attrs)
 
 
 @kernel

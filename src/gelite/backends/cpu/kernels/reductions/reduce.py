@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gelite.backends.cpu.kernels.groups import Groups, add, larger_or_nan
+from gelite.backends.cpu.kernels.groups import Groups, add, larger_or_nan, multiply
 from gelite.backends.cpu.runtime.direct import is_small
 from gelite.backends.cpu.runtime.launch import Operand, Scratch, kernel
 from gelite.backends.cpu.runtime.planning import Actions, NoKernel, plans, temporary
@@ -74,11 +74,6 @@ def _smallest(lanes: Vector) -> Any:
 
 
 @inline
-def _multiply(a: Vector, b: Vector) -> Vector:
-    return a * b
-
-
-@inline
 def _product(lanes: Vector) -> Any:
     total = lanes[0]
     for lane in range(1, LANES):
@@ -126,7 +121,7 @@ _MAX = _Fold(-math.inf, larger_or_nan, _largest)
 _FOLDS = {
     "ReduceSum": _SUM,
     "ReduceMean": _SUM,
-    "ReduceProd": _Fold(1.0, _multiply, _product),
+    "ReduceProd": _Fold(1.0, multiply, _product),
     "ReduceMax": _MAX,
     "ReduceMin": _Fold(math.inf, _smaller_or_nan, _smallest),
 }
@@ -261,7 +256,7 @@ def _piece_length(groups: Groups) -> int:
 def _folded(fold: _Fold, x: Operand, axes: Ints, y: Operand) -> Actions:
     pending = _passes(x.shape, axes) or [Groups(1, 1, x.size)]
     widest = float64 if is_float(x.dtype) else int64
-    wide = widest if fold.combine in (add, _multiply) else compute_dtype(x.dtype)
+    wide = widest if fold.combine in (add, multiply) else compute_dtype(x.dtype)
     while pending:
         groups = pending.pop(0)
         piece = _piece_length(groups)
